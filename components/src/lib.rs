@@ -1,0 +1,1 @@
+//! The components built into oxshmem.

@@ -1,0 +1,1 @@
+//! The component interfaces of oxshmem, with plugin loading and selection.

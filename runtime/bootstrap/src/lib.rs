@@ -1,0 +1,1 @@
+//! The connection between a PE and its launcher.

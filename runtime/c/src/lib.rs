@@ -1,0 +1,1 @@
+//! The OpenSHMEM 1.6 C API of oxshmem.

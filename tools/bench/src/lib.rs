@@ -1,0 +1,1 @@
+//! Benchmarks OpenSHMEM libraries beside each other and the hardware floor.

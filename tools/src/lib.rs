@@ -1,0 +1,1 @@
+//! The oshrun, oshcc and oshinfo commands.

@@ -1,0 +1,1 @@
+//! Builds, tests and sets up the oxshmem workspace.
