@@ -1,1 +1,23 @@
 //! Whole-job tests of oxshmem.
+//!
+//! A [`Program`] is a C or C++ file compiled with the `oshcc` in `target/release`. A [`Job`] runs it
+//! under that directory's `oshrun`, with a deadline and a clean environment, and gives an [`Outcome`].
+//!
+//! ```no_run
+//! use oxshmem_tests::{Job, Program};
+//!
+//! let job = Job::new(Program::at("examples/hello.c").build(), 4);
+//! job.mca("spml", "shm").run().assert_success();
+//! ```
+
+mod backend;
+mod job;
+mod paths;
+mod process;
+mod program;
+
+pub use backend::Backend;
+pub use job::Job;
+pub use paths::{built, repository};
+pub use process::{Outcome, Process, Running};
+pub use program::Program;

@@ -1,0 +1,59 @@
+//! What differs between one way of running a job and another.
+
+use std::ffi::{OsStr, OsString};
+
+/// A way to run jobs. The default is `oshrun` with no settings.
+#[derive(Clone, Default)]
+pub struct Backend {
+    pub(crate) options: Vec<OsString>,
+    pub(crate) environment: Vec<(OsString, OsString)>,
+    pub(crate) job_wrapper: Vec<OsString>,
+    pub(crate) pe_wrapper: Vec<OsString>,
+}
+
+impl Backend {
+    /// Direct access switched off, so that every operation goes through the components.
+    pub fn indirect() -> Self {
+        Self::default()
+            .mca("spml_shm_direct", "false")
+            .mca("atomic_cpu_direct", "false")
+    }
+
+    pub fn mca(self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.options(["--mca".as_ref(), name.as_ref(), value.as_ref()])
+    }
+
+    /// More arguments for `oshrun`.
+    pub fn options(mut self, options: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.options.extend(owned(options));
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.environment.push((name.into(), value.as_ref().into()));
+        self
+    }
+
+    /// Divides the programs' iteration counts, for a back end whose operations are slow.
+    pub fn divisor(self, divisor: u32) -> Self {
+        self.env("TEST_DIVISOR", divisor.to_string())
+    }
+
+    /// A command that gets `oshrun` and its arguments as its own, such as `unshare -n`.
+    pub fn wrap_job(mut self, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.job_wrapper.extend(owned(command));
+        self
+    }
+
+    /// A command that each PE runs, with the program and its arguments as its own.
+    pub fn wrap_pe(mut self, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.pe_wrapper.extend(owned(command));
+        self
+    }
+}
+
+pub(crate) fn owned(
+    words: impl IntoIterator<Item = impl AsRef<OsStr>>,
+) -> impl Iterator<Item = OsString> {
+    words.into_iter().map(|word| word.as_ref().into())
+}
