@@ -1,0 +1,137 @@
+//! The plain data that the tables pass.
+
+use std::ffi::c_void;
+
+use abi_stable::StableAbi;
+use abi_stable::std_types::{ROption, RVec};
+
+/// The job that a component serves.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, StableAbi)]
+pub struct Job {
+    /// This PE's number.
+    pub pe: u32,
+    /// The number of PEs in the job.
+    pub n_pes: u32,
+    /// The number of PEs, this one included, whose memory this PE can map.
+    pub node_pes: u32,
+    /// Whether several of the program's threads may call at once.
+    pub threads: bool,
+}
+
+/// Which PEs an spml can serve.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub enum Reach {
+    /// Those whose memory is mapped into this process.
+    Node,
+    /// All of them, this one included.
+    Everywhere,
+}
+
+/// Which threads use a channel.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub enum Sharing {
+    /// One at a time, though not always the same one.
+    Serialized,
+    /// Several at once.
+    Concurrent,
+}
+
+/// A symmetric segment. Its number is the same on every PE.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub struct Segment(pub u32);
+
+impl Segment {
+    /// The symmetric heap.
+    pub const HEAP: Self = Self(0);
+    /// The executable's global and static variables.
+    pub const STATICS: Self = Self(1);
+    /// The runtime's own counters.
+    pub const CONTROL: Self = Self(2);
+}
+
+/// What an atomic operation does to its word.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub enum AmoKind {
+    /// Leaves it as it is.
+    Fetch,
+    /// Replaces it with the operand.
+    Swap,
+    /// Replaces it with the operand if it equals `compare`.
+    CompareSwap,
+    /// Adds the operand, wrapping around.
+    Add,
+    And,
+    Or,
+    Xor,
+}
+
+/// An atomic operation. The target's length, 4 or 8, is its width; 4-byte values are zero-extended.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, StableAbi)]
+pub struct Amo {
+    pub kind: AmoKind,
+    pub operand: u64,
+    pub compare: u64,
+}
+
+/// Names an extension and the version of its layout.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub struct ExtensionId {
+    name: [u8; 28],
+    version: u32,
+}
+
+impl ExtensionId {
+    /// Start `name` with your component's or company's. More than 28 bytes do not compile.
+    pub const fn new(name: &str, version: u32) -> Self {
+        let mut padded = [0; 28];
+        padded
+            .split_at_mut(name.len())
+            .0
+            .copy_from_slice(name.as_bytes());
+        Self {
+            name: padded,
+            version,
+        }
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, StableAbi)]
+pub struct RawHandle {
+    pub id: ExtensionId,
+    pub pointer: *const c_void,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, StableAbi)]
+pub struct RawSpan {
+    pub address: *mut u8,
+    pub len: usize,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, StableAbi)]
+pub struct RawRemote {
+    pub pe: u32,
+    pub region: u32,
+    pub address: u64,
+    pub len: usize,
+    pub key: RawSpan,
+    /// Null if the target is not mapped into this process.
+    pub mapped: *mut u8,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct RawTicket {
+    pub bytes: RVec<u8>,
+    /// Owned by whoever holds the ticket.
+    pub descriptor: ROption<i32>,
+}

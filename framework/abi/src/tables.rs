@@ -1,0 +1,117 @@
+//! One table of functions per interface. The traits of `oxshmem-framework` say what each means.
+
+use abi_stable::StableAbi;
+use abi_stable::std_types::{ROption, RString, RVec};
+
+use crate::{
+    Amo, ExtensionId, Job, Object, RawHandle, RawRemote, RawSpan, RawTicket, Reach, Reply, Segment,
+    Sharing, This,
+};
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct HostTable {
+    pub job: unsafe extern "C" fn(This<'_>) -> Reply<Job>,
+    pub log: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<()>,
+    pub publish: unsafe extern "C" fn(This<'_>, RawSpan, RawSpan) -> Reply<()>,
+    pub lookup: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<RVec<u8>>,
+    pub host_name: unsafe extern "C" fn(This<'_>, u32) -> Reply<RString>,
+    pub transport: unsafe extern "C" fn(This<'_>) -> Reply<ROption<Object<SpmlTable>>>,
+    pub end_job: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<()>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct SpmlTable {
+    pub reach: unsafe extern "C" fn(This<'_>) -> Reply<Reach>,
+    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub has_progress_thread: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
+    pub grants_direct: unsafe extern "C" fn(This<'_>, u32, Segment) -> Reply<bool>,
+    pub register: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<RVec<u8>>,
+    pub deregister: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
+    pub open_channel: unsafe extern "C" fn(This<'_>, Sharing) -> Reply<Object<ChannelTable>>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct ChannelTable {
+    pub put: unsafe extern "C" fn(This<'_>, RawRemote, RawSpan) -> Reply<()>,
+    pub get: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote) -> Reply<()>,
+    pub put_nbi: unsafe extern "C" fn(This<'_>, RawRemote, RawSpan) -> Reply<()>,
+    pub get_nbi: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote) -> Reply<()>,
+    pub fence: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub quiet: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub quiet_pe: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
+    pub progress: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct AtomicTable {
+    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub grants_direct: unsafe extern "C" fn(This<'_>, u32, Segment) -> Reply<bool>,
+    pub ordered_with_transport: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
+    pub open_channel:
+        unsafe extern "C" fn(This<'_>, Object<ChannelTable>) -> Reply<Object<AtomicChannelTable>>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct AtomicChannelTable {
+    pub fetch: unsafe extern "C" fn(This<'_>, RawRemote, Amo) -> Reply<u64>,
+    pub post: unsafe extern "C" fn(This<'_>, RawRemote, Amo) -> Reply<()>,
+    pub fetch_nbi: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote, Amo) -> Reply<()>,
+    pub fence: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub quiet: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub progress: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct MemKindTable {
+    pub is_host_memory: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
+    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub reserve: unsafe extern "C" fn(This<'_>, usize, usize) -> Reply<Object<BlockTable>>,
+    pub import: unsafe extern "C" fn(This<'_>, RawTicket) -> Reply<Object<BlockTable>>,
+    pub copy: unsafe extern "C" fn(This<'_>, RawSpan, RawSpan) -> Reply<()>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct BlockTable {
+    pub address: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
+    pub commit: unsafe extern "C" fn(This<'_>, usize) -> Reply<()>,
+    pub resident: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
+    pub export: unsafe extern "C" fn(This<'_>) -> Reply<RawTicket>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct CtxTable {
+    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub grants_direct: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
+    pub create: unsafe extern "C" fn(
+        This<'_>,
+        RVec<Object<ChannelTable>>,
+        Object<AtomicChannelTable>,
+    ) -> Reply<Object<ContextTable>>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct ContextTable {
+    pub note_second_path: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub fence: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub quiet: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub quiet_pe: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
+    pub progress: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}

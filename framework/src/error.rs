@@ -1,0 +1,67 @@
+//! The error that components and the runtime give each other.
+
+use std::any::Any;
+use std::fmt::{self, Display};
+
+use oxshmem_abi::ErrorKind;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure, with a message for the user: what went wrong and, if known, what to do.
+#[derive(Clone, Debug)]
+pub struct Error(Box<(ErrorKind, String)>);
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self(Box::new((kind, message.to_string())))
+    }
+
+    /// From [`Component::query`](crate::Component::query): this component cannot run here.
+    pub fn declined(reason: impl Display) -> Self {
+        Self::new(ErrorKind::Declined, reason)
+    }
+
+    /// This component does not offer the operation.
+    pub fn unsupported(message: impl Display) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
+    /// The operation went wrong.
+    pub fn failed(message: impl Display) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    /// The error for what `catch_unwind` caught.
+    pub fn panicked(payload: &(dyn Any + Send)) -> Self {
+        let text = payload
+            .downcast_ref::<&str>()
+            .copied()
+            .or_else(|| payload.downcast_ref::<String>().map(String::as_str))
+            .unwrap_or("no message");
+        Self::new(ErrorKind::Panicked, format_args!("panicked: {text}"))
+    }
+
+    /// Puts what was being done in front of the message.
+    #[must_use]
+    pub fn context(self, doing: impl Display) -> Self {
+        Self::new(self.kind(), format_args!("{doing}: {self}"))
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.0.0
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.1)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::failed(error)
+    }
+}

@@ -1,0 +1,35 @@
+//! What the runtime does for a component.
+
+use std::sync::Arc;
+
+use crate::bridge::interface;
+use crate::{Job, Spml};
+
+interface! {
+    /// The runtime, as one component sees it. Any thread may call it.
+    pub trait Host through HostTable {
+        fn job(&self) -> Result<Job>;
+
+        /// Prints `text` if `<framework>_base_verbose` is at least `level`. Level 0 is a warning,
+        /// shown once per job.
+        fn log(&self, level: u32, text: &str) -> Result<()>;
+
+        /// Makes `value`, of at most 64 KiB, known to this component on other PEs. Call it in
+        /// `start`, with a short key of lower-case letters.
+        fn publish(&self, key: &str, value: &[u8]) -> Result<()>;
+
+        /// What this component published on `pe`. It works once start-up is over and may ask the
+        /// launcher, so call it on first use and remember the answer.
+        fn lookup(&self, pe: u32, key: &str) -> Result<Vec<u8>>;
+
+        /// The name of the machine that `pe` runs on, for messages.
+        fn host_name(&self, pe: u32) -> Result<String>;
+
+        /// For an atomic component, the selected spml with the widest reach.
+        fn transport(&self) -> Result<Option<Arc<dyn Spml>>>;
+
+        /// Ends the job with `message`, for a thread that has no caller to return an error to.
+        /// In a job it does not return.
+        fn end_job(&self, message: &str) -> Result<()>;
+    }
+}

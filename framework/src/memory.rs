@@ -1,0 +1,256 @@
+//! The memory that components are handed: local spans and remote targets.
+//!
+//! Other PEs may write these bytes at any time, so they are never Rust slices.
+
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use oxshmem_abi::{Amo, AmoKind, RawRemote, RawSpan};
+
+use crate::bridge::Cross;
+use crate::{Error, Result};
+
+/// Local bytes to read.
+#[derive(Clone, Copy, Debug)]
+pub struct Span<'a>(RawSpan, PhantomData<&'a ()>);
+
+/// Local bytes to read and write.
+#[derive(Clone, Copy, Debug)]
+pub struct SpanMut<'a>(RawSpan, PhantomData<&'a ()>);
+
+/// Bytes of one PE, all within one registered region.
+#[derive(Clone, Copy, Debug)]
+pub struct Remote<'a>(RawRemote, PhantomData<&'a ()>);
+
+macro_rules! borrowed_memory {
+    ($($name:ident($raw:ty)),*) => {$(
+        // SAFETY: the bytes are shared with other processes anyway, and are only ever copied or
+        // updated atomically.
+        unsafe impl Send for $name<'_> {}
+        // SAFETY: as above.
+        unsafe impl Sync for $name<'_> {}
+
+        impl $name<'_> {
+            #[inline]
+            pub fn len(self) -> usize {
+                self.0.len
+            }
+
+            #[inline]
+            pub fn is_empty(self) -> bool {
+                self.0.len == 0
+            }
+
+            /// Keeps this past the call that passed it.
+            ///
+            /// # Safety
+            /// Use it only for as long as that call's documentation says it stays valid.
+            #[inline]
+            pub unsafe fn keep(self) -> $name<'static> {
+                $name(self.0, PhantomData)
+            }
+        }
+
+        impl Cross for $name<'_> {
+            type Abi = $raw;
+
+            fn into_abi(self) -> $raw {
+                self.0
+            }
+
+            unsafe fn from_abi(abi: $raw) -> Self {
+                Self(abi, PhantomData)
+            }
+        }
+    )*};
+}
+
+borrowed_memory!(Span(RawSpan), SpanMut(RawSpan), Remote(RawRemote));
+
+impl Span<'_> {
+    /// # Safety
+    /// `len` bytes at `address` can be read for the span's lifetime.
+    #[inline]
+    pub unsafe fn new(address: *const u8, len: usize) -> Self {
+        let address = address.cast_mut();
+        Self(RawSpan { address, len }, PhantomData)
+    }
+
+    #[inline]
+    pub fn as_ptr(self) -> *const u8 {
+        self.0.address
+    }
+
+    pub fn to_vec(self) -> Vec<u8> {
+        let mut bytes = vec![0; self.len()];
+        SpanMut::from(&mut bytes[..]).copy_from(self);
+        bytes
+    }
+}
+
+impl<'a> From<&'a [u8]> for Span<'a> {
+    #[inline]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self(bytes.into_abi(), PhantomData)
+    }
+}
+
+macro_rules! apply_to {
+    ($word:expr, $int:ty, $amo:expr) => {{
+        let (word, operand) = ($word, $amo.operand as $int);
+        match $amo.kind {
+            AmoKind::Fetch => word.load(SeqCst),
+            AmoKind::Swap => word.swap(operand, SeqCst),
+            AmoKind::CompareSwap => word
+                .compare_exchange($amo.compare as $int, operand, SeqCst, SeqCst)
+                .unwrap_or_else(|found| found),
+            AmoKind::Add => word.fetch_add(operand, SeqCst),
+            AmoKind::And => word.fetch_and(operand, SeqCst),
+            AmoKind::Or => word.fetch_or(operand, SeqCst),
+            AmoKind::Xor => word.fetch_xor(operand, SeqCst),
+        }
+    }};
+}
+
+impl<'a> SpanMut<'a> {
+    /// # Safety
+    /// `len` bytes at `address` can be read and written for the span's lifetime, and no Rust
+    /// reference to them is in use meanwhile.
+    #[inline]
+    pub unsafe fn new(address: *mut u8, len: usize) -> Self {
+        Self(RawSpan { address, len }, PhantomData)
+    }
+
+    #[inline]
+    pub fn as_ptr(self) -> *mut u8 {
+        self.0.address
+    }
+
+    #[inline]
+    pub fn read_only(self) -> Span<'a> {
+        Span(self.0, PhantomData)
+    }
+
+    /// Copies `source` here. The two may overlap.
+    ///
+    /// # Panics
+    /// If their lengths differ.
+    #[inline]
+    pub fn copy_from(self, source: Span<'_>) {
+        assert_eq!(self.len(), source.len(), "spans differ in length");
+        // SAFETY: both spans are valid for this length.
+        unsafe { std::ptr::copy(source.as_ptr(), self.as_ptr(), self.len()) }
+    }
+
+    /// Performs `amo` on these 4 or 8 bytes with the CPU's atomics, and returns their old value.
+    #[inline(always)]
+    pub fn apply(self, amo: Amo) -> Result<u64> {
+        let address = self.as_ptr();
+        match self.len() {
+            4 if address.addr().is_multiple_of(4) => {
+                // SAFETY: the word is valid and aligned.
+                let word = unsafe { AtomicU32::from_ptr(address.cast()) };
+                Ok(apply_to!(word, u32, amo).into())
+            }
+            8 if address.addr().is_multiple_of(8) => {
+                // SAFETY: the word is valid and aligned.
+                let word = unsafe { AtomicU64::from_ptr(address.cast()) };
+                Ok(apply_to!(word, u64, amo))
+            }
+            len => Err(not_a_word(address, len)),
+        }
+    }
+
+    /// Stores the result of an atomic operation, touching these 4 or 8 bytes only.
+    ///
+    /// # Panics
+    /// If the span has another length.
+    pub fn store_word(self, value: u64) {
+        match self.len() {
+            4 => self.copy_from((value as u32).to_ne_bytes()[..].into()),
+            _ => self.copy_from(value.to_ne_bytes()[..].into()),
+        }
+    }
+}
+
+#[cold]
+fn not_a_word(address: *mut u8, len: usize) -> Error {
+    Error::failed(format_args!(
+        "{len} bytes at {address:p} are not an aligned word of 4 or 8 bytes"
+    ))
+}
+
+impl<'a> From<&'a mut [u8]> for SpanMut<'a> {
+    #[inline]
+    fn from(bytes: &'a mut [u8]) -> Self {
+        // SAFETY: the span takes over the exclusive borrow.
+        unsafe { Self::new(bytes.as_mut_ptr(), bytes.len()) }
+    }
+}
+
+impl<'a> Remote<'a> {
+    /// # Safety
+    /// `len` bytes at `address` lie in the region that `pe` registered with this number and `key`,
+    /// and at `mapped` in this process unless that is null, for the value's lifetime.
+    #[inline]
+    pub unsafe fn new(
+        pe: u32,
+        region: u32,
+        key: &'a [u8],
+        address: u64,
+        len: usize,
+        mapped: *mut u8,
+    ) -> Self {
+        let key = key.into_abi();
+        let raw = RawRemote {
+            pe,
+            region,
+            address,
+            len,
+            key,
+            mapped,
+        };
+        Self(raw, PhantomData)
+    }
+
+    /// The owner's number in the job.
+    #[inline]
+    pub fn pe(self) -> u32 {
+        self.0.pe
+    }
+
+    /// The number under which the owner registered the region. Numbers are small and are never
+    /// reused, so `(pe, region)` suits a cache of unpacked keys.
+    #[inline]
+    pub fn region(self) -> u32 {
+        self.0.region
+    }
+
+    /// What the owner's [`Spml::register`](crate::Spml::register) returned. Only an spml that
+    /// reaches [`Everywhere`](crate::Reach::Everywhere), and atomics over it, get keys.
+    #[inline]
+    pub fn key(self) -> &'a [u8] {
+        // SAFETY: `new` took it from a slice that lives for `'a`.
+        unsafe { Cross::from_abi(self.0.key) }
+    }
+
+    /// The address in the owner's process. It is known only where the key is.
+    #[inline]
+    pub fn address(self) -> u64 {
+        self.0.address
+    }
+
+    /// The same bytes in this process, if the owner is on this node.
+    #[inline]
+    pub fn mapped(self) -> Result<SpanMut<'a>> {
+        if self.0.mapped.is_null() {
+            let pe = self.pe();
+            return Err(Error::unsupported(format_args!(
+                "the memory of PE {pe} is not mapped into this process"
+            )));
+        }
+        // SAFETY: `new` requires the mapping to be valid for `'a`.
+        Ok(unsafe { SpanMut::new(self.0.mapped, self.len()) })
+    }
+}
