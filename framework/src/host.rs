@@ -28,6 +28,10 @@ interface! {
         /// For an atomic component, the selected spml with the widest reach.
         fn transport(&self) -> Result<Option<Arc<dyn Spml>>>;
 
+        /// Answers a [`Channel::request`](crate::Channel::request) that has reached this PE. It
+        /// makes no call to an spml.
+        fn serve(&self, message: &[u8]) -> Result<Vec<u8>>;
+
         /// Ends the job with `message`, for a thread that has no caller to return an error to.
         /// In a job it does not return.
         fn end_job(&self, message: &str) -> Result<()>;

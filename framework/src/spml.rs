@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::bridge::interface;
-use crate::{Reach, Remote, Segment, Sharing, Span, SpanMut};
+use crate::{Error, Reach, Remote, Segment, Sharing, Span, SpanMut};
 
 interface! {
     /// A transport. Each peer is served by the selected spml of highest priority that reaches it.
@@ -64,6 +64,13 @@ interface! {
         /// May return at once: `dest` stays valid until the next `quiet` returns.
         fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
             self.get(dest, source)
+        }
+
+        /// Has `pe` pass `message` to [`Host::serve`](crate::Host::serve), even while its program
+        /// computes, and returns the answer. Each is at most 256 bytes. It is not ordered with
+        /// transfers.
+        fn request(&self, pe: u32, message: &[u8]) -> Result<Vec<u8>> {
+            Err(Error::unsupported("this spml does not carry requests"))
         }
 
         /// Makes earlier puts arrive at each PE before later ones.

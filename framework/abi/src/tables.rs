@@ -17,6 +17,7 @@ pub struct HostTable {
     pub lookup: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<RVec<u8>>,
     pub host_name: unsafe extern "C" fn(This<'_>, u32) -> Reply<RString>,
     pub transport: unsafe extern "C" fn(This<'_>) -> Reply<ROption<Object<SpmlTable>>>,
+    pub serve: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<RVec<u8>>,
     pub end_job: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<()>,
     pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
 }
@@ -41,6 +42,7 @@ pub struct ChannelTable {
     pub get: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote) -> Reply<()>,
     pub put_nbi: unsafe extern "C" fn(This<'_>, RawRemote, RawSpan) -> Reply<()>,
     pub get_nbi: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote) -> Reply<()>,
+    pub request: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<RVec<u8>>,
     pub fence: unsafe extern "C" fn(This<'_>) -> Reply<()>,
     pub quiet: unsafe extern "C" fn(This<'_>) -> Reply<()>,
     pub quiet_pe: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
