@@ -1,1 +1,165 @@
 //! The connection between a PE and its launcher.
+//!
+//! [`connect`] finds out from the environment who started this process. Every launcher is then
+//! used through [`Bootstrap`]: PEs [`put`](Bootstrap::put) values, meet in a
+//! [`fence`](Bootstrap::fence) and [`get`](Bootstrap::get) each other's.
+
+mod alone;
+mod oshrun;
+#[doc(hidden)]
+pub mod wire;
+
+use std::io::Write;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::{env, fmt, io};
+
+/// The largest value that [`Bootstrap::put`] takes, in bytes.
+pub const MAX_VALUE: usize = 64 << 10;
+/// The longest key, in bytes. PMI-1 allows 63, of which a rank and a part number need some.
+pub const MAX_KEY: usize = 40;
+
+/// What a launcher does for a PE.
+pub trait Bootstrap: Send + Sync {
+    /// `oshrun`, `pmix`, `pmi1` or `none`.
+    fn launcher(&self) -> &'static str;
+
+    /// This PE's number.
+    fn rank(&self) -> u32;
+
+    /// The number of PEs in the job.
+    fn size(&self) -> u32;
+
+    /// The ranks that the launcher placed on this host, this PE's included, in ascending order.
+    fn neighbours(&self) -> Result<Vec<u32>>;
+
+    /// Publishes a value of up to [`MAX_VALUE`] bytes at the next fence. A key is made of
+    /// `[a-z0-9._-]` and is never used twice.
+    fn put(&self, key: &str, value: &[u8]) -> Result<()>;
+
+    /// Waits until every PE has called it.
+    fn fence(&self) -> Result<()>;
+
+    /// The value that `rank` put before a fence which has completed. Any thread may call it, even
+    /// while another is inside a later fence.
+    fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>>;
+
+    /// Says whether other PEs depend on this one: true from the start of `shmem_init`, false after
+    /// the last `shmem_finalize`.
+    fn set_active(&self, _active: bool) {}
+
+    /// Shows a warning once per job.
+    fn warn(&self, text: &str) {
+        if self.rank() == 0 {
+            print(&format!("warning: {text}"));
+        }
+    }
+
+    /// Ends the whole job with `status`, running no exit handlers. Under `oshrun` only the job's
+    /// first message is shown.
+    fn abort(&self, status: i32, message: &str) -> !;
+
+    /// Makes the job end with `status`, which may be 0. The caller then calls `exit` itself.
+    fn announce_exit(&self, status: i32);
+
+    /// All that the launcher has said so far. Never blocks.
+    fn poll(&self) -> Notices {
+        Notices::default()
+    }
+
+    /// Answers [`Notices::timed_out`] with what this PE waits in, such as `shmem_barrier_all`.
+    fn describe_wait(&self, _what: &str) {}
+
+    /// Takes leave of the launcher, when a PE that has finalized exits.
+    fn close(&self) {}
+}
+
+/// News of the rest of the job.
+#[derive(Debug, Default, Clone)]
+pub struct Notices {
+    /// Another PE called `shmem_global_exit` with this status.
+    pub exit: Option<i32>,
+    /// The PEs that exited with status 0 without finalizing.
+    pub departed: Vec<u32>,
+    /// The job's time is up, and the launcher awaits [`Bootstrap::describe_wait`].
+    pub timed_out: bool,
+}
+
+/// Why the launcher could not be reached or did not do as asked.
+#[derive(Debug, Clone)]
+pub struct Error(String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// The result of a request to the launcher.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// The connection to this process's launcher, made on the first call. A process that has no
+/// launcher is a job of one PE.
+pub fn connect() -> Result<&'static dyn Bootstrap> {
+    static CONNECTION: OnceLock<Result<Box<dyn Bootstrap>>> = OnceLock::new();
+    CONNECTION
+        .get_or_init(open)
+        .as_deref()
+        .map_err(Error::clone)
+}
+
+/// Whether the environment says that `oshrun` started this process.
+pub fn launched_by_oshrun() -> bool {
+    env::var_os(wire::LINK_VARIABLE).is_some()
+}
+
+fn open() -> Result<Box<dyn Bootstrap>> {
+    // `oshrun` comes first: inside a batch job, another launcher's variables describe `oshrun`.
+    Ok(if launched_by_oshrun() {
+        Box::new(oshrun::Oshrun::connect()?)
+    } else {
+        Box::new(alone::Alone::default())
+    })
+}
+
+/// Holds every launcher to the limits of the narrowest, so that a breach shows under any of them.
+fn check_entry(key: &str, value: &[u8]) -> Result<()> {
+    let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'_' | b'-');
+    if key.is_empty() || key.len() > MAX_KEY || !key.bytes().all(allowed) {
+        return Err(Error(format!(
+            "the key {key:?} is not 1 to {MAX_KEY} characters of [a-z0-9._-]"
+        )));
+    }
+    if value.len() > MAX_VALUE {
+        return Err(Error(format!(
+            "the value of {key:?} has {} bytes, and the limit is {MAX_VALUE}",
+            value.len()
+        )));
+    }
+    Ok(())
+}
+
+fn not_published(rank: u32, key: &str) -> Error {
+    Error(format!("PE {rank} has not published {key:?}"))
+}
+
+/// One write, so that the lines of different PEs do not mix.
+fn print(text: &str) {
+    let _ = io::stderr().write_all(format!("oxshmem: {text}\n").as_bytes());
+}
+
+fn flush_c_streams() {
+    // SAFETY: a null stream stands for all open ones.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+}
+
+fn exit_now(status: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}
+
+/// A PE must still be able to end the job after one of its threads has panicked.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

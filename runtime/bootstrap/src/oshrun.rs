@@ -1,0 +1,217 @@
+//! A PE's side of the connection to `oshrun`.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::sync::Mutex;
+
+use rustix::fs::FileType;
+use rustix::io::{Errno, FdFlags};
+use rustix::net::{RecvFlags, SendFlags};
+
+use crate::wire::{self, LINK_VARIABLE, Reply, Request};
+use crate::{
+    Bootstrap, Error, MAX_VALUE, Notices, Result, check_entry, exit_now, flush_c_streams, lock,
+    not_published, print,
+};
+
+pub(crate) struct Oshrun {
+    socket: BorrowedFd<'static>,
+    rank: u32,
+    size: u32,
+    /// The receive buffer. Whoever holds it reads the socket on behalf of all threads.
+    packet: Mutex<Vec<u8>>,
+    /// Values by key and rank.
+    entries: Mutex<BTreeMap<String, BTreeMap<u32, Vec<u8>>>>,
+    notices: Mutex<Notices>,
+}
+
+#[derive(PartialEq)]
+enum Received {
+    Nothing,
+    Something,
+    EndOfFence,
+}
+
+impl Oshrun {
+    pub(crate) fn connect() -> Result<Self> {
+        let socket = inherited_socket()?;
+        rustix::io::fcntl_setfd(socket, FdFlags::CLOEXEC).map_err(lost)?;
+        let hello = Request::Hello {
+            version: wire::VERSION,
+        };
+        wire::send(socket, &wire::encode(&hello), SendFlags::empty()).map_err(lost)?;
+
+        let mut packet = Vec::new();
+        loop {
+            wire::receive(socket, &mut packet, RecvFlags::empty()).map_err(lost)?;
+            if packet.is_empty() {
+                return Err(lost(Errno::PIPE));
+            }
+            // Anything else was meant for an earlier program of the same wrapper script.
+            if let Some(Reply::Welcome {
+                version,
+                rank,
+                size,
+            }) = wire::decode(&packet)
+            {
+                if version != wire::VERSION {
+                    return Err(Error(wire::mismatch(wire::VERSION, version)));
+                }
+                return Ok(Self {
+                    socket,
+                    rank,
+                    size,
+                    packet: Mutex::new(packet),
+                    entries: Mutex::default(),
+                    notices: Mutex::default(),
+                });
+            }
+        }
+    }
+
+    fn send(&self, request: &Request) -> Result<()> {
+        wire::send(self.socket, &wire::encode(request), SendFlags::empty()).map_err(lost)
+    }
+
+    fn receive(&self, packet: &mut Vec<u8>, flags: RecvFlags) -> Result<Received> {
+        match wire::receive(self.socket, packet, flags) {
+            Err(Errno::AGAIN) => return Ok(Received::Nothing),
+            result => result.map_err(lost)?,
+        }
+        if packet.is_empty() {
+            // `oshrun` is gone, and a wrapper took this process out of the group that died with it.
+            exit_now(1);
+        }
+        match wire::decode(packet) {
+            Some(Reply::Fenced { entries, last }) => {
+                let mut known = lock(&self.entries);
+                for entry in entries {
+                    let by_rank = known.entry(entry.key.to_owned()).or_default();
+                    by_rank.insert(entry.rank, entry.value.to_vec());
+                }
+                if last {
+                    return Ok(Received::EndOfFence);
+                }
+            }
+            Some(Reply::Exit(status)) => {
+                lock(&self.notices).exit = Some(status);
+                self.send(&Request::Leaving)?;
+            }
+            Some(Reply::Departed(rank)) => lock(&self.notices).departed.push(rank),
+            Some(Reply::TimedOut) => lock(&self.notices).timed_out = true,
+            Some(Reply::Welcome { .. }) | None => {}
+        }
+        Ok(Received::Something)
+    }
+}
+
+impl Bootstrap for Oshrun {
+    fn launcher(&self) -> &'static str {
+        "oshrun"
+    }
+
+    fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    fn size(&self) -> u32 {
+        self.size
+    }
+
+    fn neighbours(&self) -> Result<Vec<u32>> {
+        Ok((0..self.size).collect())
+    }
+
+    fn put(&self, key: &str, value: &[u8]) -> Result<()> {
+        check_entry(key, value)?;
+        self.send(&Request::Put { key, value })
+    }
+
+    fn fence(&self) -> Result<()> {
+        let mut packet = lock(&self.packet);
+        self.send(&Request::Fence)?;
+        loop {
+            if let Some(status) = lock(&self.notices).exit {
+                return Err(Error(format!(
+                    "another PE called shmem_global_exit({status})"
+                )));
+            }
+            if self.receive(&mut packet, RecvFlags::empty())? == Received::EndOfFence {
+                return Ok(());
+            }
+        }
+    }
+
+    fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
+        let entries = lock(&self.entries);
+        let value = entries.get(key).and_then(|by_rank| by_rank.get(&rank));
+        value.cloned().ok_or_else(|| not_published(rank, key))
+    }
+
+    fn set_active(&self, active: bool) {
+        let _ = self.send(&Request::Active(active));
+    }
+
+    fn warn(&self, text: &str) {
+        let _ = self.send(&Request::Warn(clip(text)));
+    }
+
+    fn abort(&self, status: i32, message: &str) -> ! {
+        let message = clip(message);
+        // Sent first: should the flush block on another thread's stream, `oshrun` ends the wait.
+        if self.send(&Request::Abort { status, message }).is_err() {
+            print(message);
+        }
+        flush_c_streams();
+        exit_now(status)
+    }
+
+    fn announce_exit(&self, status: i32) {
+        let _ = self.send(&Request::GlobalExit(status));
+    }
+
+    fn poll(&self) -> Notices {
+        if let Ok(mut packet) = self.packet.try_lock() {
+            while let Ok(Received::Something) = self.receive(&mut packet, RecvFlags::DONTWAIT) {}
+        }
+        lock(&self.notices).clone()
+    }
+
+    fn describe_wait(&self, what: &str) {
+        if std::mem::take(&mut lock(&self.notices).timed_out) {
+            let _ = self.send(&Request::Waiting(clip(what)));
+        }
+    }
+}
+
+/// The socket that the environment names, if this process really has it.
+fn inherited_socket() -> Result<BorrowedFd<'static>> {
+    let link = env::var(LINK_VARIABLE).unwrap_or_default();
+    let ours = || {
+        let (number, inode) = link.split_once(':')?;
+        let number = number.parse::<RawFd>().ok().filter(|number| *number >= 0)?;
+        // SAFETY: if the number is not open `fstat` fails, and it is used further only if it is the
+        // socket from `oshrun`, which nothing else in the process owns and which is never closed.
+        let socket = unsafe { BorrowedFd::borrow_raw(number) };
+        let status = rustix::fs::fstat(socket).ok()?;
+        let is_socket = FileType::from_raw_mode(status.st_mode) == FileType::Socket;
+        (is_socket && inode.parse() == Ok(status.st_ino)).then_some(socket)
+    };
+    ours().ok_or_else(|| {
+        Error(format!(
+            "{LINK_VARIABLE}={link} is set, but this process does not have that connection to \
+             oshrun. A wrapper must leave inherited descriptors open; to run a program as a job of \
+             its own from inside a PE, unset the variable"
+        ))
+    })
+}
+
+fn lost(cause: Errno) -> Error {
+    Error(format!("the connection to oshrun failed: {cause}"))
+}
+
+/// As much of a text as fits in a packet.
+fn clip(text: &str) -> &str {
+    &text[..text.floor_char_boundary(MAX_VALUE)]
+}
