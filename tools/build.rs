@@ -1,0 +1,17 @@
+//! Cargo cannot name a binary `oshc++`, so this links that name to `oshcc`.
+
+use std::io::{ErrorKind, Result};
+use std::path::PathBuf;
+
+fn main() -> Result<()> {
+    println!("cargo::rerun-if-changed=build.rs");
+    let out = PathBuf::from(std::env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let binaries = out
+        .ancestors()
+        .nth(3)
+        .expect("OUT_DIR is PROFILE/build/PACKAGE/out");
+    match std::os::unix::fs::symlink("oshcc", binaries.join("oshc++")) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        result => result,
+    }
+}

@@ -1,0 +1,122 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::binding::BindTo;
+
+/// Starts an OpenSHMEM job.
+#[derive(Parser)]
+#[command(
+    name = "oshrun",
+    version,
+    args_override_self = true,
+    after_help = "Long options also take one dash, as in -np, -mca and -host."
+)]
+pub struct Options {
+    /// Number of PEs [default: one per core, or per slot of the hosts]
+    #[arg(short = 'n', long = "np", alias = "n", value_name = "N")]
+    pub pes: Option<NonZeroU32>,
+
+    /// Set a parameter (oshinfo lists them)
+    #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]
+    pub mca: Vec<String>,
+
+    /// Read parameters from a file
+    #[arg(long, value_name = "FILE", value_delimiter = ',')]
+    pub tune: Vec<PathBuf>,
+
+    /// Give the PEs an environment variable
+    #[arg(short = 'x', value_name = "VAR[=VALUE]")]
+    pub export: Vec<OsString>,
+
+    /// Run on these hosts
+    #[arg(short = 'H', long, value_name = "HOST[:SLOTS],...")]
+    pub host: Vec<String>,
+
+    /// Run on the hosts that a file lists
+    #[arg(
+        long,
+        alias = "machinefile",
+        value_name = "FILE",
+        conflicts_with = "host"
+    )]
+    pub hostfile: Option<PathBuf>,
+
+    /// Bind each PE to one unit [default: an equal share of the cores]
+    #[arg(long, value_name = "UNIT", ignore_case = true)]
+    pub bind_to: Option<BindTo>,
+
+    /// End the job after this long, and say what each PE was doing
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+
+    /// Accepted for Open MPI's scripts; never needed
+    #[arg(long)]
+    oversubscribe: bool,
+
+    /// Accepted for Open MPI's scripts; never needed
+    #[arg(long)]
+    allow_run_as_root: bool,
+
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    pub command: Vec<OsString>,
+}
+
+impl Options {
+    /// Parses this process's arguments, and exits if they are wrong or ask for help.
+    pub fn from_command_line() -> Self {
+        let mut parser = Self::command();
+        parser.build();
+        let arguments = with_two_dashes(&parser, std::env::args_os());
+        Self::from_arg_matches(&parser.get_matches_from(arguments)).unwrap_or_else(|e| e.exit())
+    }
+}
+
+/// Turns `-np` into `--np`, leaving options' values and the program's arguments alone.
+fn with_two_dashes(
+    parser: &clap::Command,
+    mut arguments: impl Iterator<Item = OsString>,
+) -> Vec<OsString> {
+    let mut result = Vec::from_iter(arguments.next());
+    while let Some(argument) = arguments.next() {
+        let text = argument.to_string_lossy().into_owned();
+        if !text.starts_with('-') || text == "--" {
+            result.push(argument);
+            break;
+        }
+        let word = text.trim_start_matches('-');
+        let (name, attached) = word
+            .split_once('=')
+            .map_or((word, 0), |(name, _)| (name, 1));
+        let option = parser.get_arguments().find(|option| {
+            option.get_long() == Some(name)
+                || option.get_all_aliases().is_some_and(|a| a.contains(&name))
+                || option.get_short().is_some_and(|c| name.chars().eq([c]))
+        });
+        let mut spelling = OsString::new();
+        if option.is_some() && name.len() > 1 && !text.starts_with("--") {
+            spelling.push("-");
+        }
+        spelling.push(argument);
+        result.push(spelling);
+        let values = option
+            .and_then(clap::Arg::get_num_args)
+            .map_or(0, |n| n.min_values());
+        result.extend(arguments.by_ref().take(values.saturating_sub(attached)));
+    }
+    result.extend(arguments);
+    result
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    match text.parse() {
+        Ok(seconds) if seconds > 0.0 && seconds <= 1e9 => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("expected a number of seconds above 0 and up to 1e9"),
+    }
+}

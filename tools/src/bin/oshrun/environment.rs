@@ -1,0 +1,38 @@
+//! The variables that the command line adds to the PEs' environment.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use anyhow::{Result, ensure};
+
+use crate::cli::Options;
+use crate::say;
+
+pub fn for_pes(options: &Options) -> Result<Vec<(OsString, OsString)>> {
+    let mut variables = Vec::new();
+    for export in &options.export {
+        let mut parts = export
+            .as_bytes()
+            .splitn(2, |byte| *byte == b'=')
+            .map(OsStr::from_bytes);
+        let name = parts.next().unwrap_or_default();
+        ensure!(
+            !name.is_empty(),
+            "-x {} names no variable; write -x VAR or -x VAR=VALUE",
+            export.display()
+        );
+        match parts
+            .next()
+            .map(OsString::from)
+            .or_else(|| env::var_os(name))
+        {
+            Some(value) => variables.push((name.to_owned(), value)),
+            None => say(&format!(
+                "oshrun: warning: -x {}: the variable is not set",
+                name.display()
+            )),
+        }
+    }
+    Ok(variables)
+}

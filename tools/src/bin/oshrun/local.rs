@@ -1,0 +1,162 @@
+//! Runs a job on this node, from the first process to the last byte of output.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use libc::{SIGCHLD, SIGTSTP};
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, Signal, WaitOptions};
+
+use crate::binding::Topology;
+use crate::cli::Options;
+use crate::job::Job;
+use crate::output::{Output, Streams};
+use crate::signals::{FATAL, Signals};
+use crate::spawn::Spawner;
+use crate::{Verdict, poll_until, say};
+
+/// How long a process that outlives its PE, such as a filter, may keep the PE's output open.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub fn run(
+    options: &Options,
+    pes: Option<usize>,
+    environment: &[(OsString, OsString)],
+) -> Result<Verdict> {
+    let topology = Topology::read()?;
+    let pes = pes.unwrap_or_else(|| topology.cores().len());
+    let places = topology.places(options.bind_to, pes);
+    let signals = Signals::catch()?;
+    let spawner = Spawner::new(&options.command, environment, pes, places, &signals)?;
+
+    let mut job = Job::new(options.timeout);
+    let mut streams = Streams::new();
+    for rank in 0..pes {
+        match streams.add().and_then(|output| spawner.spawn(rank, output)) {
+            Ok((process, link)) => job.add(process, link),
+            Err(error) => return Ok(cannot_start(&options.command[0], rank, &error)),
+        }
+    }
+    let output = streams.start_copying()?;
+    let mut interrupted = supervise(&mut job, &signals)?;
+
+    let leftovers_end = job.kill_time().unwrap_or_else(|| Instant::now() + LINGER);
+    interrupted |= await_output(&output, &signals, Some(leftovers_end))? == Wait::Interrupted;
+    let verdict = job.into_verdict();
+    output.wind_up();
+    // A slow reader is waited for, unless the user has asked for an end.
+    let patience = interrupted.then(|| Instant::now() + LINGER);
+    if await_output(&output, &signals, patience)? != Wait::Done {
+        let status = if verdict.status == 0 {
+            1
+        } else {
+            verdict.status
+        };
+        // Standard error may well be what is blocked.
+        return Ok(Verdict::silent(status));
+    }
+    if output.join()? && verdict.message.is_some() {
+        say("");
+    }
+    Ok(verdict)
+}
+
+/// Serves the PEs until all have exited, and returns whether a signal ended the job.
+fn supervise(job: &mut Job, signals: &Signals) -> io::Result<bool> {
+    let mut interrupted = false;
+    while job.is_running() {
+        let (ranks, mut watched): (Vec<_>, Vec<_>) = job.links().unzip();
+        watched.push(PollFd::new(signals, PollFlags::IN));
+        let mut ready = poll_until(&mut watched, job.deadline())?;
+        // Deaths come first: what other PEs say at the same time is likely to follow from them.
+        let signalled = ready.pop() == Some(true);
+        while signalled && let Some((signal, sender)) = signals.next() {
+            match signal {
+                SIGCHLD => reap(job, sender),
+                _ if FATAL.contains(&signal) => {
+                    interrupted = true;
+                    job.interrupt(signal);
+                }
+                _ => job.signal(signal),
+            }
+            if signal == SIGTSTP {
+                rustix::process::kill_process(rustix::process::getpid(), Signal::STOP)?;
+            }
+        }
+        for (rank, _) in ranks.into_iter().zip(ready).filter(|(_, ready)| *ready) {
+            job.serve(rank);
+        }
+        job.keep_time();
+    }
+    Ok(interrupted)
+}
+
+/// One SIGCHLD may stand for many exits. It names the first, which is the one to blame.
+fn reap(job: &mut Job, first: i32) {
+    let first = rustix::process::waitpid(Pid::from_raw(first), WaitOptions::NOHANG);
+    let others = std::iter::from_fn(|| rustix::process::wait(WaitOptions::NOHANG).ok()?);
+    for (process, status) in first.ok().flatten().into_iter().chain(others) {
+        if let Some(rank) = job.rank_of(process.as_raw_pid()) {
+            job.exited(rank, ExitStatus::from_raw(status.as_raw()));
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum Wait {
+    Done,
+    Interrupted,
+    TimedOut,
+}
+
+fn await_output(output: &Output, signals: &Signals, deadline: Option<Instant>) -> io::Result<Wait> {
+    loop {
+        let mut watched = [
+            PollFd::new(output, PollFlags::IN),
+            PollFd::new(signals, PollFlags::IN),
+        ];
+        match poll_until(&mut watched, deadline)?[..] {
+            [true, _] => return Ok(Wait::Done),
+            [_, false] => return Ok(Wait::TimedOut),
+            _ if signals
+                .next()
+                .is_some_and(|(signal, _)| FATAL.contains(&signal)) =>
+            {
+                return Ok(Wait::Interrupted);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The statuses are a shell's.
+fn cannot_start(program: &OsString, rank: usize, error: &io::Error) -> Verdict {
+    let path = std::path::Path::new(program);
+    let is_bare = !program.as_encoded_bytes().contains(&b'/');
+    let (status, hint) = match error.raw_os_error() {
+        Some(libc::ENOENT) if is_bare && path.is_file() => (
+            127,
+            format!("; it is not on PATH, so write ./{}", path.display()),
+        ),
+        Some(libc::ENOENT) if path.is_file() => (127, "; its interpreter is missing".to_owned()),
+        Some(libc::ENOENT) => (127, String::new()),
+        Some(libc::EACCES) => (126, "; it is not an executable file".to_owned()),
+        Some(libc::EAGAIN) => (
+            1,
+            format!("; PE {rank} met the limit on processes (ulimit -u)"),
+        ),
+        Some(libc::EMFILE) => (
+            1,
+            format!("; PE {rank} met the limit on open files (ulimit -Hn)"),
+        ),
+        _ => (126, String::new()),
+    };
+    Verdict::failure(
+        status,
+        format!("cannot run {}: {error}{hint}", path.display()),
+    )
+}

@@ -1,0 +1,77 @@
+//! `oshrun`: starts an OpenSHMEM job.
+
+mod binding;
+mod cli;
+mod environment;
+mod job;
+mod lines;
+mod link;
+mod local;
+mod output;
+mod pe;
+mod signals;
+mod spawn;
+
+use std::io::{self, Write};
+use std::time::Instant;
+
+use anyhow::Result;
+use rustix::event::{PollFd, Timespec};
+
+use crate::cli::Options;
+
+/// How a job ended.
+struct Verdict {
+    status: i32,
+    message: Option<String>,
+}
+
+impl Verdict {
+    fn silent(status: i32) -> Self {
+        Self {
+            status,
+            message: None,
+        }
+    }
+
+    fn failure(status: i32, message: String) -> Self {
+        Self {
+            status,
+            message: Some(format!("oshrun: {message}")),
+        }
+    }
+}
+
+fn main() {
+    let verdict = run(&Options::from_command_line())
+        .unwrap_or_else(|error| Verdict::failure(1, format!("{error:#}")));
+    if let Some(message) = &verdict.message {
+        say(message);
+    }
+    std::process::exit(verdict.status);
+}
+
+fn run(options: &Options) -> Result<Verdict> {
+    let environment = environment::for_pes(options)?;
+    let pes = options.pes.map(|pes| pes.get() as usize);
+    anyhow::ensure!(
+        options.host.is_empty() && options.hostfile.is_none(),
+        "--host and --hostfile are not supported"
+    );
+    local::run(options, pes, &environment)
+}
+
+/// Writes a line to standard error in one piece, and carries on if that is closed.
+fn say(line: &str) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Waits for an event or the deadline, and returns which descriptors are ready.
+fn poll_until(watched: &mut [PollFd], deadline: Option<Instant>) -> io::Result<Vec<bool>> {
+    rustix::io::retry_on_intr(|| {
+        let left = deadline.map(|time| time.saturating_duration_since(Instant::now()));
+        let left = left.and_then(|left| Timespec::try_from(left).ok());
+        rustix::event::poll(watched, left.as_ref())
+    })?;
+    Ok(watched.iter().map(|fd| !fd.revents().is_empty()).collect())
+}

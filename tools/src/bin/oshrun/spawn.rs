@@ -1,0 +1,165 @@
+//! Starts the process of one PE.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, PipeReader, PipeWriter};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, bail};
+use libc::c_int;
+use oxshmem_bootstrap::wire::LINK_VARIABLE;
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::process::{Resource, Rlimit};
+use rustix::thread::CpuSet;
+
+use crate::signals::{self, Signals};
+
+/// Linux's `fcntl` command that chooses the signal of `O_ASYNC`; the `libc` crate lacks it.
+const F_SETSIG: c_int = 10;
+
+/// What all the PEs of a job are started with.
+pub struct Spawner<'a> {
+    command: &'a [OsString],
+    environment: &'a [(OsString, OsString)],
+    pes: usize,
+    places: Vec<Vec<usize>>,
+    signal_mask: libc::sigset_t,
+    descriptor_limit: Rlimit,
+}
+
+/// A PE's process, which leads a process group of its own. Dropping it kills the group.
+pub struct Process {
+    pub id: i32,
+    /// Both ends of a pipe, each set to send the group SIGKILL when the other closes. The kernel
+    /// thus ends the PE and all that a wrapper started, even if `oshrun` is itself killed.
+    _lifeline: (PipeReader, PipeWriter),
+}
+
+impl<'a> Spawner<'a> {
+    /// Also raises `oshrun`'s own limit on descriptors to what the job needs.
+    pub fn new(
+        command: &'a [OsString],
+        environment: &'a [(OsString, OsString)],
+        pes: usize,
+        places: Vec<Vec<usize>>,
+        signals: &Signals,
+    ) -> Result<Self> {
+        // A link, two ends of a lifeline and two output streams for each PE.
+        let needed = 5 * pes as u64 + 16;
+        let descriptor_limit = rustix::process::getrlimit(Resource::Nofile);
+        let maximum = descriptor_limit.maximum;
+        if let Some(maximum) = maximum.filter(|maximum| *maximum < needed) {
+            bail!(
+                "{pes} PEs need {needed} open files, and the limit is {maximum} (ulimit -Hn); \
+                 raise it or start fewer PEs"
+            );
+        }
+        rustix::process::setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: maximum,
+                maximum,
+            },
+        )?;
+        Ok(Self {
+            command,
+            environment,
+            pes,
+            places,
+            signal_mask: signals.inherited_mask,
+            descriptor_limit,
+        })
+    }
+
+    /// Starts a PE, and returns it with `oshrun`'s end of its link.
+    pub fn spawn(&self, rank: usize, [out, err]: [OwnedFd; 2]) -> io::Result<(Process, OwnedFd)> {
+        let (link, far_end) = rustix::net::socketpair(
+            AddressFamily::UNIX,
+            SocketType::SEQPACKET,
+            SocketFlags::CLOEXEC,
+            None,
+        )?;
+        let far_number = far_end.as_raw_fd();
+        let inode = rustix::fs::fstat(&far_end)?.st_ino;
+        let lifeline = io::pipe()?;
+        let lifeline_ends = [lifeline.0.as_raw_fd(), lifeline.1.as_raw_fd()];
+        let cpus = self.cpus_of(rank);
+        let (signal_mask, descriptor_limit) = (self.signal_mask, self.descriptor_limit);
+
+        let mut command = Command::new(&self.command[0]);
+        command
+            .args(&self.command[1..])
+            .envs(self.environment.iter().cloned())
+            .env(LINK_VARIABLE, format!("{far_number}:{inode}"))
+            .env("OXSHMEM_PE", rank.to_string())
+            .env("OXSHMEM_NPES", self.pes.to_string())
+            .stdin(if rank == 0 {
+                Stdio::inherit()
+            } else {
+                Stdio::null()
+            })
+            .stdout(out)
+            .stderr(err)
+            .process_group(0);
+        let reads_terminal = rank == 0 && io::stdin().is_terminal();
+        let prepare = move || {
+            lifeline_ends
+                .into_iter()
+                .try_for_each(kill_group_on_hangup)?;
+            fcntl(far_number, libc::F_SETFD, 0)?;
+            if reads_terminal {
+                // Outside the foreground group a read would stop the PE, unless the terminal is
+                // no longer its controlling one.
+                // SAFETY: this request takes no argument.
+                unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCNOTTY) };
+            }
+            if let Some(cpus) = &cpus {
+                rustix::thread::sched_setaffinity(None, cpus)?;
+            }
+            rustix::process::setrlimit(Resource::Nofile, descriptor_limit)?;
+            signals::set_mask(&signal_mask);
+            Ok(())
+        };
+        // SAFETY: `prepare` makes system calls only: it neither allocates nor takes a lock.
+        let child = unsafe { command.pre_exec(prepare) }.spawn()?;
+        let id = child.id() as i32;
+        Ok((
+            Process {
+                id,
+                _lifeline: lifeline,
+            },
+            link,
+        ))
+    }
+
+    fn cpus_of(&self, rank: usize) -> Option<CpuSet> {
+        let mut cpus = CpuSet::new();
+        for cpu in &self.places[rank.checked_rem(self.places.len())?] {
+            cpus.set(*cpu);
+        }
+        Some(cpus)
+    }
+}
+
+impl Process {
+    /// Signals the whole group. Once its leader is reaped, the number may be another's.
+    pub fn signal(&self, signal: c_int) {
+        // SAFETY: `killpg` touches no memory.
+        unsafe { libc::killpg(self.id, signal) };
+    }
+}
+
+fn kill_group_on_hangup(pipe_end: RawFd) -> io::Result<()> {
+    fcntl(pipe_end, libc::F_SETOWN, -(std::process::id() as c_int))?;
+    fcntl(pipe_end, F_SETSIG, libc::SIGKILL)?;
+    fcntl(pipe_end, libc::F_SETFL, libc::O_ASYNC)
+}
+
+fn fcntl(descriptor: RawFd, command: c_int, value: c_int) -> io::Result<()> {
+    // SAFETY: every command that is passed here takes an integer.
+    match unsafe { libc::fcntl(descriptor, command, value) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    }
+}

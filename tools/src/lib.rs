@@ -1,1 +1,0 @@
-//! The oshrun, oshcc and oshinfo commands.
