@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use oxshmem_params::Params;
 
+use crate::plugin::Loadable;
 use crate::{Atomic, Ctx, Host, MemKind, Result, Spml};
 
 /// The way into a component of any framework.
@@ -19,7 +20,7 @@ pub trait Component: Sized + Send + Sync + 'static {
 }
 
 /// One of the four interfaces.
-pub trait Framework: Send + Sync + 'static {
+pub trait Framework: Loadable + Send + Sync + 'static {
     /// The name that selects its components and starts their parameters.
     const NAME: &'static str;
 }

@@ -65,3 +65,9 @@ impl From<std::io::Error> for Error {
         Self::failed(error)
     }
 }
+
+impl From<oxshmem_params::Error> for Error {
+    fn from(error: oxshmem_params::Error) -> Self {
+        Self::failed(error)
+    }
+}

@@ -7,11 +7,19 @@ mod atomic;
 mod bridge;
 mod component;
 mod ctx;
+mod elf;
 mod error;
 mod extension;
+mod filter;
 mod host;
+mod launch;
+mod loader;
+mod manifest;
 mod memkind;
 mod memory;
+mod plugin;
+mod registry;
+mod select;
 mod spml;
 
 pub use atomic::{Atomic, AtomicChannel};
@@ -20,7 +28,25 @@ pub use ctx::{Context, Ctx};
 pub use error::{Error, Result};
 pub use extension::{Extension, Handle};
 pub use host::Host;
+pub use launch::{Launch, NAMING, prefix_of};
+pub use loader::Skipped;
 pub use memkind::{Block, MemKind, Ticket};
 pub use memory::{Remote, Span, SpanMut};
 pub use oxshmem_abi::{Amo, AmoKind, ErrorKind, ExtensionId, Job, Reach, Segment, Sharing};
+pub use oxshmem_params::{
+    ByteSize, Declaration, Kind, Layer, Parameter, Params, Ranged, Resolved, Settings, Source,
+    enumeration, params,
+};
+pub use plugin::{BuiltIn, Description, FRAMEWORKS};
+pub use registry::{Group, Installed, Registry};
+pub use select::{Fate, Outcome, Selection, Verdict};
 pub use spml::{Channel, Spml};
+
+/// What [`plugin!`] expands to. None of it is for use by hand.
+#[doc(hidden)]
+pub mod __plugin {
+    pub use abi_stable::library::{LibHeader, RootModuleResult};
+
+    pub use crate::manifest::{manifest, manifest_len};
+    pub use crate::plugin::{Entry, lib_header, root_module};
+}

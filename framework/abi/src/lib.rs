@@ -5,9 +5,11 @@
 //! asked for by name. Plugin authors use `oxshmem-framework` and never see this crate.
 
 mod data;
+mod module;
 mod object;
 mod tables;
 
 pub use data::*;
+pub use module::*;
 pub use object::*;
 pub use tables::*;

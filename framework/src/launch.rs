@@ -1,0 +1,133 @@
+//! What a launcher tells its PEs about parameters, and where the installation is.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{self, Path, PathBuf};
+
+use oxshmem_params::{Naming, Settings, Sources};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode, percent_encode};
+
+use crate::Result;
+
+const PREFIX_VARIABLE: &str = "OXSHMEM_PREFIX";
+
+/// Holds `mca:NAME:VALUE` and `tune:FILE` items, separated by commas. The parts are
+/// percent-encoded, so that they pass through any launcher and remote shell.
+const OPTIONS_VARIABLE: &str = "OXSHMEM_LAUNCH_OPTIONS";
+
+/// Where oxshmem keeps its parameters.
+#[rustfmt::skip]
+pub const NAMING: Naming = Naming {
+    env_prefix: "OXSHMEM_MCA_",
+    system_dir: "etc/oxshmem",
+    user_dir: ".oxshmem",
+    file_stem: "mca-params",
+    base: "mca_base",
+    foreign_owner: "Open MPI",
+    foreign_groups: &[
+        "accelerator", "allocator", "bml", "btl", "coll", "ess", "fbtl", "fcoll", "fs", "grpcomm",
+        "hook", "hwloc", "if", "io", "iof", "memheap", "memory", "mpi", "mpool", "mtl", "odls",
+        "ompi", "oob", "op", "opal", "orte", "osc", "oshmem", "part", "patcher", "plm", "pmix",
+        "pml", "prte", "ras", "rcache", "rmaps", "rml", "routed", "rtc", "scoll", "sharedfp",
+        "smsc", "sshmem", "topo",
+    ],
+};
+
+/// The options of a launcher that bear on parameters.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Launch {
+    /// Each `--mca NAME VALUE`, in order.
+    pub mca: Vec<(String, String)>,
+    /// Each `--tune FILE`, in order.
+    pub tune: Vec<PathBuf>,
+    /// The installation. Without it there are no system files and no default plugins.
+    pub prefix: Option<PathBuf>,
+}
+
+impl Launch {
+    /// What the launcher of this process exported.
+    pub fn from_env() -> Self {
+        let prefix = env::var_os(PREFIX_VARIABLE).filter(|prefix| !prefix.is_empty());
+        Self {
+            prefix: prefix.map(PathBuf::from),
+            ..Self::decode(&env::var_os(OPTIONS_VARIABLE).unwrap_or_default())
+        }
+    }
+
+    /// The variables from which [`from_env`](Self::from_env) makes this again, in any directory.
+    pub fn to_env(&self) -> Vec<(OsString, OsString)> {
+        // Set even when empty, so that an outer launcher's options do not leak into this job.
+        let options = (OPTIONS_VARIABLE.into(), self.encode().into());
+        let prefix = self.prefix.iter();
+        let prefix = prefix.map(|prefix| (PREFIX_VARIABLE.into(), absolute(prefix).into()));
+        prefix.chain([options]).collect()
+    }
+
+    /// Reads these options, this process's environment and the parameter files.
+    pub fn settings(&self) -> Result<Settings> {
+        let sources = Sources {
+            prefix: self.prefix.clone(),
+            // Not `home_dir`, which without `HOME` would have every PE ask the directory service.
+            home: env::var_os("HOME").map(PathBuf::from),
+            tune: self.tune.iter().map(|file| absolute(file)).collect(),
+            env: env::vars_os().collect(),
+            command_line: self.mca.clone(),
+        };
+        Ok(Settings::load(&NAMING, &sources)?)
+    }
+
+    /// The directories that `SYSTEM_DEFAULT` stands for in `mca_base_component_path`.
+    pub(crate) fn plugin_directories(&self) -> impl Iterator<Item = PathBuf> {
+        let installed = self.prefix.iter().map(|prefix| prefix.join("lib/oxshmem"));
+        installed.chain(self.prefix.clone().filter(|prefix| is_build_tree(prefix)))
+    }
+
+    fn encode(&self) -> String {
+        let part = |bytes: &[u8]| percent_encode(bytes, NON_ALPHANUMERIC).to_string();
+        let mca = self.mca.iter().map(|(name, value)| {
+            format!("mca:{}:{}", part(name.as_bytes()), part(value.as_bytes()))
+        });
+        let tune = self.tune.iter().map(|file| absolute(file));
+        let tune = tune.map(|file| format!("tune:{}", part(file.as_os_str().as_bytes())));
+        mca.chain(tune).collect::<Vec<_>>().join(",")
+    }
+
+    fn decode(options: &OsStr) -> Self {
+        let text = |part| percent_decode(part).decode_utf8_lossy().into_owned();
+        let mut launch = Self::default();
+        for item in options.as_bytes().split(|&byte| byte == b',') {
+            match *item.split(|&byte| byte == b':').collect::<Vec<_>>() {
+                [b"mca", name, value] => launch.mca.push((text(name), text(value))),
+                [b"tune", file] => {
+                    let file = OsString::from_vec(percent_decode(file).collect());
+                    launch.tune.push(file.into());
+                }
+                // A later launcher may say more.
+                _ => {}
+            }
+        }
+        launch
+    }
+}
+
+fn absolute(path: &Path) -> PathBuf {
+    path::absolute(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// The prefix of an installed `bin/` or `lib/` file, or the directory of a build tree's file.
+pub fn prefix_of(file: &Path) -> PathBuf {
+    let file = file.canonicalize().unwrap_or_else(|_| absolute(file));
+    let directory = file.parent().unwrap_or(&file);
+    let prefix = match directory.file_name().and_then(OsStr::to_str) {
+        Some("bin" | "lib" | "lib64") => directory.parent(),
+        Some("deps" | "examples") => directory.parent().filter(|up| is_build_tree(up)),
+        _ => None,
+    };
+    prefix.unwrap_or(directory).to_owned()
+}
+
+/// Whether Cargo puts its products in `directory`.
+pub(crate) fn is_build_tree(directory: &Path) -> bool {
+    directory.join(".cargo-lock").exists()
+}
