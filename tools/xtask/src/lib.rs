@@ -1,1 +1,0 @@
-//! Builds, tests and sets up the oxshmem workspace.

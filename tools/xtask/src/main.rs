@@ -1,0 +1,148 @@
+//! `cargo xtask`: sets up, builds, tests and lints the workspace.
+//!
+//! Everything uses the release profile: the tests run the release build, and a second profile would
+//! compile every dependency again.
+
+#[cfg(feature = "bindings")]
+mod bindings;
+mod packages;
+
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use anyhow::{Context, Result, bail, ensure};
+
+const USAGE: &str = "\
+usage: cargo xtask COMMAND
+  setup              install the missing Debian packages that plugins and tests need
+  build              build everything whose packages are there
+  test [ARG...]      set up, build and run the tests; the arguments go to `cargo test`
+  lint               run rustfmt, clippy and shellcheck
+  bindings [NAME...] regenerate the checked-in bindings to C libraries";
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+    match task(&arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("xtask: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn task(arguments: &[&str]) -> Result<()> {
+    env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."))?;
+    match arguments {
+        ["setup"] => packages::install_missing(),
+        ["build"] => run(cargo("build").args(buildable())),
+        ["test", rest @ ..] => test(rest),
+        ["lint"] => lint(),
+        #[cfg(feature = "bindings")]
+        ["bindings", names @ ..] => bindings::regenerate(names),
+        // bindgen is compiled only for those who need it.
+        #[cfg(not(feature = "bindings"))]
+        ["bindings", ..] => run(cargo("run")
+            .args(["--package", "xtask", "--features", "bindings", "--"])
+            .args(arguments)),
+        ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("{USAGE}"),
+    }
+}
+
+/// Cargo's arguments for all that can be built here. Says what cannot.
+fn buildable() -> Vec<&'static str> {
+    let mut arguments = vec!["--release", "--workspace"];
+    for (plugin, missing) in packages::unbuildable() {
+        let missing = missing.join(", ");
+        eprintln!("xtask: leaving out {plugin}, which needs {missing} (see `cargo xtask setup`)");
+        arguments.extend(["--exclude", plugin]);
+    }
+    arguments
+}
+
+fn test(arguments: &[&str]) -> Result<()> {
+    if let Err(error) = packages::install_missing() {
+        eprintln!("xtask: {error:#}\nxtask: going on; the tests that need them will fail");
+    }
+    let buildable = buildable();
+    run(cargo("build").args(&buildable))?;
+    run(cargo("test")
+        .args(&buildable)
+        .arg("--no-fail-fast")
+        .args(arguments))
+}
+
+fn lint() -> Result<()> {
+    run(cargo("fmt").args(["--all", "--check"]))?;
+    run(Command::new("shellcheck").args(shell_scripts()?))?;
+    run(cargo("clippy")
+        .args(buildable())
+        .args(["--all-targets", "--", "-D", "warnings"]))
+}
+
+fn shell_scripts() -> Result<Vec<String>> {
+    let files = [
+        "ls-files",
+        "-z",
+        "--cached",
+        "--others",
+        "--exclude-standard",
+    ];
+    let files = output(Command::new("git").args(files))?;
+    let is_script = |path: &&str| {
+        let text = fs::read_to_string(path).unwrap_or_default();
+        let first_line = text.lines().next().unwrap_or_default();
+        path.ends_with(".sh") || first_line.starts_with("#!") && first_line.ends_with("sh")
+    };
+    Ok(files
+        .split('\0')
+        .filter(is_script)
+        .map(String::from)
+        .collect())
+}
+
+fn cargo(subcommand: &str) -> Command {
+    let mut command = Command::new(env!("CARGO"));
+    command.arg(subcommand);
+    // `cargo run` describes xtask in these. Build scripts that watch them would see a change from
+    // a plain `cargo build`, and run again.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+            command.env_remove(&name);
+        }
+    }
+    command
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| cannot_run(command))?;
+    ensure!(status.success(), "`{}` failed ({status})", words(command));
+    Ok(())
+}
+
+fn output(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| cannot_run(command))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "`{}` failed: {complaint}",
+        words(command)
+    );
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn cannot_run(command: &Command) -> String {
+    format!("cannot run {}", command.get_program().display())
+}
+
+fn words(command: &Command) -> String {
+    let words = std::iter::once(command.get_program()).chain(command.get_args());
+    Vec::from_iter(words.map(|word| word.to_string_lossy())).join(" ")
+}

@@ -1,0 +1,84 @@
+//! The Debian packages that the workspace needs beyond Rust.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::{output, run};
+
+/// Needed by tests, lints and `cargo xtask bindings`.
+const TOOLS: &[&[&str]] = &[
+    // Compiling the test programs.
+    &["gcc", "g++", "libc6-dev"],
+    // `cargo xtask lint`.
+    &["git", "shellcheck"],
+    // `cargo xtask bindings`.
+    &["libclang-dev", "pkgconf", "libpmix-dev"],
+    // Network namespaces that stand for hosts.
+    &["iproute2", "util-linux"],
+    // The launchers, and programs that also use MPI.
+    &["openmpi-bin", "libopenmpi-dev", "mpich", "libmpich-dev"],
+    &["slurmctld", "slurmd", "slurm-client"],
+];
+
+/// Crates that cannot be compiled without packages, by their Cargo name.
+const CRATES: &[(&str, &[&str])] = &[];
+
+/// The crates that cannot be built here, each with the packages that it lacks.
+pub fn unbuildable() -> Vec<(&'static str, Vec<&'static str>)> {
+    let installed = installed().unwrap_or_default();
+    let lacking = CRATES
+        .iter()
+        .map(|(name, needed)| (*name, missing(&[needed], &installed)));
+    lacking.filter(|(_, missing)| !missing.is_empty()).collect()
+}
+
+pub fn install_missing() -> Result<()> {
+    let mut needed = TOOLS.to_vec();
+    needed.extend(CRATES.iter().map(|(_, packages)| packages));
+    let installed = installed();
+    let missing = missing(&needed, installed.as_ref().unwrap_or(&BTreeSet::new()));
+    let list = missing.join(" ");
+    installed.with_context(|| format!("install this system's equivalents of {list}"))?;
+    if missing.is_empty() {
+        return Ok(());
+    }
+    eprintln!("xtask: installing {list}");
+    run(apt_get()?.arg("update"))
+        .and_then(|()| {
+            run(apt_get()?
+                .args(["install", "--no-install-recommends"])
+                .args(missing))
+        })
+        .with_context(|| format!("cannot install {list}"))
+}
+
+fn missing(needed: &[&[&'static str]], installed: &BTreeSet<String>) -> Vec<&'static str> {
+    let needed = BTreeSet::from_iter(needed.concat());
+    needed
+        .into_iter()
+        .filter(|package| !installed.contains(*package))
+        .collect()
+}
+
+fn installed() -> Result<BTreeSet<String>> {
+    let format = "--showformat=${db:Status-Status} ${Package}\n";
+    let list = output(Command::new("dpkg-query").args(["--show", format]))?;
+    let names = list
+        .lines()
+        .filter_map(|line| line.strip_prefix("installed "));
+    Ok(names.map(String::from).collect())
+}
+
+fn apt_get() -> Result<Command> {
+    let is_root = output(Command::new("id").arg("-u"))?.trim() == "0";
+    let mut command = Command::new(if is_root { "env" } else { "sudo" });
+    command.args([
+        "DEBIAN_FRONTEND=noninteractive",
+        "apt-get",
+        "--yes",
+        "--quiet",
+    ]);
+    Ok(command)
+}
