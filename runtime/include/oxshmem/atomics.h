@@ -16,13 +16,13 @@
     OXSHMEM_AMO_UPDATE(D, void, N, _atomic##OP, T) \
     OXSHMEM_AMO_FETCHING(D, N, _atomic_fetch##OP, T)
 
-#define OXSHMEM_STANDARD_AMOS(D, N, T)                                                       \
-    OXSHMEM_AMO_OPERATOR(D, N, _add, T)                                                      \
-    OXSHMEM_AMO_STEP(D, void, N, _atomic_inc, T)                                             \
-    OXSHMEM_AMO_STEP(D, T, N, _atomic_fetch_inc, T)                                          \
-    D(void, N, _atomic_fetch_inc_nbi, (T *_fetch, T *_dest, int _pe), (_fetch, _dest, _pe))  \
-    OXSHMEM_AMO_COMPARE(D, N, _atomic_compare_swap, T)                                       \
-    D(void, N, _atomic_compare_swap_nbi, (T *_fetch, T *_dest, T _cond, T _value, int _pe),  \
+#define OXSHMEM_STANDARD_AMOS(D, N, T)                                                      \
+    OXSHMEM_AMO_OPERATOR(D, N, _add, T)                                                     \
+    OXSHMEM_AMO_STEP(D, void, N, _atomic_inc, T)                                            \
+    OXSHMEM_AMO_STEP(D, T, N, _atomic_fetch_inc, T)                                         \
+    D(void, N, _atomic_fetch_inc_nbi, (T *_fetch, T *_dest, int _pe), (_fetch, _dest, _pe)) \
+    OXSHMEM_AMO_COMPARE(D, N, _atomic_compare_swap, T)                                      \
+    D(void, N, _atomic_compare_swap_nbi, (T *_fetch, T *_dest, T _cond, T _value, int _pe), \
       (_fetch, _dest, _cond, _value, _pe))
 
 #define OXSHMEM_EXTENDED_AMOS(D, N, T)                                                            \

@@ -15,11 +15,11 @@ OXSHMEM_ROUTINE(void, shmem_set_cache_line_inv, (void *_dest))
 OXSHMEM_ROUTINE(void, shmem_udcflush, (void))
 OXSHMEM_ROUTINE(void, shmem_udcflush_line, (void *_dest))
 
-#define OXSHMEM_OLD_STANDARD_AMOS(D, N, T)  \
-    OXSHMEM_AMO_COMPARE(D, N, _cswap, T)    \
-    OXSHMEM_AMO_STEP(D, T, N, _finc, T)     \
-    OXSHMEM_AMO_STEP(D, void, N, _inc, T)   \
-    OXSHMEM_AMO_UPDATE(D, T, N, _fadd, T)   \
+#define OXSHMEM_OLD_STANDARD_AMOS(D, N, T) \
+    OXSHMEM_AMO_COMPARE(D, N, _cswap, T)   \
+    OXSHMEM_AMO_STEP(D, T, N, _finc, T)    \
+    OXSHMEM_AMO_STEP(D, void, N, _inc, T)  \
+    OXSHMEM_AMO_UPDATE(D, T, N, _fadd, T)  \
     OXSHMEM_AMO_UPDATE(D, void, N, _add, T)
 
 #define OXSHMEM_OLD_EXTENDED_AMOS(D, N, T)  \
@@ -27,8 +27,9 @@ OXSHMEM_ROUTINE(void, shmem_udcflush_line, (void *_dest))
     OXSHMEM_AMO_UPDATE(D, void, N, _set, T) \
     OXSHMEM_AMO_UPDATE(D, T, N, _swap, T)
 
-OXSHMEM_SIGNED(OXSHMEM_OLD_STANDARD_AMOS, OXSHMEM_DECLARE)
-OXSHMEM_OLD_EXTENDED_TYPES(OXSHMEM_OLD_EXTENDED_AMOS, OXSHMEM_DECLARE)
+/* The standard lists fewer types, but programs written for other libraries use them all. */
+OXSHMEM_AMO_TYPES(OXSHMEM_OLD_STANDARD_AMOS, OXSHMEM_DECLARE)
+OXSHMEM_EXTENDED_TYPES(OXSHMEM_OLD_EXTENDED_AMOS, OXSHMEM_DECLARE)
 
 #define OXSHMEM_OLD_WAIT(D, N, T) D(void, N, _wait, (T *_ivar, T _cmp_value), (_ivar, _cmp_value))
 

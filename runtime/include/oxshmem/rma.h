@@ -22,11 +22,11 @@
       (_dest, _source, _nelems, _sig_addr, _signal, _sig_op, _pe))
 
 /* Typed routines have a name N and no SIZE; sized ones the reverse. */
-#define OXSHMEM_TRANSFERS(D, N, T, SIZE)            \
-    OXSHMEM_CONTIGUOUS(D, N, _put##SIZE, T)         \
-    OXSHMEM_CONTIGUOUS(D, N, _get##SIZE, T)         \
-    OXSHMEM_CONTIGUOUS(D, N, _put##SIZE##_nbi, T)   \
-    OXSHMEM_CONTIGUOUS(D, N, _get##SIZE##_nbi, T)   \
+#define OXSHMEM_TRANSFERS(D, N, T, SIZE)             \
+    OXSHMEM_CONTIGUOUS(D, N, _put##SIZE, T)          \
+    OXSHMEM_CONTIGUOUS(D, N, _get##SIZE, T)          \
+    OXSHMEM_CONTIGUOUS(D, N, _put##SIZE##_nbi, T)    \
+    OXSHMEM_CONTIGUOUS(D, N, _get##SIZE##_nbi, T)    \
     OXSHMEM_SIGNALLING(D, N, _put##SIZE##_signal, T) \
     OXSHMEM_SIGNALLING(D, N, _put##SIZE##_signal_nbi, T)
 

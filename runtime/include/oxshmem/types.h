@@ -59,8 +59,7 @@ OXSHMEM_EXTENSION typedef double _Complex oxshmem_complexd_t;
 #define OXSHMEM_LOGICAL_TYPES(X, A) \
     OXSHMEM_LOGICAL_GENERIC(X, A) OXSHMEM_UINT8_16(X, A) OXSHMEM_UINT32_64(X, A) X(A, _size, size_t)
 
-/* Types of the deprecated fetch, set and swap, and of the active-set reductions. */
-#define OXSHMEM_OLD_EXTENDED_TYPES(X, A) OXSHMEM_SIGNED(X, A) OXSHMEM_FLOATS(X, A)
+/* Types of the deprecated active-set reductions. */
 #define OXSHMEM_OLD_LOGICAL_TYPES(X, A) OXSHMEM_SIGNED(X, A) X(A, _short, short)
 #define OXSHMEM_OLD_ORDERED_TYPES(X, A) OXSHMEM_OLD_LOGICAL_TYPES(X, A) OXSHMEM_REALS(X, A)
 #define OXSHMEM_OLD_SUM_TYPES(X, A) OXSHMEM_OLD_ORDERED_TYPES(X, A) OXSHMEM_COMPLEX(X, A)
