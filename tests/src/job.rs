@@ -68,6 +68,23 @@ impl Job {
             .fold(process, |process, (name, value)| process.env(name, value))
     }
 
+    /// Runs a program built on `tests/programs/support/test.h`, and asserts that every PE passed.
+    #[track_caller]
+    pub fn assert_passes(self) -> Outcome {
+        let pes = self.pes;
+        let outcome = self.run().assert_success();
+        for pe in 0..pes {
+            let line = format!("PE {pe} passed");
+            let count = outcome
+                .stdout
+                .lines()
+                .filter(|&found| found == line)
+                .count();
+            assert_eq!(count, 1, "expected `{line}` once\n{outcome}");
+        }
+        outcome
+    }
+
     /// Runs the job to its end. Panics at the deadline.
     #[track_caller]
     pub fn run(self) -> Outcome {

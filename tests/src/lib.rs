@@ -2,6 +2,7 @@
 //!
 //! A [`Program`] is a C or C++ file compiled with the `oshcc` in `target/release`. A [`Job`] runs it
 //! under that directory's `oshrun`, with a deadline and a clean environment, and gives an [`Outcome`].
+//! [`suite!`] runs the tests that every [`Backend`] must pass.
 //!
 //! ```no_run
 //! use oxshmem_tests::{Job, Program};
@@ -15,6 +16,7 @@ mod job;
 mod paths;
 mod process;
 mod program;
+pub mod suite;
 
 pub use backend::Backend;
 pub use job::Job;

@@ -13,6 +13,7 @@ use crate::paths::{built, repository, target_directory};
 pub struct Program {
     source: PathBuf,
     flags: Vec<String>,
+    is_cpp: bool,
 }
 
 impl Program {
@@ -24,9 +25,22 @@ impl Program {
     /// Any source file, by a path that is absolute or from the root of the repository.
     /// A name that ends in `.cpp` goes to `oshc++`.
     pub fn at(source: impl AsRef<Path>) -> Self {
+        let source = repository().join(source);
+        let is_cpp = source
+            .extension()
+            .is_some_and(|extension| extension == "cpp");
         Self {
-            source: repository().join(source),
+            source,
             flags: Vec::new(),
+            is_cpp,
+        }
+    }
+
+    /// Compiles a `.c` file as C++.
+    pub fn cpp(self) -> Self {
+        Self {
+            is_cpp: true,
+            ..self
         }
     }
 
@@ -38,11 +52,7 @@ impl Program {
 
     /// The executable, compiled now unless it is newer than all that goes into it.
     pub fn build(&self) -> PathBuf {
-        let is_cpp = self
-            .source
-            .extension()
-            .is_some_and(|extension| extension == "cpp");
-        let compiler = built(if is_cpp { "oshc++" } else { "oshcc" });
+        let compiler = built(if self.is_cpp { "oshc++" } else { "oshcc" });
         let executable = self.cache_entry();
 
         // Other threads and other test processes want the same programs.

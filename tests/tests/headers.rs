@@ -1,0 +1,156 @@
+//! The headers: that they compile everywhere, and agree with the library.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use oxshmem_tests::{Job, Outcome, Process, Program, built, repository};
+
+/// The programs that have a generic form.
+const TYPED_PROGRAMS: [&str; 5] = [
+    "atomics_touch_one_word",
+    "exchanges_in_every_type",
+    "reductions_in_every_type",
+    "transfers_arrive",
+    "waits_and_tests_compare",
+];
+
+fn compiler(name: &str) -> Process {
+    Process::new(name).args([Path::new("-I"), &repository().join("runtime/include")])
+}
+
+#[test]
+fn headers_compile_cleanly_in_every_language_version() {
+    for name in ["gcc", "clang"] {
+        for standard in ["c99", "c11", "c17", "c++11", "c++17", "c++20"] {
+            let language = standard.trim_end_matches(char::is_numeric);
+            compiler(name)
+                .args(["-x", language, &format!("-std={standard}"), "-fsyntax-only"])
+                .args([
+                    "-Wall",
+                    "-Wextra",
+                    "-pedantic",
+                    "-Werror",
+                    "-Wshadow",
+                    "-Wundef",
+                    "-Wconversion",
+                ])
+                .args([repository().join("tests/programs/headers_resist_macros.c")])
+                .run()
+                .assert_success();
+        }
+    }
+}
+
+#[test]
+fn a_generic_name_refuses_a_type_that_is_not_listed() {
+    let compile = |element: &str, language: &str| {
+        let source =
+            format!("#include <shmem.h>\nvoid f({element} *p) {{ shmem_atomic_add(p, 1, 0); }}");
+        compiler("gcc")
+            .args(["-fsyntax-only", "-x", language, "-"])
+            .stdin(source)
+            .run()
+    };
+    for language in ["c", "c++"] {
+        compile("int", language).assert_success();
+        assert!(!compile("float", language).status.success());
+    }
+}
+
+fn generic(name: &str) -> Program {
+    // Unoptimised, since only the choice of routine is in question.
+    Program::new(name).flags(&["-DGENERIC", "-O0"])
+}
+
+#[test]
+fn c11_generic_names_choose_the_right_routine() {
+    for name in TYPED_PROGRAMS {
+        Job::new(generic(name).build(), 3).assert_passes();
+    }
+}
+
+#[test]
+fn cpp_overloads_choose_the_right_routine() {
+    for name in TYPED_PROGRAMS {
+        Job::new(generic(name).cpp().build(), 3).assert_passes();
+    }
+}
+
+/// Reads the names from the preprocessed header, where each is the word before a parameter list.
+fn declared(header: &str) -> BTreeSet<String> {
+    let preprocess = compiler("clang")
+        .args(["-E", "-P", "-"])
+        .stdin(format!("#include <{header}>"));
+    let text = preprocess.run().assert_success().stdout;
+    text.split(';')
+        .filter(|declaration| !declaration.contains("typedef"))
+        .filter_map(|declaration| {
+            let (before, _parameters) = declaration.rsplit_once('(')?;
+            Some(before.trim_end().rsplit([' ', '*']).next()?.to_owned())
+        })
+        .collect()
+}
+
+fn inspect(tool: &str, flags: &[&str], file: &Path) -> Outcome {
+    Process::new(tool)
+        .args(flags)
+        .args([file])
+        .run()
+        .assert_success()
+}
+
+fn symbols(file: &Path, which: &str) -> BTreeSet<String> {
+    let names = inspect("nm", &["--dynamic", "--just-symbols", which], file).stdout;
+    names.lines().map(String::from).collect()
+}
+
+#[track_caller]
+fn assert_all_in(names: &BTreeSet<String>, others: &BTreeSet<String>, otherwise: &str) {
+    let missing: Vec<_> = names.difference(others).collect();
+    assert!(missing.is_empty(), "{otherwise}: {missing:?}");
+}
+
+#[test]
+fn the_library_exports_exactly_what_the_headers_declare() {
+    let declared = declared("pshmem.h");
+    let exported = symbols(&built("liboxshmem.so"), "--defined-only");
+    assert_all_in(&declared, &exported, "declared but not exported");
+    assert_all_in(&exported, &declared, "exported but not declared");
+}
+
+#[test]
+fn every_routine_is_called_by_some_test_program() {
+    let sources = fs::read_dir(repository().join("tests/programs")).unwrap();
+    let called = sources
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| fs::read_to_string(path).is_ok_and(|text| text.contains("\"support/")))
+        .flat_map(|path| symbols(&Program::at(path).build(), "--undefined-only"))
+        .collect();
+    assert_all_in(&declared("shmem.h"), &called, "never called");
+}
+
+#[test]
+fn the_library_links_only_the_system_runtime() {
+    let section = inspect("readelf", &["--dynamic"], &built("liboxshmem.so")).stdout;
+    let needed: Vec<_> = section
+        .lines()
+        .filter(|line| line.contains("(NEEDED)"))
+        .collect();
+    assert!(
+        needed.iter().any(|line| line.contains("[libc.so")),
+        "{section}"
+    );
+    let system = [
+        "[libc.",
+        "[libm.",
+        "[libdl.",
+        "[libpthread.",
+        "[librt.",
+        "[libgcc_s.",
+        "[ld-linux",
+    ];
+    for line in needed {
+        assert!(system.iter().any(|name| line.contains(name)), "{line}");
+    }
+}
