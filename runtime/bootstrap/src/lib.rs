@@ -5,7 +5,10 @@
 //! [`fence`](Bootstrap::fence) and [`get`](Bootstrap::get) each other's.
 
 mod alone;
+mod foreign;
 mod oshrun;
+mod pmi1;
+mod pmix;
 #[doc(hidden)]
 pub mod wire;
 
@@ -118,7 +121,12 @@ fn open() -> Result<Box<dyn Bootstrap>> {
     // `oshrun` comes first: inside a batch job, another launcher's variables describe `oshrun`.
     Ok(if launched_by_oshrun() {
         Box::new(oshrun::Oshrun::connect()?)
+    } else if env::var_os("PMIX_RANK").is_some() {
+        Box::new(pmix::Pmix::connect()?)
+    } else if env::var_os("PMI_FD").is_some() {
+        Box::new(pmi1::Pmi1::connect()?)
     } else {
+        foreign::warn_if_unconnected();
         Box::new(alone::Alone::default())
     })
 }

@@ -1,8 +1,9 @@
 //! The command line.
 
+use std::env;
 use std::ffi::OsString;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -73,8 +74,11 @@ impl Options {
     pub fn from_command_line() -> Self {
         let mut parser = Self::command();
         parser.build();
-        let arguments = with_two_dashes(&parser, std::env::args_os());
-        Self::from_arg_matches(&parser.get_matches_from(arguments)).unwrap_or_else(|e| e.exit())
+        let arguments = with_two_dashes(&parser, env::args_os());
+        let matches = parser.get_matches_from(arguments);
+        let mut options = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        look_in_working_directory(&mut options.command[0]);
+        options
     }
 }
 
@@ -112,6 +116,17 @@ fn with_two_dashes(
     }
     result.extend(arguments);
     result
+}
+
+/// Like other launchers, runs `./a.out` for `a.out` unless that is on `PATH`.
+fn look_in_working_directory(program: &mut OsString) {
+    let here = Path::new(".").join(&program);
+    if !program.as_encoded_bytes().contains(&b'/') && here.is_file() {
+        let path = env::var_os("PATH").unwrap_or_default();
+        if !env::split_paths(&path).any(|directory| directory.join(&program).is_file()) {
+            *program = here.into();
+        }
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

@@ -4,13 +4,21 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use oxshmem_framework::{Launch, prefix_of};
 
 use crate::cli::Options;
 use crate::say;
 
 pub fn for_pes(options: &Options) -> Result<Vec<(OsString, OsString)>> {
-    let mut variables = Vec::new();
+    let oshrun = env::current_exe().context("cannot find this program's own path")?;
+    let (pairs, _) = options.mca.as_chunks::<2>();
+    let launch = Launch {
+        mca: pairs.iter().cloned().map(Into::into).collect(),
+        tune: options.tune.clone(),
+        prefix: Some(prefix_of(&oshrun)),
+    };
+    let mut variables = launch.to_env();
     for export in &options.export {
         let mut parts = export
             .as_bytes()

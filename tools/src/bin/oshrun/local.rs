@@ -136,12 +136,7 @@ fn await_output(output: &Output, signals: &Signals, deadline: Option<Instant>) -
 /// The statuses are a shell's.
 fn cannot_start(program: &OsString, rank: usize, error: &io::Error) -> Verdict {
     let path = std::path::Path::new(program);
-    let is_bare = !program.as_encoded_bytes().contains(&b'/');
     let (status, hint) = match error.raw_os_error() {
-        Some(libc::ENOENT) if is_bare && path.is_file() => (
-            127,
-            format!("; it is not on PATH, so write ./{}", path.display()),
-        ),
         Some(libc::ENOENT) if path.is_file() => (127, "; its interpreter is missing".to_owned()),
         Some(libc::ENOENT) => (127, String::new()),
         Some(libc::EACCES) => (126, "; it is not an executable file".to_owned()),

@@ -3,6 +3,8 @@
 mod binding;
 mod cli;
 mod environment;
+mod handover;
+mod hosts;
 mod job;
 mod lines;
 mod link;
@@ -19,6 +21,7 @@ use anyhow::Result;
 use rustix::event::{PollFd, Timespec};
 
 use crate::cli::Options;
+use crate::hosts::{Host, Hosts};
 
 /// How a job ended.
 struct Verdict {
@@ -53,11 +56,15 @@ fn main() {
 
 fn run(options: &Options) -> Result<Verdict> {
     let environment = environment::for_pes(options)?;
-    let pes = options.pes.map(|pes| pes.get() as usize);
-    anyhow::ensure!(
-        options.host.is_empty() && options.hostfile.is_none(),
-        "--host and --hostfile are not supported"
-    );
+    let hosts = match &options.hostfile {
+        Some(file) => Hosts::from_file(file)?,
+        None => Hosts::from_lists(&options.host)?,
+    };
+    let pes = options.pes.map(|pes| pes.get() as usize).or(hosts.slots());
+    let hosts = hosts.place(pes.unwrap_or(0));
+    if !hosts.iter().all(Host::is_this_machine) {
+        match handover::run(options, &hosts, &environment)? {}
+    }
     local::run(options, pes, &environment)
 }
 

@@ -1,0 +1,155 @@
+//! Has an installed launcher start a job that spans hosts.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use oxshmem_bootstrap::wire::LINK_VARIABLE;
+
+use crate::binding::BindTo;
+use crate::cli::Options;
+use crate::hosts::Host;
+
+const LAUNCHER_VARIABLE: &str = "OXSHMEM_LAUNCHER";
+const CANDIDATES: [&str; 4] = ["mpirun", "mpiexec", "mpiexec.hydra", "srun"];
+/// Variables that start like this describe this host or a launcher, and are wrong elsewhere.
+const NOT_FORWARDED: [&str; 8] = [
+    "HOSTNAME", "DISPLAY", "SSH_", "SLURM_", "OMPI_", "PRTE_", "PMIX_", "PMI_",
+];
+
+enum Kind {
+    OpenMpi,
+    Hydra,
+    Slurm,
+}
+
+/// Replaces this process, so that signals, input and the status need no passing on.
+pub fn run(
+    options: &Options,
+    hosts: &[Host],
+    environment: &[(OsString, OsString)],
+) -> Result<Infallible> {
+    let (program, kind) = find_launcher()?;
+    let pes = hosts
+        .iter()
+        .map(|host| host.slots)
+        .sum::<usize>()
+        .to_string();
+    let list = Vec::from_iter(
+        hosts
+            .iter()
+            .map(|host| format!("{}:{}", host.name, host.slots)),
+    );
+    let unit = options.bind_to.and_then(|unit| unit.to_possible_value());
+    let unit = unit.as_ref().map(|unit| unit.get_name());
+    let seconds = options
+        .timeout
+        .map(|timeout| timeout.as_secs_f64().ceil() as u64);
+
+    let mut launcher = Command::new(&program);
+    launcher
+        .envs(environment.iter().cloned())
+        .env_remove(LINK_VARIABLE);
+    launcher.envs(seconds.map(|seconds| ("MPIEXEC_TIMEOUT", seconds.to_string())));
+    match kind {
+        Kind::OpenMpi => {
+            launcher.args(["--allow-run-as-root", "-n", &pes, "--host", &list.join(",")]);
+            launcher.args(unit.map(|unit| ["--bind-to", unit]).into_iter().flatten());
+            // The other two forward the whole environment unasked.
+            for name in forwarded(environment) {
+                launcher.arg("-x").arg(name);
+            }
+        }
+        Kind::Hydra => {
+            launcher.args(["-n", &pes, "-hosts", &list.join(",")]);
+            launcher.args(unit.map(|unit| ["-bind-to", unit]).into_iter().flatten());
+        }
+        Kind::Slurm => {
+            let list = Vec::from_iter(
+                hosts
+                    .iter()
+                    .map(|host| format!("{}*{}", host.name, host.slots)),
+            );
+            launcher.args([
+                "--mpi=pmi2",
+                "--export=ALL",
+                "--overcommit",
+                "--kill-on-bad-exit",
+            ]);
+            launcher.args([
+                "--distribution=arbitrary",
+                "-n",
+                &pes,
+                "--nodelist",
+                &list.join(","),
+            ]);
+            launcher.args(seconds.map(|seconds| format!("--time=0:{seconds}")));
+            launcher.args(options.bind_to.map(|unit| match unit {
+                BindTo::Core => "--cpu-bind=cores",
+                BindTo::Hwthread => "--cpu-bind=threads",
+                BindTo::Socket => "--cpu-bind=sockets",
+                BindTo::None => "--cpu-bind=none",
+            }));
+        }
+    }
+    Err(launcher.args(&options.command).exec()).context(format!("cannot run {}", program.display()))
+}
+
+fn find_launcher() -> Result<(OsString, Kind)> {
+    if let Some(program) = env::var_os(LAUNCHER_VARIABLE).filter(|program| !program.is_empty()) {
+        let kind = identify(&program).with_context(|| {
+            format!(
+                "{LAUNCHER_VARIABLE}={} does not run as Open MPI's mpirun, Hydra or srun",
+                program.display()
+            )
+        })?;
+        return Ok((program, kind));
+    }
+    let found = CANDIDATES
+        .iter()
+        .find_map(|name| Some((name.into(), identify(name.as_ref())?)));
+    found.with_context(|| {
+        format!(
+            "a job on other hosts needs a launcher, and none is on PATH; install Open MPI \
+             (Debian: openmpi-bin), MPICH (mpich) or Slurm, or name one in {LAUNCHER_VARIABLE}"
+        )
+    })
+}
+
+/// The name does not tell: `mpirun` may be Open MPI's or Hydra.
+fn identify(program: &OsStr) -> Option<Kind> {
+    let output = Command::new(program)
+        .arg("--version")
+        .stdin(Stdio::null())
+        .output()
+        .ok()?;
+    let version = String::from_utf8_lossy(&output.stdout);
+    let signs = [
+        ("Open MPI", Kind::OpenMpi),
+        ("OpenRTE", Kind::OpenMpi),
+        ("HYDRA", Kind::Hydra),
+        ("slurm", Kind::Slurm),
+    ];
+    signs
+        .into_iter()
+        .find(|(sign, _)| version.contains(sign))
+        .map(|(_, kind)| kind)
+}
+
+fn forwarded(added: &[(OsString, OsString)]) -> BTreeSet<OsString> {
+    let is_portable = |name: &str| {
+        name != LINK_VARIABLE
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && !NOT_FORWARDED.iter().any(|start| name.starts_with(start))
+    };
+    let inherited = env::vars_os().map(|(name, _)| name);
+    let inherited = inherited.filter(|name| name.to_str().is_some_and(is_portable));
+    inherited
+        .chain(added.iter().map(|(name, _)| name.clone()))
+        .collect()
+}
