@@ -21,6 +21,7 @@ mod plugin;
 mod registry;
 mod select;
 mod spml;
+mod standalone;
 
 pub use atomic::{Atomic, AtomicChannel};
 pub use component::{Component, Framework};
@@ -41,6 +42,7 @@ pub use plugin::{BuiltIn, Description, FRAMEWORKS};
 pub use registry::{Group, Installed, Registry};
 pub use select::{Fate, Outcome, Selection, Verdict};
 pub use spml::{Channel, Spml};
+pub use standalone::Standalone;
 
 /// What [`plugin!`] expands to. None of it is for use by hand.
 #[doc(hidden)]

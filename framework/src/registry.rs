@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use oxshmem_params::{Declaration, Kind, PARAM_FILES, Parameter, Params, Ranged, Settings, params};
+use oxshmem_params::{
+    Declaration, Kind, PARAM_FILES, Parameter, Params, Ranged, Settings, Source, params,
+};
 
 use crate::filter::Filter;
 use crate::loader::{Library, Scan};
@@ -98,7 +100,7 @@ pub struct Registry {
     filters: Vec<(&'static str, Filter)>,
     skipped: Vec<Skipped>,
     warnings: Vec<String>,
-    unknown_settings: usize,
+    unknown_settings: Vec<Source>,
 }
 
 impl Registry {
@@ -118,7 +120,7 @@ impl Registry {
             filters: Vec::new(),
             skipped: Vec::new(),
             warnings: Vec::new(),
-            unknown_settings: 0,
+            unknown_settings: Vec::new(),
         };
         for component in built_in {
             let name = component.description.name;
@@ -145,9 +147,9 @@ impl Registry {
         skipped.chain(self.warnings.iter().cloned()).collect()
     }
 
-    /// How many settings name no parameter, neither ours nor Open MPI's.
-    pub fn unknown_settings(&self) -> usize {
-        self.unknown_settings
+    /// The places that set a name of no parameter, neither ours nor Open MPI's.
+    pub fn unknown_settings(&self) -> &[Source] {
+        &self.unknown_settings
     }
 
     /// The value of `<framework>_base_verbose`.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::excerpt;
 use crate::source::Setting;
-use crate::{Error, Layer, Parameter, Settings};
+use crate::{Error, Layer, Parameter, Settings, Source};
 
 /// Past this many, warnings are only counted: a wrong file must not flood the terminal.
 const MAX_WARNINGS: usize = 20;
@@ -15,8 +15,8 @@ const MAX_WARNINGS: usize = 20;
 pub struct Report {
     /// One line for each doubt.
     pub warnings: Vec<String>,
-    /// How many names belong to no parameter, here or in the foreign program.
-    pub unknown: usize,
+    /// The places that set a name of no parameter, here or in the foreign program.
+    pub unknown: Vec<Source>,
     unsaid: usize,
 }
 
@@ -47,11 +47,14 @@ impl Settings {
             let is_new = seen.insert(&setting.name);
             match known.get(&setting.name) {
                 Some(parameter) => self.check_known(setting, parameter, is_new, &mut report)?,
-                None if !is_new => {}
-                None if self.is_foreign(&setting.name) => foreign.push(setting.name.as_str()),
+                None if self.is_foreign(&setting.name) => {
+                    foreign.extend(is_new.then_some(setting.name.as_str()));
+                }
                 None => {
-                    report.unknown += 1;
-                    report.warn(|| unknown(setting, parameters));
+                    report.unknown.push(setting.source.clone());
+                    if is_new {
+                        report.warn(|| unknown(setting, parameters));
+                    }
                 }
             }
         }

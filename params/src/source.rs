@@ -69,6 +69,14 @@ impl Source {
             Self::CommandLine => Layer::CommandLine,
         }
     }
+
+    /// The file, if it is one.
+    pub fn file(&self) -> Option<&Path> {
+        match self {
+            Self::File { path, .. } => Some(path),
+            _ => None,
+        }
+    }
 }
 
 impl fmt::Display for Source {

@@ -1,0 +1,85 @@
+//! A host for querying components outside a job.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::{Error, Host, Job, Result, Spml};
+
+/// Describes a job that is not running, for `oshinfo` and for a component's own tests.
+///
+/// The default is a job of one PE.
+pub struct Standalone {
+    job: Job,
+    transport: Option<Arc<dyn Spml>>,
+    warnings: Mutex<Vec<String>>,
+}
+
+impl Standalone {
+    /// A host that gives these answers to [`Host::job`] and [`Host::transport`].
+    pub fn new(job: Job, transport: Option<Arc<dyn Spml>>) -> Self {
+        Self {
+            job,
+            transport,
+            warnings: Mutex::default(),
+        }
+    }
+
+    /// What was logged at level 0. Other levels are dropped.
+    pub fn warnings(&self) -> Vec<String> {
+        self.logged().clone()
+    }
+
+    fn logged(&self) -> MutexGuard<'_, Vec<String>> {
+        self.warnings.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Default for Standalone {
+    fn default() -> Self {
+        let job = Job {
+            pe: 0,
+            n_pes: 1,
+            node_pes: 1,
+            threads: false,
+        };
+        Self::new(job, None)
+    }
+}
+
+fn no_job<T>() -> Result<T> {
+    Err(Error::unsupported("no job is running"))
+}
+
+impl Host for Standalone {
+    fn job(&self) -> Result<Job> {
+        Ok(self.job)
+    }
+
+    fn log(&self, level: u32, text: &str) -> Result<()> {
+        self.logged().extend((level == 0).then(|| text.to_owned()));
+        Ok(())
+    }
+
+    fn publish(&self, _: &str, _: &[u8]) -> Result<()> {
+        no_job()
+    }
+
+    fn lookup(&self, _: u32, _: &str) -> Result<Vec<u8>> {
+        no_job()
+    }
+
+    fn host_name(&self, _: u32) -> Result<String> {
+        no_job()
+    }
+
+    fn transport(&self) -> Result<Option<Arc<dyn Spml>>> {
+        Ok(self.transport.clone())
+    }
+
+    fn serve(&self, _: &[u8]) -> Result<Vec<u8>> {
+        no_job()
+    }
+
+    fn end_job(&self, message: &str) -> Result<()> {
+        Err(Error::failed(message))
+    }
+}
