@@ -35,7 +35,9 @@ const SELECTION: Declaration = Declaration::new(
     "",
     2,
     "The components that may be used (`a,b`) or may not (`^a,b`). Empty allows all.",
-);
+)
+// In TOML, `spml` cannot be both a value and the table of `[spml.ucx]`.
+.also_named(&["components"], &[]);
 
 const fn priority(default: &'static str) -> Declaration {
     let help = "The component with the highest priority is tried first.";

@@ -12,6 +12,7 @@
 //! ```
 
 mod backend;
+mod installation;
 mod job;
 mod paths;
 mod process;
@@ -19,6 +20,7 @@ mod program;
 pub mod suite;
 
 pub use backend::Backend;
+pub use installation::Installation;
 pub use job::Job;
 pub use paths::{built, repository};
 pub use process::{Outcome, Process, Running};

@@ -192,12 +192,21 @@ impl Outcome {
     /// Asserts that the command failed, and that exactly one line of standard error has all `words`.
     #[track_caller]
     pub fn assert_failure_saying(self, words: &[&str]) -> Self {
+        assert!(!self.status.success(), "expected a failure\n{self}");
+        self.assert_one_line(words)
+    }
+
+    /// The same for a command that succeeded with a warning.
+    #[track_caller]
+    pub fn assert_success_saying(self, words: &[&str]) -> Self {
+        self.assert_success().assert_one_line(words)
+    }
+
+    #[track_caller]
+    fn assert_one_line(self, words: &[&str]) -> Self {
         let says_all = |line: &&str| words.iter().all(|word| line.contains(word));
         let lines = self.stderr.lines().filter(says_all).count();
-        assert!(
-            !self.status.success() && lines == 1,
-            "expected a failure and one line with {words:?}\n{self}"
-        );
+        assert!(lines == 1, "expected one line with {words:?}\n{self}");
         self
     }
 }
