@@ -41,7 +41,7 @@ const LIBRARIES: &[Library] = &[
             "ucp_worker_set_am_recv_handler",
             "ucp_(mem_map|mem_unmap|rkey_pack|rkey_buffer_release|rkey_destroy)",
             "ucp_ep_(create|rkey_unpack|flush_nbx|close_nbx)",
-            "ucp_(put_nbx|get_nbx|atomic_op_nbx|am_send_nbx|request_free|request_check_status)",
+            "ucp_(put_nbx|get_nbx|atomic_op_nbx|am_send_nbx|request_free)",
             "ucp_(|worker_|ep_|mem_map_)params_field|ucp_worker_attr_field|ucp_am_handler_param_field",
             "ucp_(feature|op_attr_t|dt_type|ep_close_flags_t|am_cb_flags|am_recv_attr_t|send_am_flags)",
             "ucp_worker_address_flags_t|UCP_API_(MAJOR|MINOR)",

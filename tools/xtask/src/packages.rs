@@ -14,7 +14,7 @@ const TOOLS: &[&[&str]] = &[
     // `cargo xtask lint`.
     &["git", "shellcheck"],
     // `cargo xtask bindings`.
-    &["libclang-dev", "pkgconf", "libpmix-dev"],
+    &["libclang-dev", "pkgconf", "libpmix-dev", "libucx-dev"],
     // Network namespaces that stand for hosts.
     &["iproute2", "util-linux"],
     // The launchers, and programs that also use MPI.

@@ -1,0 +1,306 @@
+//! One context's transfers, and what of them is outstanding at each PE.
+
+use std::collections::BTreeMap;
+use std::ffi::{CString, c_char, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::{mem, ptr, slice};
+
+use oxshmem_framework::{Channel, Error, ExtensionId, Handle, Remote, Result, Span, SpanMut};
+use ucx_sys::extension::{Endpoints, Fetch, Slot};
+
+use crate::endpoint::Endpoint;
+use crate::operation::{Operation, Tally};
+use crate::worker::{Pool, Worker};
+use crate::{lock, message};
+
+/// The most unfinished operations for one PE. Beyond it a non-blocking call waits for room.
+const WINDOW: usize = 256;
+/// Longer transfers go in pieces, whose completions show that the peer is alive.
+const LARGEST_TRANSFER: usize = 16 << 20;
+
+pub struct UcxChannel {
+    worker: Arc<Worker>,
+    listener: Arc<Worker>,
+    /// Held throughout a quiet, which other threads could otherwise prolong for ever.
+    outstanding: Mutex<Outstanding>,
+    extension: Endpoints,
+    /// What the extension has returned.
+    error: OnceLock<CString>,
+}
+
+#[derive(Default)]
+struct Outstanding {
+    /// Only PEs that have been sent something since their last quiet. UCX points into the boxes.
+    links: BTreeMap<u32, Box<Link>>,
+    puts_since_quiet: usize,
+    /// The last quiet followed a single put. The next put then asks for its answer at once, which
+    /// saves the quiet a message.
+    quiets_each_put: bool,
+}
+
+struct Link {
+    endpoint: Arc<Endpoint>,
+    unfinished: Tally,
+    /// There are puts whose arrival `unfinished` does not wait for.
+    needs_flush: bool,
+}
+
+impl UcxChannel {
+    pub fn new(worker: Arc<Worker>, listener: Arc<Worker>) -> Arc<Self> {
+        Arc::new_cyclic(|this: &Weak<Self>| Self {
+            worker,
+            listener,
+            outstanding: Mutex::default(),
+            extension: Endpoints {
+                channel: this.as_ptr().cast(),
+                submit,
+            },
+            error: OnceLock::new(),
+        })
+    }
+
+    fn wait(&self, tally: &Tally) -> Result<()> {
+        self.worker.wait(&self.listener, || tally.is_settled())
+    }
+
+    fn link<'a>(&self, outstanding: &'a mut Outstanding, pe: u32) -> Result<&'a mut Link> {
+        use std::collections::btree_map::Entry;
+        let link = match outstanding.links.entry(pe) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Box::new(Link {
+                endpoint: self.worker.endpoint(pe, &self.listener)?,
+                unfinished: Tally::default(),
+                needs_flush: false,
+            })),
+        };
+        self.worker.network.check()?;
+        if link.unfinished.get() >= WINDOW {
+            let has_room = || link.unfinished.get() <= WINDOW / 2;
+            self.worker.wait(&self.listener, has_room)?;
+        }
+        Ok(link)
+    }
+
+    /// Has `issue` start operations that count in a tally, and either waits for it or leaves it to
+    /// the next quiet. Either way the tally outlasts them.
+    fn fetch(
+        &self,
+        pe: u32,
+        wait: bool,
+        issue: impl FnOnce(&Endpoint, &Tally) -> Result<()>,
+    ) -> Result<()> {
+        if wait {
+            let own = Tally::default();
+            issue(&*self.worker.endpoint(pe, &self.listener)?, &own)?;
+            self.wait(&own)
+        } else {
+            let mut outstanding = lock(&self.outstanding);
+            let link = self.link(&mut outstanding, pe)?;
+            issue(&link.endpoint, &link.unfinished)
+        }
+    }
+
+    fn read(&self, dest: SpanMut<'_>, source: Remote<'_>, wait: bool) -> Result<()> {
+        self.fetch(source.pe(), wait, |endpoint, tally| {
+            let (locked, get) = (self.worker.lock(), endpoint.network.ucx.ucp_get_nbx);
+            let key = endpoint.key(&locked, source.region(), source.key())?;
+            for (local, remote) in pieces(dest.read_only(), source, LARGEST_TRANSFER) {
+                let (start, len) = (local.as_ptr().cast_mut().cast(), local.len());
+                // SAFETY: `dest` stays valid until this call, or else the next quiet, has waited.
+                unsafe {
+                    Operation::on(endpoint, tally)
+                        .start(|_, with| get(endpoint.raw(), start, len, remote, key, with));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn write(&self, dest: Remote<'_>, source: Span<'_>, wait: bool) -> Result<()> {
+        let mut outstanding = lock(&self.outstanding);
+        let is_alone = outstanding.quiets_each_put && outstanding.puts_since_quiet == 0;
+        outstanding.puts_since_quiet += 1;
+        let link = self.link(&mut outstanding, dest.pe())?;
+        let (endpoint, own) = (&*link.endpoint, Tally::default());
+        let sent = if wait { &own } else { &link.unfinished };
+        let locked = self.worker.lock();
+        if endpoint.network.puts_are_messages {
+            let mut pieces = pieces(source, dest, message::LARGEST_PUT);
+            while let Some((local, remote)) = pieces.next() {
+                let arrived = (is_alone && pieces.len() == 0).then_some(&link.unfinished);
+                // SAFETY: `source` and `own` stay valid until this call, or else the next quiet,
+                // has waited. The link stays until that quiet.
+                unsafe { message::put(&locked, endpoint, (remote, local), sent, arrived) };
+            }
+            link.needs_flush = !is_alone;
+        } else {
+            let put = endpoint.network.ucx.ucp_put_nbx;
+            let key = endpoint.key(&locked, dest.region(), dest.key())?;
+            for (local, remote) in pieces(source, dest, LARGEST_TRANSFER) {
+                let (start, len) = (local.as_ptr().cast(), local.len());
+                // SAFETY: as above.
+                unsafe {
+                    Operation::on(endpoint, sent)
+                        .start(|_, with| put(endpoint.raw(), start, len, remote, key, with));
+                }
+            }
+            link.needs_flush = true;
+        }
+        drop(locked);
+        self.wait(&own)
+    }
+
+    /// Makes the link's tally wait for its puts to arrive.
+    fn flush(&self, link: &mut Link) {
+        if !mem::take(&mut link.needs_flush) {
+            return;
+        }
+        let (locked, endpoint) = (self.worker.lock(), &*link.endpoint);
+        let flush = endpoint.network.ucx.ucp_ep_flush_nbx;
+        // SAFETY: a link is dropped only once its tally is settled, or the network has failed.
+        unsafe {
+            if endpoint.network.puts_are_messages {
+                message::confirm(&locked, endpoint, &link.unfinished);
+            } else {
+                Operation::on(endpoint, &link.unfinished)
+                    .start(|_, with| flush(endpoint.raw(), with));
+            }
+        }
+    }
+
+    /// # Safety
+    /// `fetch` is as its documentation says.
+    unsafe fn submit(&self, fetch: &Fetch) -> Result<()> {
+        self.fetch(fetch.pe, fetch.wait, |endpoint, tally| {
+            let locked = self.worker.lock();
+            // SAFETY: the caller vouches for the key, the result and `start`.
+            unsafe {
+                let packed = slice::from_raw_parts(fetch.key, fetch.key_len);
+                let key = endpoint.key(&locked, fetch.region, packed)?;
+                let mut operation = Operation::on(endpoint, tally);
+                let is_wanted = !fetch.result.is_null();
+                operation.result = is_wanted.then(|| SpanMut::new(fetch.result, fetch.width));
+                operation.start(|operation, parameters| {
+                    let mut slot = Slot {
+                        endpoint: endpoint.raw(),
+                        key,
+                        parameters,
+                        operand: &raw mut (*operation).words[0],
+                        reply: &raw mut (*operation).words[1],
+                    };
+                    (fetch.start)(fetch.argument, &mut slot)
+                });
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Each piece's local bytes and remote address.
+fn pieces<'a>(
+    local: Span<'a>,
+    remote: Remote<'_>,
+    largest: usize,
+) -> impl ExactSizeIterator<Item = (Span<'a>, u64)> + use<'a> {
+    let address = remote.address();
+    (0..local.len()).step_by(largest).map(move |offset| {
+        let len = largest.min(local.len() - offset);
+        // SAFETY: the piece lies within `local`.
+        let piece = unsafe { Span::new(local.as_ptr().add(offset), len) };
+        (piece, address + offset as u64)
+    })
+}
+
+unsafe extern "C" fn submit(channel: *const c_void, fetch: &Fetch) -> *const c_char {
+    // SAFETY: the extension's holder keeps the channel alive.
+    let channel = unsafe { &*channel.cast::<UcxChannel>() };
+    // SAFETY: the holder vouches for `fetch`.
+    let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { channel.submit(fetch) }));
+    match outcome.unwrap_or_else(|payload| Err(Error::panicked(&*payload))) {
+        Ok(()) => ptr::null(),
+        Err(error) => {
+            let message = || CString::new(error.to_string()).unwrap_or_default();
+            channel.error.get_or_init(message).as_ptr()
+        }
+    }
+}
+
+impl Channel for UcxChannel {
+    fn put(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
+        self.write(dest, source, true)
+    }
+
+    fn get(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
+        self.read(dest, source, true)
+    }
+
+    fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
+        self.write(dest, source, false)
+    }
+
+    fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
+        self.read(dest, source, false)
+    }
+
+    fn request(&self, pe: u32, message: &[u8]) -> Result<Vec<u8>> {
+        message::request(&self.worker, &self.listener, pe, message)
+    }
+
+    /// `ucp_worker_fence` would not do for remote writes. In UCX 1.13 it orders each lane but not
+    /// the lanes of puts and atomics against each other; later it may spin until a flush is done.
+    fn fence(&self) -> Result<()> {
+        match self.worker.network.puts_are_messages {
+            true => Ok(()),
+            false => self.quiet(),
+        }
+    }
+
+    fn quiet(&self) -> Result<()> {
+        let mut outstanding = lock(&self.outstanding);
+        let puts = mem::take(&mut outstanding.puts_since_quiet);
+        if puts > 0 {
+            outstanding.quiets_each_put = puts == 1;
+        }
+        for link in outstanding.links.values_mut() {
+            self.flush(link);
+        }
+        while let Some(link) = outstanding.links.first_entry() {
+            self.wait(&link.get().unfinished)?;
+            link.remove();
+        }
+        Ok(())
+    }
+
+    fn quiet_pe(&self, pe: u32) -> Result<()> {
+        let mut outstanding = lock(&self.outstanding);
+        if let Some(link) = outstanding.links.get_mut(&pe) {
+            self.flush(link);
+            self.wait(&link.unfinished)?;
+            outstanding.links.remove(&pe);
+        }
+        Ok(())
+    }
+
+    fn progress(&self) -> Result<()> {
+        self.worker.poll();
+        if !Arc::ptr_eq(&self.worker, &self.listener) {
+            self.listener.poll();
+        }
+        self.worker.network.check()
+    }
+
+    fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
+        Ok(Handle::offer(id, &self.extension))
+    }
+}
+
+impl Drop for UcxChannel {
+    fn drop(&mut self) {
+        // It has been quieted, unless a panic is unwinding. UCX must not outlive the links.
+        if self.quiet().is_err() {
+            mem::forget(mem::take(&mut lock(&self.outstanding).links));
+        }
+        Pool::release(&self.worker);
+    }
+}

@@ -1,0 +1,164 @@
+//! One worker's connection to one PE, its unpacked keys, and the watch on its health.
+
+use std::ffi::c_void;
+use std::mem;
+use std::sync::Arc;
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
+
+use oxshmem_framework::Result;
+use ucx_sys::*;
+
+use crate::library::{checked, describe};
+use crate::network::Network;
+use crate::operation::{Operation, Tally};
+use crate::worker::Locked;
+use crate::{lock, message};
+
+/// How often an endpoint is examined within `spml_ucx_timeout`.
+pub const CHECKS_PER_TIMEOUT: u32 = 4;
+
+pub struct Endpoint {
+    pub network: Arc<Network>,
+    pe: u32,
+    raw: AtomicPtr<ucp_ep>,
+    /// By region; null until first use.
+    keys: Mutex<Vec<AtomicPtr<ucp_rkey>>>,
+    /// Probes that the peer has not answered.
+    pub probes: Tally,
+    /// The first probe has been answered.
+    pub is_established: AtomicBool,
+    unfinished: Tally,
+    /// Something was sent since the last probe.
+    was_used: AtomicBool,
+    /// Checks since the last sign of life.
+    silent_checks: AtomicU32,
+}
+
+impl Endpoint {
+    /// Starts to connect, and sends the first probe.
+    pub fn connect(worker: &Locked<'_>, pe: u32, address: &[u8]) -> Result<Arc<Self>> {
+        let network = worker.network();
+        let endpoint = Arc::new(Self {
+            network: network.clone(),
+            pe,
+            raw: AtomicPtr::default(),
+            keys: Mutex::default(),
+            probes: Tally::default(),
+            is_established: AtomicBool::new(false),
+            unfinished: Tally::default(),
+            was_used: AtomicBool::new(false),
+            silent_checks: AtomicU32::new(0),
+        });
+        let params = ucp_ep_params_t {
+            field_mask: u64::from(
+                UCP_EP_PARAM_FIELD_REMOTE_ADDRESS
+                    | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE
+                    | UCP_EP_PARAM_FIELD_ERR_HANDLER,
+            ),
+            address: address.as_ptr().cast(),
+            err_mode: UCP_ERR_HANDLING_MODE_PEER,
+            err_handler: ucp_err_handler_t {
+                cb: Some(on_error),
+                arg: Arc::as_ptr(&endpoint).cast_mut().cast(),
+            },
+            ..Default::default()
+        };
+        // SAFETY: the worker is locked, and keeps the endpoint for as long as UCX may call back.
+        checked(network.ucx, || unsafe {
+            (network.ucx.ucp_ep_create)(worker.raw(), &params, endpoint.raw.as_ptr())
+        })?;
+        endpoint.probe(worker);
+        Ok(endpoint)
+    }
+
+    pub fn raw(&self) -> ucp_ep_h {
+        self.raw.load(Relaxed)
+    }
+
+    pub fn key(&self, _worker: &Locked<'_>, region: u32, packed: &[u8]) -> Result<ucp_rkey_h> {
+        let (mut keys, region) = (lock(&self.keys), region as usize);
+        if keys.len() <= region {
+            keys.resize_with(region + 1, AtomicPtr::default);
+        }
+        let (key, ucx) = (keys[region].get_mut(), self.network.ucx);
+        if key.is_null() {
+            // SAFETY: the worker is locked, and the peer's `ucp_rkey_pack` made these bytes.
+            checked(ucx, || unsafe {
+                (ucx.ucp_ep_rkey_unpack)(self.raw(), packed.as_ptr().cast(), key)
+            })
+            .map_err(|error| error.context(format_args!("cannot use a key of PE {}", self.pe)))?;
+        }
+        Ok(*key)
+    }
+
+    pub fn note_start(&self) {
+        self.unfinished.add();
+        self.was_used.store(true, Relaxed);
+    }
+
+    pub fn note_end(&self, status: ucs_status_t) {
+        // SAFETY: `note_start` added to it.
+        unsafe { Tally::settle(&self.unfinished) };
+        if status == UCS_OK {
+            // A probe may be queued behind a long transfer. A full socket soon stops these.
+            self.silent_checks.store(0, Relaxed);
+        } else {
+            self.fail(status);
+        }
+    }
+
+    fn fail(&self, status: ucs_status_t) {
+        self.network
+            .fail(self.pe, describe(self.network.ucx, status));
+    }
+
+    fn probe(&self, worker: &Locked<'_>) {
+        // SAFETY: the tally lives as long as the worker.
+        unsafe { message::confirm(worker, self, &self.probes) };
+        self.was_used.store(false, Relaxed);
+    }
+
+    /// TCP retransmits for a quarter of an hour before it gives up on a silent host, and never
+    /// gives up on a frozen process. Checks are counted, not timed, so a job can be suspended.
+    pub fn examine(&self, worker: &Locked<'_>) {
+        if !self.probes.is_settled() {
+            if self.silent_checks.fetch_add(1, Relaxed) + 1 >= CHECKS_PER_TIMEOUT {
+                let timeout = self.network.params.timeout;
+                let cause = format_args!("no answer for {timeout:?} (spml_ucx_timeout)");
+                self.network.fail(self.pe, cause);
+            }
+        } else if self.was_used.load(Relaxed) || !self.unfinished.is_settled() {
+            self.silent_checks.store(0, Relaxed);
+            self.probe(worker);
+        }
+    }
+
+    /// Closes without a word to the peer, which may be gone. Everything has been quieted.
+    ///
+    /// # Safety
+    /// The endpoint is not used again, and `closing` outlasts the closure.
+    pub unsafe fn close(&self, _worker: &Locked<'_>, closing: &Tally) {
+        let ucx = self.network.ucx;
+        let keys = mem::take(&mut *lock(&self.keys));
+        // SAFETY: the worker is locked, and no operation uses the keys.
+        unsafe {
+            for key in keys.into_iter().map(AtomicPtr::into_inner) {
+                if !key.is_null() {
+                    (ucx.ucp_rkey_destroy)(key);
+                }
+            }
+            Operation::on(self, closing).start(|_, parameters| {
+                parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+                parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;
+                (ucx.ucp_ep_close_nbx)(self.raw(), parameters)
+            });
+        }
+    }
+}
+
+unsafe extern "C" fn on_error(endpoint: *mut c_void, _raw: ucp_ep_h, status: ucs_status_t) {
+    // SAFETY: `connect` passed the endpoint, which outlives its UCX worker.
+    unsafe { &*endpoint.cast::<Endpoint>() }.fail(status);
+}

@@ -1,0 +1,158 @@
+//! The thread that drives workers while the program does not.
+//!
+//! It sleeps on the workers' descriptors. While the program polls a worker itself, the thread only
+//! looks in once a [`STANDBY`], so that no message pays for a wake-up.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{io, mem, ptr};
+
+use oxshmem_framework::Result;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use crate::endpoint::CHECKS_PER_TIMEOUT;
+use crate::network::{GRACE, Network};
+use crate::worker::{POLLS_OF_A_BUSY_CALLER, Pool, Worker};
+
+/// A PE that stops polling and starts to compute delays its peers by at most twice this.
+const STANDBY: Duration = Duration::from_millis(1);
+/// Keeps one busy worker from holding up the others.
+const EVENTS_PER_TURN: usize = 64;
+
+pub struct ProgressThread {
+    network: Arc<Network>,
+    stop: Arc<AtomicBool>,
+    handle: Option<JoinHandle<()>>,
+}
+
+impl ProgressThread {
+    pub fn spawn(network: &Arc<Network>, pool: &Arc<Pool>) -> Result<Self> {
+        let stop = Arc::new(AtomicBool::new(false));
+        let shared = (network.clone(), pool.clone(), stop.clone());
+        let body = move || {
+            let (network, pool, stop) = shared;
+            if let Err(error) = run(&network, &pool, &stop) {
+                // A blocked call reports it too, and can name its routine.
+                thread::park_timeout(GRACE);
+                if !stop.load(SeqCst) {
+                    let _ = network.host.end_job(&error.to_string());
+                }
+            }
+        };
+        let builder = thread::Builder::new().name("oxshmem-ucx".into());
+        Ok(Self {
+            network: network.clone(),
+            stop,
+            handle: Some(with_signals_blocked(|| builder.spawn(body))?),
+        })
+    }
+}
+
+impl Drop for ProgressThread {
+    fn drop(&mut self) {
+        self.stop.store(true, SeqCst);
+        self.network.ring();
+        if let Some(handle) = self.handle.take() {
+            handle.thread().unpark();
+            // The panic hook has reported a panic.
+            let _ = handle.join();
+        }
+    }
+}
+
+/// A thread inherits the mask, and the program's signals are for its own threads.
+fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
+    // SAFETY: zeroes are a valid set, and only this thread's mask changes, for a moment.
+    unsafe {
+        let (mut all, mut before) = (mem::zeroed(), mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let result = spawn();
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
+        result
+    }
+}
+
+fn run(network: &Network, pool: &Pool, stop: &AtomicBool) -> Result<()> {
+    let between_checks = network.params.timeout / CHECKS_PER_TIMEOUT;
+    let mut last_check = Instant::now();
+    let mut watches = Vec::new();
+    while !stop.load(SeqCst) {
+        network.check()?;
+        let (workers, now) = (pool.workers(), Instant::now());
+        watches.resize(workers.len(), Watch::new(now));
+        let mut patience = None;
+        let mut wake_within = |time: Duration| patience = Some(time.min(patience.unwrap_or(time)));
+        if !between_checks.is_zero() {
+            if now - last_check >= between_checks {
+                last_check = now;
+                workers.iter().for_each(|it| it.lock().examine_endpoints());
+            }
+            wake_within(between_checks - (now - last_check));
+        }
+        let mut descriptors = vec![PollFd::new(&network.bell, PollFlags::IN)];
+        for (worker, watch) in workers.iter().zip(&mut watches) {
+            if let Some(standby) = watch.standby(worker, now) {
+                wake_within(standby);
+            } else if serve(worker) {
+                descriptors.push(PollFd::from_borrowed_fd(worker.descriptor(), PollFlags::IN));
+            } else {
+                wake_within(Duration::ZERO);
+            }
+        }
+        let patience = patience.and_then(|time| Timespec::try_from(time).ok());
+        match poll(&mut descriptors, patience.as_ref()) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(io::Error::from(error).into()),
+        }
+        if !descriptors[0].revents().is_empty() {
+            let _ = rustix::io::read(&network.bell, &mut [0; 8]);
+        }
+    }
+    Ok(())
+}
+
+/// Handles the worker's events. Says if there are no more, and it is armed.
+fn serve(worker: &Worker) -> bool {
+    (0..EVENTS_PER_TURN).any(|_| {
+        let locked = worker.lock();
+        !locked.progress() && locked.arm()
+    })
+}
+
+/// Who has been driving a worker.
+#[derive(Clone)]
+struct Watch {
+    polls: u32,
+    standing_by_until: Instant,
+}
+
+impl Watch {
+    fn new(now: Instant) -> Self {
+        Self {
+            polls: 0,
+            standing_by_until: now,
+        }
+    }
+
+    /// How much longer the worker is left to the program, if it is.
+    fn standby(&mut self, worker: &Worker, now: Instant) -> Option<Duration> {
+        let polls = worker.polls.load(Relaxed);
+        if now >= self.standing_by_until && polls.wrapping_sub(self.polls) >= POLLS_OF_A_BUSY_CALLER
+        {
+            self.polls = polls;
+            self.standing_by_until = now + STANDBY;
+        }
+        // A sleeper counts itself and then reads the flag, so one of the two sees the other.
+        worker.is_watched.store(false, SeqCst);
+        if worker.sleepers.load(SeqCst) != 0 {
+            (self.polls, self.standing_by_until) = (polls, now);
+        }
+        let left = self.standing_by_until - now;
+        worker.is_watched.store(left.is_zero(), SeqCst);
+        (!left.is_zero()).then_some(left)
+    }
+}

@@ -1,0 +1,321 @@
+//! UCP workers: who drives one, and how a caller waits for it.
+
+use std::collections::BTreeMap;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+use std::{mem, ptr, slice, thread};
+
+use oxshmem_framework::Result;
+use ucx_sys::*;
+
+use crate::endpoint::Endpoint;
+use crate::library::checked;
+use crate::network::Network;
+use crate::operation::Tally;
+use crate::{lock, message};
+
+/// With this many polls between two looks, the progress thread leaves a worker to the program.
+pub const POLLS_OF_A_BUSY_CALLER: u32 = 32;
+/// About a round trip over loopback. After it a waiter offers its core between polls.
+const YIELD_AFTER: Duration = Duration::from_micros(20);
+/// Only a safety net: whoever sees an event wakes the sleepers.
+const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+
+type Endpoints = BTreeMap<u32, Arc<Endpoint>>;
+
+pub struct Worker {
+    pub network: Arc<Network>,
+    raw: ucp_worker_h,
+    descriptor: RawFd,
+    /// Its lock guards every UCX call on this worker.
+    endpoints: Mutex<Endpoints>,
+    /// Threads blocked on the lock. Pollers stand back for them.
+    queued: AtomicU32,
+    event: Condvar,
+    pub sleepers: AtomicU32,
+    /// How often the program's threads have polled.
+    pub polls: AtomicU32,
+    /// The progress thread is waiting on the descriptor.
+    pub is_watched: AtomicBool,
+    pub channels: AtomicU32,
+}
+
+// SAFETY: the worker is made in serialized mode, and used only under its lock.
+unsafe impl Send for Worker {}
+// SAFETY: as above.
+unsafe impl Sync for Worker {}
+
+pub struct Locked<'a> {
+    worker: &'a Worker,
+    endpoints: MutexGuard<'a, Endpoints>,
+}
+
+impl Worker {
+    fn new(network: &Arc<Network>) -> Result<Self> {
+        let ucx = network.ucx;
+        let params = ucp_worker_params_t {
+            field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE.into(),
+            thread_mode: UCS_THREAD_MODE_SERIALIZED,
+            ..Default::default()
+        };
+        let mut raw = ptr::null_mut();
+        // SAFETY: the context is alive, and the mask names the field that is set.
+        checked(ucx, || unsafe {
+            (ucx.ucp_worker_create)(network.context.raw, &params, &mut raw)
+        })
+        .map_err(|error| error.context("cannot create a UCX worker"))?;
+        let mut worker = Self {
+            network: network.clone(),
+            raw,
+            descriptor: -1,
+            endpoints: Mutex::default(),
+            queued: AtomicU32::new(0),
+            event: Condvar::new(),
+            sleepers: AtomicU32::new(0),
+            polls: AtomicU32::new(0),
+            is_watched: AtomicBool::new(false),
+            channels: AtomicU32::new(0),
+        };
+        // SAFETY: no other thread has the worker yet.
+        checked(ucx, || unsafe {
+            (ucx.ucp_worker_get_efd)(raw, &mut worker.descriptor)
+        })?;
+        message::listen(&worker.lock())?;
+        Ok(worker)
+    }
+
+    /// The address of its network devices. UCX's shared memory would only duplicate spml `shm`.
+    pub fn address(&self) -> Result<Vec<u8>> {
+        let (ucx, _locked) = (self.network.ucx, self.lock());
+        let mut attributes = ucp_worker_attr_t {
+            field_mask: (UCP_WORKER_ATTR_FIELD_ADDRESS | UCP_WORKER_ATTR_FIELD_ADDRESS_FLAGS)
+                .into(),
+            address_flags: UCP_WORKER_ADDRESS_FLAG_NET_ONLY,
+            ..Default::default()
+        };
+        // SAFETY: the worker is locked, and the address is copied before it is released.
+        unsafe {
+            checked(ucx, || (ucx.ucp_worker_query)(self.raw, &mut attributes))?;
+            let (start, len) = (attributes.address, attributes.address_length);
+            let address = slice::from_raw_parts(start.cast::<u8>(), len).to_vec();
+            (ucx.ucp_worker_release_address)(self.raw, start);
+            Ok(address)
+        }
+    }
+
+    /// Readable once an armed worker has an event.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        // SAFETY: UCX closes it with the worker.
+        unsafe { BorrowedFd::borrow_raw(self.descriptor) }
+    }
+
+    fn try_lock(&self) -> Option<Locked<'_>> {
+        let endpoints = self.endpoints.try_lock().ok()?;
+        Some(Locked {
+            worker: self,
+            endpoints,
+        })
+    }
+
+    pub fn lock(&self) -> Locked<'_> {
+        self.try_lock().unwrap_or_else(|| {
+            self.queued.fetch_add(1, Relaxed);
+            let endpoints = lock(&self.endpoints);
+            self.queued.fetch_sub(1, Relaxed);
+            Locked {
+                worker: self,
+                endpoints,
+            }
+        })
+    }
+
+    /// The connection to `pe`, made now if this is its first use.
+    pub fn endpoint(&self, pe: u32, listener: &Self) -> Result<Arc<Endpoint>> {
+        self.network.check()?;
+        let known = self.lock().endpoints.get(&pe).cloned();
+        let endpoint = known.map_or_else(|| self.connect(pe), Ok)?;
+        // UCX requeues what is sent during its handshake. Waiting keeps the order beyond doubt.
+        if !endpoint.is_established.load(Relaxed) {
+            self.wait(listener, || endpoint.probes.is_settled())?;
+            endpoint.is_established.store(true, Relaxed);
+        }
+        Ok(endpoint)
+    }
+
+    #[cold]
+    fn connect(&self, pe: u32) -> Result<Arc<Endpoint>> {
+        let address = self.network.address_of(pe)?;
+        let mut locked = self.lock();
+        if let Some(endpoint) = locked.endpoints.get(&pe) {
+            return Ok(endpoint.clone());
+        }
+        let endpoint = Endpoint::connect(&locked, pe, &address).inspect(|endpoint| {
+            locked.endpoints.insert(pe, endpoint.clone());
+        });
+        drop(locked);
+        // The connection may have brought a device into use that is not armed yet.
+        self.network.ring();
+        endpoint.map_err(|error| {
+            self.network.fail(pe, &error);
+            self.network.check().err().unwrap_or(error)
+        })
+    }
+
+    /// Drives the worker for a moment, unless another thread is at it. Says if anything happened.
+    #[inline]
+    pub fn poll(&self) -> bool {
+        let is_wanted = self.queued.load(Relaxed) != 0;
+        let Some(locked) = (!is_wanted).then(|| self.try_lock()).flatten() else {
+            return false;
+        };
+        let polls = self.polls.load(Relaxed).wrapping_add(1);
+        self.polls.store(polls, Relaxed);
+        // The kernel would wake the thread for every packet, only to find it taken.
+        if polls.is_multiple_of(POLLS_OF_A_BUSY_CALLER) && self.is_watched.load(Relaxed) {
+            self.network.ring();
+        }
+        locked.progress()
+    }
+
+    /// Drives this worker, and the one that peers talk to, until `done`.
+    #[inline]
+    pub fn wait(&self, listener: &Self, done: impl Fn() -> bool) -> Result<()> {
+        let mut idle_since = None;
+        while !done() {
+            // A thread that was driving the worker may still be writing to the caller's buffers.
+            self.network.check().inspect_err(|_| drop(self.lock()))?;
+            if self.poll() || (!ptr::eq(self, listener) && listener.poll()) {
+                idle_since = None;
+                continue;
+            }
+            let now = Instant::now();
+            let idle = now - *idle_since.get_or_insert(now);
+            if idle >= self.network.params.spin {
+                self.sleep(&done);
+            } else if idle >= YIELD_AFTER {
+                thread::yield_now();
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves the worker to the progress thread until it has seen an event.
+    #[cold]
+    fn sleep(&self, done: &dyn Fn() -> bool) {
+        let locked = self.lock();
+        if done() {
+            return;
+        }
+        self.sleepers.fetch_add(1, SeqCst);
+        if !self.is_watched.load(SeqCst) {
+            self.network.ring();
+        }
+        let woken = self.event.wait_timeout(locked.endpoints, LONGEST_SLEEP);
+        self.sleepers.fetch_sub(1, SeqCst);
+        drop(woken);
+    }
+}
+
+impl Locked<'_> {
+    pub fn raw(&self) -> ucp_worker_h {
+        self.worker.raw
+    }
+
+    pub fn network(&self) -> &Arc<Network> {
+        &self.worker.network
+    }
+
+    /// Says if anything happened.
+    #[inline]
+    pub fn progress(&self) -> bool {
+        let network = self.network();
+        // SAFETY: the worker is locked, and without a failure all buffers lent to it are valid.
+        let happened =
+            !network.has_failed() && unsafe { (network.ucx.ucp_worker_progress)(self.raw()) } != 0;
+        if happened && self.worker.sleepers.load(Relaxed) != 0 {
+            self.worker.event.notify_all();
+        }
+        happened
+    }
+
+    /// Says if the descriptor will report the next event. If not, one has come already.
+    pub fn arm(&self) -> bool {
+        // SAFETY: the worker is locked.
+        unsafe { (self.network().ucx.ucp_worker_arm)(self.raw()) != UCS_ERR_BUSY }
+    }
+
+    pub fn examine_endpoints(&self) {
+        self.endpoints.values().for_each(|it| it.examine(self));
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        let mut locked = self.lock();
+        if self.network.has_failed() {
+            // Abandoned operations still point into these, and the job is ending.
+            mem::forget((mem::take(&mut *locked.endpoints), self.network.clone()));
+            return;
+        }
+        let closing = Tally::default();
+        for endpoint in locked.endpoints.values() {
+            // SAFETY: this is the last use, and the loop below waits for the tally.
+            unsafe { endpoint.close(&locked, &closing) };
+        }
+        while !closing.is_settled() {
+            locked.progress();
+        }
+        // SAFETY: no other thread has the worker any more.
+        unsafe { (self.network.ucx.ucp_worker_destroy)(self.raw) };
+    }
+}
+
+/// A PE's workers. They outlast contexts, so that making a context makes no connection.
+#[derive(Default)]
+pub struct Pool(Mutex<Vec<Arc<Worker>>>);
+
+impl Pool {
+    pub fn workers(&self) -> Vec<Arc<Worker>> {
+        lock(&self.0).clone()
+    }
+
+    /// The worker whose address is published.
+    pub fn listener(&self, network: &Arc<Network>) -> Result<Arc<Worker>> {
+        let mut workers = lock(&self.0);
+        if workers.is_empty() {
+            workers.push(Arc::new(Worker::new(network)?));
+        }
+        Ok(workers[0].clone())
+    }
+
+    /// The worker for a new channel, with that channel counted.
+    pub fn assign(&self, network: &Arc<Network>) -> Result<Arc<Worker>> {
+        // A single thread gains nothing from a second worker, and would have to poll both.
+        let most = match network.job.threads {
+            true => network.params.workers.get() as usize,
+            false => 1,
+        };
+        let mut workers = lock(&self.0);
+        let load = |worker: &Worker| worker.channels.load(Relaxed);
+        let worker = match workers.iter().min_by_key(|worker| load(worker)) {
+            Some(worker) if load(worker) == 0 || workers.len() >= most => worker.clone(),
+            _ => {
+                let worker = Arc::new(Worker::new(network)?);
+                workers.push(worker.clone());
+                network.ring();
+                worker
+            }
+        };
+        worker.channels.fetch_add(1, Relaxed);
+        network.open_channels.fetch_add(1, SeqCst);
+        Ok(worker)
+    }
+
+    pub fn release(worker: &Worker) {
+        worker.channels.fetch_sub(1, Relaxed);
+        worker.network.open_channels.fetch_sub(1, SeqCst);
+    }
+}

@@ -1,0 +1,9 @@
+//! UCX, opened at run time, and what oxshmem's two UCX plugins share.
+//!
+//! The bindings come from the headers of UCX 1.13. Later releases keep that ABI: a structure only
+//! grows, and a mask says which of its fields are set.
+
+pub mod extension;
+mod generated;
+
+pub use generated::*;
