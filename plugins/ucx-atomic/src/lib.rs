@@ -1,6 +1,6 @@
 //! atomic `ucx`: UCX's atomic operations, on the endpoints of spml `ucx`.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
 use std::sync::Arc;
 
@@ -96,12 +96,7 @@ impl Stream {
         result: *mut u8,
         wait: bool,
     ) -> Result<()> {
-        let (address, width) = (target.address(), target.len());
-        if !matches!(width, 4 | 8) || !address.is_multiple_of(width as u64) {
-            return Err(Error::failed(format_args!(
-                "{width} bytes at {address:#x} are not an aligned word of 4 or 8 bytes"
-            )));
-        }
+        let width = width_of(target)?;
         let transport = &self.transport;
         let call = Call {
             transport,
@@ -119,17 +114,34 @@ impl Stream {
             start,
             argument: ptr::from_ref(&call).cast(),
         };
-        // SAFETY: the channel is alive, `start` gets its `Call`, and a message is a C string.
-        unsafe {
-            match (self.endpoints.submit)(self.endpoints.channel, &fetch).as_ref() {
-                None => Ok(()),
-                Some(message) => Err(Error::failed(CStr::from_ptr(message).to_string_lossy())),
-            }
-        }
+        // SAFETY: the channel is alive, and `start` gets its `Call`.
+        unsafe { outcome((self.endpoints.submit)(self.endpoints.channel, &fetch)) }
     }
 }
 
-/// Every operation fetches. The reply costs what an acknowledgement would, and tells `quiet` that
+fn width_of(target: Remote<'_>) -> Result<usize> {
+    let (address, width) = (target.address(), target.len());
+    if matches!(width, 4 | 8) && address.is_multiple_of(width as u64) {
+        return Ok(width);
+    }
+    Err(Error::failed(format_args!(
+        "{width} bytes at {address:#x} are not an aligned word of 4 or 8 bytes"
+    )))
+}
+
+/// # Safety
+/// A function of a live channel's [`Endpoints`] returned `message`.
+unsafe fn outcome(message: *const c_char) -> Result<()> {
+    if message.is_null() {
+        return Ok(());
+    }
+    // SAFETY: it is a C string that lives as long as the channel.
+    Err(Error::failed(
+        unsafe { CStr::from_ptr(message) }.to_string_lossy(),
+    ))
+}
+
+/// This always fetches. The reply costs what an acknowledgement would, and tells `quiet` that
 /// the operation is done without a further round trip.
 unsafe extern "C" fn start(call: *const c_void, slot: &mut Slot) -> ucs_status_ptr_t {
     // SAFETY: `submit` passes a `Call` that outlives this function.
@@ -176,8 +188,14 @@ impl AtomicChannel for Stream {
     }
 
     fn post(&self, target: Remote<'_>, amo: Amo) -> Result<()> {
-        // SAFETY: there is no result.
-        unsafe { self.submit(target, amo, ptr::null_mut(), false) }
+        let is_update = !matches!(amo.kind, AmoKind::Fetch | AmoKind::CompareSwap);
+        let Some(post) = self.endpoints.post.filter(|_| is_update) else {
+            // SAFETY: there is no result.
+            return unsafe { self.submit(target, amo, ptr::null_mut(), false) };
+        };
+        let (channel, width) = (self.endpoints.channel, width_of(target)?);
+        // SAFETY: the channel is alive, and the target is a word of a registered region.
+        unsafe { outcome(post(channel, target.pe(), target.address(), width, amo)) }
     }
 
     fn fetch_nbi(&self, result: SpanMut<'_>, target: Remote<'_>, amo: Amo) -> Result<()> {

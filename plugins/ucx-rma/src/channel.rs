@@ -1,17 +1,18 @@
 //! One context's transfers, and what of them is outstanding at each PE.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::ffi::{CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::{mem, ptr, slice};
 
-use oxshmem_framework::{Channel, Error, ExtensionId, Handle, Remote, Result, Span, SpanMut};
+use oxshmem_framework::{Amo, Channel, Error, ExtensionId, Handle, Remote, Result, Span, SpanMut};
 use ucx_sys::extension::{Endpoints, Fetch, Slot};
 
+use crate::batch::{self, Entry};
 use crate::endpoint::Endpoint;
 use crate::operation::{Operation, Tally};
-use crate::worker::{Pool, Worker};
+use crate::worker::{Locked, Pool, Worker};
 use crate::{lock, message};
 
 /// The most unfinished operations for one PE. Beyond it a non-blocking call waits for room.
@@ -39,6 +40,14 @@ struct Outstanding {
     quiets_each_put: bool,
 }
 
+impl Outstanding {
+    /// Says if a quiet is likely to come next.
+    fn count_put(&mut self) -> bool {
+        self.puts_since_quiet += 1;
+        self.quiets_each_put && self.puts_since_quiet == 1
+    }
+}
+
 struct Link {
     endpoint: Arc<Endpoint>,
     unfinished: Tally,
@@ -49,13 +58,14 @@ struct Link {
 impl UcxChannel {
     pub fn new(worker: Arc<Worker>, listener: Arc<Worker>) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
-            worker,
-            listener,
-            outstanding: Mutex::default(),
             extension: Endpoints {
                 channel: this.as_ptr().cast(),
                 submit,
+                post: worker.network.puts_are_messages.then_some(post),
             },
+            worker,
+            listener,
+            outstanding: Mutex::default(),
             error: OnceLock::new(),
         })
     }
@@ -64,19 +74,25 @@ impl UcxChannel {
         self.worker.wait(&self.listener, || tally.is_settled())
     }
 
+    /// Locks the worker for an operation that joins no batch.
+    fn lock_for(&self, endpoint: &Endpoint) -> Locked<'_> {
+        let mut locked = self.worker.lock();
+        locked.release(endpoint);
+        locked
+    }
+
     fn link<'a>(&self, outstanding: &'a mut Outstanding, pe: u32) -> Result<&'a mut Link> {
-        use std::collections::btree_map::Entry;
         let link = match outstanding.links.entry(pe) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Box::new(Link {
+            btree_map::Entry::Occupied(entry) => entry.into_mut(),
+            btree_map::Entry::Vacant(entry) => entry.insert(Box::new(Link {
                 endpoint: self.worker.endpoint(pe, &self.listener)?,
                 unfinished: Tally::default(),
                 needs_flush: false,
             })),
         };
         self.worker.network.check()?;
-        if link.unfinished.get() >= WINDOW {
-            let has_room = || link.unfinished.get() <= WINDOW / 2;
+        if link.endpoint.unfinished.get() >= WINDOW {
+            let has_room = || link.endpoint.unfinished.get() <= WINDOW / 2;
             self.worker.wait(&self.listener, has_room)?;
         }
         Ok(link)
@@ -103,13 +119,13 @@ impl UcxChannel {
 
     fn read(&self, dest: SpanMut<'_>, source: Remote<'_>, wait: bool) -> Result<()> {
         self.fetch(source.pe(), wait, |endpoint, tally| {
-            let (locked, get) = (self.worker.lock(), endpoint.network.ucx.ucp_get_nbx);
+            let (locked, get) = (self.lock_for(endpoint), endpoint.network.ucx.ucp_get_nbx);
             let key = endpoint.key(&locked, source.region(), source.key())?;
             for (local, remote) in pieces(dest.read_only(), source, LARGEST_TRANSFER) {
                 let (start, len) = (local.as_ptr().cast_mut().cast(), local.len());
                 // SAFETY: `dest` stays valid until this call, or else the next quiet, has waited.
                 unsafe {
-                    Operation::on(endpoint, tally)
+                    Operation::on(endpoint, Some(tally))
                         .start(|_, with| get(endpoint.raw(), start, len, remote, key, with));
                 }
             }
@@ -117,14 +133,37 @@ impl UcxChannel {
         })
     }
 
-    fn write(&self, dest: Remote<'_>, source: Span<'_>, wait: bool) -> Result<()> {
+    fn add_to_batch(&self, pe: u32, entry: Entry<'_>, is_blocking: bool) -> Result<()> {
         let mut outstanding = lock(&self.outstanding);
-        let is_alone = outstanding.quiets_each_put && outstanding.puts_since_quiet == 0;
-        outstanding.puts_since_quiet += 1;
+        let is_alone = outstanding.count_put();
+        let link = self.link(&mut outstanding, pe)?;
+        let mut locked = self.worker.lock();
+        let is_due = locked.hold(&link.endpoint, entry, is_blocking);
+        link.needs_flush = !(is_due && is_alone);
+        if !link.needs_flush {
+            // SAFETY: the link stays until a quiet has waited for its tally.
+            unsafe { locked.confirm(&link.endpoint, &link.unfinished) };
+        } else if is_due {
+            locked.release(&link.endpoint);
+        }
+        Ok(())
+    }
+
+    fn write(&self, dest: Remote<'_>, source: Span<'_>, wait: bool) -> Result<()> {
+        if self.worker.network.puts_are_messages && source.len() <= batch::LARGEST_ENTRY {
+            let entry = Entry {
+                address: dest.address(),
+                atomic: None,
+                data: source,
+            };
+            return self.add_to_batch(dest.pe(), entry, wait);
+        }
+        let mut outstanding = lock(&self.outstanding);
+        let is_alone = outstanding.count_put();
         let link = self.link(&mut outstanding, dest.pe())?;
         let (endpoint, own) = (&*link.endpoint, Tally::default());
         let sent = if wait { &own } else { &link.unfinished };
-        let locked = self.worker.lock();
+        let locked = self.lock_for(endpoint);
         if endpoint.network.puts_are_messages {
             let mut pieces = pieces(source, dest, message::LARGEST_PUT);
             while let Some((local, remote)) = pieces.next() {
@@ -141,7 +180,7 @@ impl UcxChannel {
                 let (start, len) = (local.as_ptr().cast(), local.len());
                 // SAFETY: as above.
                 unsafe {
-                    Operation::on(endpoint, sent)
+                    Operation::on(endpoint, Some(sent))
                         .start(|_, with| put(endpoint.raw(), start, len, remote, key, with));
                 }
             }
@@ -156,14 +195,14 @@ impl UcxChannel {
         if !mem::take(&mut link.needs_flush) {
             return;
         }
-        let (locked, endpoint) = (self.worker.lock(), &*link.endpoint);
+        let (mut locked, endpoint) = (self.worker.lock(), &*link.endpoint);
         let flush = endpoint.network.ucx.ucp_ep_flush_nbx;
         // SAFETY: a link is dropped only once its tally is settled, or the network has failed.
         unsafe {
             if endpoint.network.puts_are_messages {
-                message::confirm(&locked, endpoint, &link.unfinished);
+                locked.confirm(endpoint, &link.unfinished);
             } else {
-                Operation::on(endpoint, &link.unfinished)
+                Operation::on(endpoint, Some(&link.unfinished))
                     .start(|_, with| flush(endpoint.raw(), with));
             }
         }
@@ -173,12 +212,12 @@ impl UcxChannel {
     /// `fetch` is as its documentation says.
     unsafe fn submit(&self, fetch: &Fetch) -> Result<()> {
         self.fetch(fetch.pe, fetch.wait, |endpoint, tally| {
-            let locked = self.worker.lock();
+            let locked = self.lock_for(endpoint);
             // SAFETY: the caller vouches for the key, the result and `start`.
             unsafe {
                 let packed = slice::from_raw_parts(fetch.key, fetch.key_len);
                 let key = endpoint.key(&locked, fetch.region, packed)?;
-                let mut operation = Operation::on(endpoint, tally);
+                let mut operation = Operation::on(endpoint, Some(tally));
                 let is_wanted = !fetch.result.is_null();
                 operation.result = is_wanted.then(|| SpanMut::new(fetch.result, fetch.width));
                 operation.start(|operation, parameters| {
@@ -212,11 +251,17 @@ fn pieces<'a>(
     })
 }
 
-unsafe extern "C" fn submit(channel: *const c_void, fetch: &Fetch) -> *const c_char {
-    // SAFETY: the extension's holder keeps the channel alive.
+/// Runs a call of the extension.
+///
+/// # Safety
+/// `channel` is the extension's, and its holder keeps it alive.
+unsafe fn answer(
+    channel: *const c_void,
+    call: impl FnOnce(&UcxChannel) -> Result<()>,
+) -> *const c_char {
+    // SAFETY: as the caller promises.
     let channel = unsafe { &*channel.cast::<UcxChannel>() };
-    // SAFETY: the holder vouches for `fetch`.
-    let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { channel.submit(fetch) }));
+    let outcome = catch_unwind(AssertUnwindSafe(|| call(channel)));
     match outcome.unwrap_or_else(|payload| Err(Error::panicked(&*payload))) {
         Ok(()) => ptr::null(),
         Err(error) => {
@@ -224,6 +269,33 @@ unsafe extern "C" fn submit(channel: *const c_void, fetch: &Fetch) -> *const c_c
             channel.error.get_or_init(message).as_ptr()
         }
     }
+}
+
+unsafe extern "C" fn submit(channel: *const c_void, fetch: &Fetch) -> *const c_char {
+    // SAFETY: the extension's holder vouches for both.
+    unsafe { answer(channel, |channel| channel.submit(fetch)) }
+}
+
+unsafe extern "C" fn post(
+    channel: *const c_void,
+    pe: u32,
+    address: u64,
+    width: usize,
+    amo: Amo,
+) -> *const c_char {
+    let call = |channel: &UcxChannel| {
+        let mut bytes = [0; 8];
+        let operand = SpanMut::from(&mut bytes[..width]);
+        operand.store_word(amo.operand);
+        let entry = Entry {
+            address,
+            atomic: Some(amo.kind),
+            data: operand.read_only(),
+        };
+        channel.add_to_batch(pe, entry, true)
+    };
+    // SAFETY: the extension's holder vouches for the channel.
+    unsafe { answer(channel, call) }
 }
 
 impl Channel for UcxChannel {
@@ -250,10 +322,12 @@ impl Channel for UcxChannel {
     /// `ucp_worker_fence` would not do for remote writes. In UCX 1.13 it orders each lane but not
     /// the lanes of puts and atomics against each other; later it may spin until a flush is done.
     fn fence(&self) -> Result<()> {
-        match self.worker.network.puts_are_messages {
-            true => Ok(()),
-            false => self.quiet(),
+        if !self.worker.network.puts_are_messages {
+            return self.quiet();
         }
+        // What follows a fence is usually a flag.
+        self.worker.lock().end_streak();
+        Ok(())
     }
 
     fn quiet(&self) -> Result<()> {

@@ -21,7 +21,7 @@ pub const CHECKS_PER_TIMEOUT: u32 = 4;
 
 pub struct Endpoint {
     pub network: Arc<Network>,
-    pe: u32,
+    pub pe: u32,
     raw: AtomicPtr<ucp_ep>,
     /// By region; null until first use.
     keys: Mutex<Vec<AtomicPtr<ucp_rkey>>>,
@@ -29,7 +29,8 @@ pub struct Endpoint {
     pub probes: Tally,
     /// The first probe has been answered.
     pub is_established: AtomicBool,
-    unfinished: Tally,
+    /// Calls that UCX has not completed.
+    pub unfinished: Tally,
     /// Something was sent since the last probe.
     was_used: AtomicBool,
     /// Checks since the last sign of life.
@@ -116,7 +117,7 @@ impl Endpoint {
 
     fn probe(&self, worker: &Locked<'_>) {
         // SAFETY: the tally lives as long as the worker.
-        unsafe { message::confirm(worker, self, &self.probes) };
+        unsafe { message::batch(worker, self, Vec::new(), Some(&self.probes)) };
         self.was_used.store(false, Relaxed);
     }
 
@@ -149,7 +150,7 @@ impl Endpoint {
                     (ucx.ucp_rkey_destroy)(key);
                 }
             }
-            Operation::on(self, closing).start(|_, parameters| {
+            Operation::on(self, Some(closing)).start(|_, parameters| {
                 parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
                 parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;
                 (ucx.ucp_ep_close_nbx)(self.raw(), parameters)

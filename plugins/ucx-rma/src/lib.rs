@@ -4,6 +4,7 @@
 //! on first use. Whichever thread holds a worker's lock drives it: a caller that waits, or the
 //! progress thread when no caller does.
 
+mod batch;
 mod channel;
 mod context;
 mod endpoint;

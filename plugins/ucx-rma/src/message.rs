@@ -8,13 +8,12 @@
 
 use std::ffi::c_void;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, fence};
 use std::{ptr, slice};
 
 use oxshmem_framework::{Error, Result, Span};
 use ucx_sys::*;
 
+use crate::batch;
 use crate::endpoint::Endpoint;
 use crate::library::checked;
 use crate::network::Network;
@@ -33,6 +32,8 @@ type Header = [u64; 2];
 enum Kind {
     /// Stores the payload at the address, and answers if there is a tally.
     Put,
+    /// The same for a payload of entries that have their own addresses.
+    Batch,
     /// Has the host serve the payload. The address is for the answer.
     Request,
     /// Stores the payload at the address, and settles the tally.
@@ -41,7 +42,8 @@ enum Kind {
 
 pub fn listen(worker: &Locked<'_>) -> Result<()> {
     let network = worker.network();
-    let handlers: [(Kind, ucp_am_recv_callback_t); 3] = [
+    let handlers: [(Kind, ucp_am_recv_callback_t); 4] = [
+        (Kind::Batch, Some(on_message::<{ Kind::Batch as u32 }>)),
         (Kind::Put, Some(on_message::<{ Kind::Put as u32 }>)),
         (Kind::Request, Some(on_message::<{ Kind::Request as u32 }>)),
         (Kind::Answer, Some(on_message::<{ Kind::Answer as u32 }>)),
@@ -77,20 +79,28 @@ pub unsafe fn put(
     sent: &Tally,
     arrived: Option<&Tally>,
 ) {
-    let mut operation = Operation::on(endpoint, sent);
+    let mut operation = Operation::on(endpoint, Some(sent));
     operation.words = [address, arrived.map_or(0, expect_answer)];
     // SAFETY: as the caller promises.
     unsafe { send(endpoint.raw(), Kind::Put, operation, Some(source)) }
 }
 
-/// `arrived` settles once the peer has handled all earlier messages.
+/// Sends a batch, which may be empty. `arrived` settles once the peer has handled it and all
+/// earlier messages.
 ///
 /// # Safety
-/// As for [`put`].
-pub unsafe fn confirm(worker: &Locked<'_>, endpoint: &Endpoint, arrived: &Tally) {
-    let nothing = (0, Span::from(&[][..]));
+/// The tally stays valid until then, or until the network has failed.
+pub unsafe fn batch(
+    _worker: &Locked<'_>,
+    endpoint: &Endpoint,
+    batch: Vec<u8>,
+    arrived: Option<&Tally>,
+) {
+    let mut operation = Operation::on(endpoint, None);
+    operation.words = [0, arrived.map_or(0, expect_answer)];
+    operation.payload = batch;
     // SAFETY: as the caller promises.
-    unsafe { put(worker, endpoint, nothing, arrived, Some(arrived)) }
+    unsafe { send(endpoint.raw(), Kind::Batch, operation, None) }
 }
 
 pub fn request(worker: &Worker, listener: &Worker, pe: u32, message: &[u8]) -> Result<Vec<u8>> {
@@ -98,7 +108,7 @@ pub fn request(worker: &Worker, listener: &Worker, pe: u32, message: &[u8]) -> R
     let mut reply = [0u8; 3 + LARGEST_ANSWER];
     let answered = Tally::default();
     let endpoint = worker.endpoint(pe, listener)?;
-    let mut operation = Operation::on(&endpoint, &answered);
+    let mut operation = Operation::on(&endpoint, None);
     let address = reply.as_mut_ptr().expose_provenance() as u64;
     operation.words = [address, expect_answer(&answered)];
     operation.payload = message.to_vec();
@@ -184,8 +194,10 @@ unsafe extern "C" fn on_message<const KIND: u32>(
             return UCS_OK;
         } else if KIND == Kind::Request as u32 {
             answer.payload = serve(network, payload);
-        } else {
-            store(address, payload);
+        } else if KIND != Kind::Batch as u32 {
+            batch::store(address, payload);
+        } else if let Err(error) = batch::apply(payload) {
+            network.fail(network.job.pe, error);
         }
         if KIND == Kind::Answer as u32 {
             Tally::settle(ptr::with_exposed_provenance(tally as usize));
@@ -194,26 +206,4 @@ unsafe extern "C" fn on_message<const KIND: u32>(
         }
     }
     UCS_OK
-}
-
-/// Stores after all earlier puts, and an aligned word in one access: `memcpy` may write a word
-/// twice, and so undo what a thread that saw the first write stored in between.
-///
-/// # Safety
-/// That many bytes at `address` can be written.
-unsafe fn store(address: u64, bytes: &[u8]) {
-    let dest = ptr::with_exposed_provenance_mut::<u8>(address as usize);
-    fence(Release);
-    macro_rules! try_as {
-        ($($atomic:ty: $int:ty),*) => {$(
-            if let Ok(word) = bytes.try_into() && dest.cast::<$atomic>().is_aligned() {
-                // SAFETY: the word is valid and aligned.
-                let target = unsafe { <$atomic>::from_ptr(dest.cast()) };
-                return target.store(<$int>::from_ne_bytes(word), Relaxed);
-            }
-        )*};
-    }
-    try_as!(AtomicU64: u64, AtomicU32: u32, AtomicU16: u16);
-    // SAFETY: as the caller promises; any address is valid for no bytes.
-    unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), dest, bytes.len()) }
 }

@@ -62,10 +62,10 @@ impl Operation {
         }
     }
 
-    pub fn on(endpoint: &Endpoint, tally: &Tally) -> Self {
+    pub fn on(endpoint: &Endpoint, tally: Option<&Tally>) -> Self {
         Self {
             endpoint,
-            tally,
+            tally: tally.map_or(ptr::null(), ptr::from_ref),
             ..Self::unwatched(endpoint.network.ucx)
         }
     }
@@ -80,11 +80,9 @@ impl Operation {
         call: impl FnOnce(*mut Self, &mut ucp_request_param_t) -> ucs_status_ptr_t,
     ) {
         // SAFETY: the caller has just lent both.
-        if let Some((endpoint, tally)) = unsafe { self.endpoint.as_ref().zip(self.tally.as_ref()) }
-        {
-            tally.add();
-            endpoint.note_start();
-        }
+        let (endpoint, tally) = unsafe { (self.endpoint.as_ref(), self.tally.as_ref()) };
+        endpoint.inspect(|it| it.note_start());
+        tally.inspect(|it| it.add());
         let this = Box::into_raw(Box::new(self));
         let mut parameters = ucp_request_param_t {
             op_attr_mask: UCP_OP_ATTR_FIELD_CALLBACK
@@ -109,7 +107,7 @@ impl Operation {
             return;
         };
         endpoint.note_end(status);
-        if endpoint.network.has_failed() {
+        if self.tally.is_null() || endpoint.network.has_failed() {
             return;
         }
         if let Some(result) = self.result {

@@ -97,6 +97,9 @@ fn run(network: &Network, pool: &Pool, stop: &AtomicBool) -> Result<()> {
         for (worker, watch) in workers.iter().zip(&mut watches) {
             if let Some(standby) = watch.standby(worker, now) {
                 wake_within(standby);
+                if worker.is_holding.load(Relaxed) {
+                    worker.lock().progress();
+                }
             } else if serve(worker) {
                 descriptors.push(PollFd::from_borrowed_fd(worker.descriptor(), PollFlags::IN));
             } else {
@@ -118,7 +121,7 @@ fn run(network: &Network, pool: &Pool, stop: &AtomicBool) -> Result<()> {
 /// Handles the worker's events. Says if there are no more, and it is armed.
 fn serve(worker: &Worker) -> bool {
     (0..EVENTS_PER_TURN).any(|_| {
-        let locked = worker.lock();
+        let mut locked = worker.lock();
         !locked.progress() && locked.arm()
     })
 }

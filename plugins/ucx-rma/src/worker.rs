@@ -11,6 +11,7 @@ use std::{mem, ptr, slice, thread};
 use oxshmem_framework::Result;
 use ucx_sys::*;
 
+use crate::batch::{Entry, Outbox};
 use crate::endpoint::Endpoint;
 use crate::library::checked;
 use crate::network::Network;
@@ -24,14 +25,18 @@ const YIELD_AFTER: Duration = Duration::from_micros(20);
 /// Only a safety net: whoever sees an event wakes the sleepers.
 const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 
-type Endpoints = BTreeMap<u32, Arc<Endpoint>>;
+#[derive(Default)]
+struct State {
+    endpoints: BTreeMap<u32, Arc<Endpoint>>,
+    outbox: Outbox,
+}
 
 pub struct Worker {
     pub network: Arc<Network>,
     raw: ucp_worker_h,
     descriptor: RawFd,
     /// Its lock guards every UCX call on this worker.
-    endpoints: Mutex<Endpoints>,
+    state: Mutex<State>,
     /// Threads blocked on the lock. Pollers stand back for them.
     queued: AtomicU32,
     event: Condvar,
@@ -40,6 +45,8 @@ pub struct Worker {
     pub polls: AtomicU32,
     /// The progress thread is waiting on the descriptor.
     pub is_watched: AtomicBool,
+    /// The outbox may have something in it.
+    pub is_holding: AtomicBool,
     pub channels: AtomicU32,
 }
 
@@ -50,7 +57,7 @@ unsafe impl Sync for Worker {}
 
 pub struct Locked<'a> {
     worker: &'a Worker,
-    endpoints: MutexGuard<'a, Endpoints>,
+    state: MutexGuard<'a, State>,
 }
 
 impl Worker {
@@ -71,7 +78,8 @@ impl Worker {
             network: network.clone(),
             raw,
             descriptor: -1,
-            endpoints: Mutex::default(),
+            state: Mutex::default(),
+            is_holding: AtomicBool::new(false),
             queued: AtomicU32::new(0),
             event: Condvar::new(),
             sleepers: AtomicU32::new(0),
@@ -113,21 +121,21 @@ impl Worker {
     }
 
     fn try_lock(&self) -> Option<Locked<'_>> {
-        let endpoints = self.endpoints.try_lock().ok()?;
+        let state = self.state.try_lock().ok()?;
         Some(Locked {
             worker: self,
-            endpoints,
+            state,
         })
     }
 
     pub fn lock(&self) -> Locked<'_> {
         self.try_lock().unwrap_or_else(|| {
             self.queued.fetch_add(1, Relaxed);
-            let endpoints = lock(&self.endpoints);
+            let state = lock(&self.state);
             self.queued.fetch_sub(1, Relaxed);
             Locked {
                 worker: self,
-                endpoints,
+                state,
             }
         })
     }
@@ -135,7 +143,7 @@ impl Worker {
     /// The connection to `pe`, made now if this is its first use.
     pub fn endpoint(&self, pe: u32, listener: &Self) -> Result<Arc<Endpoint>> {
         self.network.check()?;
-        let known = self.lock().endpoints.get(&pe).cloned();
+        let known = self.lock().state.endpoints.get(&pe).cloned();
         let endpoint = known.map_or_else(|| self.connect(pe), Ok)?;
         // UCX requeues what is sent during its handshake. Waiting keeps the order beyond doubt.
         if !endpoint.is_established.load(Relaxed) {
@@ -149,11 +157,11 @@ impl Worker {
     fn connect(&self, pe: u32) -> Result<Arc<Endpoint>> {
         let address = self.network.address_of(pe)?;
         let mut locked = self.lock();
-        if let Some(endpoint) = locked.endpoints.get(&pe) {
+        if let Some(endpoint) = locked.state.endpoints.get(&pe) {
             return Ok(endpoint.clone());
         }
         let endpoint = Endpoint::connect(&locked, pe, &address).inspect(|endpoint| {
-            locked.endpoints.insert(pe, endpoint.clone());
+            locked.state.endpoints.insert(pe, endpoint.clone());
         });
         drop(locked);
         // The connection may have brought a device into use that is not armed yet.
@@ -168,15 +176,10 @@ impl Worker {
     #[inline]
     pub fn poll(&self) -> bool {
         let is_wanted = self.queued.load(Relaxed) != 0;
-        let Some(locked) = (!is_wanted).then(|| self.try_lock()).flatten() else {
+        let Some(mut locked) = (!is_wanted).then(|| self.try_lock()).flatten() else {
             return false;
         };
-        let polls = self.polls.load(Relaxed).wrapping_add(1);
-        self.polls.store(polls, Relaxed);
-        // The kernel would wake the thread for every packet, only to find it taken.
-        if polls.is_multiple_of(POLLS_OF_A_BUSY_CALLER) && self.is_watched.load(Relaxed) {
-            self.network.ring();
-        }
+        locked.count_poll();
         locked.progress()
     }
 
@@ -213,7 +216,7 @@ impl Worker {
         if !self.is_watched.load(SeqCst) {
             self.network.ring();
         }
-        let woken = self.event.wait_timeout(locked.endpoints, LONGEST_SLEEP);
+        let woken = self.event.wait_timeout(locked.state, LONGEST_SLEEP);
         self.sleepers.fetch_sub(1, SeqCst);
         drop(woken);
     }
@@ -228,9 +231,69 @@ impl Locked<'_> {
         &self.worker.network
     }
 
-    /// Says if anything happened.
+    fn count_poll(&self) {
+        let worker = self.worker;
+        let polls = worker.polls.load(Relaxed).wrapping_add(1);
+        worker.polls.store(polls, Relaxed);
+        // The kernel would wake the thread for every packet, only to find it taken.
+        if polls.is_multiple_of(POLLS_OF_A_BUSY_CALLER) && worker.is_watched.load(Relaxed) {
+            worker.network.ring();
+        }
+    }
+
+    /// Adds to the endpoint's batch. Says if the caller must [`release`](Self::release) it now.
+    pub fn hold(&mut self, endpoint: &Arc<Endpoint>, entry: Entry<'_>, is_blocking: bool) -> bool {
+        if self.state.outbox.add(endpoint, entry, is_blocking) {
+            return true;
+        }
+        self.count_poll();
+        let Worker {
+            is_holding,
+            is_watched,
+            ..
+        } = self.worker;
+        if !is_holding.load(Relaxed) {
+            is_holding.store(true, SeqCst);
+            if is_watched.load(SeqCst) {
+                self.network().ring();
+            }
+        }
+        false
+    }
+
+    /// Sends what is held for the endpoint, which must not be overtaken.
+    pub fn release(&mut self, endpoint: &Endpoint) {
+        if let Some(batch) = self.state.outbox.take(endpoint.pe) {
+            // SAFETY: there is no tally.
+            unsafe { message::batch(self, endpoint, batch, None) };
+        }
+    }
+
+    /// The same, and `arrived` settles once all that was sent to the endpoint has been handled.
+    ///
+    /// # Safety
+    /// As for [`message::batch`].
+    pub unsafe fn confirm(&mut self, endpoint: &Endpoint, arrived: &Tally) {
+        let batch = self.state.outbox.take(endpoint.pe).unwrap_or_default();
+        // SAFETY: as the caller promises.
+        unsafe { message::batch(self, endpoint, batch, Some(arrived)) };
+    }
+
+    pub fn end_streak(&mut self) {
+        self.state.outbox.streak = 0;
+    }
+
+    /// Sends what is held and handles events. Says if there were any.
     #[inline]
-    pub fn progress(&self) -> bool {
+    pub fn progress(&mut self) -> bool {
+        self.end_streak();
+        if self.worker.is_holding.load(Relaxed) {
+            self.worker.is_holding.store(false, Relaxed);
+            while let Some((endpoint, batch)) = self.state.outbox.take_any() {
+                // SAFETY: there is no tally.
+                unsafe { message::batch(self, &endpoint, batch, None) };
+            }
+        }
         let network = self.network();
         // SAFETY: the worker is locked, and without a failure all buffers lent to it are valid.
         let happened =
@@ -248,7 +311,10 @@ impl Locked<'_> {
     }
 
     pub fn examine_endpoints(&self) {
-        self.endpoints.values().for_each(|it| it.examine(self));
+        self.state
+            .endpoints
+            .values()
+            .for_each(|it| it.examine(self));
     }
 }
 
@@ -257,11 +323,11 @@ impl Drop for Worker {
         let mut locked = self.lock();
         if self.network.has_failed() {
             // Abandoned operations still point into these, and the job is ending.
-            mem::forget((mem::take(&mut *locked.endpoints), self.network.clone()));
+            mem::forget((mem::take(&mut *locked.state), self.network.clone()));
             return;
         }
         let closing = Tally::default();
-        for endpoint in locked.endpoints.values() {
+        for endpoint in locked.state.endpoints.values() {
             // SAFETY: this is the last use, and the loop below waits for the tally.
             unsafe { endpoint.close(&locked, &closing) };
         }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use oxshmem_framework::{Extension, ExtensionId};
+use oxshmem_framework::{Amo, Extension, ExtensionId};
 
 use crate::{ucp_atomic_op_t, ucp_ep_h, ucp_request_param_t, ucp_rkey_h, ucs_status_ptr_t};
 
@@ -38,6 +38,17 @@ pub struct Endpoints {
     /// Connects if need be and calls [`Fetch::start`]. The channel's `fence` and `quiet` then cover
     /// the operation. Returns null, or an error message that lives as long as the channel.
     pub submit: unsafe extern "C" fn(channel: *const c_void, fetch: &Fetch) -> *const c_char,
+    /// Present where puts are messages. Sends a swap, add, and, or or xor among them, with no reply,
+    /// and returns as `submit` does.
+    pub post: Option<
+        unsafe extern "C" fn(
+            channel: *const c_void,
+            pe: u32,
+            address: u64,
+            width: usize,
+            amo: Amo,
+        ) -> *const c_char,
+    >,
 }
 
 // SAFETY: the pointer is to a channel, which any thread may call.
