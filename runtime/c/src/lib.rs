@@ -1,1 +1,16 @@
-//! The OpenSHMEM 1.6 C API of oxshmem.
+//! `liboxshmem.so`: the OpenSHMEM 1.6 C API, as a thin layer over the runtime's `raw` module.
+//!
+//! Each family of routines is written once and stamped out by the tables in `types`.
+
+#[macro_use]
+mod export;
+#[macro_use]
+mod types;
+
+mod atomics;
+mod collectives;
+mod long_double;
+mod management;
+mod process;
+mod rma;
+mod synchronization;

@@ -1,0 +1,170 @@
+//! Collectives, over teams and over active sets.
+
+use std::ffi::c_int;
+
+use runtime::raw::TeamHandle;
+use runtime::raw::collectives::{
+    self, ActiveSet, And, Complex, Max, Min, Or, Participants, Prod, Reduction, Scan, Sum, Xor,
+};
+use runtime::raw::rma::Strided;
+
+use crate::long_double;
+
+/// A routine that takes a team first. A failure ends the job, so it returns 0.
+macro_rules! over_team {
+    ([$($part:expr),+] ($routine:ident, $who:ident $(, $arg:ident: $type:ty)*) $body:block) => {
+        export! {
+            fn ["shmem_", $($part),+]($routine, team: TeamHandle $(, $arg: $type)*) -> c_int {
+                let $who = Participants::Team(team);
+                $body;
+                0
+            }
+        }
+    };
+}
+
+/// A routine that takes an active set last, with `pWrk` before `pSync` if it is named.
+macro_rules! over_active_set {
+    ([$($part:expr),+] ($routine:ident, $who:ident $(, $arg:ident: $type:ty)*) $($work:ident)? $body:block) => {
+        export! {
+            fn ["shmem_", $($part),+](
+                $routine $(, $arg: $type)*, start: c_int, log_stride: c_int, size: c_int $(, $work: *mut u8)?, sync: *mut i64
+            ) {
+                let $who = Participants::ActiveSet(ActiveSet { start, log_stride, size, sync });
+                $body
+            }
+        }
+    };
+}
+
+macro_rules! moving {
+    ($over:ident [$($before:expr),*] [$($after:expr),*] $type:ty) => {
+        $over!([$($before,)* "broadcast" $(, $after)*] (routine, who, dest: *mut u8, source: *const u8, count: usize, root: c_int) {
+            collectives::broadcast(routine, who, dest, source, count.saturating_mul(size_of::<$type>()), root)
+        });
+        $over!([$($before,)* "collect" $(, $after)*] (routine, who, dest: *mut u8, source: *const u8, count: usize) {
+            collectives::collect(routine, who, dest, source, count.saturating_mul(size_of::<$type>()))
+        });
+        $over!([$($before,)* "fcollect" $(, $after)*] (routine, who, dest: *mut u8, source: *const u8, count: usize) {
+            collectives::fcollect(routine, who, dest, source, count.saturating_mul(size_of::<$type>()))
+        });
+        $over!([$($before,)* "alltoall" $(, $after)*] (routine, who, dest: *mut u8, source: *const u8, blocks: usize) {
+            let shape = Strided { size: size_of::<$type>(), dest_stride: 1, source_stride: 1, block: 1, blocks };
+            collectives::alltoall(routine, who, dest, source, shape)
+        });
+        $over!([$($before,)* "alltoalls" $(, $after)*] (
+            routine, who, dest: *mut u8, source: *const u8, dest_stride: isize, source_stride: isize, blocks: usize
+        ) {
+            let shape = Strided { size: size_of::<$type>(), dest_stride, source_stride, block: 1, blocks };
+            collectives::alltoall(routine, who, dest, source, shape)
+        });
+    };
+}
+
+macro_rules! typed_moving {
+    ($name:literal, $type:ty) => {
+        moving!(over_team [$name, "_"] [] $type);
+    };
+}
+
+rma_types!(typed_moving);
+moving!(over_team [] ["mem"] u8);
+moving!(over_active_set [] ["32"] u32);
+moving!(over_active_set [] ["64"] u64);
+
+macro_rules! reduce {
+    ($name:literal: $($verb:literal $how:expr),+) => {$(
+        over_team!([$name, "_", $verb, "_reduce"] (routine, team, dest: *mut u8, source: *const u8, count: usize) {
+            collectives::reduce(routine, team, dest, source, count, $how)
+        });
+    )+};
+}
+
+macro_rules! to_all {
+    ($name:literal: $($verb:literal $how:expr),+) => {$(
+        over_active_set!([$name, "_", $verb, "_to_all"] (routine, who, dest: *mut u8, source: *const u8, count: c_int) _work {
+            collectives::reduce(routine, who, dest, source, count as usize, $how)
+        });
+    )+};
+}
+
+macro_rules! scan {
+    ($name:literal: $sum:expr) => {
+        scan!($name "_sum_inscan" Inclusive $sum);
+        scan!($name "_sum_exscan" Exclusive $sum);
+    };
+    ($name:literal $verb:literal $scan:ident $sum:expr) => {
+        over_team!([$name, $verb] (routine, team, dest: *mut u8, source: *const u8, count: usize) {
+            collectives::scan(routine, team, dest, source, count, $sum, Scan::$scan)
+        });
+    };
+}
+
+/// Defines a family that makes `$form`'s routine for each of the operations.
+macro_rules! family {
+    ($family:ident = $form:ident: $($verb:literal $operator:ident),+) => {
+        macro_rules! $family {
+            ($name:literal, $type:ty) => {
+                $form!($name: $($verb Reduction::of::<$type, $operator>()),+);
+            };
+        }
+    };
+}
+
+family!(logical = reduce: "and" And, "or" Or, "xor" Xor);
+family!(ordered = reduce: "max" Max, "min" Min);
+family!(arithmetic = reduce: "sum" Sum, "prod" Prod);
+family!(old_logical = to_all: "and" And, "or" Or, "xor" Xor);
+family!(old_ordered = to_all: "max" Max, "min" Min);
+family!(old_arithmetic = to_all: "sum" Sum, "prod" Prod);
+
+macro_rules! scans {
+    ($name:literal, $type:ty) => {
+        scan!($name: Reduction::of::<$type, Sum>());
+    };
+}
+
+macro_rules! complex_types {
+    ($family:ident) => {
+        each!($family: "complexf" Complex<f32>, "complexd" Complex<f64>);
+    };
+}
+
+macro_rules! old_integer_types {
+    ($family:ident) => {
+        each!($family: "short" i16, "int" i32, "long" i64, "longlong" i64);
+    };
+}
+
+bitwise_amo_types!(logical);
+narrow_exact_types!(logical);
+each!(logical: "ushort" u16, "size" u64);
+scalar_types!(ordered);
+scalar_types!(arithmetic);
+complex_types!(arithmetic);
+scalar_types!(scans);
+complex_types!(scans);
+
+old_integer_types!(old_logical);
+old_integer_types!(old_ordered);
+float_types!(old_ordered);
+old_integer_types!(old_arithmetic);
+float_types!(old_arithmetic);
+complex_types!(old_arithmetic);
+
+reduce!("longdouble": "max" long_double::MAX, "min" long_double::MIN, "sum" long_double::SUM, "prod" long_double::PROD);
+to_all!("longdouble": "max" long_double::MAX, "min" long_double::MIN, "sum" long_double::SUM, "prod" long_double::PROD);
+scan!("longdouble": long_double::SUM);
+
+export! {
+    fn ["shmem_barrier_all"](routine) {
+        collectives::barrier_all(routine)
+    }
+    fn ["shmem_sync_all"](routine) {
+        collectives::sync(routine, Participants::Team(TeamHandle::WORLD))
+    }
+}
+
+over_team!(["team_sync"] (routine, team) { collectives::sync(routine, team) });
+over_active_set!(["sync"] (routine, who) { collectives::sync(routine, who) });
+over_active_set!(["barrier"] (routine, who) { collectives::barrier(routine, who) });

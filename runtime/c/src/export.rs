@@ -1,0 +1,61 @@
+//! Gives a body its C names.
+
+/// The [`Routine`](runtime::raw::Routine) whose name is these parts.
+macro_rules! routine {
+    ($($part:expr),+) => {
+        const { runtime::raw::Routine::new(concat!($($part),+, "\0")) }
+    };
+}
+
+/// Exports each function under its name, given in parts, and under that name with a `p` in front.
+///
+/// Both have the body, so a profiling tool can replace the first and call the second. The body may
+/// use `raw`'s unsafe functions: the C caller makes the promises that they need.
+macro_rules! export {
+    ($(
+        fn [$($part:expr),+] ($routine:pat_param $(, $arg:ident: $type:ty)*) $(-> $output:ty)? $body:block
+    )*) => {$(
+        export!(@as ["", $($part),+] [$($part),+] ($routine $(, $arg: $type)*) $(-> $output)? $body);
+        export!(@as ["p", $($part),+] [$($part),+] ($routine $(, $arg: $type)*) $(-> $output)? $body);
+    )*};
+    (@as [$($symbol:expr),+] [$($part:expr),+] ($routine:pat_param $(, $arg:ident: $type:ty)*) $(-> $output:ty)? $body:block) => {
+        const _: () = {
+            #[unsafe(export_name = concat!($($symbol),+))]
+            #[allow(unused_unsafe, clippy::macro_metavars_in_unsafe, reason = "see above")]
+            unsafe extern "C" fn exported($($arg: $type),*) $(-> $output)? {
+                let $routine = routine!($($part),+);
+                // SAFETY: the standard asks of the caller what the body needs.
+                unsafe { $body }
+            }
+        };
+    };
+}
+
+/// Exports each function as `shmem_<name>` on the default context, and as `shmem_ctx_<name>`.
+macro_rules! export_with_ctx {
+    ($(
+        fn [$($part:expr),+] ($call:ident $(, $arg:ident: $type:ty)*) $(-> $output:ty)? $body:block
+    )*) => {$(
+        export_without_ctx! { fn [$($part),+] ($call $(, $arg: $type)*) $(-> $output)? $body }
+        export! {
+            fn ["shmem_ctx_", $($part),+] (routine, ctx: runtime::raw::CtxHandle $(, $arg: $type)*) $(-> $output)? {
+                let $call = runtime::raw::Call { routine, ctx };
+                $body
+            }
+        }
+    )*};
+}
+
+/// Exports each function as `shmem_<name>` on the default context alone.
+macro_rules! export_without_ctx {
+    ($(
+        fn [$($part:expr),+] ($call:ident $(, $arg:ident: $type:ty)*) $(-> $output:ty)? $body:block
+    )*) => {$(
+        export! {
+            fn ["shmem_", $($part),+] (routine $(, $arg: $type)*) $(-> $output)? {
+                let $call = runtime::raw::Call { routine, ctx: runtime::raw::CtxHandle::DEFAULT };
+                $body
+            }
+        }
+    )*};
+}

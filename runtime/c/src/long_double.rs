@@ -1,0 +1,94 @@
+//! Joins `long_double.c` to the rest, since Rust has no `long double`.
+//!
+//! rustc exports only its own functions, so each C routine is exported by one that jumps to it.
+
+use std::arch::{global_asm, naked_asm};
+use std::ffi::c_int;
+
+use runtime::raw::collectives::{Kernel, Reduction};
+use runtime::raw::{Call, CtxHandle, Routine, rma};
+
+/// Its bytes, for routines that only move them.
+pub type LongDouble = [u64; 2];
+
+#[cfg(target_arch = "x86_64")]
+macro_rules! jump {
+    () => {
+        "jmp {}"
+    };
+}
+
+#[cfg(target_arch = "aarch64")]
+macro_rules! jump {
+    () => {
+        "b {}"
+    };
+}
+
+#[cfg(target_arch = "riscv64")]
+macro_rules! jump {
+    () => {
+        "tail {}"
+    };
+}
+
+macro_rules! export_from_c {
+    ($($name:literal => $function:ident),*) => {$(
+        unsafe extern "C" {
+            fn $function();
+        }
+        export_from_c!($name, $function);
+        export_from_c!(concat!("p", $name), $function);
+    )*};
+    ($symbol:expr, $function:ident) => {
+        const _: () = {
+            #[unsafe(naked)]
+            #[unsafe(export_name = $symbol)]
+            unsafe extern "C" fn exported() {
+                naked_asm!(jump!(), sym $function)
+            }
+        };
+    };
+}
+
+export_from_c! {
+    "shmem_longdouble_p" => oxshmem_longdouble_p,
+    "shmem_longdouble_g" => oxshmem_longdouble_g,
+    "shmem_ctx_longdouble_p" => oxshmem_ctx_longdouble_p,
+    "shmem_ctx_longdouble_g" => oxshmem_ctx_longdouble_g
+}
+
+/// Gives C a name for a transfer of one element, without exporting that name as `no_mangle` would.
+macro_rules! lend_to_c {
+    ($($symbol:literal => $transfer:ident),*) => {$(
+        unsafe extern "C" fn $transfer(routine: Routine, ctx: CtxHandle, dest: *mut LongDouble, source: *const LongDouble, pe: c_int) {
+            // SAFETY: the local side is a variable of the C function, and the other is checked.
+            unsafe { rma::$transfer::<_, false>(Call { routine, ctx }, dest, source, 1, pe) }
+        }
+        global_asm!(
+            concat!(".globl ", $symbol),
+            concat!(".hidden ", $symbol),
+            concat!($symbol, ":"),
+            jump!(),
+            sym $transfer
+        );
+    )*};
+}
+
+lend_to_c!("oxshmem_put_long_double" => put, "oxshmem_get_long_double" => get);
+
+macro_rules! reductions {
+    ($($name:ident = $kernel:ident),*) => {$(
+        unsafe extern "C" {
+            fn $kernel(out: *mut u8, a: *const u8, b: *const u8, count: usize);
+        }
+        pub const $name: Reduction = Reduction { size: size_of::<LongDouble>(), kernel: $kernel as Kernel };
+    )*};
+}
+
+reductions! {
+    MAX = oxshmem_longdouble_max,
+    MIN = oxshmem_longdouble_min,
+    SUM = oxshmem_longdouble_sum,
+    PROD = oxshmem_longdouble_prod
+}

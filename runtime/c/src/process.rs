@@ -1,0 +1,127 @@
+//! What the library does to the process that loads it, and the routines that start and end a PE.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::ptr;
+use std::sync::Once;
+
+use runtime::raw::setup::{self, ThreadLevel};
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = {
+    extern "C" fn construct() {
+        setup::prepare();
+        if setup::is_launched_by_oshrun() {
+            keep_output();
+        }
+    }
+    construct
+};
+
+/// Under `oshrun` standard output is a pipe, so C would hold lines back, and lose them when the job
+/// is ended from outside.
+fn keep_output() {
+    extern "C" fn flush_and_die(signal: c_int) {
+        // SAFETY: the handler has been reset, so the signal ends the process once this returns.
+        // `fflush` could deadlock here; `oshrun`'s SIGKILL then follows.
+        unsafe {
+            libc::fflush(ptr::null_mut());
+            libc::raise(signal);
+        }
+    }
+    // SAFETY: the stream is C's own, and all zeros is a valid `sigaction`.
+    unsafe {
+        libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0);
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGTERM, ptr::null(), &raw mut action);
+        if action.sa_sigaction == libc::SIG_DFL {
+            action.sa_sigaction = flush_and_die as extern "C" fn(c_int) as usize;
+            action.sa_flags = libc::SA_RESETHAND;
+            libc::sigaction(libc::SIGTERM, &raw const action, ptr::null_mut());
+        }
+    }
+}
+
+/// A failing PE must not wait for the others: the launcher ends the job instead.
+extern "C" fn finalize_if_successful(status: c_int, _: *mut c_void) {
+    if status == 0 {
+        // SAFETY: the program has ended.
+        unsafe { setup::finalize(routine!("the finalization that start_pes implies")) };
+    }
+}
+
+const LEVELS: [ThreadLevel; 4] = [
+    ThreadLevel::Single,
+    ThreadLevel::Funneled,
+    ThreadLevel::Serialized,
+    ThreadLevel::Multiple,
+];
+
+export! {
+    fn ["shmem_init"](routine) {
+        setup::initialize(routine, ThreadLevel::Serialized);
+    }
+    fn ["shmem_init_thread"](routine, requested: c_int, provided: *mut c_int) -> c_int {
+        let level = setup::initialize(routine, LEVELS[requested.clamp(0, 3) as usize]);
+        if let Some(provided) = provided.as_mut() {
+            *provided = level as c_int;
+        }
+        0
+    }
+    fn ["start_pes"](routine, _pes: c_int) {
+        START_PES.call_once(|| {
+            setup::initialize(routine, ThreadLevel::Serialized);
+            on_exit(finalize_if_successful, ptr::null_mut());
+        })
+    }
+    fn ["shmem_finalize"](routine) {
+        setup::finalize(routine)
+    }
+    fn ["shmem_global_exit"](routine, status: c_int) -> ! {
+        setup::global_exit(routine, status)
+    }
+    fn ["shmem_query_initialized"](_, initialized: *mut c_int) {
+        initialized.write(setup::is_initialized().into())
+    }
+    fn ["shmem_query_thread"](routine, provided: *mut c_int) {
+        provided.write(setup::thread_level(routine) as c_int)
+    }
+    fn ["shmem_my_pe"](routine) -> c_int {
+        setup::pe(routine)
+    }
+    fn ["_my_pe"](routine) -> c_int {
+        setup::pe(routine)
+    }
+    fn ["shmem_n_pes"](routine) -> c_int {
+        setup::n_pes(routine)
+    }
+    fn ["_num_pes"](routine) -> c_int {
+        setup::n_pes(routine)
+    }
+    fn ["shmem_info_get_version"](_, major: *mut c_int, minor: *mut c_int) {
+        major.write(1);
+        minor.write(6);
+    }
+    fn ["shmem_info_get_name"](_, name: *mut c_char) {
+        libc::strcpy(name, c"oxshmem".as_ptr());
+    }
+}
+
+static START_PES: Once = Once::new();
+
+// The standard gives these nothing to do: the first is for profiling tools to replace, and the
+// others were for machines whose caches were not coherent.
+export! {
+    fn ["shmem_pcontrol"](_) {}
+    fn ["shmem_clear_cache_inv"](_) {}
+    fn ["shmem_set_cache_inv"](_) {}
+    fn ["shmem_clear_cache_line_inv"](_) {}
+    fn ["shmem_set_cache_line_inv"](_) {}
+    fn ["shmem_udcflush"](_) {}
+    fn ["shmem_udcflush_line"](_) {}
+}

@@ -1,0 +1,298 @@
+//! How the members of a team on one node signal each other.
+//!
+//! Members count the steps of their collectives alike. Each has a word for the last step that it
+//! entered, and a ring of mailboxes in which a small payload shares its flag's cache line. A member
+//! writes only its own, and nothing is ever reset.
+
+use std::cell::UnsafeCell;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use oxshmem_framework::{Block, Result};
+
+use crate::copy;
+use crate::failure::Op;
+use crate::node::Node;
+use crate::wait::{self, Bell, Waiter};
+
+/// The most bytes that a mailbox carries.
+pub(super) const PAYLOAD: usize = 56;
+/// Mailboxes of one member, and so how far the root of small broadcasts can run ahead.
+const RING: u64 = 16;
+/// Steps at which every member shows that it has come this far, even in a broadcast.
+const CHECKPOINT: u64 = RING / 2;
+/// Processors fetch cache lines in pairs.
+const LINE_PAIR: usize = 128;
+
+#[repr(C, align(64))]
+struct Mailbox {
+    payload: UnsafeCell<[u8; PAYLOAD]>,
+    step: AtomicU64,
+}
+
+/// The node's memory for all boards: a count of sleepers for each PE, then a board for each slot.
+pub(crate) struct Boards {
+    _block: Arc<dyn Block>,
+    base: usize,
+    node_pes: usize,
+    own_index: usize,
+}
+
+impl Boards {
+    pub fn len(node_pes: usize, slots: usize) -> usize {
+        node_pes * LINE_PAIR + slots * Self::slot_len(node_pes)
+    }
+
+    fn slot_len(node_pes: usize) -> usize {
+        Self::words_len(node_pes) + node_pes * RING as usize * size_of::<Mailbox>()
+    }
+
+    fn words_len(node_pes: usize) -> usize {
+        (node_pes * 8).next_multiple_of(LINE_PAIR)
+    }
+
+    /// `block` has [`Boards::len`] bytes, which are zero.
+    pub fn new(block: Arc<dyn Block>, node: &Node) -> Result<Self> {
+        Ok(Self {
+            base: block.address()?,
+            _block: block,
+            node_pes: node.pes.len(),
+            own_index: node.index,
+        })
+    }
+
+    /// How many are asleep until the PE at `node_index` rings.
+    #[inline]
+    pub fn sleepers(&self, node_index: usize) -> &AtomicU32 {
+        assert!(node_index < self.node_pes);
+        // SAFETY: the count is within the block.
+        unsafe { &*ptr::with_exposed_provenance(self.base + node_index * LINE_PAIR) }
+    }
+
+    #[inline]
+    pub fn own_sleepers(&self) -> &AtomicU32 {
+        self.sleepers(self.own_index)
+    }
+
+    fn seat(&self, slot: usize, pe: u32, node_index: usize) -> Seat {
+        let words = self.base + Self::len(self.node_pes, slot);
+        let mailboxes = words + Self::words_len(self.node_pes);
+        Seat {
+            pe,
+            node_index: node_index as u32,
+            entered: words + node_index * 8,
+            mailboxes: mailboxes + node_index * RING as usize * size_of::<Mailbox>(),
+        }
+    }
+}
+
+/// One member's part of a board.
+#[derive(Clone, Copy)]
+pub(super) struct Seat {
+    pub pe: u32,
+    pub node_index: u32,
+    entered: usize,
+    mailboxes: usize,
+}
+
+impl Seat {
+    #[inline]
+    fn entered(&self) -> &AtomicU64 {
+        // SAFETY: the word is in the boards' block, which outlives every team.
+        unsafe { &*ptr::with_exposed_provenance(self.entered) }
+    }
+
+    #[inline]
+    fn mailbox(&self, step: u64) -> &Mailbox {
+        // SAFETY: the ring is in the boards' block, which outlives every team.
+        unsafe {
+            &*ptr::with_exposed_provenance::<Mailbox>(self.mailboxes).add((step % RING) as usize)
+        }
+    }
+
+    /// What the member posted at `step`. It is there once awaited, until this PE's next step.
+    #[inline]
+    pub fn payload(&self, step: u64) -> *const u8 {
+        self.mailbox(step).payload.get().cast()
+    }
+}
+
+/// A team's board, as one member sees it. Only one thread at a time is in the team's collectives.
+pub(super) struct Board {
+    /// In the team's order.
+    pub seats: Box<[Seat]>,
+    pub own_index: usize,
+    own: Seat,
+    step: AtomicU64,
+    /// A step that every member is known to have entered.
+    all_entered: AtomicU64,
+}
+
+impl Board {
+    /// `last_step` is at least every step that a member has ever posted in this slot.
+    pub fn new(
+        boards: &Boards,
+        node: &Node,
+        slot: usize,
+        pes: impl Iterator<Item = u32>,
+        last_step: u64,
+    ) -> Self {
+        let seat = |pe| {
+            boards.seat(
+                slot,
+                pe,
+                node.index_of(pe).expect("members are on this node"),
+            )
+        };
+        let seats: Box<[Seat]> = pes.map(seat).collect();
+        let own_index = seats
+            .iter()
+            .position(|seat| seat.node_index as usize == node.index);
+        let own_index = own_index.expect("this PE is a member");
+        Self {
+            own: seats[own_index],
+            seats,
+            own_index,
+            step: AtomicU64::new(last_step),
+            all_entered: AtomicU64::new(last_step + 1),
+        }
+    }
+
+    pub fn last_step(&self) -> u64 {
+        self.step.load(Relaxed)
+    }
+
+    /// The other members, starting after this one so that not all go for the same one first.
+    #[inline]
+    pub fn others(&self) -> impl Iterator<Item = (usize, &Seat)> {
+        let indices = (self.own_index + 1..self.seats.len()).chain(0..self.own_index);
+        indices.map(|index| (index, &self.seats[index]))
+    }
+
+    #[inline]
+    fn next_step(&self) -> u64 {
+        let step = self.step.load(Relaxed) + 1;
+        self.step.store(step, Relaxed);
+        step
+    }
+
+    /// Enters the next step and shows it. All that this PE wrote before is visible to whoever has
+    /// awaited that.
+    #[inline]
+    pub fn enter(&self, op: Op) -> u64 {
+        let step = self.next_step();
+        show(op, self.own.entered(), step);
+        step
+    }
+
+    #[inline]
+    pub fn await_entry(&self, op: Op, seat: &Seat, step: u64) -> Result<()> {
+        await_step(op, seat, seat.entered(), step)
+    }
+
+    #[inline]
+    pub fn await_all(&self, op: Op, step: u64) -> Result<()> {
+        for seat in &self.seats {
+            if seat.entered != self.own.entered {
+                self.await_entry(op, seat, step)?;
+            }
+        }
+        self.all_entered.store(step, Relaxed);
+        Ok(())
+    }
+
+    #[inline]
+    pub fn barrier(&self, op: Op) -> Result<()> {
+        self.await_all(op, self.enter(op))
+    }
+
+    /// Posts a payload and waits for everyone's. Returns the step, for [`Seat::payload`].
+    ///
+    /// # Safety
+    /// `len` bytes at `payload` are readable.
+    #[inline]
+    pub unsafe fn exchange(&self, op: Op, payload: *const u8, len: usize) -> Result<u64> {
+        let step = self.next_step();
+        // SAFETY: as the caller promises.
+        unsafe { self.post(op, step, payload, len) }?;
+        for (_, seat) in self.others() {
+            await_step(op, seat, &seat.mailbox(step).step, step)?;
+        }
+        self.all_entered.store(step, Relaxed);
+        Ok(step)
+    }
+
+    /// Posts the root's payload, without waiting for anyone to read it. Returns where it is.
+    ///
+    /// # Safety
+    /// On the root, `len` bytes at `payload` are readable.
+    #[inline]
+    pub unsafe fn announce(
+        &self,
+        op: Op,
+        root: usize,
+        payload: *const u8,
+        len: usize,
+    ) -> Result<*const u8> {
+        let step = self.next_step();
+        if step.is_multiple_of(CHECKPOINT) {
+            show(op, self.own.entered(), step);
+        }
+        let seat = &self.seats[root];
+        if root == self.own_index {
+            // SAFETY: as the caller promises.
+            unsafe { self.post(op, step, payload, len) }?;
+        } else {
+            await_step(op, seat, &seat.mailbox(step).step, step)?;
+        }
+        Ok(seat.payload(step))
+    }
+
+    #[inline]
+    unsafe fn post(&self, op: Op, step: u64, payload: *const u8, len: usize) -> Result<()> {
+        assert!(len <= PAYLOAD);
+        // The mailbox was last used a ring ago, and is free once everyone has left that step.
+        let needed = (step + 1).saturating_sub(RING);
+        if self.all_entered.load(Relaxed) < needed {
+            // That checkpoint is no exchange, or `all_entered` would have passed it.
+            self.await_all(op, needed.next_multiple_of(CHECKPOINT))?;
+        }
+        let mailbox = self.own.mailbox(step);
+        // SAFETY: nobody reads the mailbox now, it has room, and the caller vouches for `payload`.
+        unsafe { copy::bytes(mailbox.payload.get().cast(), payload, len) };
+        show(op, &mailbox.step, step);
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn show(op: Op, word: &AtomicU64, step: u64) {
+    word.store(step, Release);
+    wait::ring(wait::low_half(word), op.world.boards.own_sleepers());
+}
+
+#[inline(always)]
+fn await_step(op: Op, seat: &Seat, word: &AtomicU64, step: u64) -> Result<()> {
+    if word.load(Acquire) >= step {
+        return Ok(());
+    }
+    keep_waiting(op, seat, word, step)
+}
+
+fn keep_waiting(op: Op, seat: &Seat, word: &AtomicU64, step: u64) -> Result<()> {
+    let sleepers = op.world.boards.sleepers(seat.node_index as usize);
+    let mut waiter = Waiter::new(op, Some(seat.pe));
+    loop {
+        let seen = word.load(Acquire);
+        if seen >= step {
+            return Ok(());
+        }
+        waiter.pause(Some(Bell {
+            word: wait::low_half(word),
+            last_seen: seen as u32,
+            sleepers,
+        }))?;
+    }
+}

@@ -1,0 +1,133 @@
+//! The element-wise operations of reductions, vectorised for the CPU at hand.
+
+/// `out[i] = a[i] op b[i]` for `count` elements. `out` may be `a` or `b`.
+pub type Kernel = unsafe extern "C" fn(out: *mut u8, a: *const u8, b: *const u8, count: usize);
+
+/// An operation on one type of element.
+#[derive(Clone, Copy)]
+pub struct Reduction {
+    /// Of an element: a power of two, at most 16.
+    pub size: usize,
+    pub kernel: Kernel,
+}
+
+impl Reduction {
+    pub const fn of<T: Copy, O: Operator<T>>() -> Self {
+        Self {
+            size: size_of::<T>(),
+            kernel: kernel::<T, O>,
+        }
+    }
+
+    /// # Safety
+    /// All three are valid for `len` bytes, and aligned for the element.
+    #[inline]
+    pub(super) unsafe fn combine(self, out: *mut u8, a: *const u8, b: *const u8, len: usize) {
+        // SAFETY: as the caller promises.
+        unsafe { (self.kernel)(out, a, b, len >> self.size.trailing_zeros()) }
+    }
+}
+
+pub trait Operator<T> {
+    fn apply(a: T, b: T) -> T;
+}
+
+/// C's `_Complex` of a floating type.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Complex<T>(T, T);
+
+macro_rules! operators {
+    ($($name:ident { $([$($type:ty),*] |$a:ident, $b:ident| $result:expr;)* })*) => {$(
+        pub struct $name;
+
+        $($(impl Operator<$type> for $name {
+            #[inline(always)]
+            fn apply($a: $type, $b: $type) -> $type {
+                $result
+            }
+        })*)*
+    )*};
+}
+
+operators! {
+    And { [i8, i16, i32, i64, u8, u16, u32, u64] |a, b| a & b; }
+    Or { [i8, i16, i32, i64, u8, u16, u32, u64] |a, b| a | b; }
+    Xor { [i8, i16, i32, i64, u8, u16, u32, u64] |a, b| a ^ b; }
+    Max { [i8, i16, i32, i64, u8, u16, u32, u64, f32, f64] |a, b| if a > b { a } else { b }; }
+    Min { [i8, i16, i32, i64, u8, u16, u32, u64, f32, f64] |a, b| if a < b { a } else { b }; }
+    Sum {
+        [i8, i16, i32, i64, u8, u16, u32, u64] |a, b| a.wrapping_add(b);
+        [f32, f64] |a, b| a + b;
+        [Complex<f32>, Complex<f64>] |a, b| Complex(a.0 + b.0, a.1 + b.1);
+    }
+    Prod {
+        [i8, i16, i32, i64, u8, u16, u32, u64] |a, b| a.wrapping_mul(b);
+        [f32, f64] |a, b| a * b;
+        [Complex<f32>, Complex<f64>] |a, b| Complex(a.0 * b.0 - a.1 * b.1, a.0 * b.1 + a.1 * b.0);
+    }
+}
+
+/// Bytes that are loaded before any is stored. That lets `out` be an input and still be vectorised.
+const BATCH: usize = 128;
+
+unsafe extern "C" fn kernel<T: Copy, O: Operator<T>>(
+    out: *mut u8,
+    a: *const u8,
+    b: *const u8,
+    count: usize,
+) {
+    let (out, a, b) = (out.cast::<T>(), a.cast::<T>(), b.cast::<T>());
+    let batches = count / (BATCH / size_of::<T>());
+    // SAFETY: the caller's ranges hold `count` elements, and AVX2 is used only where it exists.
+    unsafe {
+        match batches {
+            0 => {}
+            #[cfg(target_arch = "x86_64")]
+            _ if is_x86_feature_detected!("avx2") => in_batches_avx2::<T, O>(out, a, b, batches),
+            _ => in_batches::<T, O>(out, a, b, batches),
+        }
+        let done = count - count % (BATCH / size_of::<T>());
+        for index in done..count {
+            let result = O::apply(a.add(index).read_unaligned(), b.add(index).read_unaligned());
+            out.add(index).write_unaligned(result);
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn in_batches_avx2<T: Copy, O: Operator<T>>(
+    out: *mut T,
+    a: *const T,
+    b: *const T,
+    batches: usize,
+) {
+    // SAFETY: the caller's ranges are the same.
+    unsafe { in_batches::<T, O>(out, a, b, batches) }
+}
+
+#[inline(always)]
+unsafe fn in_batches<T: Copy, O: Operator<T>>(
+    out: *mut T,
+    a: *const T,
+    b: *const T,
+    batches: usize,
+) {
+    type Batch = [u128; BATCH / 16];
+    let lanes = BATCH / size_of::<T>();
+    for batch in 0..batches {
+        let mut results = std::mem::MaybeUninit::<Batch>::uninit();
+        // SAFETY: the caller's ranges hold this batch, and every lane of `results` is written.
+        unsafe {
+            let (a, b) = (a.add(batch * lanes), b.add(batch * lanes));
+            for lane in 0..lanes {
+                let result = O::apply(a.add(lane).read_unaligned(), b.add(lane).read_unaligned());
+                results.as_mut_ptr().cast::<T>().add(lane).write(result);
+            }
+            out.cast::<Batch>()
+                .add(batch)
+                .write_unaligned(results.assume_init());
+        }
+    }
+}

@@ -1,0 +1,349 @@
+//! Collectives among PEs that can load from and store to each other's memory.
+//!
+//! Small payloads travel in the board's mailboxes. Larger ones are read and written in place,
+//! between a step that shows who has arrived and one that shows who is done.
+
+use std::mem::MaybeUninit;
+
+use oxshmem_framework::{Error, Result, Segment};
+
+use super::board::{Board, PAYLOAD, Seat};
+use super::{Broadcast, Reduction, Scan};
+use crate::copy::{self, Blocks};
+use crate::failure::Op;
+use crate::memory::Place;
+
+/// Bytes reduced at a time: results are still in the first-level cache when they are handed out.
+const TILE: usize = 8 << 10;
+
+#[repr(C, align(64))]
+struct Scratch<const LEN: usize>([u8; LEN]);
+
+/// A buffer that each member has: at a place, or constant and so the same as this PE's own.
+#[derive(Clone, Copy)]
+struct Buffer {
+    place: Option<Place>,
+    own: *mut u8,
+}
+
+/// Every routine is collective, and its buffers are symmetric and long enough: see
+/// [`Group`](super::Group).
+#[derive(Clone, Copy)]
+pub(super) struct OnNode<'a> {
+    pub op: Op,
+    pub board: &'a Board,
+}
+
+impl OnNode<'_> {
+    #[inline]
+    fn buffer(self, own: *const u8) -> Buffer {
+        Buffer {
+            place: self.op.world.segments.find(own.addr(), 0),
+            own: own.cast_mut(),
+        }
+    }
+
+    /// A member's copy of `buffer`, from `offset` on.
+    #[inline]
+    fn at(self, seat: &Seat, buffer: Buffer, offset: usize) -> *mut u8 {
+        let segments = &self.op.world.segments;
+        let mapped = buffer
+            .place
+            .and_then(|place| segments.mapped(place, seat.node_index as usize));
+        mapped.unwrap_or(buffer.own).wrapping_add(offset)
+    }
+
+    pub unsafe fn broadcast(self, what: Broadcast, root: usize) -> Result<()> {
+        let Self { op, board } = self;
+        let Broadcast {
+            dest,
+            source,
+            len,
+            fills_root,
+        } = what;
+        let is_root = root == board.own_index;
+        let fill = |source: *const u8| {
+            if (fills_root || !is_root) && source != dest {
+                // SAFETY: `dest` has `len` bytes, and so has each source given below.
+                unsafe { copy::bytes(dest, source, len) };
+            }
+        };
+        if len <= PAYLOAD {
+            // SAFETY: the root's source has `len` bytes.
+            let posted = unsafe { board.announce(op, root, source, len) }?;
+            fill(if is_root { source } else { posted });
+            return Ok(());
+        }
+        // The root says where its source is: other members' `source` need not be valid.
+        let place = op.world.segments.find(source.addr(), len);
+        let note = place.map_or(
+            [
+                u64::MAX,
+                source
+                    .addr()
+                    .wrapping_sub(op.world.segments.base(Segment::STATICS)) as u64,
+            ],
+            |place| [place.segment.0.into(), place.offset as u64],
+        );
+        // SAFETY: the note is a local array, and the mailbox holds the root's until the next step.
+        let [segment, offset] = unsafe {
+            let posted = board.announce(op, root, note.as_ptr().cast(), size_of_val(&note))?;
+            posted.cast::<[u64; 2]>().read()
+        };
+        let offset = offset as usize;
+        let source = match u32::try_from(segment) {
+            Ok(segment) => {
+                let place = Place {
+                    segment: Segment(segment),
+                    offset,
+                };
+                let mapped = op
+                    .world
+                    .segments
+                    .mapped(place, board.seats[root].node_index as usize);
+                mapped.ok_or_else(|| Error::failed("the root's source is not mapped"))?
+            }
+            // Constant data lies at the same distance from the statics on every PE.
+            Err(_) => op
+                .world
+                .segments
+                .own(Place {
+                    segment: Segment::STATICS,
+                    offset: 0,
+                })
+                .wrapping_add(offset),
+        };
+        fill(source);
+        let step = board.enter(op);
+        if is_root {
+            board.await_all(op, step)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Puts `len` bytes of this PE at `offset` of every member's `dest`.
+    #[inline]
+    unsafe fn spread(
+        self,
+        dest: *mut u8,
+        offset: usize,
+        source: *const u8,
+        len: usize,
+        arrival: Option<u64>,
+    ) -> Result<()> {
+        let Self { op, board } = self;
+        let buffer = self.buffer(dest);
+        if dest.wrapping_add(offset).cast_const() != source {
+            // SAFETY: the block is within `dest`.
+            unsafe { copy::bytes(dest.add(offset), source, len) };
+        }
+        for (_, seat) in board.others() {
+            if let Some(step) = arrival {
+                board.await_entry(op, seat, step)?;
+            }
+            // SAFETY: the block is within that member's `dest`, which it has given over.
+            unsafe { copy::bytes(self.at(seat, buffer, offset), source, len) };
+        }
+        board.barrier(op)
+    }
+
+    #[inline]
+    pub unsafe fn fcollect(self, dest: *mut u8, source: *const u8, len: usize) -> Result<()> {
+        let Self { op, board } = self;
+        // SAFETY: `source` has `len` bytes, and `dest` as many for each member.
+        unsafe {
+            if len > PAYLOAD {
+                let step = board.enter(op);
+                return self.spread(dest, board.own_index * len, source, len, Some(step));
+            }
+            let step = board.exchange(op, source, len)?;
+            for (index, seat) in board.seats.iter().enumerate() {
+                copy::bytes(dest.add(index * len), seat.payload(step), len);
+            }
+        }
+        Ok(())
+    }
+
+    pub unsafe fn collect(self, dest: *mut u8, source: *const u8, len: usize) -> Result<()> {
+        let Self { op, board } = self;
+        // SAFETY: the payload is a local word.
+        let step = unsafe { board.exchange(op, (&raw const len).cast(), size_of::<usize>()) }?;
+        // SAFETY: every member posted such a word.
+        let len_of = |seat: &Seat| unsafe { seat.payload(step).cast::<usize>().read() };
+        let sum = |seats: &[Seat]| seats.iter().map(len_of).fold(0, usize::saturating_add);
+        match sum(&board.seats) {
+            0 => return Ok(()),
+            total => op.world.segments.locate(dest.addr(), total)?,
+        };
+        // SAFETY: `dest` has room for all the blocks, and everyone has arrived.
+        unsafe {
+            self.spread(
+                dest,
+                sum(&board.seats[..board.own_index]),
+                source,
+                len,
+                None,
+            )
+        }
+    }
+
+    /// `blocks` is the shape of what goes to one member; those of successive members follow on.
+    pub unsafe fn alltoall(self, dest: *mut u8, source: *const u8, blocks: Blocks) -> Result<()> {
+        let Self { op, board } = self;
+        let merged = blocks.merged();
+        let (dest_step, source_step) = (
+            blocks.dest_stride * blocks.count as isize,
+            blocks.source_stride * blocks.count as isize,
+        );
+        let (own, members) = (board.own_index, board.seats.len());
+        let is_dense = dest_step == merged.len as isize && source_step == dest_step;
+        // SAFETY: both buffers hold `blocks` for each member.
+        unsafe {
+            if is_dense && merged.len * members <= PAYLOAD {
+                let step = board.exchange(op, source, merged.len * members)?;
+                for (index, seat) in board.seats.iter().enumerate() {
+                    copy::bytes(
+                        dest.add(index * merged.len),
+                        seat.payload(step).add(own * merged.len),
+                        merged.len,
+                    );
+                }
+                return Ok(());
+            }
+            let step = board.enter(op);
+            let buffer = self.buffer(dest);
+            let offset = dest_step * own as isize;
+            merged.copy(
+                dest.offset(offset),
+                source.offset(source_step * own as isize),
+            );
+            for (index, seat) in board.others() {
+                board.await_entry(op, seat, step)?;
+                merged.copy(
+                    self.at(seat, buffer, 0).offset(offset),
+                    source.offset(source_step * index as isize),
+                );
+            }
+        }
+        board.barrier(op)
+    }
+
+    /// Members combine in the team's order, so all get the same bits.
+    #[inline]
+    pub unsafe fn reduce(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        how: Reduction,
+    ) -> Result<()> {
+        let seats = &*self.board.seats;
+        // SAFETY: every member's buffers have `len` bytes.
+        unsafe {
+            if len <= PAYLOAD {
+                return self.fold_posted(dest, source, len, how, seats.len());
+            }
+            let (sources, dests) = (self.buffer(source), self.buffer(dest));
+            self.each_tile(len, |offset, len, partial| {
+                let result = dest.add(offset);
+                let mut so_far = self.at(&seats[0], sources, offset).cast_const();
+                for (index, seat) in seats.iter().enumerate().skip(1) {
+                    // In place, `result` is a source that is still needed until the last round.
+                    let out = if index + 1 == seats.len() {
+                        result
+                    } else {
+                        partial
+                    };
+                    how.combine(out, so_far, self.at(seat, sources, offset), len);
+                    so_far = out;
+                }
+                if so_far != result {
+                    copy::bytes(result, so_far, len);
+                }
+                for (_, seat) in self.board.others() {
+                    copy::bytes(self.at(seat, dests, offset), result, len);
+                }
+            })
+        }
+    }
+
+    pub unsafe fn scan(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        how: Reduction,
+        scan: Scan,
+    ) -> Result<()> {
+        let seats = &*self.board.seats;
+        // SAFETY: every member's buffers have `len` bytes.
+        unsafe {
+            if len <= PAYLOAD {
+                let count = self.board.own_index + usize::from(scan == Scan::Inclusive);
+                return self.fold_posted(dest, source, len, how, count);
+            }
+            let (sources, dests) = (self.buffer(source), self.buffer(dest));
+            let mut other = MaybeUninit::<Scratch<TILE>>::uninit();
+            self.each_tile(len, |offset, len, mut before| {
+                let mut after = other.as_mut_ptr().cast::<u8>();
+                before.write_bytes(0, len);
+                for (index, seat) in seats.iter().enumerate() {
+                    match index {
+                        0 => copy::bytes(after, self.at(seat, sources, offset), len),
+                        _ => how.combine(after, before, self.at(seat, sources, offset), len),
+                    }
+                    let result = if scan == Scan::Inclusive {
+                        after
+                    } else {
+                        before
+                    };
+                    copy::bytes(self.at(seat, dests, offset), result, len);
+                    (before, after) = (after, before);
+                }
+            })
+        }
+    }
+
+    /// Exchanges small sources, and combines those of the first `count` members into `dest`.
+    #[inline]
+    unsafe fn fold_posted(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        how: Reduction,
+        count: usize,
+    ) -> Result<()> {
+        // SAFETY: `dest`, `source` and so each payload have `len` bytes.
+        unsafe {
+            let step = self.board.exchange(self.op, source, len)?;
+            match &self.board.seats[..count] {
+                [] => dest.write_bytes(0, len),
+                [only] => copy::bytes(dest, only.payload(step), len),
+                [first, rest @ ..] => {
+                    rest.iter().fold(first.payload(step), |so_far, seat| {
+                        how.combine(dest, so_far, seat.payload(step), len);
+                        dest.cast_const()
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Between two barriers, calls `work` with the offset and length of each tile in this member's
+    /// share of `len` bytes, and a tile of scratch memory.
+    #[inline]
+    fn each_tile(self, len: usize, mut work: impl FnMut(usize, usize, *mut u8)) -> Result<()> {
+        let Self { op, board } = self;
+        let share = len.div_ceil(board.seats.len()).next_multiple_of(64);
+        let end = len.min((board.own_index + 1) * share);
+        let mut scratch = MaybeUninit::<Scratch<TILE>>::uninit();
+        board.barrier(op)?;
+        for offset in (board.own_index * share..end).step_by(TILE) {
+            work(offset, TILE.min(end - offset), scratch.as_mut_ptr().cast());
+        }
+        board.barrier(op)
+    }
+}

@@ -1,0 +1,181 @@
+//! Chooses how a team's collectives run, from where its members are.
+
+use std::ops::Range;
+
+use oxshmem_framework::Result;
+
+use super::board::Board;
+use super::combine::Or;
+use super::flat::{Consumed, Flat};
+use super::on_node::OnNode;
+use super::{Group, Levels, Reduction, SYNC_WORDS};
+use crate::failure::Op;
+use crate::memory::control::Layout;
+use crate::team::Members;
+use crate::world::World;
+
+/// The job as runs of consecutive PEs that can load from and store to each other.
+///
+/// With the usual placement by blocks an island is a node. Runs take memory for each node rather
+/// than each PE, and make every team's part on an island a run of that team too.
+pub(crate) struct Islands {
+    /// The first PE of each.
+    starts: Members,
+    n_pes: u32,
+}
+
+impl Islands {
+    /// Collective over `everyone`.
+    pub fn find(op: Op, everyone: &Group<'_>) -> Result<Self> {
+        let world = op.world;
+        let n_pes = world.n_pes;
+        if world.node.pes.len() == n_pes as usize {
+            let starts = Members::first(if world.is_direct { 1 } else { n_pes });
+            return Ok(Self { starts, n_pes });
+        }
+        let (place, words) = world.control.pe_bitmap();
+        let bitmap = world.segments.own(place).cast::<u64>();
+        let continues = world.is_direct && world.node.index_of(world.pe.wrapping_sub(1)).is_some();
+        // SAFETY: the bitmap has a bit for each PE, and peers touch it only in the reduction.
+        let bitmap = unsafe {
+            *bitmap.add(world.pe as usize / 64) = u64::from(!continues) << (world.pe % 64);
+            everyone.reduce(
+                bitmap.cast(),
+                bitmap.cast(),
+                words,
+                Reduction::of::<u64, Or>(),
+            )?;
+            std::slice::from_raw_parts(bitmap, words)
+        };
+        let starts = (0..n_pes).filter(|pe| bitmap[*pe as usize / 64] >> (pe % 64) & 1 == 1);
+        let starts = Members::from_list(starts.collect());
+        Ok(Self { starts, n_pes })
+    }
+
+    fn around(&self, pe: u32) -> Range<u32> {
+        let next = self.starts.end_of_run(0, |start| start <= pe);
+        self.starts.at(next - 1)..self.starts.get(next as i32).unwrap_or(self.n_pes)
+    }
+}
+
+/// A team's state for collectives.
+pub(crate) struct Plan {
+    slot: usize,
+    consumed: Consumed,
+    shape: Shape,
+}
+
+enum Shape {
+    /// No two members share an island.
+    Flat,
+    OnNode(Board),
+    TwoLevel(Box<TwoLevel>),
+}
+
+pub(super) struct TwoLevel {
+    /// The members on this island. The first is its leader.
+    pub board: Board,
+    /// Each island's leader, by its number in the team and in the job.
+    pub firsts: Members,
+    pub leaders: Members,
+    pub island: u32,
+    consumed: Consumed,
+}
+
+impl Plan {
+    pub fn flat(slot: usize) -> Self {
+        Self {
+            slot,
+            consumed: Consumed::default(),
+            shape: Shape::Flat,
+        }
+    }
+
+    /// Takes advantage of shared memory. Every member comes to the same shape.
+    pub fn refine(&mut self, world: &World, members: &Members, index: u32, last_step: u64) {
+        let board = |indices: Range<u32>| {
+            let pes = indices.map(|index| members.at(index));
+            Board::new(&world.boards, &world.node, self.slot, pes, last_step)
+        };
+        let size = members.size();
+        let is_near = |pe| world.is_direct && world.node.index_of(pe).is_some();
+        if size == 1 || members.iter().all(is_near) {
+            self.shape = Shape::OnNode(board(0..size));
+            return;
+        }
+        let islands = world
+            .islands
+            .get()
+            .expect("start-up finds the islands first");
+        let mut firsts = Vec::new();
+        let (mut run, mut own) = (0..0, None);
+        while run.end < size {
+            let island = islands.around(members.at(run.end));
+            run = run.end..members.end_of_run(run.end, |pe| island.contains(&pe));
+            if run.contains(&index) {
+                own = Some((firsts.len() as u32, run.clone()));
+            }
+            firsts.push(run.start);
+        }
+        if let Some((island, run)) = own.filter(|_| firsts.len() < size as usize) {
+            self.shape = Shape::TwoLevel(Box::new(TwoLevel {
+                board: board(run),
+                leaders: Members::from_list(
+                    firsts.iter().map(|&first| members.at(first)).collect(),
+                ),
+                firsts: Members::from_list(firsts),
+                island,
+                consumed: Consumed::default(),
+            }));
+        }
+    }
+
+    #[inline]
+    pub fn group<'a>(&'a self, op: Op, members: &'a Members, index: u32) -> Group<'a> {
+        let [all_sync, leaders_sync] = Layout::sync_arrays(self.slot);
+        let flat = |members, index, sync, consumed| Flat {
+            op,
+            members,
+            index,
+            sync: op.world.segments.own(sync).cast(),
+            consumed: Some(consumed),
+        };
+        let levels = match &self.shape {
+            Shape::Flat => Levels::Flat,
+            Shape::OnNode(board) => Levels::OnNode(OnNode { op, board }),
+            Shape::TwoLevel(two) => Levels::Two {
+                near: OnNode {
+                    op,
+                    board: &two.board,
+                },
+                leaders: flat(&two.leaders, two.island, leaders_sync, &two.consumed),
+                firsts: &two.firsts,
+            },
+        };
+        Group {
+            all: flat(members, index, all_sync, &self.consumed),
+            levels,
+        }
+    }
+
+    /// Leaves the slot ready for another team, and returns the last step of its board.
+    pub fn retire(&self, world: &World) -> u64 {
+        if !matches!(self.shape, Shape::OnNode(_)) {
+            for array in Layout::sync_arrays(self.slot) {
+                // SAFETY: it is this slot's array, and every signal to it has been consumed.
+                unsafe {
+                    world
+                        .segments
+                        .own(array)
+                        .cast::<u64>()
+                        .write_bytes(0, SYNC_WORDS)
+                };
+            }
+        }
+        match &self.shape {
+            Shape::Flat => 0,
+            Shape::OnNode(board) => board.last_step(),
+            Shape::TwoLevel(two) => two.board.last_step(),
+        }
+    }
+}

@@ -1,0 +1,329 @@
+//! Issues a context's operations: directly where that is granted, otherwise to the components.
+
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+
+use oxshmem_framework as framework;
+use oxshmem_framework::{
+    Amo, AtomicChannel, Channel, Error, Remote, Result, Sharing, Span, SpanMut,
+};
+
+use super::Context;
+use crate::copy::{self, Blocks};
+use crate::direct::Access;
+use crate::failure::bail;
+use crate::mca::Components;
+use crate::memory::Place;
+use crate::world::World;
+
+/// A context's objects in the components, in the order in which they are dropped.
+pub(super) struct Paths {
+    order: Arc<dyn framework::Context>,
+    atomics: Arc<dyn AtomicChannel>,
+    /// One for each spml: the first serves the node, the last is the transport.
+    channels: Vec<Arc<dyn Channel>>,
+}
+
+impl Paths {
+    pub fn open(components: &Components, sharing: Sharing) -> Result<Self> {
+        let channels = components
+            .spmls
+            .iter()
+            .map(|spml| spml.open_channel(sharing));
+        let channels = channels.collect::<Result<Vec<_>>>()?;
+        let atomics = components
+            .atomic
+            .open_channel(channels[channels.len() - 1].clone())?;
+        Ok(Self {
+            order: components.ctx.create(channels.clone(), atomics.clone())?,
+            atomics,
+            channels,
+        })
+    }
+
+    fn transport(&self) -> &dyn Channel {
+        &*self.channels[self.channels.len() - 1]
+    }
+}
+
+impl Context {
+    pub(super) fn progress(&self) -> Result<()> {
+        self.paths
+            .as_ref()
+            .map_or(Ok(()), |paths| paths.order.progress())
+    }
+}
+
+/// When a transfer's local buffer is the program's again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Completion {
+    OnReturn,
+    AtQuiet,
+}
+
+/// A context at work. PEs are numbered as in the job.
+#[derive(Clone, Copy)]
+pub(crate) struct Issuer {
+    world: &'static World,
+    context: &'static Context,
+}
+
+impl Issuer {
+    #[inline]
+    pub(super) fn new(world: &'static World, context: &'static Context) -> Self {
+        Self { world, context }
+    }
+
+    /// The job's number for a PE of the context's team.
+    #[inline]
+    pub fn world_pe(self, pe: i32) -> Result<u32> {
+        let members = &self.context.members;
+        match members.get(pe) {
+            Some(pe) => Ok(pe),
+            None => {
+                let (size, last) = (members.size(), members.size() - 1);
+                let whose = if size == self.world.n_pes {
+                    "the job"
+                } else {
+                    "the context's team"
+                };
+                bail!("PE {pe} is out of range: {whose} has PEs 0 to {last}")
+            }
+        }
+    }
+
+    /// # Safety
+    /// `len` bytes at `source` are readable until `completion`.
+    pub unsafe fn put(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        pe: u32,
+        completion: Completion,
+    ) -> Result<()> {
+        if len == 0 {
+            return Ok(());
+        }
+        let place = self.world.segments.locate(dest.addr(), len)?;
+        if let Some(dest) = self.world.segments.granted(Access::Rma, place, pe) {
+            // SAFETY: the place is mapped there, and the caller vouches for the source.
+            unsafe { copy::bytes(dest, source, len) };
+            return Ok(());
+        }
+        self.transfer(place, len, pe, |channel, dest, done| {
+            // SAFETY: it is part of the caller's source.
+            let source = unsafe { Span::new(source.add(done), dest.len()) };
+            match completion {
+                Completion::OnReturn => channel.put(dest, source),
+                Completion::AtQuiet => channel.put_nbi(dest, source),
+            }
+        })
+    }
+
+    /// # Safety
+    /// `len` bytes at `dest` are writable until `completion`.
+    pub unsafe fn get(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        pe: u32,
+        completion: Completion,
+    ) -> Result<()> {
+        if len == 0 {
+            return Ok(());
+        }
+        let segments = &self.world.segments;
+        let source = match segments.locate_source(source.addr(), len)? {
+            None => source,
+            Some(place) => match segments.granted(Access::Rma, place, pe) {
+                Some(source) => source,
+                None => {
+                    return self.transfer(place, len, pe, |channel, source, done| {
+                        // SAFETY: it is part of the caller's destination.
+                        let dest = unsafe { SpanMut::new(dest.add(done), source.len()) };
+                        match completion {
+                            Completion::OnReturn => channel.get(dest, source),
+                            Completion::AtQuiet => channel.get_nbi(dest, source),
+                        }
+                    });
+                }
+            },
+        };
+        // SAFETY: the source is constant or mapped, and the caller vouches for the destination.
+        unsafe { copy::bytes(dest, source, len) };
+        Ok(())
+    }
+
+    /// # Safety
+    /// The source's blocks are readable until `completion`.
+    pub unsafe fn put_blocks(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        blocks: Blocks,
+        pe: u32,
+        completion: Completion,
+    ) -> Result<()> {
+        let blocks = blocks.merged();
+        // SAFETY: as the caller promises.
+        let put = |(dest, source)| unsafe { self.put(dest, source, blocks.len, pe, completion) };
+        blocks.each(dest, source).try_for_each(put)
+    }
+
+    /// # Safety
+    /// The destination's blocks are writable.
+    pub unsafe fn get_blocks(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        blocks: Blocks,
+        pe: u32,
+    ) -> Result<()> {
+        let blocks = blocks.merged();
+        // SAFETY: as the caller promises, and all are complete on return.
+        let get =
+            |(dest, source)| unsafe { self.get(dest, source, blocks.len, pe, Completion::AtQuiet) };
+        blocks.each(dest, source).try_for_each(get)?;
+        self.quiet_pe(pe)
+    }
+
+    /// Calls `issue` for each region that the bytes touch, with the number of bytes before it.
+    #[inline]
+    fn transfer(
+        self,
+        place: Place,
+        len: usize,
+        pe: u32,
+        issue: impl Fn(&dyn Channel, Remote<'_>, usize) -> Result<()>,
+    ) -> Result<()> {
+        let (world, paths) = (self.world, self.paths()?);
+        let is_near = paths.channels.len() > 1 && world.node.index_of(pe).is_some();
+        let transport = (!is_near).then(|| paths.transport());
+        let channel = transport.unwrap_or(&*paths.channels[0]);
+        let mut done = 0;
+        while done < len {
+            let remote = world
+                .regions
+                .remote(world, place.add(done), len - done, pe, transport);
+            let issued =
+                remote.and_then(|remote| issue(channel, remote, done).map(|()| remote.len()));
+            done += issued.map_err(|error| self.blame(pe, error))?;
+        }
+        self.note_path(paths, pe)
+    }
+
+    /// Performs `amo` on a word of `width` bytes and returns its old value.
+    pub fn fetch(self, target: *mut u8, width: usize, amo: Amo, pe: u32) -> Result<u64> {
+        self.atomic(
+            target,
+            width,
+            pe,
+            |word| word.apply(amo),
+            |channel, target| channel.fetch(target, amo),
+        )
+    }
+
+    /// The same, complete at the next quiet, with no result.
+    pub fn post(self, target: *mut u8, width: usize, amo: Amo, pe: u32) -> Result<()> {
+        self.atomic(
+            target,
+            width,
+            pe,
+            |word| word.apply(amo).map(drop),
+            |channel, target| channel.post(target, amo),
+        )
+    }
+
+    /// The same, with the old value in `result` by the next quiet.
+    pub fn fetch_nbi(self, result: SpanMut<'_>, target: *mut u8, amo: Amo, pe: u32) -> Result<()> {
+        let direct = |word: SpanMut<'_>| word.apply(amo).map(|old| result.store_word(old));
+        self.atomic(target, result.len(), pe, direct, |channel, target| {
+            channel.fetch_nbi(result, target, amo)
+        })
+    }
+
+    #[inline]
+    fn atomic<T>(
+        self,
+        target: *mut u8,
+        width: usize,
+        pe: u32,
+        direct: impl FnOnce(SpanMut<'_>) -> Result<T>,
+        issue: impl FnOnce(&dyn AtomicChannel, Remote<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let world = self.world;
+        let place = world.segments.locate(target.addr(), width)?;
+        if !target.addr().is_multiple_of(width) {
+            bail!(
+                "address {target:p} is misaligned: an atomic of {width} bytes needs a multiple of {width}"
+            );
+        }
+        if let Some(word) = world.segments.granted(Access::Amo, place, pe) {
+            // SAFETY: the place is mapped there.
+            return direct(unsafe { SpanMut::new(word, width) });
+        }
+        let paths = self.paths()?;
+        let remote = world
+            .regions
+            .remote(world, place, width, pe, Some(paths.transport()));
+        let issued = remote.and_then(|remote| issue(&*paths.atomics, remote));
+        let value = issued.map_err(|error| self.blame(pe, error))?;
+        self.note_path(paths, pe)?;
+        Ok(value)
+    }
+
+    /// Tells the context if puts and atomics to `pe` may not be ordered with each other.
+    #[inline]
+    fn note_path(self, paths: &Paths, pe: u32) -> Result<()> {
+        let world = self.world;
+        if !world.components.atomics_ordered_with_transport
+            || (world.node_has_own_paths && world.node.index_of(pe).is_some())
+        {
+            paths.order.note_second_path()?;
+        }
+        Ok(())
+    }
+
+    pub fn fence(self) -> Result<()> {
+        fence(Ordering::Release);
+        self.context
+            .paths
+            .as_ref()
+            .map_or(Ok(()), |paths| paths.order.fence())
+    }
+
+    pub fn quiet(self) -> Result<()> {
+        self.complete(|order| order.quiet())
+    }
+
+    pub fn quiet_pe(self, pe: u32) -> Result<()> {
+        self.complete(|order| order.quiet_pe(pe))
+    }
+
+    #[inline]
+    fn complete(self, quiet: impl FnOnce(&dyn framework::Context) -> Result<()>) -> Result<()> {
+        match &self.context.paths {
+            Some(paths) => quiet(&*paths.order),
+            None => {
+                fence(Ordering::SeqCst);
+                Ok(())
+            }
+        }
+    }
+
+    #[inline]
+    fn paths(self) -> Result<&'static Paths> {
+        let paths = self.context.paths.as_ref();
+        paths.ok_or_else(|| Error::failed("the target has no grant and the context no channel"))
+    }
+
+    #[cold]
+    fn blame(self, pe: u32, error: Error) -> Error {
+        match crate::node::host_name(self.world.launcher, pe) {
+            Ok(host) => error.context(format_args!("PE {pe} on {host}")),
+            Err(_) => error.context(format_args!("PE {pe}")),
+        }
+    }
+}

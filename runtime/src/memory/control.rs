@@ -1,0 +1,43 @@
+//! The layout of the control segment: the runtime's own symmetric storage, apart from the heap.
+
+use oxshmem_framework::Segment;
+
+use super::Place;
+use super::regions::{DIRECTORY_ENTRY, MAX_REGIONS};
+use crate::collectives::SYNC_WORDS;
+
+const DIRECTORY: usize = (MAX_REGIONS * DIRECTORY_ENTRY).next_multiple_of(64);
+const SYNC_ARRAY: usize = SYNC_WORDS * 8;
+
+/// In order: the directory of regions, two sync arrays for each team, and a bit for each PE.
+#[derive(Clone, Copy)]
+pub(crate) struct Layout {
+    pub teams: usize,
+    pub n_pes: usize,
+}
+
+fn at(offset: usize) -> Place {
+    let segment = Segment::CONTROL;
+    Place { segment, offset }
+}
+
+impl Layout {
+    pub fn directory_entry(region: u32) -> Place {
+        at(region as usize * DIRECTORY_ENTRY)
+    }
+
+    /// One for all of the team's members, and one for the first member on each node.
+    pub fn sync_arrays(slot: usize) -> [Place; 2] {
+        [0, 1].map(|array| at(DIRECTORY + (2 * slot + array) * SYNC_ARRAY))
+    }
+
+    /// The place of the bits, and their number of words.
+    pub fn pe_bitmap(self) -> (Place, usize) {
+        (Self::sync_arrays(self.teams)[0], self.n_pes.div_ceil(64))
+    }
+
+    pub fn len(self) -> usize {
+        let (bitmap, words) = self.pe_bitmap();
+        (bitmap.offset + words * 8).next_multiple_of(rustix::param::page_size())
+    }
+}

@@ -1,0 +1,192 @@
+//! The symmetric heap. It is one reserved range, of which more is committed as it is needed.
+
+use std::sync::Mutex;
+
+use oxshmem_framework::{Result, Segment, Span, SpanMut};
+use rustix::process::{Resource, getrlimit};
+
+use super::Place;
+use super::allocator::{Allocator, Request};
+use super::regions::Regions;
+use crate::failure::{Op, bail};
+use crate::{lock, node};
+
+/// The alignment of the heap's base on every PE, and so the largest that a block can have.
+pub(crate) const MAX_ALIGN: usize = 256 << 20;
+/// Chunks end on a boundary that suits any page size in use.
+const CHUNK_ALIGN: usize = 2 << 20;
+
+pub(crate) struct Heap {
+    /// What the range can hold on this PE.
+    limit: usize,
+    first_chunk: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    allocator: Allocator,
+    /// Beyond it the heap has never been handed out, and is still zero.
+    high_water: usize,
+}
+
+impl Heap {
+    /// `symmetric_size` is the user's limit.
+    pub fn new(symmetric_size: Option<usize>, first_chunk: usize, node_pes: usize) -> Self {
+        // Every PE maps the heaps of its whole node, and they are all of one size.
+        let addresses = getrlimit(Resource::As)
+            .current
+            .map_or(usize::MAX, |all| all as usize / 2);
+        let share = node::total_memory().min(addresses) / node_pes / CHUNK_ALIGN * CHUNK_ALIGN;
+        let page = rustix::param::page_size();
+        let limit = symmetric_size
+            .unwrap_or(share)
+            .min(share)
+            .max(1)
+            .next_multiple_of(page);
+        Self {
+            limit,
+            first_chunk,
+            state: Mutex::default(),
+        }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+}
+
+/// These are collective over the job, and leave the closing barrier to the caller. They give `None`
+/// on every PE or on none.
+impl Op {
+    pub fn allocate(self, len: usize, align: usize, zeroed: bool) -> Result<Option<*mut u8>> {
+        let Some(request) = Request::new(len, align).filter(|_| align <= MAX_ALIGN) else {
+            return Ok(None);
+        };
+        let state = || lock(&self.world.heap.state);
+        let mut offset = state().allocator.allocate(request);
+        if offset.is_none() {
+            let needed = state().allocator.capacity_for(request);
+            if self.grow_heap(needed)? {
+                offset = state().allocator.allocate(request);
+            }
+        }
+        Ok(offset.map(|offset| {
+            let used_before = state().hand_out(offset, len);
+            let block = self.heap_address(offset);
+            if zeroed {
+                // SAFETY: the bytes are within the new block.
+                unsafe { block.write_bytes(0, used_before) };
+            }
+            block
+        }))
+    }
+
+    pub fn free(self, block: *mut u8) -> Result<()> {
+        let (offset, _) = self.find_block(block)?;
+        lock(&self.world.heap.state).allocator.free(offset);
+        Ok(())
+    }
+
+    pub fn reallocate(self, block: *mut u8, len: usize) -> Result<Option<*mut u8>> {
+        let (offset, old_len) = self.find_block(block)?;
+        let Some(request) = Request::new(len, 1) else {
+            return Ok(None);
+        };
+        let state = || lock(&self.world.heap.state);
+        let needed = state().allocator.capacity_to_resize(offset, request);
+        if let Some(needed) = needed.filter(|&needed| needed > state().allocator.capacity()) {
+            self.grow_heap(needed)?;
+        }
+        if state().allocator.resize(offset, request) {
+            state().hand_out(offset, len);
+            return Ok(Some(block));
+        }
+        let Some(moved) = self.allocate(len, 1, false)? else {
+            return Ok(None);
+        };
+        // SAFETY: both blocks are allocated, and the new one is the longer.
+        let (dest, source) = unsafe { (SpanMut::new(moved, old_len), Span::new(block, old_len)) };
+        self.world.components.heap_kind.copy(dest, source)?;
+        self.free(block)?;
+        Ok(Some(moved))
+    }
+
+    /// A block's offset and length.
+    pub fn find_block(self, block: *mut u8) -> Result<(usize, usize)> {
+        let offset = block
+            .addr()
+            .wrapping_sub(self.world.segments.base(Segment::HEAP));
+        match lock(&self.world.heap.state).allocator.len_of(offset) {
+            Some(len) => Ok((offset, len)),
+            None if self.world.segments.find(block.addr(), 1).is_none() => {
+                bail!("address {block:p} is not symmetric: it did not come from shmem_malloc")
+            }
+            None => bail!(
+                "address {block:p} is not the start of an allocated block: was it freed already?"
+            ),
+        }
+    }
+
+    fn heap_address(self, offset: usize) -> *mut u8 {
+        let segment = Segment::HEAP;
+        self.world.segments.own(Place { segment, offset })
+    }
+
+    /// Makes the heap at least `needed` bytes long, if every PE can back that.
+    fn grow_heap(self, needed: usize) -> Result<bool> {
+        let world = self.world;
+        let (heap, block) = (&world.heap, &world.segments.heap_block);
+        let old = world.segments.len(Segment::HEAP);
+        // Bytes that were granted and not yet touched must fit as well.
+        let backed = block
+            .resident()?
+            .saturating_add(node::headroom() / world.node.pes.len());
+        let [most] = world.teams.world().least(
+            self,
+            [heap.limit.min(backed / CHUNK_ALIGN * CHUNK_ALIGN) as u64],
+        )?;
+        let most = most as usize;
+        if needed > most {
+            return Ok(false);
+        }
+        let doubled = needed.max(2 * old).max(heap.first_chunk);
+        // A network pins what is registered, so do not take all that is left for one chunk.
+        let wanted = if doubled <= most {
+            doubled
+        } else {
+            needed.midpoint(most)
+        };
+        let new = wanted.next_multiple_of(CHUNK_ALIGN).min(most);
+
+        let registered = block
+            .commit(new)
+            .and_then(|()| world.regions.register(world, Segment::HEAP, old..new));
+        let [everywhere] = world
+            .teams
+            .world()
+            .least(self, [registered.is_ok().into()])?;
+        match registered {
+            Ok(pending) if everywhere == 1 => {
+                world.regions.confirm(pending);
+                world.segments.set_len(Segment::HEAP, new);
+                lock(&heap.state).allocator.grow_to(new);
+            }
+            Ok(pending) => Regions::withdraw(&world.components, pending)?,
+            Err(error) => world.launcher.link.warn(&format!(
+                "the symmetric heap cannot grow to {new} bytes: {error}"
+            )),
+        }
+        Ok(everywhere == 1)
+    }
+}
+
+impl State {
+    /// Returns how many of the bytes were handed out before.
+    fn hand_out(&mut self, offset: usize, len: usize) -> usize {
+        let used_before = self.high_water.saturating_sub(offset).min(len);
+        let rounded = self.allocator.len_of(offset).unwrap_or(len);
+        self.high_water = self.high_water.max(offset + rounded);
+        used_before
+    }
+}

@@ -1,0 +1,240 @@
+//! Regions: the pieces of segments that are registered with the spmls, and their keys.
+//!
+//! A PE lists its keys in a directory in its control segment, from which a peer fetches one on
+//! first use. Only the control segment's own key goes through the launcher.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use oxshmem_framework::{Channel, Error, Reach, Remote, Result, Segment, SpanMut};
+use serde::{Deserialize, Serialize};
+
+use super::Place;
+use super::control::Layout;
+use crate::failure::bail;
+use crate::launcher::Launcher;
+use crate::mca::Components;
+use crate::memory::Segments;
+use crate::world::World;
+
+/// The heap doubles, so this many are never needed.
+pub(crate) const MAX_REGIONS: usize = 96;
+const MAX_KEY: usize = 1024;
+/// Room for a serialized [`Key`].
+pub(crate) const DIRECTORY_ENTRY: usize = MAX_KEY + 16;
+
+const CONTROL_REGION: u32 = 0;
+const CONTROL_KEY: &str = "control";
+
+struct Region {
+    segment: Segment,
+    offsets: Range<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Key {
+    /// Where the region starts in its owner's process.
+    address: u64,
+    bytes: Vec<u8>,
+}
+
+/// A list that threads read and extend without a lock. Most PEs are never contacted, and cost one
+/// empty head each.
+type KnownKeys = OnceLock<Box<KnownKey>>;
+
+struct KnownKey {
+    region: u32,
+    key: Key,
+    next: KnownKeys,
+}
+
+pub(crate) struct Regions {
+    /// By number, which is the same on every PE. Filled from the start.
+    list: Vec<OnceLock<Region>>,
+    /// By PE. Empty if no spml uses keys.
+    known: Vec<KnownKeys>,
+}
+
+/// A region that is registered here, and perhaps not on every PE.
+#[must_use]
+pub(crate) struct Pending {
+    number: u32,
+    region: Region,
+}
+
+impl Regions {
+    /// Registers the control segment and the statics. The launcher's next fence publishes them.
+    pub fn start(components: &Components, segments: &Segments, launcher: Launcher) -> Result<Self> {
+        let uses_keys = components.transport().reach()? == Reach::Everywhere;
+        let peers = if uses_keys { launcher.link.size() } else { 0 };
+        let regions = Self {
+            list: (0..MAX_REGIONS).map(|_| OnceLock::new()).collect(),
+            known: (0..peers).map(|_| OnceLock::new()).collect(),
+        };
+        for (segment, what) in [
+            (Segment::CONTROL, "the runtime's own memory"),
+            (Segment::STATICS, "the program's variables"),
+        ] {
+            let (pending, key) = regions
+                .register_with_key(components, segments, segment, 0..segments.len(segment))
+                .map_err(|error| error.context(format_args!("cannot register {what}")))?;
+            if uses_keys && pending.number == CONTROL_REGION {
+                launcher.publish(CONTROL_KEY, &key)?;
+            }
+            regions.confirm(pending);
+        }
+        Ok(regions)
+    }
+
+    pub fn register(
+        &self,
+        world: &World,
+        segment: Segment,
+        offsets: Range<usize>,
+    ) -> Result<Pending> {
+        let registered =
+            self.register_with_key(&world.components, &world.segments, segment, offsets);
+        registered.map(|(pending, _)| pending)
+    }
+
+    fn register_with_key(
+        &self,
+        components: &Components,
+        segments: &Segments,
+        segment: Segment,
+        offsets: Range<usize>,
+    ) -> Result<(Pending, Key)> {
+        let number = self.registered().count() as u32;
+        if number as usize == MAX_REGIONS {
+            bail!("there are {MAX_REGIONS} registered regions already");
+        }
+        let offset = offsets.start;
+        let start = segments.own(Place { segment, offset });
+        // SAFETY: the bytes are committed, and stay so until they are deregistered.
+        let memory = unsafe { SpanMut::new(start, offsets.len()) };
+        let mut bytes = Vec::new();
+        for (done, spml) in components.spmls.iter().enumerate() {
+            // The transport comes last, so its key is the one kept.
+            bytes = spml.register(number, memory).inspect_err(|_| {
+                for spml in &components.spmls[..done] {
+                    let _ = spml.deregister(number);
+                }
+            })?;
+        }
+        if bytes.len() > MAX_KEY {
+            bail!(
+                "the spml's key has {} bytes, and the limit is {MAX_KEY}",
+                bytes.len()
+            );
+        }
+        let address = start.addr() as u64;
+        let key = Key { address, bytes };
+        if !self.known.is_empty() {
+            let entry = segments.own(Layout::directory_entry(number));
+            // SAFETY: no peer reads the entry before the region is confirmed.
+            let entry = unsafe { std::slice::from_raw_parts_mut(entry, DIRECTORY_ENTRY) };
+            postcard::to_slice(&key, entry).map_err(Error::failed)?;
+        }
+        let region = Region { segment, offsets };
+        Ok((Pending { number, region }, key))
+    }
+
+    /// Every PE has registered it.
+    pub fn confirm(&self, pending: Pending) {
+        self.list[pending.number as usize].get_or_init(|| pending.region);
+    }
+
+    /// Some PE could not register it, so no peer has seen it.
+    pub fn withdraw(components: &Components, pending: Pending) -> Result<()> {
+        deregister(components, pending.number)
+    }
+
+    pub fn deregister_all(&self, components: &Components) -> Result<()> {
+        self.registered()
+            .try_for_each(|(number, _)| deregister(components, number))
+    }
+
+    fn registered(&self) -> impl Iterator<Item = (u32, &Region)> {
+        (0..).zip(self.list.iter().map_while(OnceLock::get))
+    }
+
+    /// Describes as much of `len` bytes at `place` on `pe` as lies in one region. With `transport`,
+    /// the key is included, and fetched through that channel if it is new.
+    #[inline]
+    pub fn remote<'a>(
+        &'a self,
+        world: &World,
+        place: Place,
+        len: usize,
+        pe: u32,
+        transport: Option<&dyn Channel>,
+    ) -> Result<Remote<'a>> {
+        let holds = |(_, region): &(u32, &Region)| {
+            region.segment == place.segment && region.offsets.contains(&place.offset)
+        };
+        let Some((number, region)) = self.registered().find(holds) else {
+            bail!("{place:?} is not registered");
+        };
+        let len = len.min(region.offsets.end - place.offset);
+        let (mut key, mut address) = (&[][..], 0);
+        if let Some(transport) = transport.filter(|_| !self.known.is_empty()) {
+            let known = self.key(world, number, pe, transport)?;
+            key = &known.bytes;
+            address = known.address + (place.offset - region.offsets.start) as u64;
+        }
+        let mapped = world
+            .node
+            .index_of(pe)
+            .and_then(|index| world.segments.mapped(place, index));
+        // SAFETY: the bytes are within the region, which every PE registered under this number.
+        Ok(unsafe { Remote::new(pe, number, key, address, len, mapped.unwrap_or_default()) })
+    }
+
+    #[inline]
+    fn key(&self, world: &World, region: u32, pe: u32, transport: &dyn Channel) -> Result<&Key> {
+        let mut link = &self.known[pe as usize];
+        if region != CONTROL_REGION && link.get().is_none() {
+            self.key(world, CONTROL_REGION, pe, transport)?;
+        }
+        loop {
+            let known = match link.get() {
+                Some(known) => known,
+                None => {
+                    let key = self.fetch_key(world, region, pe, transport)?;
+                    let next = OnceLock::new();
+                    // If another thread has filled this link meanwhile, the loop goes on.
+                    link.get_or_init(|| Box::new(KnownKey { region, key, next }))
+                }
+            };
+            if known.region == region {
+                return Ok(&known.key);
+            }
+            link = &known.next;
+        }
+    }
+
+    #[cold]
+    fn fetch_key(
+        &self,
+        world: &World,
+        region: u32,
+        pe: u32,
+        transport: &dyn Channel,
+    ) -> Result<Key> {
+        if region == CONTROL_REGION {
+            return world.launcher.lookup(pe, CONTROL_KEY);
+        }
+        let place = Layout::directory_entry(region);
+        let source = self.remote(world, place, DIRECTORY_ENTRY, pe, Some(transport))?;
+        let mut entry = [0; DIRECTORY_ENTRY];
+        transport.get(entry.as_mut_slice().into(), source)?;
+        postcard::from_bytes(&entry).map_err(Error::failed)
+    }
+}
+
+fn deregister(components: &Components, number: u32) -> Result<()> {
+    components
+        .spmls
+        .iter()
+        .try_for_each(|spml| spml.deregister(number))
+}

@@ -1,0 +1,180 @@
+//! Atomic memory operations.
+
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+pub use oxshmem_framework::AmoKind;
+use oxshmem_framework::{Amo, SpanMut};
+
+use super::Call;
+use crate::direct::Access;
+
+/// A type of 4 or 8 bytes that atomics work on.
+pub trait Word: Copy + Default {
+    /// Zero-extended.
+    fn to_bits(self) -> u64;
+    fn from_bits(bits: u64) -> Self;
+}
+
+macro_rules! words {
+    ($($type:ty as $bits:ty),*) => {$(
+        impl Word for $type {
+            #[inline(always)]
+            fn to_bits(self) -> u64 {
+                <$bits>::from_ne_bytes(self.to_ne_bytes()).into()
+            }
+
+            #[inline(always)]
+            fn from_bits(bits: u64) -> Self {
+                Self::from_ne_bytes((bits as $bits).to_ne_bytes())
+            }
+        }
+    )*};
+}
+
+words!(
+    i32 as u32, u32 as u32, f32 as u32, i64 as u64, u64 as u64, f64 as u64
+);
+
+#[inline(always)]
+pub(super) fn amo<T: Word>(kind: AmoKind, operand: T, compare: T) -> Amo {
+    Amo {
+        kind,
+        operand: operand.to_bits(),
+        compare: compare.to_bits(),
+    }
+}
+
+/// An aligned, mapped word on which the CPU's atomics are granted.
+#[derive(Clone, Copy)]
+pub(super) struct DirectWord<T>(NonNull<u8>, PhantomData<T>);
+
+#[inline(always)]
+pub(super) fn direct_word<T: Word>(call: Call, target: *mut T, pe: i32) -> Option<DirectWord<T>> {
+    let mapped = call.direct(Access::Amo, target.cast(), size_of::<T>(), pe)?;
+    let is_aligned = mapped.addr().get().is_multiple_of(size_of::<T>());
+    is_aligned.then_some(DirectWord(mapped, PhantomData))
+}
+
+impl<T: Word> DirectWord<T> {
+    #[inline(always)]
+    fn fetch(self, amo: Amo) -> T {
+        // SAFETY: the word is mapped, and is aligned, which is all that `apply` can object to.
+        T::from_bits(unsafe {
+            SpanMut::new(self.0.as_ptr(), size_of::<T>())
+                .apply(amo)
+                .unwrap_unchecked()
+        })
+    }
+
+    #[inline(always)]
+    pub fn post(self, kind: AmoKind, operand: T) {
+        self.fetch(amo(kind, operand, T::default()));
+    }
+
+    /// A store is much cheaper than a swap whose result is dropped.
+    #[inline(always)]
+    pub fn set(self, value: T) {
+        let word = self.0.as_ptr();
+        // SAFETY: the word is mapped and aligned.
+        unsafe {
+            match size_of::<T>() {
+                4 => AtomicU32::from_ptr(word.cast()).store(value.to_bits() as u32, Release),
+                _ => AtomicU64::from_ptr(word.cast()).store(value.to_bits(), Release),
+            }
+        }
+    }
+}
+
+/// The kind and the PE in one argument, so that a slow path's all fit in registers.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Order {
+    pe: i32,
+    kind: AmoKind,
+}
+
+/// Performs the operation and returns the old value.
+#[inline(always)]
+pub unsafe fn fetch<T: Word>(
+    call: Call,
+    kind: AmoKind,
+    target: *mut T,
+    operand: T,
+    compare: T,
+    pe: i32,
+) -> T {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn slowly<T: Word>(
+        call: Call,
+        target: *mut T,
+        operand: T,
+        compare: T,
+        order: Order,
+    ) -> T {
+        let amo = amo(order.kind, operand, compare);
+        T::from_bits(call.issue(order.pe, |issuer, pe| {
+            issuer.fetch(target.cast(), size_of::<T>(), amo, pe)
+        }))
+    }
+    match direct_word(call, target, pe) {
+        Some(word) => word.fetch(amo(kind, operand, compare)),
+        None => slowly(call, target, operand, compare, Order { pe, kind }),
+    }
+}
+
+/// Performs the operation by the next quiet.
+#[inline(always)]
+pub unsafe fn post<T: Word>(call: Call, kind: AmoKind, target: *mut T, operand: T, pe: i32) {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn slowly<T: Word>(call: Call, target: *mut T, operand: T, order: Order) {
+        let amo = amo(order.kind, operand, T::default());
+        call.issue(order.pe, |issuer, pe| {
+            issuer.post(target.cast(), size_of::<T>(), amo, pe)
+        });
+    }
+    match direct_word(call, target, pe) {
+        Some(word) if kind == AmoKind::Swap => word.set(operand),
+        Some(word) => word.post(kind, operand),
+        None => slowly(call, target, operand, Order { pe, kind }),
+    }
+}
+
+/// Performs the operation, and stores the old value in `result`, by the next quiet.
+#[inline(always)]
+pub unsafe fn fetch_nbi<T: Word>(
+    call: Call,
+    kind: AmoKind,
+    result: *mut T,
+    target: *mut T,
+    operand: T,
+    compare: T,
+    pe: i32,
+) {
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn slowly(
+        call: Call,
+        result: *mut u8,
+        target: *mut u8,
+        width: usize,
+        amo: Amo,
+        pe: i32,
+    ) {
+        // SAFETY: the caller vouches for `result` until the next quiet.
+        let result = unsafe { SpanMut::new(result, width) };
+        call.issue(pe, |issuer, pe| issuer.fetch_nbi(result, target, amo, pe));
+    }
+    let amo = amo(kind, operand, compare);
+    // SAFETY: the caller vouches for `result`.
+    unsafe {
+        match direct_word(call, target, pe) {
+            Some(word) => result.write_unaligned(word.fetch(amo)),
+            None => slowly(call, result.cast(), target.cast(), size_of::<T>(), amo, pe),
+        }
+    }
+}

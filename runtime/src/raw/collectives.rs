@@ -1,0 +1,188 @@
+//! Collectives over teams and active sets.
+
+use oxshmem_framework::Result;
+
+use super::rma::Strided;
+use super::{CtxHandle, Routine, TeamHandle};
+pub use crate::collectives::combine::{And, Complex, Kernel, Max, Min, Or, Prod, Sum, Xor};
+use crate::collectives::{Broadcast, Group, SYNC_WORDS};
+pub use crate::collectives::{Reduction, Scan};
+use crate::failure::{Op, bail};
+use crate::team::Members;
+use crate::world::ThreadLevel;
+
+/// The PEs that take part in a collective.
+#[derive(Clone, Copy)]
+pub enum Participants {
+    Team(TeamHandle),
+    ActiveSet(ActiveSet),
+}
+
+/// The deprecated way to name some PEs.
+#[derive(Clone, Copy)]
+pub struct ActiveSet {
+    pub start: i32,
+    pub log_stride: i32,
+    pub size: i32,
+    pub sync: *mut i64,
+}
+
+impl ActiveSet {
+    /// The members and this PE's place among them, unless the world team can stand in for them.
+    fn resolve(self, op: Op) -> Result<Option<(Members, u32)>> {
+        let Self {
+            start,
+            log_stride,
+            size,
+            sync,
+        } = self;
+        let world = op.world;
+        let stride = u32::try_from(log_stride)
+            .ok()
+            .and_then(|log| 2i32.checked_pow(log));
+        let members =
+            stride.and_then(|stride| Members::first(world.n_pes).subset(start, stride, size));
+        let described = || {
+            format!("the active set (PE_start {start}, logPE_stride {log_stride}, PE_size {size})")
+        };
+        let Some(members) = members else {
+            bail!(
+                "{} is out of range: the job has PEs 0 to {}",
+                described(),
+                world.n_pes - 1
+            );
+        };
+        let Some(index) = members.index_of(world.pe) else {
+            bail!("this PE is not in {}", described());
+        };
+        world
+            .segments
+            .locate(sync.addr(), SYNC_WORDS * 8)
+            .map_err(|error| error.context("pSync"))?;
+        // With one thread at a time, all PEs meet their collectives over the whole job in the same
+        // order, so these can take their turn on the world team and its faster algorithms.
+        let is_world = members.size() == world.n_pes && world.thread_level < ThreadLevel::Multiple;
+        Ok((!is_world).then_some((members, index)))
+    }
+}
+
+#[inline(always)]
+fn run(routine: Routine, who: Participants, body: impl FnOnce(&Group<'_>) -> Result<()>) {
+    routine.run(|op| {
+        let resolved;
+        body(&match who {
+            Participants::Team(team) => op.world.teams.get(team)?.group(op),
+            Participants::ActiveSet(set) => {
+                resolved = set.resolve(op)?;
+                match &resolved {
+                    Some((members, index)) => {
+                        Group::active_set(op, members, *index, set.sync.cast())
+                    }
+                    None => op.world.teams.world().group(op),
+                }
+            }
+        })
+    });
+}
+
+pub fn barrier_all(routine: Routine) {
+    routine.run(Op::barrier_all);
+}
+
+pub unsafe fn barrier(routine: Routine, who: Participants) {
+    routine.run(|op| op.on(CtxHandle::DEFAULT)?.quiet());
+    // SAFETY: the caller's promise is the same.
+    unsafe { sync(routine, who) }
+}
+
+pub unsafe fn sync(routine: Routine, who: Participants) {
+    run(routine, who, |group| group.sync());
+}
+
+pub unsafe fn broadcast(
+    routine: Routine,
+    who: Participants,
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+    root: i32,
+) {
+    let what = Broadcast {
+        dest,
+        source,
+        len,
+        fills_root: matches!(who, Participants::Team(_)),
+    };
+    // SAFETY: every member calls it alike.
+    run(routine, who, |group| unsafe { group.broadcast(what, root) });
+}
+
+pub unsafe fn collect(
+    routine: Routine,
+    who: Participants,
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+) {
+    // SAFETY: every member calls it alike.
+    run(routine, who, |group| unsafe {
+        group.collect(dest, source, len)
+    });
+}
+
+pub unsafe fn fcollect(
+    routine: Routine,
+    who: Participants,
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+) {
+    // SAFETY: every member calls it alike.
+    run(routine, who, |group| unsafe {
+        group.fcollect(dest, source, len)
+    });
+}
+
+/// `shape` is what goes to one member.
+pub unsafe fn alltoall(
+    routine: Routine,
+    who: Participants,
+    dest: *mut u8,
+    source: *const u8,
+    shape: Strided,
+) {
+    // SAFETY: every member calls it alike.
+    run(routine, who, |group| unsafe {
+        group.alltoall(dest, source, shape.in_bytes())
+    });
+}
+
+pub unsafe fn reduce(
+    routine: Routine,
+    who: Participants,
+    dest: *mut u8,
+    source: *const u8,
+    count: usize,
+    how: Reduction,
+) {
+    // SAFETY: every member calls it alike.
+    run(routine, who, |group| unsafe {
+        group.reduce(dest, source, count, how)
+    });
+}
+
+/// `sum` is a sum.
+pub unsafe fn scan(
+    routine: Routine,
+    who: Participants,
+    dest: *mut u8,
+    source: *const u8,
+    count: usize,
+    sum: Reduction,
+    scan: Scan,
+) {
+    // SAFETY: every member calls it alike.
+    run(routine, who, |group| unsafe {
+        group.scan(dest, source, count, sum, scan)
+    });
+}

@@ -1,0 +1,159 @@
+//! Locks: first come, first served, and each waiter watches only its own memory (an MCS queue).
+//!
+//! The program's `long` is two words. The first, on the lock's home PE, names the last PE in the
+//! queue. The second, on each PE in the queue, names its successor and says whether its turn has
+//! come. PEs are named by their number plus one, and a free lock is all zeros.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use oxshmem_framework::{AmoKind, Result};
+
+use super::{Call, CtxHandle, Routine, amo, contexts};
+use crate::failure::{Op, bail};
+use crate::memory::Place;
+use crate::wait::{self, Bell, Waiter};
+
+const MY_TURN: u32 = 1;
+const SUCCESSOR_SHIFT: u32 = 1;
+
+struct Lock {
+    op: Op,
+    tail: *mut u32,
+    link: &'static AtomicU32,
+    link_place: Place,
+    home: i32,
+}
+
+impl Lock {
+    #[inline]
+    fn at(op: Op, address: *mut i64) -> Result<Self> {
+        let place = op.world.segments.locate(address.addr(), 8)?;
+        if !address.is_aligned() {
+            bail!("address {address:p} is misaligned for a lock");
+        }
+        let tail = address.cast::<u32>();
+        Ok(Self {
+            op,
+            tail,
+            // SAFETY: it is symmetric and aligned, and outlives the call.
+            link: unsafe { AtomicU32::from_ptr(tail.add(1)) },
+            link_place: place.add(4),
+            // Spreads the traffic of an array of locks.
+            home: ((place.offset / 8) as u32 % op.world.n_pes) as i32,
+        })
+    }
+
+    fn call(&self) -> Call {
+        let (routine, ctx) = (self.op.routine, CtxHandle::DEFAULT);
+        Call { routine, ctx }
+    }
+
+    fn name(&self) -> u32 {
+        self.op.world.pe + 1
+    }
+
+    #[inline]
+    fn update_tail(&self, kind: AmoKind, new: u32, expected: u32) -> u32 {
+        // SAFETY: the context is the default one, and the word is checked.
+        unsafe { amo::fetch(self.call(), kind, self.tail, new, expected, self.home) }
+    }
+
+    /// Adds to the link of the PE with this name.
+    fn notify(&self, name: u32, bits: u32) {
+        let (world, pe) = (self.op.world, name - 1);
+        // SAFETY: the context is the default one, and the word is checked.
+        unsafe {
+            amo::post(
+                self.call(),
+                AmoKind::Add,
+                self.link.as_ptr(),
+                bits,
+                pe as i32,
+            )
+        };
+        let mapped = world
+            .node
+            .index_of(pe)
+            .and_then(|index| world.segments.mapped(self.link_place, index));
+        if let Some(link) = mapped {
+            // SAFETY: it is that PE's link, mapped and aligned.
+            wait::ring(
+                unsafe { AtomicU32::from_ptr(link.cast()) },
+                world.boards.own_sleepers(),
+            );
+        }
+    }
+
+    fn await_turn(&self, predecessor: u32) -> Result<()> {
+        let world = self.op.world;
+        // Only a PE whose atomics land at once can ring after them.
+        let ringer = world.node.index_of(predecessor).filter(|_| world.is_bare);
+        let mut waiter = Waiter::new(self.op, Some(predecessor));
+        loop {
+            let last_seen = self.link.load(Acquire);
+            if last_seen & MY_TURN != 0 {
+                return Ok(());
+            }
+            waiter.pause(ringer.map(|index| Bell {
+                word: self.link,
+                last_seen,
+                sleepers: world.boards.sleepers(index),
+            }))?;
+        }
+    }
+}
+
+pub fn set(routine: Routine, address: *mut i64) {
+    routine.run(|op| {
+        let lock = Lock::at(op, address)?;
+        match lock.update_tail(AmoKind::Swap, lock.name(), 0) {
+            0 => Ok(()),
+            last if last == lock.name() => bail!("this PE already holds the lock at {address:p}"),
+            last if last > op.world.n_pes => {
+                bail!("the lock at {address:p} was not initialized to zero")
+            }
+            last => {
+                lock.notify(last, lock.name() << SUCCESSOR_SHIFT);
+                lock.await_turn(last - 1)
+            }
+        }
+    });
+}
+
+/// Returns whether it got the lock.
+pub fn test(routine: Routine, address: *mut i64) -> bool {
+    routine.run(|op| {
+        let lock = Lock::at(op, address)?;
+        let is_ours = lock.update_tail(AmoKind::CompareSwap, lock.name(), 0) == 0;
+        if !is_ours {
+            op.world.idle()?;
+        }
+        Ok(is_ours)
+    })
+}
+
+pub fn clear(routine: Routine, address: *mut i64) {
+    routine.run(|op| {
+        let lock = Lock::at(op, address)?;
+        // SAFETY: the context is the default one.
+        unsafe { contexts::quiet(lock.call()) };
+        let successor =
+            || Some(lock.link.load(Acquire) >> SUCCESSOR_SHIFT).filter(|&name| name != 0);
+        let next = match successor() {
+            None => match lock.update_tail(AmoKind::CompareSwap, 0, lock.name()) {
+                0 => bail!("nobody holds the lock at {address:p}"),
+                last if last == lock.name() => None,
+                // It has joined the queue, and is about to say so.
+                _ => Some(op.wait_until(None, successor)?),
+            },
+            known => known,
+        };
+        // Both neighbours have written all that they will.
+        lock.link.store(0, Relaxed);
+        if let Some(next) = next {
+            lock.notify(next, MY_TURN);
+        }
+        Ok(())
+    });
+}

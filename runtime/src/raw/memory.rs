@@ -1,0 +1,83 @@
+//! The symmetric heap, and the addresses of other PEs' memory.
+
+use std::ptr;
+
+use oxshmem_framework::Result;
+
+use super::{Routine, TeamHandle};
+use crate::direct::{self, Access};
+use crate::failure::Op;
+use crate::{exit, world};
+
+/// Null on every PE if `len` is 0, `align` is no power of two, or the memory cannot be had.
+pub fn allocate(routine: Routine, len: usize, align: usize, zeroed: bool) -> *mut u8 {
+    if len == 0 || !align.is_power_of_two() {
+        return ptr::null_mut();
+    }
+    routine.run(|op| finish(op, op.allocate(len, align, zeroed)?))
+}
+
+fn finish(op: Op, block: Option<*mut u8>) -> Result<*mut u8> {
+    op.barrier_all()?;
+    Ok(block.unwrap_or_default())
+}
+
+pub unsafe fn free(routine: Routine, block: *mut u8) {
+    // Destructors of statics free their blocks after the heap has gone, or in a forked child.
+    if block.is_null() || world::get().is_none() || !exit::takes_part() {
+        return;
+    }
+    routine.run(|op| {
+        op.free(block)?;
+        op.barrier_all()
+    });
+}
+
+pub unsafe fn reallocate(routine: Routine, block: *mut u8, len: usize) -> *mut u8 {
+    if block.is_null() {
+        return allocate(routine, len, 1, false);
+    }
+    if len == 0 {
+        // SAFETY: the caller gives up the block.
+        unsafe { free(routine, block) };
+        return ptr::null_mut();
+    }
+    routine.run(|op| {
+        op.find_block(block)?;
+        op.barrier_all()?;
+        finish(op, op.reallocate(block, len)?)
+    })
+}
+
+/// Null unless `address` is symmetric and this PE may load from and store to that copy of it.
+#[inline]
+pub fn pointer(routine: Routine, team: TeamHandle, address: *const u8, pe: i32) -> *mut u8 {
+    let mapped = (team == TeamHandle::WORLD)
+        .then(|| direct::translate(Access::Rma, address.addr(), 1, pe as u32 as usize));
+    match mapped.flatten() {
+        Some(mapped) => mapped.as_ptr(),
+        None if team == TeamHandle::INVALID => ptr::null_mut(),
+        None => routine.run(|op| {
+            let segments = &op.world.segments;
+            let Some(pe) = op.world.teams.get(team)?.members.get(pe) else {
+                return Ok(ptr::null_mut());
+            };
+            Ok(match segments.locate_source(address.addr(), 1) {
+                Ok(Some(place)) if pe != op.world.pe => {
+                    segments.granted(Access::Rma, place, pe).unwrap_or_default()
+                }
+                Ok(_) => address.cast_mut(),
+                Err(_) => ptr::null_mut(),
+            })
+        }),
+    }
+}
+
+/// Whether `pe` exists and, if given, `address` is symmetric.
+pub fn is_accessible(routine: Routine, address: Option<*const u8>, pe: i32) -> bool {
+    routine.run(|op| {
+        let is_symmetric =
+            |address: *const u8| op.world.segments.locate_source(address.addr(), 1).is_ok();
+        Ok((pe as u32) < op.world.n_pes && address.is_none_or(is_symmetric))
+    })
+}

@@ -1,0 +1,262 @@
+//! Put and get.
+//!
+//! The slow paths are `extern "C"` so that they cannot unwind: a fast path can then jump to one,
+//! and needs no stack frame.
+
+use std::mem::MaybeUninit;
+use std::sync::atomic::{Ordering, fence};
+
+use oxshmem_framework::AmoKind;
+
+use super::{Call, amo};
+use crate::context::Completion;
+use crate::copy::{self, Blocks};
+use crate::direct::Access;
+use crate::failure::bail;
+
+const fn completion(is_nbi: bool) -> Completion {
+    if is_nbi {
+        Completion::AtQuiet
+    } else {
+        Completion::OnReturn
+    }
+}
+
+#[inline(always)]
+fn bytes_of<T>(count: usize) -> usize {
+    count.saturating_mul(size_of::<T>())
+}
+
+#[inline(always)]
+pub unsafe fn put<T, const NBI: bool>(
+    call: Call,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    pe: i32,
+) {
+    let (dest, source, len) = (dest.cast(), source.cast(), bytes_of::<T>(count));
+    // SAFETY: the destination is mapped, and the caller vouches for the source.
+    unsafe {
+        match call.direct(Access::Rma, dest, len, pe) {
+            Some(mapped) => copy::bytes(mapped.as_ptr(), source, len),
+            None => put_slowly::<NBI>(call, dest, source, len, pe),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn put_slowly<const NBI: bool>(
+    call: Call,
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+    pe: i32,
+) {
+    // SAFETY: the caller vouches for the source.
+    call.issue(pe, |issuer, pe| unsafe {
+        issuer.put(dest, source, len, pe, completion(NBI))
+    });
+}
+
+#[inline(always)]
+pub unsafe fn get<T, const NBI: bool>(
+    call: Call,
+    dest: *mut T,
+    source: *const T,
+    count: usize,
+    pe: i32,
+) {
+    let (dest, source, len) = (dest.cast(), source.cast(), bytes_of::<T>(count));
+    // SAFETY: the source is mapped, and the caller vouches for the destination.
+    unsafe {
+        match call.direct(Access::Rma, source, len, pe) {
+            Some(mapped) => copy::bytes(dest, mapped.as_ptr(), len),
+            None => get_slowly::<NBI>(call, dest, source, len, pe),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn get_slowly<const NBI: bool>(
+    call: Call,
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+    pe: i32,
+) {
+    // SAFETY: the caller vouches for the destination.
+    call.issue(pe, |issuer, pe| unsafe {
+        issuer.get(dest, source, len, pe, completion(NBI))
+    });
+}
+
+/// `shmem_p`.
+#[inline(always)]
+pub unsafe fn store<T>(call: Call, dest: *mut T, value: T, pe: i32) {
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn slowly<T>(call: Call, dest: *mut T, value: T, pe: i32) {
+        // SAFETY: the source is a local.
+        unsafe {
+            put_slowly::<false>(
+                call,
+                dest.cast(),
+                (&raw const value).cast(),
+                size_of::<T>(),
+                pe,
+            )
+        }
+    }
+    // SAFETY: the destination is mapped.
+    unsafe {
+        match call.direct(Access::Rma, dest.cast(), size_of::<T>(), pe) {
+            Some(mapped) => mapped.cast::<T>().write_unaligned(value),
+            None => slowly(call, dest, value, pe),
+        }
+    }
+}
+
+/// `shmem_g`.
+#[inline(always)]
+pub unsafe fn load<T>(call: Call, source: *const T, pe: i32) -> T {
+    #[cold]
+    #[inline(never)]
+    unsafe extern "C" fn slowly<T>(call: Call, source: *const T, pe: i32) -> T {
+        let mut value = MaybeUninit::<T>::uninit();
+        // SAFETY: the get fills the local, and an element is valid for any bits.
+        unsafe {
+            get_slowly::<false>(
+                call,
+                value.as_mut_ptr().cast(),
+                source.cast(),
+                size_of::<T>(),
+                pe,
+            );
+            value.assume_init()
+        }
+    }
+    // SAFETY: the source is mapped.
+    unsafe {
+        match call.direct(Access::Rma, source.cast(), size_of::<T>(), pe) {
+            Some(mapped) => mapped.cast::<T>().read_unaligned(),
+            None => slowly(call, source, pe),
+        }
+    }
+}
+
+/// A strided transfer as the standard's routines give it, in elements of `size` bytes.
+#[derive(Clone, Copy)]
+pub struct Strided {
+    pub size: usize,
+    pub dest_stride: isize,
+    pub source_stride: isize,
+    pub block: usize,
+    pub blocks: usize,
+}
+
+impl Strided {
+    #[inline]
+    pub(super) fn in_bytes(self) -> Blocks {
+        Blocks::new(
+            self.size,
+            self.block,
+            self.blocks,
+            self.dest_stride,
+            self.source_stride,
+        )
+    }
+}
+
+/// Where the first block of the symmetric side is mapped, if all of them are.
+#[inline]
+fn direct_blocks(
+    call: Call,
+    first: *const u8,
+    blocks: Blocks,
+    stride: isize,
+    pe: i32,
+) -> Option<*mut u8> {
+    let (lowest, len) = (!blocks.is_empty()).then(|| blocks.extent(first.addr(), stride))?;
+    let mapped = call.direct(Access::Rma, first.with_addr(lowest), len, pe)?;
+    Some(mapped.as_ptr().wrapping_add(first.addr() - lowest))
+}
+
+#[inline(never)]
+pub unsafe fn put_strided(call: Call, dest: *mut u8, source: *const u8, shape: Strided, pe: i32) {
+    let blocks = shape.in_bytes();
+    // SAFETY: the destination is mapped or checked, and the caller vouches for the source.
+    unsafe {
+        match direct_blocks(call, dest, blocks, blocks.dest_stride, pe) {
+            Some(mapped) => blocks.copy(mapped, source),
+            None => call.issue(pe, |issuer, pe| {
+                issuer.put_blocks(dest, source, blocks, pe, Completion::OnReturn)
+            }),
+        }
+    }
+}
+
+#[inline(never)]
+pub unsafe fn get_strided(call: Call, dest: *mut u8, source: *const u8, shape: Strided, pe: i32) {
+    let blocks = shape.in_bytes();
+    // SAFETY: the source is mapped or checked, and the caller vouches for the destination.
+    unsafe {
+        match direct_blocks(call, source, blocks, blocks.source_stride, pe) {
+            Some(mapped) => blocks.copy(dest, mapped),
+            None => call.issue(pe, |issuer, pe| issuer.get_blocks(dest, source, blocks, pe)),
+        }
+    }
+}
+
+/// The update that follows a put-with-signal.
+#[derive(Clone, Copy)]
+pub struct Signal {
+    pub address: *mut u64,
+    pub value: u64,
+    /// `SHMEM_SIGNAL_SET` or `SHMEM_SIGNAL_ADD`.
+    pub operation: i32,
+}
+
+const SIGNAL_SET: i32 = 0;
+const SIGNAL_ADD: i32 = 1;
+
+#[inline(never)]
+pub unsafe fn put_signal<const NBI: bool>(
+    call: Call,
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+    signal: Signal,
+    pe: i32,
+) {
+    let Signal {
+        address,
+        value,
+        operation,
+    } = signal;
+    if let Some(mapped) = call.direct(Access::Rma, dest, len, pe)
+        && let Some(word) = amo::direct_word(call, address, pe)
+        && matches!(operation, SIGNAL_SET | SIGNAL_ADD)
+    {
+        // SAFETY: both targets are mapped, and the caller vouches for the source.
+        unsafe { copy::bytes(mapped.as_ptr(), source, len) };
+        fence(Ordering::Release);
+        return match operation {
+            SIGNAL_SET => word.set(value),
+            _ => word.post(AmoKind::Add, value),
+        };
+    }
+    call.issue(pe, |issuer, pe| {
+        let kind = match operation {
+            SIGNAL_SET => AmoKind::Swap,
+            SIGNAL_ADD => AmoKind::Add,
+            _ => bail!("sig_op is {operation}, not SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD"),
+        };
+        // SAFETY: the caller vouches for the source.
+        unsafe { issuer.put(dest, source, len, pe, completion(NBI)) }?;
+        issuer.fence()?;
+        issuer.post(address.cast(), 8, amo::amo(kind, value, 0), pe)
+    });
+}

@@ -1,0 +1,269 @@
+//! Waiting for, and testing, variables of this PE that others update.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::{AtomicI16, AtomicI32, AtomicI64, AtomicU16, AtomicU32, AtomicU64};
+
+use oxshmem_framework::Result;
+
+use super::{CtxHandle, Routine};
+use crate::direct;
+use crate::failure::{Op, bail};
+
+/// A type that can be waited on.
+pub trait Watched: Copy + Ord {
+    /// `address` is valid and aligned.
+    unsafe fn load(address: *const Self) -> Self;
+}
+
+macro_rules! watched {
+    ($($type:ty: $atomic:ty),*) => {$(
+        impl Watched for $type {
+            #[inline(always)]
+            unsafe fn load(address: *const Self) -> Self {
+                // SAFETY: as the caller promises.
+                unsafe { <$atomic>::from_ptr(address.cast_mut()) }.load(Acquire)
+            }
+        }
+    )*};
+}
+
+watched!(i16: AtomicI16, i32: AtomicI32, i64: AtomicI64, u16: AtomicU16, u32: AtomicU32, u64: AtomicU64);
+
+pub const CMP_NE: i32 = 2;
+
+/// A `SHMEM_CMP_*` constant, as the orderings that satisfy it: less, equal and greater from bit 0.
+#[derive(Clone, Copy)]
+struct Comparison(u8);
+
+impl Comparison {
+    #[inline(always)]
+    fn new(constant: i32) -> Option<Self> {
+        // EQ, NE, GT, GE, LT, LE.
+        let orderings = [0b010, 0b101, 0b100, 0b110, 0b001, 0b011];
+        orderings
+            .get((constant as usize).wrapping_sub(1))
+            .copied()
+            .map(Self)
+    }
+
+    #[inline(always)]
+    fn holds<T: Ord>(self, value: T, operand: T) -> bool {
+        self.0 >> (value.cmp(&operand) as i8 + 1) & 1 == 1
+    }
+}
+
+/// What the variables are compared with.
+#[derive(Clone, Copy)]
+pub enum Operand<T> {
+    Same(T),
+    Each(*const T),
+}
+
+/// The variables of a wait or test.
+#[derive(Clone, Copy)]
+pub struct Set<T> {
+    pub variables: *const T,
+    pub count: usize,
+    /// Null, or non-zero for each variable to leave out.
+    pub status: *const i32,
+    pub comparison: i32,
+    pub operand: Operand<T>,
+}
+
+/// A [`Set`] whose arguments are checked.
+#[derive(Clone, Copy)]
+struct Checked<T>(Set<T>, Comparison);
+
+impl<T: Watched> Set<T> {
+    fn one(variable: *const T, comparison: i32, operand: T) -> Self {
+        Self {
+            variables: variable,
+            count: 1,
+            status: std::ptr::null(),
+            comparison,
+            operand: Operand::Same(operand),
+        }
+    }
+
+    /// The caller vouches for `status` and the operands.
+    #[inline]
+    unsafe fn run<R>(self, routine: Routine, body: impl FnOnce(Op, Checked<T>) -> Result<R>) -> R {
+        routine.run(|op| {
+            let Some(comparison) = Comparison::new(self.comparison) else {
+                bail!(
+                    "cmp is {}, which is none of the SHMEM_CMP constants",
+                    self.comparison
+                );
+            };
+            if self.count > 0 {
+                op.world.segments.locate(
+                    self.variables.addr(),
+                    self.count.saturating_mul(size_of::<T>()),
+                )?;
+                if !self.variables.is_aligned() {
+                    bail!("address {:p} is misaligned for its type", self.variables);
+                }
+            }
+            body(op, Checked(self, comparison))
+        })
+    }
+}
+
+impl<T: Watched> Checked<T> {
+    /// The indices in the set, from `start` on and round again.
+    #[inline]
+    fn indices(self, start: usize) -> impl Iterator<Item = usize> {
+        let Set { count, status, .. } = self.0;
+        // SAFETY: `status` is null or has `count` elements.
+        let is_in =
+            move |&index: &usize| status.is_null() || unsafe { status.add(index).read() } == 0;
+        (start..count).chain(0..start).filter(is_in)
+    }
+
+    fn is_empty(self) -> bool {
+        self.indices(0).next().is_none()
+    }
+
+    /// The variable's value, if it satisfies the condition.
+    #[inline]
+    fn satisfied(self, index: usize) -> Option<T> {
+        // SAFETY: the variables are checked, and there are as many operands.
+        let (value, operand) = unsafe {
+            let operand = match self.0.operand {
+                Operand::Same(operand) => operand,
+                Operand::Each(operands) => operands.add(index).read(),
+            };
+            (T::load(self.0.variables.add(index)), operand)
+        };
+        self.1.holds(value, operand).then_some(value)
+    }
+
+    /// Starts anywhere, so that a series of calls finds each satisfied variable in the end.
+    fn any(self) -> Option<usize> {
+        thread_local!(static SEED: Cell<u64> = const { Cell::new(1) });
+        SEED.set(
+            SEED.get()
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1),
+        );
+        let start = ((u128::from(SEED.get()) * self.0.count as u128) >> 64) as usize;
+        self.indices(start)
+            .find(|&index| self.satisfied(index).is_some())
+    }
+
+    /// `found` has room for all the indices.
+    unsafe fn some(self, found: *mut usize) -> Option<usize> {
+        let satisfied = self
+            .indices(0)
+            .filter(|&index| self.satisfied(index).is_some());
+        // SAFETY: as the caller promises.
+        let written = satisfied
+            .enumerate()
+            .map(|(at, index)| unsafe { found.add(at).write(index) });
+        Some(written.count()).filter(|&count| count > 0)
+    }
+}
+
+/// The value and whether it satisfies the condition, if the arguments are plainly right.
+#[inline(always)]
+fn peek<T: Watched>(variable: *const T, comparison: i32, operand: T) -> Option<(T, bool)> {
+    let comparison = Comparison::new(comparison)?;
+    (variable.is_aligned() && direct::is_symmetric(variable.addr(), size_of::<T>())).then(|| {
+        // SAFETY: it is symmetric and aligned.
+        let value = unsafe { T::load(variable) };
+        (value, comparison.holds(value, operand))
+    })
+}
+
+/// Returns the value that ended the wait.
+#[inline(never)]
+pub fn wait_until<T: Watched>(
+    routine: Routine,
+    variable: *const T,
+    comparison: i32,
+    operand: T,
+) -> T {
+    if let Some((value, true)) = peek(variable, comparison, operand) {
+        return value;
+    }
+    let set = Set::one(variable, comparison, operand);
+    // SAFETY: the set has no arrays of the caller's.
+    unsafe { set.run(routine, |op, set| op.wait_until(None, || set.satisfied(0))) }
+}
+
+#[inline(never)]
+pub fn test<T: Watched>(routine: Routine, variable: *const T, comparison: i32, operand: T) -> bool {
+    // SAFETY: the set has no arrays of the caller's.
+    matches!(peek(variable, comparison, operand), Some((_, true)))
+        || unsafe { test_all(routine, Set::one(variable, comparison, operand)) }
+}
+
+/// `shmem_signal_fetch`.
+pub fn fetch_signal(routine: Routine, signal: *const u64) -> u64 {
+    const CMP_GE: i32 = 4;
+    if !CtxHandle::DEFAULT.is_bare() {
+        routine.run(|op| op.world.progress());
+    }
+    wait_until(routine, signal, CMP_GE, 0)
+}
+
+#[inline(never)]
+pub unsafe fn wait_all<T: Watched>(routine: Routine, set: Set<T>) {
+    let wait = |op: Op, set: Checked<T>| {
+        set.indices(0)
+            .try_for_each(|index| op.wait_until(None, || set.satisfied(index)).map(drop))
+    };
+    // SAFETY: the caller vouches for the set.
+    unsafe { set.run(routine, wait) }
+}
+
+#[inline(never)]
+pub unsafe fn test_all<T: Watched>(routine: Routine, set: Set<T>) -> bool {
+    let all = |set: Checked<T>| {
+        set.indices(0)
+            .all(|index| set.satisfied(index).is_some())
+            .then_some(true)
+    };
+    // SAFETY: the caller vouches for the set.
+    unsafe { set.run(routine, |op, set| or_idle(op, all(set), false)) }
+}
+
+/// The index of a satisfied variable; `usize::MAX` if the set is empty or, in a test, none is.
+#[inline(never)]
+pub unsafe fn any<T: Watched>(routine: Routine, set: Set<T>, waits: bool) -> usize {
+    // SAFETY: the caller vouches for the set.
+    unsafe {
+        set.run(routine, |op, set| {
+            find(op, waits && !set.is_empty(), usize::MAX, || set.any())
+        })
+    }
+}
+
+/// Writes the indices of the satisfied variables to `found`, and returns their number.
+#[inline(never)]
+pub unsafe fn some<T: Watched>(
+    routine: Routine,
+    set: Set<T>,
+    found: *mut usize,
+    waits: bool,
+) -> usize {
+    // SAFETY: the caller vouches for the set and `found`.
+    unsafe {
+        set.run(routine, |op, set| {
+            find(op, waits && !set.is_empty(), 0, || set.some(found))
+        })
+    }
+}
+
+fn find(op: Op, waits: bool, nothing: usize, look: impl Fn() -> Option<usize>) -> Result<usize> {
+    if waits {
+        op.wait_until(None, look)
+    } else {
+        or_idle(op, look(), nothing)
+    }
+}
+
+fn or_idle<R>(op: Op, found: Option<R>, nothing: R) -> Result<R> {
+    found.map_or_else(|| op.world.idle().map(|()| nothing), Ok)
+}

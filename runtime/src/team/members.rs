@@ -1,0 +1,165 @@
+//! The arithmetic of which PEs are in a team.
+
+use std::sync::Arc;
+
+/// A list of distinct numbers that only rises or only falls.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Members {
+    Strided { start: u32, stride: i32, size: u32 },
+    Listed(Arc<[u32]>),
+}
+
+impl Members {
+    /// 0 to `size - 1`.
+    pub fn first(size: u32) -> Self {
+        Self::Strided {
+            start: 0,
+            stride: 1,
+            size,
+        }
+    }
+
+    /// `list` is not empty. It is kept only if it is irregular.
+    pub fn from_list(list: Vec<u32>) -> Self {
+        let step = |pair: &[u32]| pair[1].wrapping_sub(pair[0]) as i32;
+        let stride = list.windows(2).next().map_or(1, step);
+        if list.windows(2).any(|pair| step(pair) != stride) {
+            return Self::Listed(list.into());
+        }
+        Self::Strided {
+            start: list[0],
+            stride,
+            size: list.len() as u32,
+        }
+    }
+
+    #[inline]
+    pub fn size(&self) -> u32 {
+        match self {
+            Self::Strided { size, .. } => *size,
+            Self::Listed(list) => list.len() as u32,
+        }
+    }
+
+    /// The member at `index`, which is in range.
+    #[inline]
+    pub fn at(&self, index: u32) -> u32 {
+        match self {
+            Self::Strided { start, stride, .. } => start.wrapping_add_signed(stride * index as i32),
+            Self::Listed(list) => list[index as usize],
+        }
+    }
+
+    #[inline]
+    pub fn get(&self, index: i32) -> Option<u32> {
+        ((index as u32) < self.size()).then(|| self.at(index as u32))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = u32> {
+        (0..self.size()).map(|index| self.at(index))
+    }
+
+    pub fn index_of(&self, member: u32) -> Option<u32> {
+        let index = match *self {
+            Self::Strided { start, stride, .. } => {
+                (member.wrapping_sub(start) as i32 / stride) as u32
+            }
+            Self::Listed(ref list) if list[0] < list[1] => {
+                list.partition_point(|&each| each < member) as u32
+            }
+            Self::Listed(ref list) => list.partition_point(|&each| each > member) as u32,
+        };
+        (self.get(index as i32) == Some(member)).then_some(index)
+    }
+
+    /// The first index from `from` on whose member fails `holds`, which fails for all later ones.
+    pub fn end_of_run(&self, from: u32, holds: impl Fn(u32) -> bool) -> u32 {
+        let (mut low, mut high) = (from, self.size());
+        while low < high {
+            let middle = low.midpoint(high);
+            if holds(self.at(middle)) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        low
+    }
+
+    /// The members at a triplet of indices, or `None` if it is empty, repeats or leaves the range.
+    pub fn subset(&self, start: i32, stride: i32, size: i32) -> Option<Self> {
+        let stride = if size == 1 { 1 } else { stride };
+        if size < 1 || stride == 0 {
+            return None;
+        }
+        self.get(start.checked_add(stride.checked_mul(size - 1)?)?)?;
+        let first = self.get(start)?;
+        Some(match self {
+            Self::Strided { stride: outer, .. } => Self::Strided {
+                start: first,
+                stride: if size == 1 { 1 } else { outer * stride },
+                size: size as u32,
+            },
+            Self::Listed(_) => {
+                let indices = (0..size).map(|index| (start + index * stride) as u32);
+                Self::from_list(indices.map(|index| self.at(index)).collect())
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn triplet_of(list: &[u32], (start, stride, size): (i32, i32, i32)) -> Option<Vec<u32>> {
+        let is_valid = size == 1 || (size > 1 && stride != 0);
+        let member = |index| {
+            list.get(usize::try_from(start + index * stride).ok()?)
+                .copied()
+        };
+        (0..size)
+            .map(member)
+            .collect::<Option<_>>()
+            .filter(|_| is_valid)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn nested_splits_agree_with_plain_lists(
+            pes in prop_oneof![
+                prop::collection::btree_set(0u32..40, 1..30),
+                (1u32..40).prop_map(|size| (0..size).collect()),
+            ],
+            triplets in prop::collection::vec((-1..12, -3..4, -1..8), 1..5),
+        ) {
+            let mut list: Vec<u32> = pes.into_iter().collect();
+            let mut members = Members::from_list(list.clone());
+            for triplet in triplets {
+                let subset = members.subset(triplet.0, triplet.1, triplet.2);
+                let expected = triplet_of(&list, triplet);
+                prop_assert_eq!(subset.as_ref().map(|subset| subset.iter().collect()), expected.clone());
+                if let (Some(subset), Some(expected)) = (subset, expected) {
+                    (members, list) = (subset, expected);
+                }
+                for pe in 0..41 {
+                    let position = list.iter().position(|&each| each == pe);
+                    prop_assert_eq!(members.index_of(pe), position.map(|index| index as u32));
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn triplets_that_overflow_are_refused() {
+        let members = Members::first(8);
+        assert_eq!(members.subset(1, i32::MAX, 3), None);
+        assert_eq!(members.subset(0, i32::MIN, 3), None);
+        assert_eq!(members.subset(0, 1 << 16, (1 << 16) + 1), None);
+    }
+}

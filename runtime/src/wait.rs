@@ -1,0 +1,195 @@
+//! How a PE waits: it spins, then yields its CPU, then sleeps.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
+use std::{hint, thread};
+
+use oxshmem_framework::Result;
+use rustix::thread::futex;
+
+use crate::exit;
+use crate::failure::{Op, bail};
+use crate::world::{ThreadLevel, World};
+
+/// Short, because it also covers a wake-up that raced with the sleeper's arrival: see [`ring`].
+const FIRST_SLEEP: Duration = Duration::from_micros(50);
+/// Plain stores, NICs and GPUs wake nobody.
+const LONGEST_SLEEP: Duration = Duration::from_millis(1);
+/// With a wake-up to come, a sleeper only has to look for news from the launcher.
+const LONGEST_SLEEP_ON_BELL: Duration = Duration::from_millis(10);
+
+/// A word that a PE of this node will change and then [`ring`].
+#[derive(Clone, Copy)]
+pub(crate) struct Bell<'a> {
+    pub word: &'a AtomicU32,
+    pub last_seen: u32,
+    /// The count of those who sleep on that PE's bells.
+    pub sleepers: &'a AtomicU32,
+}
+
+/// The half of `word` that changes with every increment. Only the kernel reads through it.
+pub(crate) fn low_half(word: &AtomicU64) -> &AtomicU32 {
+    let half = usize::from(cfg!(target_endian = "big"));
+    // SAFETY: it is within the word, and aligned.
+    unsafe { AtomicU32::from_ptr(word.as_ptr().cast::<u32>().add(half)) }
+}
+
+/// Wakes whoever sleeps on `word`, which the caller has just changed.
+///
+/// A fence between that store and this load would slow every barrier. Without it a PE that is just
+/// falling asleep can be missed, which costs it one [`FIRST_SLEEP`].
+#[inline(always)]
+pub(crate) fn ring(word: &AtomicU32, own_sleepers: &AtomicU32) {
+    if own_sleepers.load(Relaxed) != 0 {
+        let _ = futex::wake(word, futex::Flags::empty(), i32::MAX as u32);
+    }
+}
+
+/// One wait in progress. The caller tests its condition and pauses, in a loop.
+pub(crate) struct Waiter<'a> {
+    op: Op,
+    /// The PE that has to act, if known.
+    awaited: Option<u32>,
+    spins_left: u32,
+    yielding_since: Option<Instant>,
+    next_sleep: Duration,
+    counted_in: Option<&'a AtomicU32>,
+    /// A PE that was needed has gone; the condition gets one more test.
+    deserted_by: Option<u32>,
+}
+
+impl<'a> Waiter<'a> {
+    #[inline]
+    pub fn new(op: Op, awaited: Option<u32>) -> Self {
+        Self {
+            op,
+            awaited,
+            spins_left: op.world.patience.spins,
+            yielding_since: None,
+            next_sleep: FIRST_SLEEP,
+            counted_in: None,
+            deserted_by: None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn pause(&mut self, bell: Option<Bell<'a>>) -> Result<()> {
+        self.op.world.progress()?;
+        if self.spins_left == 0 {
+            return self.give_way(bell);
+        }
+        self.spins_left -= 1;
+        hint::spin_loop();
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn give_way(&mut self, bell: Option<Bell<'a>>) -> Result<()> {
+        let now = Instant::now();
+        if now - *self.yielding_since.get_or_insert(now) < self.op.world.patience.yielding {
+            thread::yield_now();
+            return Ok(());
+        }
+        self.heed_launcher()?;
+        let longest = match bell {
+            Some(bell) => {
+                self.sleep_on(bell);
+                LONGEST_SLEEP_ON_BELL
+            }
+            None => {
+                thread::sleep(self.next_sleep);
+                LONGEST_SLEEP
+            }
+        };
+        self.next_sleep = longest.min(self.next_sleep * 2);
+        Ok(())
+    }
+
+    fn sleep_on(&mut self, bell: Bell<'a>) {
+        self.counted_in.get_or_insert_with(|| {
+            bell.sleepers.fetch_add(1, SeqCst);
+            bell.sleepers
+        });
+        let timeout = futex::Timespec {
+            tv_sec: 0,
+            tv_nsec: self.next_sleep.subsec_nanos().into(),
+        };
+        // Woken, timed out or interrupted: the caller tests its condition either way.
+        let _ = futex::wait(
+            bell.word,
+            futex::Flags::empty(),
+            bell.last_seen,
+            Some(&timeout),
+        );
+    }
+
+    fn heed_launcher(&mut self) -> Result<()> {
+        let Op { world, routine } = self.op;
+        let notices = world.launcher.link.poll();
+        if let Some(status) = notices.exit {
+            exit::with_job(status);
+        }
+        if let Some(pe) = self.deserted_by {
+            bail!("waiting for PE {pe}, which exited without calling shmem_finalize");
+        }
+        if notices.timed_out {
+            let whom = self.awaited.map(|pe| format!(", for PE {pe}"));
+            let what = format!("{routine}{}", whom.unwrap_or_default());
+            world.launcher.link.describe_wait(&what);
+        }
+        let is_alone = notices.departed.len() as u32 + 1 == world.n_pes
+            && world.thread_level < ThreadLevel::Multiple;
+        self.deserted_by = match self.awaited {
+            Some(pe) => notices.departed.contains(&pe).then_some(pe),
+            None => notices.departed.first().copied().filter(|_| is_alone),
+        };
+        Ok(())
+    }
+}
+
+impl Drop for Waiter<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(sleepers) = self.counted_in {
+            sleepers.fetch_sub(1, Relaxed);
+        }
+    }
+}
+
+/// How long a wait stays in each phase.
+pub(crate) struct Patience {
+    pub spins: u32,
+    pub yielding: Duration,
+    /// More threads want to run on this node than it has CPUs for the job.
+    pub is_crowded: bool,
+}
+
+impl World {
+    /// After a failed test: the program is probably polling, and must not starve those it awaits.
+    pub(crate) fn idle(&self) -> Result<()> {
+        self.progress()?;
+        if self.patience.is_crowded {
+            thread::yield_now();
+        }
+        Ok(())
+    }
+}
+
+impl Op {
+    /// Waits until `ready` gives a value. Nobody wakes this wait.
+    #[inline]
+    pub fn wait_until<T>(
+        self,
+        awaited: Option<u32>,
+        mut ready: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
+        let mut waiter = Waiter::new(self, awaited);
+        loop {
+            if let Some(value) = ready() {
+                return Ok(value);
+            }
+            waiter.pause(None)?;
+        }
+    }
+}
