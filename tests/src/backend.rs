@@ -9,6 +9,7 @@ pub struct Backend {
     pub(crate) environment: Vec<(OsString, OsString)>,
     pub(crate) job_wrapper: Vec<OsString>,
     pub(crate) pe_wrapper: Vec<OsString>,
+    pub(crate) sizes: Option<&'static [usize]>,
 }
 
 impl Backend {
@@ -17,6 +18,14 @@ impl Backend {
         Self::default()
             .mca("spml_shm_direct", "false")
             .mca("atomic_cpu_direct", "false")
+    }
+
+    /// UCX, where it is used, over TCP. The caller chooses the device.
+    pub fn ucx() -> Self {
+        let backend = Self::default().env("UCX_TLS", "tcp").divisor(50);
+        let library = "OXSHMEM_MCA_spml_ucx_library";
+        let chosen = std::env::var_os(library).into_iter();
+        chosen.fold(backend, |backend, path| backend.env(library, path))
     }
 
     pub fn mca(self, name: &str, value: impl AsRef<OsStr>) -> Self {
@@ -37,6 +46,12 @@ impl Backend {
     /// Divides the programs' iteration counts, for a back end whose operations are slow.
     pub fn divisor(self, divisor: u32) -> Self {
         self.env("TEST_DIVISOR", divisor.to_string())
+    }
+
+    /// Runs the suite's programs at these job sizes instead of the usual ones.
+    pub fn sizes(mut self, sizes: &'static [usize]) -> Self {
+        self.sizes = Some(sizes);
+        self
     }
 
     /// A command that gets `oshrun` and its arguments as its own, such as `unshare -n`.

@@ -55,6 +55,7 @@ impl Job {
             environment,
             job_wrapper,
             pe_wrapper,
+            ..
         } = self.backend;
         let oshrun = vec![
             built("oshrun").into(),

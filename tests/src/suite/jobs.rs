@@ -1,6 +1,6 @@
 //! Jobs that succeed, and need their own size, flags or environment.
 
-use super::JOB_SIZES;
+use super::job_sizes;
 use crate::{Backend, Job, Program};
 
 pub fn crowded_pes_take_turns(backend: &Backend) {
@@ -26,7 +26,7 @@ pub fn variables_are_symmetric(backend: &Backend) {
             let program = Program::new("variables_are_symmetric")
                 .flags(&position)
                 .flags(&[linker]);
-            for pes in JOB_SIZES {
+            for &pes in job_sizes(backend) {
                 Job::on(backend, program.build(), pes).assert_passes();
             }
         }
@@ -66,7 +66,7 @@ pub fn heat_example_is_correct(backend: &Backend) {
     let program = Program::at("examples/heat.c")
         .flags(&["-O2", "-lm"])
         .build();
-    for pes in JOB_SIZES {
+    for &pes in job_sizes(backend) {
         let outcome = Job::on(backend, &program, pes).run().assert_success();
         assert!(outcome.stdout.ends_with(", correct\n"), "{outcome}");
     }

@@ -80,10 +80,14 @@ macro_rules! suite {
 /// One PE, a pair, the smallest odd job, and one that is not a power of two or one more than it.
 const JOB_SIZES: [usize; 4] = [1, 2, 3, 7];
 
+fn job_sizes(backend: &Backend) -> &'static [usize] {
+    backend.sizes.unwrap_or(&JOB_SIZES)
+}
+
 /// Runs `tests/programs/NAME.c` at each of the suite's job sizes.
 pub fn passes_at_every_size(backend: &Backend, name: &str) {
     let program = Program::new(name).build();
-    for pes in JOB_SIZES {
+    for &pes in job_sizes(backend) {
         Job::on(backend, &program, pes).assert_passes();
     }
 }
