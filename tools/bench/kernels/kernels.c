@@ -1,0 +1,123 @@
+/* A job that stays up and runs kernels on request, asleep in between so that others can run.
+ *
+ *     kernels PES SOCKET CPU CPU single|multiple LIMIT_SECONDS
+ *
+ * Each PE connects to SOCKET, reads lines of `KERNEL BYTES COUNT` and answers each with the
+ * nanoseconds it took, `wrong` or `absent`. */
+#define _GNU_SOURCE
+#include "collectives.h"
+#include "hand_off.h"
+#include "one_sided.h"
+#include "threads.h"
+#include <sys/socket.h>
+#include <sys/un.h>
+
+static verdict run(const char *name, long words, long count)
+{
+#define KERNEL(known, call)                                                                        \
+    if (strcmp(name, known) == 0)                                                                  \
+    return call
+    KERNEL("p.heap", put_word(heap_word, count));
+    KERNEL("p.static", put_word(static_word, count));
+    KERNEL("g.heap", get_word(heap_word, count));
+    KERNEL("g.static", get_word(static_word, count));
+    KERNEL("fetch_add.heap", fetch_add(heap_word, count));
+    KERNEL("fetch_add.static", fetch_add(static_word, count));
+    KERNEL("compare_swap", compare_swap(heap_word, count));
+    KERNEL("put", put_block(words, count, true));
+    KERNEL("put_stream", put_block(words, count, false));
+    KERNEL("get", get_block(words, count));
+    KERNEL("message_rate", message_rate(count));
+    KERNEL("iput", put_strided(words, count));
+    KERNEL("ping_pong", ping_pong(count));
+    KERNEL("lock.alone", locked_increment(1, count));
+    KERNEL("lock.hand_off", locked_increment(2, count));
+    KERNEL("threads", threaded_puts(count));
+    KERNEL("barrier", barrier(count, true));
+    KERNEL("broadcast", broadcast(words, count, true));
+    KERNEL("reduce", sum_reduce(words, count, true));
+    KERNEL("fcollect", exchange_blocks(words, count, false, true));
+    KERNEL("alltoall", exchange_blocks(words, count, true, true));
+    KERNEL("active_set.barrier", barrier(count, false));
+    KERNEL("active_set.broadcast", broadcast(words, count, false));
+    KERNEL("active_set.reduce", sum_reduce(words, count, false));
+    KERNEL("malloc_free", malloc_free(words, count));
+    return ABSENT;
+}
+
+static void allocate_state(void)
+{
+    for (int i = 0; i < 2; i++) {
+        sources[i] = allocate(BUFFER_BYTES);
+        dests[i] = allocate(BUFFER_BYTES);
+    }
+    heap_word = allocate(PAGE);
+#ifdef FLOOR
+    /* To the hardware, one shared page is like another. */
+    static_word = heap_word;
+#else
+    static _Alignas(PAGE) long static_page[PAGE / sizeof(long)];
+    static_word = static_page;
+#endif
+    lock = allocate(PAGE);
+    *lock = 0;
+    allocate_collective_state();
+    shmem_barrier_all();
+}
+
+static int connect_to(const char *path)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    int driver = socket(AF_UNIX, SOCK_STREAM, 0);
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    require(connect(driver, (struct sockaddr *)&address, sizeof address) == 0, "reach oshbench");
+    return driver;
+}
+
+/* The alarm ends a PE that hangs, even if oshbench is no longer there to do it. */
+static void serve(int driver, unsigned limit_seconds)
+{
+    FILE *requests = fdopen(driver, "r");
+    char name[64];
+    long bytes, count;
+    alarm(0);
+    while (fscanf(requests, "%63s %ld %ld", name, &bytes, &count) == 3) {
+        long words = bytes / sizeof(long);
+        alarm(limit_seconds);
+        verdict warm_up = run(name, words, count / 8 + 1);
+        verdict timed = run(name, words, count);
+        alarm(0);
+        if (warm_up == RIGHT && timed == RIGHT)
+            dprintf(driver, "%lld\n", (long long)elapsed_ns);
+        else
+            dprintf(driver, "%s\n", timed == ABSENT ? "absent" : "wrong");
+    }
+    alarm(limit_seconds);
+}
+
+int main(int argc, char **argv)
+{
+    require(argc == 7, "understand its arguments");
+    unsigned limit_seconds = atoi(argv[6]);
+    pes = atoi(argv[1]);
+    cpus[0] = atoi(argv[3]);
+    cpus[1] = atoi(argv[4]);
+#ifdef FLOOR
+    floor_fork(pes);
+#endif
+    alarm(limit_seconds);
+    if (strcmp(argv[5], "multiple") == 0) {
+        int level;
+        require(shmem_init_thread(SHMEM_THREAD_MULTIPLE, &level) == 0, "initialise");
+        threads_allowed = level == SHMEM_THREAD_MULTIPLE;
+    } else {
+        shmem_init();
+    }
+    me = shmem_my_pe();
+    require(shmem_n_pes() == pes, "find the other PEs: is this the library's own launcher?");
+    pin_thread(cpus[me % 2]);
+    allocate_state();
+    serve(connect_to(argv[2]), limit_seconds);
+    shmem_finalize();
+    return 0;
+}

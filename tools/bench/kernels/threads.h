@@ -1,0 +1,62 @@
+/* Two threads of PE 0, one on each CPU, put to PE 1 through private contexts. */
+#include "kernel.h"
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct {
+    int index;
+    long count;
+    int64_t elapsed_ns;
+} worker;
+
+static bool threads_allowed;
+static atomic_int workers_ready;
+
+static void *work(void *argument)
+{
+    worker *self = argument;
+    long *word = dests[self->index], count = self->count;
+    shmem_ctx_t ctx;
+    pin_thread(cpus[self->index]);
+    require(shmem_ctx_create(SHMEM_CTX_PRIVATE, &ctx) == 0, "create a private context");
+    /* A new context may connect on first use. */
+    shmem_ctx_long_p(ctx, word, 0, 1);
+    shmem_ctx_quiet(ctx);
+    atomic_fetch_add(&workers_ready, 1);
+    while (atomic_load(&workers_ready) < 2)
+        sched_yield();
+
+    int64_t began_ns = now_ns();
+    for (long i = 1; i <= count; i++) {
+        shmem_ctx_long_p(ctx, word, i, 1);
+        shmem_ctx_quiet(ctx);
+    }
+    self->elapsed_ns = now_ns() - began_ns;
+    shmem_ctx_destroy(ctx);
+    return NULL;
+}
+
+static verdict threaded_puts(long count)
+{
+    worker first = {0, count, 0}, second = {1, count, 0};
+    if (!threads_allowed)
+        return ABSENT;
+    *heap_word = dests[0][0] = dests[1][0] = 0;
+    start();
+    if (me == 0) {
+        pthread_t thread;
+        atomic_store(&workers_ready, 0);
+        require(pthread_create(&thread, NULL, work, &second) == 0, "start a thread");
+        work(&first);
+        pthread_join(thread, NULL);
+        shmem_long_p(heap_word, 1, 1);
+        shmem_quiet();
+    } else {
+        /* Spinning in the barrier would take the second thread's CPU. */
+        while (!shmem_long_test(heap_word, SHMEM_CMP_EQ, 1))
+            usleep(1000);
+    }
+    stop();
+    elapsed_ns = first.elapsed_ns > second.elapsed_ns ? first.elapsed_ns : second.elapsed_ns;
+    return judge(me != 1 || (dests[0][0] == count && dests[1][0] == count));
+}

@@ -1,0 +1,181 @@
+//! A library or a floor: how its programs are built and launched.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use tempfile::TempDir;
+
+use crate::peers::{Environment, Peer};
+use crate::process::{Fault, Process};
+use crate::report::OURS;
+use crate::rows::{Floor, Shape, Transport};
+
+macro_rules! sources {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../kernels/", $name)))),*] };
+}
+
+const SOURCES: [(&str, &str); 9] = sources!(
+    "empty.c",
+    "kernels.c",
+    "kernel.h",
+    "collectives.h",
+    "hand_off.h",
+    "one_sided.h",
+    "threads.h",
+    "floor/machine.h",
+    "floor/shmem.h"
+);
+const FLAGS: [&str; 6] = [
+    "-std=gnu11",
+    "-O3",
+    "-pthread",
+    "-Wall",
+    "-Wextra",
+    "-Wno-deprecated-declarations",
+];
+const COMPILE_LIMIT: Duration = Duration::from_secs(120);
+pub const LOOPBACK: [(&str, &str); 2] = [("UCX_TLS", "tcp"), ("UCX_NET_DEVICES", "lo")];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Ours,
+    Peer,
+    /// A peer that is not described for this transport.
+    Bystander,
+    Floor(Floor),
+}
+
+#[derive(Clone)]
+pub struct Contender {
+    pub name: String,
+    pub role: Role,
+    compiler: Vec<String>,
+    launcher: Vec<String>,
+    env: Environment,
+    crowded_env: Environment,
+}
+
+fn transport_env(transport: Transport) -> Environment {
+    let wanted = LOOPBACK.iter().filter(|_| transport == Transport::Ucx);
+    wanted
+        .map(|&(name, value)| (name.into(), value.into()))
+        .collect()
+}
+
+impl Contender {
+    /// `mca` holds names and values in turn.
+    pub fn ours(bin_dir: &Path, transport: Transport, mca: &[String]) -> Self {
+        let tool = |name| bin_dir.join(name).display().to_string();
+        let mut launcher = vec![tool("oshrun"), "-n".into(), "{n}".into()];
+        if transport == Transport::Ucx {
+            launcher.extend(["--mca", "spml", "ucx"].map(String::from));
+        }
+        for setting in mca.chunks(2) {
+            launcher.push("--mca".into());
+            launcher.extend_from_slice(setting);
+        }
+        Self {
+            name: OURS.into(),
+            role: Role::Ours,
+            compiler: vec![tool("oshcc")],
+            launcher,
+            env: transport_env(transport),
+            crowded_env: Environment::new(),
+        }
+    }
+
+    pub fn peer(peer: Peer, transport: Transport) -> Self {
+        let (mut role, mut env) = (Role::Peer, peer.env);
+        env.extend(transport_env(transport));
+        match (transport, peer.ucx_env) {
+            (Transport::Shm, _) => {}
+            (Transport::Ucx, Some(network)) => env.extend(network),
+            (Transport::Ucx, None) => role = Role::Bystander,
+        }
+        Self {
+            name: peer.name,
+            role,
+            compiler: peer.compiler.0,
+            launcher: peer.launcher.0,
+            env,
+            crowded_env: peer.crowded_env,
+        }
+    }
+
+    pub fn floor(floor: Floor, ours: &Self) -> Self {
+        let mut contender = Self {
+            role: Role::Floor(floor),
+            ..ours.clone()
+        };
+        contender.name = match floor {
+            Floor::Bare(layout) => {
+                contender.compiler =
+                    vec!["cc".into(), "-Ifloor".into(), format!("-DFLOOR={layout}")];
+                contender.launcher.clear();
+                format!("bare, {}", layout.to_lowercase())
+            }
+            Floor::Perftest(test) => test.into(),
+            Floor::NoPlugins => "no plugins".into(),
+        };
+        contender
+    }
+
+    /// Runs `program` with the number of PEs as its first argument. `options` are the launcher's.
+    pub fn launch(&self, shape: Shape, options: &[&str], program: &Path) -> Command {
+        let pes = shape.pes().to_string();
+        let launcher = self.launcher.iter().map(|word| word.replace("{n}", &pes));
+        let mut words: Vec<_> = launcher
+            .chain(options.iter().map(|&word| word.into()))
+            .collect();
+        words.extend([program.display().to_string(), pes]);
+        let mut command = self.command(&words);
+        if shape == Shape::Crowded {
+            command.envs(&self.crowded_env);
+        }
+        command
+    }
+
+    fn command(&self, words: &[String]) -> Command {
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).envs(&self.env);
+        command
+    }
+
+    /// Compiles `source`, unless `cache` has it from the same compiler and the same headers.
+    pub fn build(&self, source: &str, cache: &Path) -> Result<PathBuf, Fault> {
+        let scratch = TempDir::new_in(cache)?;
+        fs::create_dir(scratch.path().join("floor"))?;
+        for (name, text) in SOURCES {
+            fs::write(scratch.path().join(name), text)?;
+        }
+        let compile = |options: &[&str]| {
+            let mut command = self.command(&self.compiler);
+            command
+                .current_dir(&scratch)
+                .args(FLAGS)
+                .arg(source)
+                .args(options);
+            Process::spawn(&mut command)?.finish(COMPILE_LIMIT)
+        };
+        let mut key = DefaultHasher::new();
+        let wrapper_time = fs::metadata(&self.compiler[0]).and_then(|file| file.modified());
+        let (_, preprocessed) = compile(&["-E", "-P"])?;
+        (
+            preprocessed,
+            FLAGS,
+            &self.compiler,
+            &self.env,
+            wrapper_time.ok(),
+        )
+            .hash(&mut key);
+        let program = cache.join(format!("{:016x}", key.finish()));
+        if !program.exists() {
+            compile(&["-o", "program"])?;
+            fs::rename(scratch.path().join("program"), &program)?;
+        }
+        Ok(program)
+    }
+}

@@ -1,1 +1,0 @@
-//! Benchmarks OpenSHMEM libraries beside each other and the hardware floor.

@@ -1,0 +1,285 @@
+//! Runs the contenders in turns, round after round.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use crate::contender::{Contender, Role};
+use crate::job::Job;
+use crate::perftest;
+use crate::process::{Fault, Process};
+use crate::rows::{Floor, Probe, Row, Shape};
+use crate::stats::Samples;
+
+/// Jobs are started afresh this often, so that no result hangs on one placement of pages.
+const ROUNDS_PER_LAUNCH: u32 = 10;
+/// Rows that start a whole job each time take part in one round out of this many.
+const WHOLE_JOB_PERIOD: u32 = 3;
+/// A contender that has hung this often in one shape of job is not asked again.
+const MOST_HANGS: u32 = 3;
+
+pub struct Settings {
+    pub rounds: u32,
+    pub slice: Duration,
+    pub timeout: Duration,
+    pub cpus: [usize; 2],
+    pub bin_dir: PathBuf,
+    pub cache: PathBuf,
+    pub plugins: Option<PathBuf>,
+}
+
+impl Settings {
+    /// The seconds after which a PE ends itself: later than we would notice.
+    pub fn alarm(&self) -> String {
+        (self.timeout.as_secs() + 2).to_string()
+    }
+}
+
+/// One contender's results on one row.
+#[derive(Default)]
+pub struct Cell {
+    pub samples: Samples,
+    pub fault: Option<Fault>,
+    /// How many operations filled a slice last time.
+    count: u64,
+}
+
+/// Gives a cell for each row and, within it, for each contender.
+pub fn measure(rows: &[Row], contenders: &[Contender], settings: &Settings) -> Vec<Vec<Cell>> {
+    let began = Instant::now();
+    let mut cells: Vec<Vec<Cell>> = rows
+        .iter()
+        .map(|_| contenders.iter().map(|_| Cell::default()).collect())
+        .collect();
+    let mut programs: Vec<_> = contenders.iter().map(|_| Programs::new()).collect();
+    for shape in [
+        Some(Shape::Pair),
+        Some(Shape::Threaded),
+        Some(Shape::Crowded),
+        None,
+    ] {
+        let chosen: Vec<_> = (0..rows.len())
+            .filter(|&row| shape_of(&rows[row]) == shape)
+            .collect();
+        let mut runners: Vec<_> = contenders
+            .iter()
+            .zip(&mut programs)
+            .map(|(contender, programs)| Runner {
+                contender,
+                settings,
+                programs,
+                job: None,
+                hangs: 0,
+                given_up: None,
+            })
+            .collect();
+        let rounds = match shape {
+            _ if chosen.is_empty() => continue,
+            Some(_) => settings.rounds,
+            None => settings.rounds.div_ceil(WHOLE_JOB_PERIOD),
+        };
+        for round in 0..rounds {
+            if round % 5 == 0 {
+                let (seconds, first) = (began.elapsed().as_secs(), &rows[chosen[0]].name);
+                eprintln!(
+                    "[{seconds:3} s] round {} of {rounds}: {} row(s) from {first}",
+                    round + 1,
+                    chosen.len()
+                );
+            }
+            for &row in &chosen {
+                for turn in 0..runners.len() {
+                    let who = (turn + round as usize) % runners.len();
+                    runners[who].take_turn(&rows[row], round, &mut cells[row][who]);
+                }
+            }
+            if (round + 1) % ROUNDS_PER_LAUNCH == 0 || round + 1 == rounds {
+                runners
+                    .iter_mut()
+                    .filter_map(|runner| runner.job.take())
+                    .for_each(Job::close);
+            }
+        }
+    }
+    cells
+}
+
+fn shape_of(row: &Row) -> Option<Shape> {
+    match row.probe {
+        Probe::Kernel(shape, ..) => Some(shape),
+        _ => None,
+    }
+}
+
+type Programs = HashMap<&'static str, Result<PathBuf, Fault>>;
+
+struct Runner<'a> {
+    contender: &'a Contender,
+    settings: &'a Settings,
+    programs: &'a mut Programs,
+    job: Option<Job>,
+    hangs: u32,
+    given_up: Option<Fault>,
+}
+
+impl Runner<'_> {
+    fn take_turn(&mut self, row: &Row, round: u32, cell: &mut Cell) {
+        if cell.fault.is_some() {
+            return;
+        }
+        match self.sample(row, &mut cell.count) {
+            Ok(value) => drop(cell.samples.insert(round, value)),
+            Err(fault) => cell.fault = Some(fault),
+        }
+    }
+
+    fn sample(&mut self, row: &Row, count: &mut u64) -> Result<f64, Fault> {
+        let takes_part = match self.contender.role {
+            Role::Ours => true,
+            Role::Peer => !matches!(row.probe, Probe::Plugins | Probe::Info),
+            Role::Bystander => false,
+            Role::Floor(floor) => row.floors.contains(&floor),
+        };
+        if !takes_part {
+            return Err(Fault::Absent);
+        }
+        if let Some(fault) = &self.given_up {
+            return Err(fault.clone());
+        }
+        let value = self.probe(row.probe, count);
+        if let Err(fault) = &value {
+            // Its PEs may be anywhere in the kernel, and answers may be left unread.
+            self.job = None;
+            self.hangs += u32::from(matches!(fault, Fault::Hung));
+            if self.hangs == MOST_HANGS {
+                self.given_up = Some(Fault::Failed(format!("not tried after {MOST_HANGS} hangs")));
+            }
+        }
+        value
+    }
+
+    fn probe(&mut self, probe: Probe, count: &mut u64) -> Result<f64, Fault> {
+        let (settings, role) = (self.settings, self.contender.role);
+        let mut command = match (probe, role) {
+            (Probe::Kernel(_, _, bytes), Role::Floor(Floor::Perftest(test))) => {
+                return fill_slice(settings.slice, count, |count| {
+                    perftest::run(test, bytes, count, settings)
+                });
+            }
+            (Probe::Kernel(shape, kernel, bytes), _) => {
+                let job = self.job(shape)?;
+                return fill_slice(settings.slice, count, |count| job.run(kernel, bytes, count));
+            }
+            (Probe::EmptyJob(shape), _) => self.empty_job(shape, &[])?,
+            (Probe::Resident, _) => return self.resident(),
+            (Probe::Plugins, _) => {
+                let plugins = settings.plugins.as_ref().ok_or(Fault::Absent)?;
+                let none = settings.cache.join("no-plugins");
+                std::fs::create_dir_all(&none)?;
+                let path = if role == Role::Ours { plugins } else { &none }.to_string_lossy();
+                self.empty_job(Shape::Pair, &["--mca", "mca_base_component_path", &path])?
+            }
+            (Probe::Info, Role::Ours) => {
+                let mut command = Command::new(settings.bin_dir.join("oshinfo"));
+                command.arg("--all");
+                if let Some(plugins) = &settings.plugins {
+                    command
+                        .args(["--mca", "mca_base_component_path"])
+                        .arg(plugins);
+                }
+                command
+            }
+            (Probe::Info, _) => {
+                let mut command = Command::new(self.program("empty.c")?);
+                command.arg("1");
+                command
+            }
+        };
+        let (time, _) = Process::spawn(&mut command)?.finish(settings.timeout)?;
+        Ok(time.as_nanos() as f64)
+    }
+
+    /// The bytes that the larger PE of a pair holds.
+    fn resident(&mut self) -> Result<f64, Fault> {
+        let mut command = self.empty_job(Shape::Pair, &[])?;
+        let (_, output) = Process::spawn(command.arg("resident"))?.finish(self.settings.timeout)?;
+        let kibibytes = |line: &str| {
+            line.strip_prefix("Rss:")?
+                .split_whitespace()
+                .next()?
+                .parse()
+                .ok()
+        };
+        match output.lines().filter_map(kibibytes).collect::<Vec<f64>>()[..] {
+            [first, second] => Ok(first.max(second) * 1024.0),
+            _ => Err(Fault::Failed(format!(
+                "expected the sizes of two PEs: {output}"
+            ))),
+        }
+    }
+
+    fn empty_job(&mut self, shape: Shape, options: &[&str]) -> Result<Command, Fault> {
+        let mut command = self
+            .contender
+            .launch(shape, options, &self.program("empty.c")?);
+        command.arg(self.settings.alarm());
+        Ok(command)
+    }
+
+    fn job(&mut self, shape: Shape) -> Result<&mut Job, Fault> {
+        let job = match self.job.take() {
+            Some(job) => job,
+            None => Job::start(
+                self.contender,
+                &self.program("kernels.c")?,
+                shape,
+                self.settings,
+            )
+            .inspect_err(|fault| self.given_up = Some(fault.clone()))?,
+        };
+        Ok(self.job.insert(job))
+    }
+
+    fn program(&mut self, source: &'static str) -> Result<PathBuf, Fault> {
+        let build = || self.contender.build(source, &self.settings.cache);
+        self.programs.entry(source).or_insert_with(build).clone()
+    }
+}
+
+/// Nanoseconds per operation, from the first run that lasts at least half of `slice`.
+///
+/// The count moves by bounded steps: one lucky run must not make the next one last minutes, nor one
+/// interruption leave the next with a handful of operations.
+fn fill_slice(
+    slice: Duration,
+    count: &mut u64,
+    mut run: impl FnMut(u64) -> Result<f64, Fault>,
+) -> Result<f64, Fault> {
+    let slice = slice.as_nanos() as f64;
+    loop {
+        let done = (*count).max(1);
+        let time = run(done)?;
+        *count = (done as f64 * (slice / time).clamp(0.5, 8.0)) as u64;
+        if time >= slice / 2.0 {
+            return Ok(time / done as f64);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_count_settles_on_what_fills_the_slice() {
+        for (cost, settled) in [(2.0, 2_000_000), (1e7, 0)] {
+            let mut count = 0;
+            let each = fill_slice(Duration::from_millis(4), &mut count, |count| {
+                Ok(count as f64 * cost)
+            });
+            assert_eq!(each.unwrap(), cost);
+            assert!(count.abs_diff(settled) <= 1, "{count}");
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The file in which a user describes other OpenSHMEM libraries.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use crate::report::{FLOOR, OURS};
+
+pub type Environment = BTreeMap<String, String>;
+
+/// A command, split as a shell would split it and not expanded.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Words(pub Vec<String>);
+
+impl TryFrom<String> for Words {
+    type Error = &'static str;
+
+    fn try_from(line: String) -> Result<Self, Self::Error> {
+        let words = shlex::split(&line).filter(|words| !words.is_empty());
+        words
+            .map(Self)
+            .ok_or("expected a command, with its quotes closed")
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Peer {
+    pub name: String,
+    pub compiler: Words,
+    pub launcher: Words,
+    #[serde(default)]
+    pub env: Environment,
+    #[serde(default)]
+    pub crowded_env: Environment,
+    pub ucx_env: Option<Environment>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    peer: Vec<Peer>,
+}
+
+pub fn parse(text: &str) -> Result<Vec<Peer>> {
+    let peers = toml::from_str::<File>(text)?.peer;
+    let mut names = vec![OURS, FLOOR];
+    for Peer { name, launcher, .. } in &peers {
+        ensure!(
+            !names.contains(&name.as_str()),
+            "the name `{name}` is taken: choose another"
+        );
+        ensure!(
+            launcher.0.iter().any(|word| word.contains("{n}")),
+            "the launcher of `{name}` needs {{n}} where the number of PEs goes"
+        );
+        names.push(name);
+    }
+    Ok(peers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ONE: &str =
+        "[[peer]]\r\nname = 'a'\r\ncompiler = '\"/my dir/cc\" -g'\r\nlauncher = 'run -n {n}'\r\n";
+
+    #[test]
+    fn the_example_file_is_valid() {
+        let peers = parse(include_str!("../peers.example.toml")).unwrap();
+        let networked: Vec<_> = peers.iter().map(|peer| peer.ucx_env.is_some()).collect();
+        assert_eq!(networked, [true, true, false]);
+    }
+
+    #[test]
+    fn quoted_words_stay_whole() {
+        assert_eq!(parse(ONE).unwrap()[0].compiler.0, ["/my dir/cc", "-g"]);
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (text, expected) in [
+            (ONE.repeat(2), "`a` is taken"),
+            (ONE.replace("'a'", "'floor'"), "`floor` is taken"),
+            (ONE.replace("{n}", "2"), "needs {n}"),
+            (ONE.replace("cc\"", "cc"), "quotes closed"),
+            (
+                ONE.replace("launcher", "lancher"),
+                "unknown field `lancher`",
+            ),
+        ] {
+            let message = parse(&text).unwrap_err().to_string();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+}

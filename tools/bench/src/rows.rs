@@ -1,0 +1,155 @@
+//! What is measured, and against which floor.
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+const PAGE: u64 = 4 << 10;
+const MEBIBYTE: u64 = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    /// Shared memory
+    Shm,
+    /// UCX over TCP on the loopback device
+    Ucx,
+}
+
+/// The kind of job that a row needs.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Shape {
+    Pair,
+    /// A pair at `SHMEM_THREAD_MULTIPLE`, which would slow some libraries' other rows.
+    Threaded,
+    /// Four PEs on each of the two CPUs.
+    Crowded,
+}
+
+impl Shape {
+    pub fn pes(self) -> usize {
+        if self == Self::Crowded { 8 } else { 2 }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Probe {
+    Kernel(Shape, &'static str, u64),
+    EmptyJob(Shape),
+    Resident,
+    Plugins,
+    Info,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Floor {
+    /// The kernels built on `kernels/floor/`, with this layout of flags.
+    Bare(&'static str),
+    /// This test of `ucx_perftest`.
+    Perftest(&'static str),
+    /// Our own job with no plugin to find.
+    NoPlugins,
+}
+
+const BARE: &[Floor] = &[Floor::Bare("OWN_LINES")];
+const FLAGS: &[Floor] = &[BARE[0], Floor::Bare("ONE_LINE"), Floor::Bare("COUNTER")];
+
+pub struct Row {
+    pub name: String,
+    pub probe: Probe,
+    /// All are measured, and the quickest is the row's floor.
+    pub floors: &'static [Floor],
+}
+
+/// Every row, in the order of the report.
+pub fn all(transport: Transport) -> Vec<Row> {
+    let mut rows = Vec::new();
+    let mut add = |name: &str, probe, bare| {
+        let floors = match transport {
+            Transport::Shm => Some(bare),
+            Transport::Ucx => network_floors(probe),
+        };
+        let name = name.to_owned();
+        rows.extend(floors.map(|floors| Row {
+            name,
+            probe,
+            floors,
+        }));
+    };
+    let (word, sizes) = (&[][..], &[8, PAGE, MEBIBYTE][..]);
+    for (kernel, sizes, floors) in [
+        ("p.heap", word, BARE),
+        ("p.static", word, BARE),
+        ("g.heap", word, BARE),
+        ("g.static", word, BARE),
+        ("fetch_add.heap", word, BARE),
+        ("fetch_add.static", word, BARE),
+        ("compare_swap", word, BARE),
+        ("put", sizes, BARE),
+        ("put_stream", &[MEBIBYTE], BARE),
+        ("get", sizes, BARE),
+        ("message_rate", word, BARE),
+        ("iput", &[PAGE], BARE),
+        ("ping_pong", word, BARE),
+        ("lock.alone", word, BARE),
+        ("lock.hand_off", word, BARE),
+        ("barrier", word, FLAGS),
+        ("broadcast", sizes, &FLAGS[..2]),
+        ("reduce", sizes, &FLAGS[..2]),
+        ("fcollect", sizes, &FLAGS[..2]),
+        ("alltoall", sizes, &FLAGS[..2]),
+        ("active_set.barrier", word, FLAGS),
+        ("active_set.broadcast", &[8, MEBIBYTE], &FLAGS[..2]),
+        ("active_set.reduce", &[8, MEBIBYTE], &FLAGS[..2]),
+        ("malloc_free", &[PAGE], FLAGS),
+    ] {
+        if sizes.is_empty() {
+            add(kernel, Probe::Kernel(Shape::Pair, kernel, 8), floors);
+        }
+        for &bytes in sizes {
+            let size = match bytes {
+                MEBIBYTE => "1M",
+                PAGE => "4K",
+                _ => "8",
+            };
+            add(
+                &format!("{kernel}.{size}"),
+                Probe::Kernel(Shape::Pair, kernel, bytes),
+                floors,
+            );
+        }
+    }
+    add(
+        "threads",
+        Probe::Kernel(Shape::Threaded, "threads", 8),
+        BARE,
+    );
+    add(
+        "barrier.crowded",
+        Probe::Kernel(Shape::Crowded, "barrier", 8),
+        BARE,
+    );
+    add("job.2", Probe::EmptyJob(Shape::Pair), BARE);
+    add("job.8", Probe::EmptyJob(Shape::Crowded), BARE);
+    add("job.plugins", Probe::Plugins, &[Floor::NoPlugins]);
+    add("resident", Probe::Resident, BARE);
+    add("oshinfo", Probe::Info, BARE);
+    rows
+}
+
+/// A row's floors over the network, or `None` if the row is left out there.
+fn network_floors(probe: Probe) -> Option<&'static [Floor]> {
+    use Floor::Perftest;
+    Some(match probe {
+        Probe::Kernel(Shape::Pair, kernel, bytes) => match (kernel, bytes) {
+            ("p.heap" | "p.static" | "put" | "ping_pong", 8) => &[Perftest("ucp_put_lat")],
+            // The target of `ucp_get` may stop polling early. A fetch-add is the same exchange.
+            ("g.heap" | "g.static" | "get", 8) => &[Perftest("ucp_get"), Perftest("ucp_fadd")],
+            ("fetch_add.heap" | "fetch_add.static", _) => &[Perftest("ucp_fadd")],
+            ("compare_swap", _) => &[Perftest("ucp_cswap")],
+            ("put_stream", _) => &[Perftest("ucp_put_bw")],
+            _ => &[],
+        },
+        Probe::EmptyJob(Shape::Pair) | Probe::Resident => &[],
+        _ => return None,
+    })
+}

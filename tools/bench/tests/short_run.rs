@@ -1,0 +1,94 @@
+//! Very short runs against the release build. Nothing here looks at how long anything took.
+
+use std::fs;
+use std::process::{Command, Output};
+
+use oxshmem_tests::built;
+use serde_json::Value;
+use tempfile::TempDir;
+
+fn oshbench(scratch: &TempDir, arguments: &str) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_oshbench"))
+        .current_dir(scratch)
+        .arg("--bin-dir")
+        .arg(built("oshrun").with_file_name(""))
+        .args("--cache-dir cache --rounds 1 --slice 1 --json -".split(' '))
+        .args(arguments.split(' '))
+        .output()
+        .unwrap()
+}
+
+fn report(output: &Output) -> Value {
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+}
+
+#[test]
+fn every_row_has_a_value_and_a_floor() {
+    let scratch = TempDir::new().unwrap();
+    let list = String::from_utf8(oshbench(&scratch, "--list").stdout).unwrap();
+    let output = oshbench(&scratch, "--plugins . --timeout 60");
+    let report = report(&output);
+    let rows = report["rows"].as_array().unwrap();
+
+    assert_eq!(report["format"], 1);
+    assert!(list.contains("reduce.1M"));
+    assert!(
+        rows.iter()
+            .map(|row| row["name"].as_str().unwrap())
+            .eq(list.lines())
+    );
+    for row in rows {
+        for result in ["oxshmem", "floor"].map(|name| &row["results"][name]) {
+            assert_eq!(result["status"], "ok", "{row}");
+            assert_eq!(result["samples"][0], result["median"], "{row}");
+            assert!(result["ratio"].as_f64().unwrap() > 0.0, "{row}");
+        }
+    }
+    assert!(output.status.success());
+}
+
+#[test]
+fn peers_that_fail_hang_or_lose_data_are_shown_as_such() {
+    let scratch = TempDir::new().unwrap();
+    let [oshcc, oshrun] = ["oshcc", "oshrun"].map(|tool| built(tool).display().to_string());
+    let lossy = scratch.path().join("lossy.c");
+    fs::write(
+        &lossy,
+        "void shmem_long_p(long *dest, long value, int pe) {}\n",
+    )
+    .unwrap();
+    let peers = [
+        ("failed", "false".into(), "true {n}".into()),
+        ("hung", format!("'{oshcc}'"), "sh -c 'sleep 100' {n}".into()),
+        (
+            "wrong",
+            format!("'{oshcc}' '{}'", lossy.display()),
+            format!("'{oshrun}' -n {{n}}"),
+        ),
+    ];
+    let file: String = peers
+        .iter()
+        .map(|(name, compiler, launcher)| {
+            format!("[[peer]]\nname = {name:?}\ncompiler = {compiler:?}\nlauncher = {launcher:?}\n")
+        })
+        .collect();
+    fs::write(scratch.path().join("peers.toml"), file).unwrap();
+
+    let output = oshbench(&scratch, "--peers peers.toml --timeout 5 p.heap");
+    let results = &report(&output)["rows"][0]["results"];
+    for (name, ..) in peers {
+        assert_eq!(results[name]["status"], name, "{results}");
+    }
+    assert!(output.status.success());
+}
+
+#[test]
+fn a_failure_of_our_own_job_fails_the_run() {
+    let output = oshbench(&TempDir::new().unwrap(), "--mca spml nonesuch job.2");
+    let ours = &report(&output)["rows"][0]["results"]["oxshmem"];
+    assert!(
+        ours["detail"].as_str().unwrap().contains("nonesuch"),
+        "{ours}"
+    );
+    assert!(!output.status.success());
+}
