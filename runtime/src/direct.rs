@@ -22,13 +22,19 @@ struct Range {
     len: AtomicUsize,
 }
 
-impl Range {
-    #[inline(always)]
-    fn offset(&self, address: usize, len: usize) -> Option<usize> {
-        let offset = address.wrapping_sub(self.base.load(Relaxed));
-        let room = self.len.load(Relaxed).checked_sub(offset)?;
-        (len <= room).then_some(offset)
+/// The segment's number and the offset in it, if all `len` bytes are in one of the table's.
+#[inline(always)]
+fn find(address: usize, len: usize) -> Option<(usize, usize)> {
+    for (segment, range) in TABLE.ranges.iter().enumerate() {
+        let (offset, end) = (
+            address.wrapping_sub(range.base.load(Relaxed)),
+            range.len.load(Relaxed),
+        );
+        if offset < end {
+            return (len <= end - offset).then_some((segment, offset));
+        }
     }
+    None
 }
 
 /// One cache line. It changes only in collective calls, which the program orders against others.
@@ -81,12 +87,9 @@ pub(crate) fn translate(
     if pe >= TABLE.n_pes.load(Relaxed) {
         return None;
     }
+    let (segment, offset) = find(address, len)?;
     // SAFETY: the table has `n_pes` entries while it is open.
-    let bases = unsafe { &(*TABLE.grants.load(Relaxed).add(pe))[access as usize] };
-    let (base, offset) = match TABLE.ranges[0].offset(address, len) {
-        Some(offset) => (bases[0], offset),
-        None => (bases[1], TABLE.ranges[1].offset(address, len)?),
-    };
+    let base = unsafe { (*TABLE.grants.load(Relaxed).add(pe))[access as usize][segment] };
     let base = NonNull::new(ptr::with_exposed_provenance_mut::<u8>(base))?;
     // SAFETY: the segment is mapped there, and the offset is within it.
     Some(unsafe { base.add(offset) })
@@ -95,6 +98,5 @@ pub(crate) fn translate(
 /// True if the bytes are certainly symmetric. False leaves the question to the slow path.
 #[inline(always)]
 pub(crate) fn is_symmetric(address: usize, len: usize) -> bool {
-    let within = |range: &Range| range.offset(address, len).is_some();
-    TABLE.n_pes.load(Relaxed) != 0 && TABLE.ranges.iter().any(within)
+    TABLE.n_pes.load(Relaxed) != 0 && find(address, len).is_some()
 }
