@@ -27,14 +27,14 @@ const LIBRARIES: &[Library] = &[
         items: &[
             "PMIx_(Init|Finalize|Abort|Put|Commit|Fence|Get|Error_string)",
             "PMIX_(SUCCESS|GLOBAL|BOOL|UINT32|STRING|BYTE_OBJECT)",
-            "PMIX_(RANK_WILDCARD|JOB_SIZE|LOCAL_PEERS|COLLECT_DATA|IMMEDIATE)",
+            "PMIX_(RANK_WILDCARD|JOB_SIZE|LOCAL_PEERS|COLLECT_DATA)",
         ],
     },
     Library {
         name: "Ucx",
         output: "plugins/ucx-sys/src/generated.rs",
         pkg_config: "ucx",
-        headers: &["ucp/api/ucp.h", "ucs/debug/debug.h", "ucs/debug/log_def.h"],
+        headers: &["ucp/api/ucp.h", "ucs/debug/log_def.h"],
         items: &[
             "ucp_(get_version|init_version|cleanup|context_print_info|config_(read|modify|release))",
             "ucp_worker_(create|destroy|progress|arm|get_efd|query|release_address)",
@@ -45,7 +45,7 @@ const LIBRARIES: &[Library] = &[
             "ucp_(|worker_|ep_|mem_map_)params_field|ucp_worker_attr_field|ucp_am_handler_param_field",
             "ucp_(feature|op_attr_t|dt_type|ep_close_flags_t|am_cb_flags|am_recv_attr_t|send_am_flags)",
             "ucp_worker_address_flags_t|UCP_API_(MAJOR|MINOR)",
-            "ucs_(status_string|debug_disable_signal|log_push_handler)",
+            "ucs_(status_string|log_push_handler)",
         ],
     },
 ];

@@ -7,10 +7,13 @@ mod sys;
 use std::env;
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::{null, null_mut};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-use crate::{Bootstrap, Error, Result, check_entry, foreign};
+use crate::{Bootstrap, Error, Result, check_entry, foreign, lock, not_published};
 use sys::{pmix_info_t, pmix_proc_t, pmix_status_t, pmix_value_t};
 
 const LIBRARY_VARIABLE: &str = "OXSHMEM_PMIX_LIBRARY";
@@ -19,6 +22,10 @@ pub(crate) struct Pmix {
     library: &'static sys::Pmix,
     me: pmix_proc_t,
     size: u32,
+    /// This PE's keys, with spaces between. A server waits for a key that was never put, and with
+    /// `PMIX_IMMEDIATE` PRRTE finds nothing of other hosts; so each fence publishes this list.
+    keys: Mutex<String>,
+    completed_fences: AtomicU32,
 }
 
 /// The types that are asked for.
@@ -34,6 +41,8 @@ impl Pmix {
             library: load()?,
             me: pmix_proc_t::default(),
             size: 0,
+            keys: Mutex::default(),
+            completed_fences: AtomicU32::new(0),
         };
         // SAFETY: `me` is there to be filled in, and no directives are passed.
         let status = unsafe { pmix.library.PMIx_Init(&mut pmix.me, null_mut(), 0) };
@@ -48,13 +57,11 @@ impl Pmix {
 
     fn value(&self, rank: u32, key: &CStr) -> Result<Value> {
         let owner = pmix_proc_t { rank, ..self.me };
-        // All that we ask for has arrived with a fence, so waiting for more could only hang.
-        let immediate = directive(sys::PMIX_IMMEDIATE);
         let mut value: *mut pmix_value_t = null_mut();
         // SAFETY: all pointers are to live values, and the key ends in a zero.
         let status = unsafe {
             self.library
-                .PMIx_Get(&owner, key.as_ptr(), &immediate, 1, &mut value)
+                .PMIx_Get(&owner, key.as_ptr(), null(), 0, &mut value)
         };
         self.check(status, format_args!("get {key:?} of rank {rank}"))?;
         // SAFETY: after success the value and what it points to are ours, both from `malloc`, and
@@ -87,6 +94,24 @@ impl Pmix {
             Value::Bytes(bytes) => Ok(bytes),
             _ => Err(Error(format!("PMIx gave {key:?} in an unexpected type"))),
         }
+    }
+
+    fn store(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        let mut value = pmix_value_t {
+            type_: sys::PMIX_BYTE_OBJECT as _,
+            ..Default::default()
+        };
+        value.data.bo = sys::pmix_byte_object {
+            bytes: bytes.as_ptr().cast_mut().cast(),
+            size: bytes.len(),
+        };
+        let name = our_key(key)?;
+        // SAFETY: the key and the bytes outlive the call, which only copies them.
+        let status = unsafe {
+            self.library
+                .PMIx_Put(sys::PMIX_GLOBAL as _, name.as_ptr(), &mut value)
+        };
+        self.check(status, format_args!("put {key:?}"))
     }
 
     fn check(&self, status: pmix_status_t, action: impl std::fmt::Display) -> Result<()> {
@@ -126,37 +151,48 @@ impl Bootstrap for Pmix {
 
     fn put(&self, key: &str, bytes: &[u8]) -> Result<()> {
         check_entry(key, bytes)?;
-        let mut value = pmix_value_t {
-            type_: sys::PMIX_BYTE_OBJECT as _,
-            ..Default::default()
-        };
-        value.data.bo = sys::pmix_byte_object {
-            bytes: bytes.as_ptr().cast_mut().cast(),
-            size: bytes.len(),
-        };
-        let name = our_key(key)?;
-        // SAFETY: the key and the bytes outlive the call, which only copies them.
-        let status = unsafe {
-            self.library
-                .PMIx_Put(sys::PMIX_GLOBAL as _, name.as_ptr(), &mut value)
-        };
-        self.check(status, format_args!("put {key:?}"))
+        self.store(key, bytes)?;
+        lock(&self.keys).extend([key, " "]);
+        Ok(())
     }
 
     fn fence(&self) -> Result<()> {
+        let fence = self.completed_fences.load(Acquire) + 1;
+        self.store(&key_list(fence), lock(&self.keys).as_bytes())?;
         // SAFETY: the library is initialised.
         self.check(unsafe { self.library.PMIx_Commit() }, "commit")?;
-        // Fetched on demand, a peer's values are cached once and its later ones never found.
-        let collect = directive(sys::PMIX_COLLECT_DATA);
+        // Values travel with the fence, so that a later get need not wait for another host.
+        let mut collect = pmix_info_t::default();
+        for (slot, byte) in collect
+            .key
+            .iter_mut()
+            .zip(sys::PMIX_COLLECT_DATA.to_bytes())
+        {
+            *slot = *byte as c_char;
+        }
+        collect.value.type_ = sys::PMIX_BOOL as _;
+        collect.value.data.flag = true;
         // SAFETY: no processes stand for the whole job, and there is one directive.
         self.check(
             unsafe { self.library.PMIx_Fence(null(), 0, &collect, 1) },
             "complete a fence",
-        )
+        )?;
+        self.completed_fences.store(fence, Release);
+        Ok(())
     }
 
     fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
-        self.bytes(rank, &our_key(key)?)
+        let fence = self.completed_fences.load(Acquire);
+        if fence > 0 && rank < self.size {
+            let keys = self.bytes(rank, &our_key(&key_list(fence))?)?;
+            if String::from_utf8_lossy(&keys)
+                .split_whitespace()
+                .any(|known| known == key)
+            {
+                return self.bytes(rank, &our_key(key)?);
+            }
+        }
+        Err(not_published(rank, key))
     }
 
     fn abort(&self, status: i32, message: &str) -> ! {
@@ -202,13 +238,7 @@ fn our_key(key: &str) -> Result<CString> {
     CString::new(format!("oxshmem.{key}")).map_err(|error| Error(error.to_string()))
 }
 
-/// A directive that is set to true.
-fn directive(name: &CStr) -> pmix_info_t {
-    let mut info = pmix_info_t::default();
-    for (slot, byte) in info.key.iter_mut().zip(name.to_bytes()) {
-        *slot = *byte as c_char;
-    }
-    info.value.type_ = sys::PMIX_BOOL as _;
-    info.value.data.flag = true;
-    info
+/// In capitals, which no other key has.
+fn key_list(fence: u32) -> String {
+    format!("KEYS{fence}")
 }

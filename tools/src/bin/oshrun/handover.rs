@@ -70,11 +70,8 @@ pub fn run(
             launcher.args(unit.map(|unit| ["-bind-to", unit]).into_iter().flatten());
         }
         Kind::Slurm => {
-            let list = Vec::from_iter(
-                hosts
-                    .iter()
-                    .map(|host| format!("{}*{}", host.name, host.slots)),
-            );
+            // Slurm can place ranks exactly, but its PMI then says that no two share a host.
+            let names = Vec::from_iter(hosts.iter().map(|host| host.name.as_str()));
             launcher.args([
                 "--mpi=pmi2",
                 "--export=ALL",
@@ -82,11 +79,12 @@ pub fn run(
                 "--kill-on-bad-exit",
             ]);
             launcher.args([
-                "--distribution=arbitrary",
                 "-n",
                 &pes,
-                "--nodelist",
-                &list.join(","),
+                "-N",
+                &hosts.len().to_string(),
+                "-w",
+                &names.join(","),
             ]);
             launcher.args(seconds.map(|seconds| format!("--time=0:{seconds}")));
             launcher.args(options.bind_to.map(|unit| match unit {
