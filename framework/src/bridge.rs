@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use abi_stable::std_types::{ROption, RString, RVec};
 use oxshmem_abi::{
-    Amo, ExtensionId, Job, Object, RawError, RawSpan, Reach, Reply, Segment, Sharing, This,
+    Amo, DeviceChoice, ExtensionId, Job, Object, RawError, RawSpan, Reach, Reply, Segment, Sharing,
+    This,
 };
 
 use crate::{Error, Result};
@@ -43,7 +44,7 @@ macro_rules! cross_unchanged {
 }
 
 cross_unchanged!((), bool, u8, u32, u64, usize);
-cross_unchanged!(Amo, ExtensionId, Job, Reach, Segment, Sharing);
+cross_unchanged!(Amo, DeviceChoice, ExtensionId, Job, Reach, Segment, Sharing);
 
 impl Cross for &[u8] {
     type Abi = RawSpan;

@@ -7,6 +7,7 @@ mod atomic;
 mod bridge;
 mod component;
 mod ctx;
+mod device;
 mod elf;
 mod error;
 mod extension;
@@ -26,6 +27,7 @@ mod standalone;
 pub use atomic::{Atomic, AtomicChannel};
 pub use component::{Component, Framework};
 pub use ctx::{Context, Ctx};
+pub use device::{Buffer, Device, QUEUE_EVENTS, Queue};
 pub use error::{Error, Result};
 pub use extension::{Extension, Handle};
 pub use host::Host;
@@ -33,7 +35,9 @@ pub use launch::{Launch, NAMING, prefix_of};
 pub use loader::Skipped;
 pub use memkind::{Block, MemKind, Ticket};
 pub use memory::{Remote, Span, SpanMut};
-pub use oxshmem_abi::{Amo, AmoKind, ErrorKind, ExtensionId, Job, Reach, Segment, Sharing};
+pub use oxshmem_abi::{
+    Amo, AmoKind, DeviceChoice, ErrorKind, ExtensionId, Job, Reach, Segment, Sharing,
+};
 pub use oxshmem_params::{
     ByteSize, Declaration, Kind, Layer, Parameter, Params, Ranged, Resolved, Settings, Source,
     enumeration, params,

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use oxshmem_abi::RawTicket;
 
 use crate::bridge::{Cross, interface};
-use crate::{Span, SpanMut};
+use crate::{Device, DeviceChoice, Error, Span, SpanMut};
 
 interface! {
     /// A kind of memory. The symmetric heap is of the selected kind of highest priority that is
     /// host memory.
+    ///
+    /// A component for host memory implements `reserve` and `import`. One for devices implements
+    /// `devices` and `open`, and its name is the class that programs ask for.
     pub trait MemKind through MemKindTable {
         /// Whether the CPU can load, store and use its atomics there.
         fn is_host_memory(&self) -> Result<bool>;
@@ -22,16 +25,35 @@ interface! {
 
         /// Sets aside `len` bytes of addresses at a multiple of `align`, a power of two. They may
         /// be many more than the machine can back, and cost nothing until committed.
-        fn reserve(&self, len: usize, align: usize) -> Result<Arc<dyn Block>>;
+        fn reserve(&self, len: usize, align: usize) -> Result<Arc<dyn Block>> {
+            Err(Error::unsupported("this kind cannot hold the symmetric heap"))
+        }
 
         /// Maps the block that another PE of this node exported. What its owner has committed, at
         /// any time, can be used here.
-        fn import(&self, ticket: Ticket) -> Result<Arc<dyn Block>>;
+        fn import(&self, ticket: Ticket) -> Result<Arc<dyn Block>> {
+            Err(Error::unsupported("this kind cannot hold the symmetric heap"))
+        }
 
-        /// Copies between spans of equal length, each of this kind or of host memory.
+        /// Copies between spans of host memory of equal length.
         fn copy(&self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
             dest.copy_from(source);
             Ok(())
+        }
+
+        /// The name of each device, by ordinal.
+        fn devices(&self) -> Result<Vec<String>> {
+            Ok(Vec::new())
+        }
+
+        /// Opens a device, in the context that the program itself uses. One may be open many times.
+        fn open(&self, choice: DeviceChoice) -> Result<Arc<dyn Device>> {
+            Err(Error::unsupported("this class has no devices"))
+        }
+
+        /// The ordinal of the device with this handle of the vendor's.
+        fn ordinal_of(&self, native_device: usize) -> Result<u32> {
+            Err(Error::unsupported("this class knows its devices by ordinal only"))
         }
     }
 }
@@ -54,7 +76,7 @@ interface! {
     }
 }
 
-/// An exported [`Block`]. The runtime carries it between the processes of a node.
+/// An exported [`Block`] or [`Buffer`](crate::Buffer). The runtime carries it between the processes of a node.
 #[derive(Debug)]
 pub struct Ticket {
     /// At most 256 bytes.

@@ -32,6 +32,23 @@ interface! {
             Ok(Vec::new())
         }
 
+        /// The program is creating kind number `kind` on a device of `class`. An error refuses it.
+        fn kind_created(&self, kind: u32, class: &str, device: u32) -> Result<()> {
+            Ok(())
+        }
+
+        /// A kind that it did not refuse is gone, and so are its regions.
+        fn kind_destroyed(&self, kind: u32) -> Result<()> {
+            Ok(())
+        }
+
+        /// Like `register`, for device memory of `kind`. `None` means that it cannot reach the
+        /// memory, and the runtime stages it. Channels see no device address, as a target or as a
+        /// local buffer, outside the regions that were accepted here.
+        fn register_device(&self, region: u32, memory: SpanMut<'_>, kind: u32) -> Result<Option<Vec<u8>>> {
+            Ok(None)
+        }
+
         /// Closes a region. No PE has an operation on it outstanding.
         fn deregister(&self, region: u32) -> Result<()> {
             Ok(())

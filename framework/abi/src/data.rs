@@ -79,6 +79,20 @@ pub struct Amo {
     pub compare: u64,
 }
 
+/// Which device of a class to open.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
+pub struct DeviceChoice {
+    /// Its place in the class's list. It counts only if `native_device` is 0.
+    pub ordinal: u32,
+    /// Which of the device's memories to allocate from, where there are several.
+    pub memory_ordinal: u32,
+    /// The vendor's handle of the device, or 0.
+    pub native_device: usize,
+    /// The vendor's handle of the program's context, or 0.
+    pub native_context: usize,
+}
+
 /// Names an extension and the version of its layout.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]

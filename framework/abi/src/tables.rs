@@ -4,8 +4,8 @@ use abi_stable::StableAbi;
 use abi_stable::std_types::{ROption, RString, RVec};
 
 use crate::{
-    Amo, ExtensionId, Job, Object, RawHandle, RawRemote, RawSpan, RawTicket, Reach, Reply, Segment,
-    Sharing, This,
+    Amo, DeviceChoice, ExtensionId, Job, Object, RawHandle, RawRemote, RawSpan, RawTicket, Reach,
+    Reply, Segment, Sharing, This,
 };
 
 #[repr(C)]
@@ -30,6 +30,10 @@ pub struct SpmlTable {
     pub has_progress_thread: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
     pub grants_direct: unsafe extern "C" fn(This<'_>, u32, Segment) -> Reply<bool>,
     pub register: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<RVec<u8>>,
+    pub kind_created: unsafe extern "C" fn(This<'_>, u32, RawSpan, u32) -> Reply<()>,
+    pub kind_destroyed: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
+    pub register_device:
+        unsafe extern "C" fn(This<'_>, u32, RawSpan, u32) -> Reply<ROption<RVec<u8>>>,
     pub deregister: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
     pub open_channel: unsafe extern "C" fn(This<'_>, Sharing) -> Reply<Object<ChannelTable>>,
     pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
@@ -81,6 +85,9 @@ pub struct MemKindTable {
     pub reserve: unsafe extern "C" fn(This<'_>, usize, usize) -> Reply<Object<BlockTable>>,
     pub import: unsafe extern "C" fn(This<'_>, RawTicket) -> Reply<Object<BlockTable>>,
     pub copy: unsafe extern "C" fn(This<'_>, RawSpan, RawSpan) -> Reply<()>,
+    pub devices: unsafe extern "C" fn(This<'_>) -> Reply<RVec<RString>>,
+    pub open: unsafe extern "C" fn(This<'_>, DeviceChoice) -> Reply<Object<DeviceTable>>,
+    pub ordinal_of: unsafe extern "C" fn(This<'_>, usize) -> Reply<u32>,
     pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
 }
 
@@ -91,6 +98,42 @@ pub struct BlockTable {
     pub commit: unsafe extern "C" fn(This<'_>, usize) -> Reply<()>,
     pub resident: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
     pub export: unsafe extern "C" fn(This<'_>) -> Reply<RawTicket>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct DeviceTable {
+    pub ordinal: unsafe extern "C" fn(This<'_>) -> Reply<u32>,
+    pub allocate: unsafe extern "C" fn(This<'_>, usize) -> Reply<Object<BufferTable>>,
+    pub adopt: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<Object<BufferTable>>,
+    pub allocate_pinned: unsafe extern "C" fn(This<'_>, usize) -> Reply<Object<BufferTable>>,
+    pub pin: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<Object<BufferTable>>,
+    pub owns: unsafe extern "C" fn(This<'_>, usize) -> Reply<bool>,
+    pub import: unsafe extern "C" fn(This<'_>, RawTicket) -> Reply<Object<BufferTable>>,
+    pub open_queue: unsafe extern "C" fn(This<'_>) -> Reply<Object<QueueTable>>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct BufferTable {
+    pub address: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
+    pub export: unsafe extern "C" fn(This<'_>) -> Reply<RawTicket>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct QueueTable {
+    pub copy: unsafe extern "C" fn(This<'_>, RawSpan, RawSpan) -> Reply<()>,
+    pub zero: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<()>,
+    pub write: unsafe extern "C" fn(This<'_>, RawSpan, u64) -> Reply<()>,
+    pub fetch: unsafe extern "C" fn(This<'_>, RawSpan, Amo) -> Reply<u64>,
+    pub post: unsafe extern "C" fn(This<'_>, RawSpan, Amo) -> Reply<()>,
+    pub record: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
+    pub wait_for: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
+    pub synchronize: unsafe extern "C" fn(This<'_>) -> Reply<()>,
     pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
 }
 
