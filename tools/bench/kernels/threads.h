@@ -10,7 +10,14 @@ typedef struct {
 } worker;
 
 static bool threads_allowed;
-static atomic_int workers_ready;
+static atomic_int arrivals;
+
+static void meet(int meeting)
+{
+    atomic_fetch_add(&arrivals, 1);
+    while (atomic_load(&arrivals) < 2 * meeting)
+        sched_yield();
+}
 
 static void *work(void *argument)
 {
@@ -22,9 +29,10 @@ static void *work(void *argument)
     /* A new context may connect on first use. */
     shmem_ctx_long_p(ctx, word, 0, 1);
     shmem_ctx_quiet(ctx);
-    atomic_fetch_add(&workers_ready, 1);
-    while (atomic_load(&workers_ready) < 2)
-        sched_yield();
+    meet(1);
+    if (self->index == 0)
+        start();
+    meet(2);
 
     int64_t began_ns = now_ns();
     for (long i = 1; i <= count; i++) {
@@ -32,6 +40,12 @@ static void *work(void *argument)
         shmem_ctx_quiet(ctx);
     }
     self->elapsed_ns = now_ns() - began_ns;
+
+    meet(3);
+    if (self->index == 0) {
+        shmem_long_p(heap_word, 1, 1);
+        shmem_quiet();
+    }
     shmem_ctx_destroy(ctx);
     return NULL;
 }
@@ -42,17 +56,17 @@ static verdict threaded_puts(long count)
     if (!threads_allowed)
         return ABSENT;
     *heap_word = dests[0][0] = dests[1][0] = 0;
-    start();
+    shmem_barrier_all();
     if (me == 0) {
         pthread_t thread;
-        atomic_store(&workers_ready, 0);
+        atomic_store(&arrivals, 0);
         require(pthread_create(&thread, NULL, work, &second) == 0, "start a thread");
         work(&first);
         pthread_join(thread, NULL);
-        shmem_long_p(heap_word, 1, 1);
-        shmem_quiet();
     } else {
-        /* Spinning in the barrier would take the second thread's CPU. */
+        /* Contexts may need this PE in a barrier to connect and to close. In between it sleeps,
+         * since spinning would take the second thread's CPU. */
+        start();
         while (!shmem_long_test(heap_word, SHMEM_CMP_EQ, 1))
             usleep(1000);
     }
