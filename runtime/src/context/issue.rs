@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use oxshmem_framework as framework;
 use oxshmem_framework::{
-    Amo, AtomicChannel, Channel, Error, Remote, Result, Sharing, Span, SpanMut,
+    Amo, AmoKind, AtomicChannel, Channel, Error, Remote, Result, Sharing, Span, SpanMut,
 };
 
 use super::Context;
@@ -216,6 +216,9 @@ impl Issuer {
 
     /// Performs `amo` on a word of `width` bytes and returns its old value.
     pub fn fetch(self, target: *mut u8, width: usize, amo: Amo, pe: u32) -> Result<u64> {
+        if let Some(value) = self.fetch_constant(target, width, amo) {
+            return Ok(value);
+        }
         self.atomic(
             target,
             width,
@@ -238,9 +241,25 @@ impl Issuer {
 
     /// The same, with the old value in `result` by the next quiet.
     pub fn fetch_nbi(self, result: SpanMut<'_>, target: *mut u8, amo: Amo, pe: u32) -> Result<()> {
+        if let Some(value) = self.fetch_constant(target, result.len(), amo) {
+            result.store_word(value);
+            return Ok(());
+        }
         let direct = |word: SpanMut<'_>| word.apply(amo).map(|old| result.store_word(old));
         self.atomic(target, result.len(), pe, direct, |channel, target| {
             channel.fetch_nbi(result, target, amo)
+        })
+    }
+
+    /// The word's value, if `amo` only reads it and it is constant data, equal on every PE.
+    fn fetch_constant(self, word: *const u8, width: usize, amo: Amo) -> Option<u64> {
+        let is_constant = || self.world.segments.is_constant(word.addr(), width);
+        // SAFETY: the bytes are mapped, and nothing writes them.
+        (amo.kind == AmoKind::Fetch && is_constant()).then(|| unsafe {
+            match width {
+                4 => word.cast::<u32>().read_unaligned().into(),
+                _ => word.cast::<u64>().read_unaligned(),
+            }
         })
     }
 
