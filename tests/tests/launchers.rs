@@ -98,6 +98,9 @@ fn ending(launcher: &[&str], args: &[&str], status: i32) -> Outcome {
     let outcome = launch(launcher, &Program::new("launch/ending").build())
         .args(args)
         .run();
+    // Where Slurm has no status to pass on, it reports that of the PEs that it killed.
+    let is_lost = launcher == SLURM_PMI || launcher == SLURM_PMIX && status == 0;
+    let status = if is_lost { 137 } else { status };
     assert_eq!(outcome.status.code(), Some(status), "{outcome}");
     assert_lines(&outcome, "PE ", 3);
     assert_lines(&outcome, "not reached", 0);

@@ -32,6 +32,7 @@ int main(int argc, char **argv) {
         if (*step == 's') has_shmem = 0, shmem_finalize();
         if ((has_mpi && !mpi_adds()) || (has_shmem && !shmem_adds())) return 2;
     }
-    puts("both added up");
+    /* In one write, since MPICH makes stdout unbuffered and Hydra mixes pieces of lines. */
+    fputs("both added up\n", stdout);
     return 0;
 }
