@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
-use std::path::Path;
 use std::sync::Mutex;
 use std::{env, io, ptr, slice};
 
 use oxshmem_framework::{Error, Host, Result, SpanMut};
 use ucx_sys::*;
 
-use crate::library::{checked, checked_quietly};
+use crate::library::{checked, checked_with_warnings, has_rdma_driver};
 use crate::lock;
 
 /// Transports that stay within a machine. PEs publish network addresses only, so these go unused.
@@ -52,12 +51,22 @@ impl Context {
             ..Default::default()
         };
         let config = Config::read(ucx, devices)?;
+        let chosen = match devices {
+            [] => env::var("UCX_NET_DEVICES").unwrap_or("all".into()),
+            _ => devices.join(","),
+        };
+        let no_device = |cause: String| {
+            Error::declined(format_args!(
+                "UCX has no usable network device among \"{chosen}\": {cause}; check \
+                 spml_ucx_devices, UCX_NET_DEVICES and UCX_TLS against `ucx_info -d`"
+            ))
+        };
         let mut raw = ptr::null_mut();
         // SAFETY: the structures are valid, and their masks name only fields that are set.
-        let warnings = checked_quietly(ucx, || unsafe {
+        let warnings = checked_with_warnings(ucx, || unsafe {
             (ucx.ucp_init_version)(UCP_API_MAJOR, UCP_API_MINOR, &params, config.raw, &mut raw)
         })
-        .map_err(no_device)?;
+        .map_err(|error| no_device(error.to_string()))?;
         let mut context = Self {
             ucx,
             raw,
@@ -69,7 +78,9 @@ impl Context {
             let local = "it has only transports within this machine".to_owned();
             return Err(no_device([warnings, vec![local]].concat().join("; ")));
         }
-        warnings.iter().try_for_each(|it| host.log(0, it))?;
+        warnings
+            .iter()
+            .try_for_each(|it| host.log(0, &format!("UCX: {it}")))?;
         host.log(10, &format!("devices: {}", devices.join(", ")))?;
         context.is_tcp_only = devices.iter().all(|it| it.starts_with("tcp/"));
         Ok(context)
@@ -147,13 +158,6 @@ impl Drop for Context {
     }
 }
 
-fn no_device(cause: impl std::fmt::Display) -> Error {
-    Error::declined(format_args!(
-        "UCX has no usable network device: {cause}; check spml_ucx_devices, UCX_NET_DEVICES and \
-         UCX_TLS against `ucx_info -d`"
-    ))
-}
-
 /// Such as `tcp/eth0`.
 fn network_devices(description: &str) -> Vec<String> {
     let is_local = |device: &str| LOCAL_TRANSPORTS.iter().any(|it| device.starts_with(it));
@@ -186,14 +190,11 @@ impl Config {
         }
         // Messages that are split over several rails overtake each other.
         config.set("MAX_EAGER_RAILS", "1")?;
-        // A setting for TCP draws a warning on a machine that does not use it.
-        config.set("WARN_INVALID_CONFIG", "n")?;
         // UCX's own thread would spin on a lock whose holder has lost its core.
         config.prefer("USE_MT_MUTEX", "y");
         // A blocking connect cannot be timed out.
         config.prefer("TCP_CONN_NB", "y");
-        if !Path::new("/sys/class/infiniband_verbs/abi_version").exists() {
-            // The cache patches mmap and malloc, and only RDMA gains by it.
+        if !has_rdma_driver() {
             config.prefer("RCACHE_ENABLE", "n");
             // The size of a receiver's buffer; the default of 8 KiB makes a system call of each.
             config.prefer("TCP_TX_SEG_SIZE", "64K");

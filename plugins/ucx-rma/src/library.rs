@@ -1,10 +1,12 @@
 //! Opens UCX without letting it take over the program's signals or standard output.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::mem::ManuallyDrop;
+use std::path::Path;
 use std::sync::Mutex;
-use std::{env, mem, ptr};
+use std::{env, ptr};
 
 use oxshmem_framework::{Error, Result};
 use ucx_sys::*;
@@ -18,22 +20,14 @@ pub fn open(name: &str) -> Result<&'static Ucx> {
     if let Some(ucx) = opened.get(name) {
         return Ok(ucx);
     }
-    let handlers = Vec::from_iter((1..32).map(|signal| (signal, handler(signal))));
     // SAFETY: the user names a UCX library, whose constructors are fit to run at any time.
-    let ucx = unsafe { Ucx::new(name) }.map_err(|error| {
+    let ucx = with_unobtrusive_settings(|| unsafe { Ucx::new(name) }).map_err(|error| {
         let cause = std::error::Error::source(&error).unwrap_or(&error);
         Error::declined(format_args!(
             "cannot load UCX: {cause}; install it, or set spml_ucx_library"
         ))
     })?;
     let ucx = &*Box::leak(Box::new(ucx));
-    if env::var_os("UCX_HANDLE_ERRORS").is_none() {
-        // Nothing has changed if the program's MPI loaded UCX first.
-        for (signal, _) in handlers.iter().filter(|old| handler(old.0) != old.1) {
-            // SAFETY: it puts back the handler that UCX's constructor replaced.
-            unsafe { (ucx.ucs_debug_disable_signal)(*signal) };
-        }
-    }
     let (mut major, mut minor, mut release) = (0, 0, 0);
     // SAFETY: the three pointers are valid.
     unsafe { (ucx.ucp_get_version)(&mut major, &mut minor, &mut release) };
@@ -48,12 +42,41 @@ pub fn open(name: &str) -> Result<&'static Ucx> {
     Ok(ucx)
 }
 
-fn handler(signal: c_int) -> libc::sighandler_t {
-    // SAFETY: zeroes are a valid `sigaction`, and the call only reads the disposition.
+/// Whether UCX may find an RDMA device here, which is not known until it has been configured.
+pub fn has_rdma_driver() -> bool {
+    Path::new("/sys/class/infiniband_verbs/abi_version").exists()
+}
+
+/// UCX's constructors install signal handlers and patch `mmap` unless the environment says not to.
+///
+/// They are shown a longer copy of it, since `setenv` could free the array under another thread's
+/// `getenv`.
+fn with_unobtrusive_settings<T>(load: impl FnOnce() -> T) -> T {
+    unsafe extern "C" {
+        static mut environ: *const *const c_char;
+    }
+    let mut settings = vec![c"UCX_HANDLE_ERRORS=none", c"UCX_DEBUG_SIGNO=0"];
+    // The hooks serve the registration cache, and only RDMA gains by that.
+    if !has_rdma_driver() {
+        settings.push(c"UCX_MEM_EVENTS=n");
+    }
+    let is_set = |setting: &CStr| {
+        let setting = setting.to_string_lossy();
+        setting.split('=').next().and_then(env::var_os).is_some()
+    };
+    settings.retain(|setting| !is_set(setting));
+    // SAFETY: the environment is a null-terminated array, if there is one, and the copy is never
+    // freed. A program may not change its environment while another thread reads it.
     unsafe {
-        let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(signal, ptr::null(), &mut action);
-        action.sa_sigaction
+        let original = environ;
+        let entries = (0..).map_while(|index| original.as_ref().map(|_| *original.add(index)));
+        let mut longer = Vec::from_iter(entries.take_while(|entry| !entry.is_null()));
+        longer.extend(settings.iter().map(|setting| setting.as_ptr()));
+        longer.push(ptr::null());
+        environ = longer.leak().as_ptr();
+        let loaded = load();
+        environ = original;
+        loaded
     }
 }
 
@@ -66,38 +89,56 @@ pub fn describe(ucx: &Ucx, status: ucs_status_t) -> String {
 /// Makes a UCX call. If it fails, the error has what UCX would have printed, which is usually the
 /// only account of the cause.
 pub fn checked(ucx: &Ucx, call: impl FnOnce() -> ucs_status_t) -> Result<()> {
-    for warning in checked_quietly(ucx, call)? {
-        eprintln!("oxshmem: {warning}");
-    }
-    Ok(())
+    checked_with_warnings(ucx, call).map(drop)
 }
 
-/// The same, but returns the warnings of a call that succeeds.
-pub fn checked_quietly(ucx: &Ucx, call: impl FnOnce() -> ucs_status_t) -> Result<Vec<String>> {
-    let (status, mut complaints) = overhear(call);
+/// The same, and returns the warnings of a call that succeeds.
+pub fn checked_with_warnings(
+    ucx: &Ucx,
+    call: impl FnOnce() -> ucs_status_t,
+) -> Result<Vec<String>> {
+    let mut overhearing = Overhearing::start();
+    let status = call();
+    let mut complaints = overhearing.take();
     if status == UCS_OK {
-        return Ok(complaints.iter().map(|it| format!("UCX: {it}")).collect());
+        return Ok(complaints);
     }
     complaints.insert(0, describe(ucx, status));
     Err(Error::failed(complaints.join("; ")))
 }
 
 thread_local! {
-    static OVERHEARD: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
+    // With no destructor, it still works when an exit handler finalizes.
+    static OVERHEARD: Cell<ManuallyDrop<Option<Vec<String>>>> =
+        const { Cell::new(ManuallyDrop::new(None)) };
 }
 
-/// Collects the warnings and errors that UCX logs on this thread during `call`.
-fn overhear<T>(call: impl FnOnce() -> T) -> (T, Vec<String>) {
-    // Thread-local storage is gone when an exit handler finalizes.
-    let swap = |new| {
-        OVERHEARD
-            .try_with(|lines| lines.replace(new))
-            .ok()
-            .flatten()
-    };
-    swap(Some(Vec::new()));
-    let result = call();
-    (result, swap(None).unwrap_or_default())
+fn replace_overheard(new: Option<Vec<String>>) -> Option<Vec<String>> {
+    ManuallyDrop::into_inner(OVERHEARD.replace(ManuallyDrop::new(new)))
+}
+
+/// While it lives, the warnings and errors that UCX logs on this thread are kept from standard
+/// output.
+pub struct Overhearing {
+    outer: Option<Vec<String>>,
+}
+
+impl Overhearing {
+    pub fn start() -> Self {
+        let outer = replace_overheard(Some(Vec::new()));
+        Self { outer }
+    }
+
+    /// What has been logged so far.
+    pub fn take(&mut self) -> Vec<String> {
+        replace_overheard(Some(Vec::new())).unwrap_or_default()
+    }
+}
+
+impl Drop for Overhearing {
+    fn drop(&mut self) {
+        replace_overheard(self.outer.take());
+    }
 }
 
 unsafe extern "C" {
@@ -119,7 +160,8 @@ unsafe extern "C" fn on_log(
     format: *const c_char,
     arguments: *mut __va_list_tag,
 ) -> ucs_log_func_rc_t {
-    let keep = |lines: &RefCell<Option<Vec<String>>>| match &mut *lines.borrow_mut() {
+    let mut overheard = replace_overheard(None);
+    let verdict = match &mut overheard {
         Some(lines) if matches!(level, UCS_LOG_LEVEL_ERROR | UCS_LOG_LEVEL_WARN) => {
             let mut text = [0; 1024];
             // SAFETY: UCX passes a format with its arguments, and the text is always terminated.
@@ -132,5 +174,6 @@ unsafe extern "C" fn on_log(
         }
         _ => UCS_LOG_FUNC_RC_CONTINUE,
     };
-    OVERHEARD.try_with(keep).unwrap_or(UCS_LOG_FUNC_RC_CONTINUE)
+    replace_overheard(overheard);
+    verdict
 }

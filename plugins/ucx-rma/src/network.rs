@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -13,7 +13,7 @@ use rustix::event::{EventfdFlags, eventfd};
 use ucx_sys::Ucx;
 
 use crate::context::Context;
-use crate::{Puts, UcxParams, library};
+use crate::{Puts, UcxParams, library, lock};
 
 /// A peer's connections close a moment before its launcher can say why: a signal, or
 /// `shmem_global_exit`. That account and its exit status are the better ones, so they go first.
@@ -32,6 +32,8 @@ pub struct Network {
     /// An eventfd that wakes the progress thread.
     pub bell: OwnedFd,
     failure: OnceLock<Failure>,
+    /// The last thing that UCX logged, which often explains a failure.
+    complaint: Mutex<String>,
 }
 
 struct Failure {
@@ -56,6 +58,7 @@ impl Network {
             open_channels: AtomicUsize::new(0),
             bell: eventfd(0, flags).map_err(std::io::Error::from)?,
             failure: OnceLock::new(),
+            complaint: Mutex::default(),
         })
     }
 
@@ -90,6 +93,12 @@ impl Network {
         }
     }
 
+    #[cold]
+    pub fn note(&self, complaint: String) {
+        let _ = self.host.log(1, &complaint);
+        *lock(&self.complaint) = format!(" (UCX: {complaint})");
+    }
+
     /// Records that `pe` is lost. From now on no worker is driven, so nothing more is written to
     /// the buffers and counters of calls that give up.
     pub fn fail(&self, pe: u32, cause: impl Display) {
@@ -114,6 +123,7 @@ impl Network {
     #[cold]
     fn report(&self, Failure { pe, cause, at }: &Failure) -> Error {
         thread::sleep(GRACE.saturating_sub(at.elapsed()));
-        Error::failed(format_args!("cannot reach {}: {cause}", self.name(*pe)))
+        let (peer, complaint) = (self.name(*pe), lock(&self.complaint));
+        Error::failed(format_args!("cannot reach {peer}: {cause}{complaint}"))
     }
 }

@@ -13,7 +13,7 @@ use ucx_sys::*;
 
 use crate::batch::{Entry, Outbox};
 use crate::endpoint::Endpoint;
-use crate::library::checked;
+use crate::library::{Overhearing, checked};
 use crate::network::Network;
 use crate::operation::Tally;
 use crate::{lock, message};
@@ -58,6 +58,16 @@ unsafe impl Sync for Worker {}
 pub struct Locked<'a> {
     worker: &'a Worker,
     state: MutexGuard<'a, State>,
+    _log: Log<'a>,
+}
+
+/// Passes what UCX logs under the lock to the network.
+struct Log<'a>(Overhearing, &'a Network);
+
+impl Drop for Log<'_> {
+    fn drop(&mut self) {
+        self.0.take().into_iter().for_each(|line| self.1.note(line));
+    }
 }
 
 impl Worker {
@@ -120,12 +130,16 @@ impl Worker {
         unsafe { BorrowedFd::borrow_raw(self.descriptor) }
     }
 
-    fn try_lock(&self) -> Option<Locked<'_>> {
-        let state = self.state.try_lock().ok()?;
-        Some(Locked {
+    fn locked<'a>(&'a self, state: MutexGuard<'a, State>) -> Locked<'a> {
+        Locked {
             worker: self,
             state,
-        })
+            _log: Log(Overhearing::start(), &self.network),
+        }
+    }
+
+    fn try_lock(&self) -> Option<Locked<'_>> {
+        Some(self.locked(self.state.try_lock().ok()?))
     }
 
     pub fn lock(&self) -> Locked<'_> {
@@ -133,10 +147,7 @@ impl Worker {
             self.queued.fetch_add(1, Relaxed);
             let state = lock(&self.state);
             self.queued.fetch_sub(1, Relaxed);
-            Locked {
-                worker: self,
-                state,
-            }
+            self.locked(state)
         })
     }
 

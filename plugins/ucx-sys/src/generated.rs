@@ -752,7 +752,6 @@ pub struct Ucx {
         param: *const ucp_request_param_t,
     ) -> ucs_status_ptr_t,
     pub ucp_request_free: unsafe extern "C" fn(request: *mut ::std::os::raw::c_void),
-    pub ucs_debug_disable_signal: unsafe extern "C" fn(signum: ::std::os::raw::c_int),
     pub ucs_log_push_handler: unsafe extern "C" fn(handler: ucs_log_func_t),
 }
 impl Ucx {
@@ -805,9 +804,6 @@ impl Ucx {
         let ucp_get_nbx = __library.get(b"ucp_get_nbx\0").map(|sym| *sym)?;
         let ucp_atomic_op_nbx = __library.get(b"ucp_atomic_op_nbx\0").map(|sym| *sym)?;
         let ucp_request_free = __library.get(b"ucp_request_free\0").map(|sym| *sym)?;
-        let ucs_debug_disable_signal = __library
-            .get(b"ucs_debug_disable_signal\0")
-            .map(|sym| *sym)?;
         let ucs_log_push_handler = __library.get(b"ucs_log_push_handler\0").map(|sym| *sym)?;
         Ok(Ucx {
             __library,
@@ -841,7 +837,6 @@ impl Ucx {
             ucp_get_nbx,
             ucp_atomic_op_nbx,
             ucp_request_free,
-            ucs_debug_disable_signal,
             ucs_log_push_handler,
         })
     }
@@ -1046,9 +1041,6 @@ impl Ucx {
     }
     pub unsafe fn ucp_request_free(&self, request: *mut ::std::os::raw::c_void) {
         (self.ucp_request_free)(request)
-    }
-    pub unsafe fn ucs_debug_disable_signal(&self, signum: ::std::os::raw::c_int) {
-        (self.ucs_debug_disable_signal)(signum)
     }
     pub unsafe fn ucs_log_push_handler(&self, handler: ucs_log_func_t) {
         (self.ucs_log_push_handler)(handler)
