@@ -14,8 +14,8 @@ params! {
         /// Size of the symmetric heap's first chunk. Each later one doubles the heap.
         heap_first_chunk: ByteSize = "16M", level = 5;
         /// Times that a waiting PE polls before it starts to yield its CPU. When PEs outnumber
-        /// CPUs it yields at once.
-        wait_spins: Ranged<0, 1_000_000_000> = "400", level = 6;
+        /// CPUs it yields at once, and under SHMEM_THREAD_MULTIPLE after a tenth as many.
+        wait_spins: Ranged<0, 1_000_000_000> = "4000", level = 6;
         /// How long a waiting PE yields its CPU before it starts to sleep.
         wait_yield: Duration = "2ms", level = 6;
     }

@@ -3,7 +3,7 @@
 
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use oxshmem_framework::Segment;
 
@@ -37,36 +37,57 @@ fn find(address: usize, len: usize) -> Option<(usize, usize)> {
     None
 }
 
-/// One cache line. It changes only in collective calls, which the program orders against others.
+/// One peer's grants for the segments that have a range here.
 #[repr(C, align(64))]
+struct Peer {
+    /// The PE's number plus one, or 0 in an unused entry.
+    tag: AtomicUsize,
+    bases: [[AtomicUsize; 2]; 2],
+}
+
+/// More than the PEs of a node. Of two peers that fall on one entry, one takes the slow path.
+const PEERS: usize = 1024;
+
+/// It changes only in collective calls, which the program orders against others.
+///
+/// Entries are found by the low bits of the PE's number, at a fixed address. A table of all PEs
+/// would take a pointer, and one more load before every store.
+#[repr(C)]
 struct Table {
-    /// 0 sends every call down the slow path.
-    n_pes: AtomicUsize,
-    grants: AtomicPtr<Grants>,
     /// By segment: the heap, then the statics.
     ranges: [Range; 2],
+    is_open: AtomicBool,
+    peers: [Peer; PEERS],
 }
 
-static TABLE: Table = Table {
-    n_pes: AtomicUsize::new(0),
-    grants: AtomicPtr::new(ptr::null_mut()),
-    ranges: [const {
-        Range {
-            base: AtomicUsize::new(0),
-            len: AtomicUsize::new(0),
-        }
-    }; 2],
-};
+// SAFETY: it holds only atomic integers.
+static TABLE: Table = unsafe { std::mem::zeroed() };
 
 /// # Safety
-/// `grants`, and the mappings in it, stay valid until [`close`].
-pub(crate) unsafe fn open(grants: &[Grants]) {
-    TABLE.grants.store(grants.as_ptr().cast_mut(), Relaxed);
-    TABLE.n_pes.store(grants.len(), Relaxed);
+/// The mappings in the grants stay valid until [`close`].
+pub(crate) unsafe fn open<'a>(peers: impl Iterator<Item = (u32, &'a Grants)>) {
+    for (pe, grants) in peers {
+        let peer = &TABLE.peers[pe as usize % PEERS];
+        for (bases, granted) in peer.bases.iter().zip(grants) {
+            for (base, &granted) in bases.iter().zip(granted) {
+                base.store(granted, Relaxed);
+            }
+        }
+        peer.tag.store(pe as usize + 1, Relaxed);
+    }
+    TABLE.is_open.store(true, Relaxed);
 }
 
+/// Sends every call down the slow path.
 pub(crate) fn close() {
-    TABLE.n_pes.store(0, Relaxed);
+    TABLE.is_open.store(false, Relaxed);
+    for peer in TABLE
+        .peers
+        .iter()
+        .filter(|peer| peer.tag.load(Relaxed) != 0)
+    {
+        peer.tag.store(0, Relaxed);
+    }
 }
 
 pub(crate) fn set_range(segment: Segment, base: usize, len: usize) {
@@ -84,12 +105,12 @@ pub(crate) fn translate(
     len: usize,
     pe: usize,
 ) -> Option<NonNull<u8>> {
-    if pe >= TABLE.n_pes.load(Relaxed) {
+    let peer = &TABLE.peers[pe % PEERS];
+    if peer.tag.load(Relaxed) != pe + 1 {
         return None;
     }
     let (segment, offset) = find(address, len)?;
-    // SAFETY: the table has `n_pes` entries while it is open.
-    let base = unsafe { (*TABLE.grants.load(Relaxed).add(pe))[access as usize][segment] };
+    let base = peer.bases[access as usize][segment].load(Relaxed);
     let base = NonNull::new(ptr::with_exposed_provenance_mut::<u8>(base))?;
     // SAFETY: the segment is mapped there, and the offset is within it.
     Some(unsafe { base.add(offset) })
@@ -98,5 +119,5 @@ pub(crate) fn translate(
 /// True if the bytes are certainly symmetric. False leaves the question to the slow path.
 #[inline(always)]
 pub(crate) fn is_symmetric(address: usize, len: usize) -> bool {
-    TABLE.n_pes.load(Relaxed) != 0 && find(address, len).is_some()
+    TABLE.is_open.load(Relaxed) && find(address, len).is_some()
 }

@@ -1,8 +1,8 @@
 //! The ways in which a PE's process ends.
 
 use std::sync::Once;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use crate::world;
 
@@ -10,7 +10,7 @@ use crate::world;
 static JOB_ENDING: AtomicBool = AtomicBool::new(false);
 /// The process is running its exit handlers, and ours has had its turn.
 static PAST_HANDLER: AtomicBool = AtomicBool::new(false);
-static PE_PROCESS: AtomicU32 = AtomicU32::new(0);
+static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
 
 /// Marks this process as the PE, and has it take leave of the launcher when it exits.
 pub(crate) fn register() {
@@ -18,11 +18,15 @@ pub(crate) fn register() {
         PAST_HANDLER.store(true, Relaxed);
         after_finalize();
     }
+    // It runs after the handler that gives the child variables of its own, which came first.
+    extern "C" fn in_child() {
+        IS_FORKED_CHILD.store(true, Relaxed);
+    }
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        PE_PROCESS.store(std::process::id(), Relaxed);
-        // SAFETY: the handler does not unwind, and lives as long as the process.
-        unsafe { libc::atexit(handler) };
+    // SAFETY: the handlers do not unwind, and live as long as the process.
+    ONCE.call_once(|| unsafe {
+        libc::atexit(handler);
+        libc::pthread_atfork(None, None, Some(in_child));
     });
 }
 
@@ -39,7 +43,7 @@ pub(crate) fn after_finalize() {
 }
 
 pub(crate) fn is_forked_child() -> bool {
-    ![0, std::process::id()].contains(&PE_PROCESS.load(Relaxed))
+    IS_FORKED_CHILD.load(Relaxed)
 }
 
 /// Whether this process is a PE of a job that goes on.

@@ -12,6 +12,8 @@ use crate::exit;
 use crate::failure::{Op, bail};
 use crate::world::{ThreadLevel, World};
 
+/// Polls made without a pause instruction, which would be a good part of a short wait.
+const EAGER_POLLS: u32 = 256;
 /// Short, because it also covers a wake-up that raced with the sleeper's arrival: see [`ring`].
 const FIRST_SLEEP: Duration = Duration::from_micros(50);
 /// Plain stores, NICs and GPUs wake nobody.
@@ -80,7 +82,9 @@ impl<'a> Waiter<'a> {
             return self.give_way(bell);
         }
         self.spins_left -= 1;
-        hint::spin_loop();
+        if self.op.world.patience.spins - self.spins_left > EAGER_POLLS {
+            hint::spin_loop();
+        }
         Ok(())
     }
 

@@ -1,8 +1,8 @@
 //! How the members of a team on one node signal each other.
 //!
-//! Members count the steps of their collectives alike. Each has a word for the last step that it
-//! entered, and a ring of mailboxes in which a small payload shares its flag's cache line. A member
-//! writes only its own, and nothing is ever reset.
+//! Members count the steps of their collectives alike. Each has a flag, which shows the last step
+//! that it entered and can carry a word, and a ring of mailboxes for payloads of up to a cache line.
+//! A member writes only its own, and nothing is ever reset.
 
 use std::cell::UnsafeCell;
 use std::ptr;
@@ -19,12 +19,22 @@ use crate::wait::{self, Bell, Waiter};
 
 /// The most bytes that a mailbox carries.
 pub(super) const PAYLOAD: usize = 56;
+/// The most bytes that a flag carries.
+const WORD: usize = 8;
 /// Mailboxes of one member, and so how far the root of small broadcasts can run ahead.
 const RING: u64 = 16;
 /// Steps at which every member shows that it has come this far, even in a broadcast.
 const CHECKPOINT: u64 = RING / 2;
 /// Processors fetch cache lines in pairs.
 const LINE_PAIR: usize = 128;
+
+/// Two share a cache line, so that a pair of PEs meet by moving one line once, not two lines twice.
+#[repr(C, align(32))]
+struct Flag {
+    entered: AtomicU64,
+    /// Used in turn, so that one can be written while a slow member reads the other.
+    words: [UnsafeCell<u64>; 2],
+}
 
 #[repr(C, align(64))]
 struct Mailbox {
@@ -46,11 +56,11 @@ impl Boards {
     }
 
     fn slot_len(node_pes: usize) -> usize {
-        Self::words_len(node_pes) + node_pes * RING as usize * size_of::<Mailbox>()
+        Self::flags_len(node_pes) + node_pes * RING as usize * size_of::<Mailbox>()
     }
 
-    fn words_len(node_pes: usize) -> usize {
-        (node_pes * 8).next_multiple_of(LINE_PAIR)
+    fn flags_len(node_pes: usize) -> usize {
+        (node_pes * size_of::<Flag>()).next_multiple_of(LINE_PAIR)
     }
 
     /// `block` has [`Boards::len`] bytes, which are zero.
@@ -77,12 +87,12 @@ impl Boards {
     }
 
     fn seat(&self, slot: usize, pe: u32, node_index: usize) -> Seat {
-        let words = self.base + Self::len(self.node_pes, slot);
-        let mailboxes = words + Self::words_len(self.node_pes);
+        let flags = self.base + Self::len(self.node_pes, slot);
+        let mailboxes = flags + Self::flags_len(self.node_pes);
         Seat {
             pe,
             node_index: node_index as u32,
-            entered: words + node_index * 8,
+            flag: flags + node_index * size_of::<Flag>(),
             mailboxes: mailboxes + node_index * RING as usize * size_of::<Mailbox>(),
         }
     }
@@ -93,15 +103,15 @@ impl Boards {
 pub(super) struct Seat {
     pub pe: u32,
     pub node_index: u32,
-    entered: usize,
+    flag: usize,
     mailboxes: usize,
 }
 
 impl Seat {
     #[inline]
-    fn entered(&self) -> &AtomicU64 {
-        // SAFETY: the word is in the boards' block, which outlives every team.
-        unsafe { &*ptr::with_exposed_provenance(self.entered) }
+    fn flag(&self) -> &Flag {
+        // SAFETY: the flag is in the boards' block, which outlives every team.
+        unsafe { &*ptr::with_exposed_provenance(self.flag) }
     }
 
     #[inline]
@@ -112,11 +122,21 @@ impl Seat {
         }
     }
 
-    /// What the member posted at `step`. It is there once awaited, until this PE's next step.
+    /// What the member posted. It is there once awaited, until this PE's next step.
     #[inline]
-    pub fn payload(&self, step: u64) -> *const u8 {
-        self.mailbox(step).payload.get().cast()
+    pub fn payload(&self, posting: Posting) -> *const u8 {
+        match posting {
+            Posting::Word(turn) => self.flag().words[turn].get().cast(),
+            Posting::Mailbox(step) => self.mailbox(step).payload.get().cast(),
+        }
     }
+}
+
+/// Where the payloads of one step are.
+#[derive(Clone, Copy)]
+pub(super) enum Posting {
+    Word(usize),
+    Mailbox(u64),
 }
 
 /// A team's board, as one member sees it. Only one thread at a time is in the team's collectives.
@@ -128,6 +148,8 @@ pub(super) struct Board {
     step: AtomicU64,
     /// A step that every member is known to have entered.
     all_entered: AtomicU64,
+    /// The step at which each of the flag's words was last used.
+    word_steps: [AtomicU64; 2],
 }
 
 impl Board {
@@ -156,7 +178,8 @@ impl Board {
             seats,
             own_index,
             step: AtomicU64::new(last_step),
-            all_entered: AtomicU64::new(last_step + 1),
+            all_entered: AtomicU64::new(last_step),
+            word_steps: Default::default(),
         }
     }
 
@@ -183,19 +206,19 @@ impl Board {
     #[inline]
     pub fn enter(&self, op: Op) -> u64 {
         let step = self.next_step();
-        show(op, self.own.entered(), step);
+        show(op, &self.own.flag().entered, step);
         step
     }
 
     #[inline]
     pub fn await_entry(&self, op: Op, seat: &Seat, step: u64) -> Result<()> {
-        await_step(op, seat, seat.entered(), step)
+        await_step(op, seat, &seat.flag().entered, step)
     }
 
     #[inline]
     pub fn await_all(&self, op: Op, step: u64) -> Result<()> {
         for seat in &self.seats {
-            if seat.entered != self.own.entered {
+            if seat.flag != self.own.flag {
                 self.await_entry(op, seat, step)?;
             }
         }
@@ -208,12 +231,17 @@ impl Board {
         self.await_all(op, self.enter(op))
     }
 
-    /// Posts a payload and waits for everyone's. Returns the step, for [`Seat::payload`].
+    /// Posts a payload and waits for everyone's. All members give the same `len`.
     ///
     /// # Safety
     /// `len` bytes at `payload` are readable.
     #[inline]
-    pub unsafe fn exchange(&self, op: Op, payload: *const u8, len: usize) -> Result<u64> {
+    pub unsafe fn exchange(&self, op: Op, payload: *const u8, len: usize) -> Result<Posting> {
+        if len <= WORD {
+            // SAFETY: as the caller promises.
+            let (step, posting) = unsafe { self.enter_with_word(op, payload, len) }?;
+            return self.await_all(op, step).map(|()| posting);
+        }
         let step = self.next_step();
         // SAFETY: as the caller promises.
         unsafe { self.post(op, step, payload, len) }?;
@@ -221,7 +249,7 @@ impl Board {
             await_step(op, seat, &seat.mailbox(step).step, step)?;
         }
         self.all_entered.store(step, Relaxed);
-        Ok(step)
+        Ok(Posting::Mailbox(step))
     }
 
     /// Posts the root's payload, without waiting for anyone to read it. Returns where it is.
@@ -236,18 +264,54 @@ impl Board {
         payload: *const u8,
         len: usize,
     ) -> Result<*const u8> {
+        let (seat, is_root) = (&self.seats[root], root == self.own_index);
+        // Among more members, their all showing the step would cost more than the mailbox does.
+        if len <= WORD && self.seats.len() == 2 {
+            // SAFETY: as the caller promises.
+            let (step, posting) =
+                unsafe { self.enter_with_word(op, payload, if is_root { len } else { 0 }) }?;
+            if !is_root {
+                self.await_all(op, step)?;
+            }
+            return Ok(seat.payload(posting));
+        }
         let step = self.next_step();
         if step.is_multiple_of(CHECKPOINT) {
-            show(op, self.own.entered(), step);
+            show(op, &self.own.flag().entered, step);
         }
-        let seat = &self.seats[root];
-        if root == self.own_index {
+        if is_root {
             // SAFETY: as the caller promises.
             unsafe { self.post(op, step, payload, len) }?;
         } else {
             await_step(op, seat, &seat.mailbox(step).step, step)?;
         }
-        Ok(seat.payload(step))
+        Ok(seat.payload(Posting::Mailbox(step)))
+    }
+
+    #[inline]
+    unsafe fn enter_with_word(
+        &self,
+        op: Op,
+        payload: *const u8,
+        len: usize,
+    ) -> Result<(u64, Posting)> {
+        let used = [0, 1].map(|turn| self.word_steps[turn].load(Relaxed));
+        let turn = usize::from(used[1] < used[0]);
+        // The word is free once everyone has left the step of its last use.
+        if len > 0 && used[turn] != 0 && self.all_entered.load(Relaxed) <= used[turn] {
+            self.await_all(op, used[1 - turn])?;
+        }
+        // SAFETY: nobody reads the word now, and the caller vouches for `payload`.
+        unsafe {
+            copy::bytes(
+                self.own.flag().words[turn].get().cast(),
+                payload,
+                len.min(WORD),
+            )
+        };
+        let step = self.enter(op);
+        self.word_steps[turn].store(step, Relaxed);
+        Ok((step, Posting::Word(turn)))
     }
 
     #[inline]
@@ -256,7 +320,7 @@ impl Board {
         // The mailbox was last used a ring ago, and is free once everyone has left that step.
         let needed = (step + 1).saturating_sub(RING);
         if self.all_entered.load(Relaxed) < needed {
-            // That checkpoint is no exchange, or `all_entered` would have passed it.
+            // That checkpoint is no exchange by mailbox, or `all_entered` would have passed it.
             self.await_all(op, needed.next_multiple_of(CHECKPOINT))?;
         }
         let mailbox = self.own.mailbox(step);

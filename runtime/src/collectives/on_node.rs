@@ -15,6 +15,8 @@ use crate::memory::Place;
 
 /// Bytes reduced at a time: results are still in the first-level cache when they are handed out.
 const TILE: usize = 8 << 10;
+/// The most bytes, over all members, that each member reduces for itself.
+const UNSHARED_REDUCTION: usize = 16 << 10;
 
 #[repr(C, align(64))]
 struct Scratch<const LEN: usize>([u8; LEN]);
@@ -157,9 +159,9 @@ impl OnNode<'_> {
                 let step = board.enter(op);
                 return self.spread(dest, board.own_index * len, source, len, Some(step));
             }
-            let step = board.exchange(op, source, len)?;
+            let posting = board.exchange(op, source, len)?;
             for (index, seat) in board.seats.iter().enumerate() {
-                copy::bytes(dest.add(index * len), seat.payload(step), len);
+                copy::bytes(dest.add(index * len), seat.payload(posting), len);
             }
         }
         Ok(())
@@ -168,9 +170,9 @@ impl OnNode<'_> {
     pub unsafe fn collect(self, dest: *mut u8, source: *const u8, len: usize) -> Result<()> {
         let Self { op, board } = self;
         // SAFETY: the payload is a local word.
-        let step = unsafe { board.exchange(op, (&raw const len).cast(), size_of::<usize>()) }?;
+        let posting = unsafe { board.exchange(op, (&raw const len).cast(), size_of::<usize>()) }?;
         // SAFETY: every member posted such a word.
-        let len_of = |seat: &Seat| unsafe { seat.payload(step).cast::<usize>().read() };
+        let len_of = |seat: &Seat| unsafe { seat.payload(posting).cast::<usize>().read() };
         let sum = |seats: &[Seat]| seats.iter().map(len_of).fold(0, usize::saturating_add);
         match sum(&board.seats) {
             0 => return Ok(()),
@@ -200,16 +202,8 @@ impl OnNode<'_> {
         let is_dense = dest_step == merged.len as isize && source_step == dest_step;
         // SAFETY: both buffers hold `blocks` for each member.
         unsafe {
-            if is_dense && merged.len * members <= PAYLOAD {
-                let step = board.exchange(op, source, merged.len * members)?;
-                for (index, seat) in board.seats.iter().enumerate() {
-                    copy::bytes(
-                        dest.add(index * merged.len),
-                        seat.payload(step).add(own * merged.len),
-                        merged.len,
-                    );
-                }
-                return Ok(());
+            if is_dense && merged.len * (members - 1) <= PAYLOAD {
+                return self.alltoall_posted(dest, source, merged.len);
             }
             let step = board.enter(op);
             let buffer = self.buffer(dest);
@@ -229,6 +223,37 @@ impl OnNode<'_> {
         board.barrier(op)
     }
 
+    /// Each member posts its blocks for the others, leaving out the one for itself.
+    #[inline]
+    unsafe fn alltoall_posted(self, dest: *mut u8, source: *const u8, len: usize) -> Result<()> {
+        let Self { op, board } = self;
+        let own = board.own_index;
+        let position =
+            |sender: usize, receiver: usize| (receiver - usize::from(receiver > sender)) * len;
+        let mut packed = MaybeUninit::<Scratch<PAYLOAD>>::uninit();
+        let packed = packed.as_mut_ptr().cast::<u8>();
+        // SAFETY: both buffers hold `len` bytes for each member, and all but one fit a payload.
+        unsafe {
+            for (index, _) in board.others() {
+                copy::bytes(
+                    packed.add(position(own, index)),
+                    source.add(index * len),
+                    len,
+                );
+            }
+            let posting = board.exchange(op, packed, (board.seats.len() - 1) * len)?;
+            copy::bytes(dest.add(own * len), source.add(own * len), len);
+            for (index, seat) in board.others() {
+                copy::bytes(
+                    dest.add(index * len),
+                    seat.payload(posting).add(position(index, own)),
+                    len,
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// Members combine in the team's order, so all get the same bits.
     #[inline]
     pub unsafe fn reduce(
@@ -245,7 +270,9 @@ impl OnNode<'_> {
                 return self.fold_posted(dest, source, len, how, seats.len());
             }
             let (sources, dests) = (self.buffer(source), self.buffer(dest));
-            self.each_tile(len, |offset, len, partial| {
+            // While it is little, each member doing all the work beats handing results around.
+            let is_shared = len * seats.len() > UNSHARED_REDUCTION || source == dest;
+            self.each_tile(len, is_shared, |offset, len, partial| {
                 let result = dest.add(offset);
                 let mut so_far = self.at(&seats[0], sources, offset).cast_const();
                 for (index, seat) in seats.iter().enumerate().skip(1) {
@@ -261,7 +288,7 @@ impl OnNode<'_> {
                 if so_far != result {
                     copy::bytes(result, so_far, len);
                 }
-                for (_, seat) in self.board.others() {
+                for (_, seat) in self.board.others().filter(|_| is_shared) {
                     copy::bytes(self.at(seat, dests, offset), result, len);
                 }
             })
@@ -285,7 +312,7 @@ impl OnNode<'_> {
             }
             let (sources, dests) = (self.buffer(source), self.buffer(dest));
             let mut other = MaybeUninit::<Scratch<TILE>>::uninit();
-            self.each_tile(len, |offset, len, mut before| {
+            self.each_tile(len, true, |offset, len, mut before| {
                 let mut after = other.as_mut_ptr().cast::<u8>();
                 before.write_bytes(0, len);
                 for (index, seat) in seats.iter().enumerate() {
@@ -317,13 +344,13 @@ impl OnNode<'_> {
     ) -> Result<()> {
         // SAFETY: `dest`, `source` and so each payload have `len` bytes.
         unsafe {
-            let step = self.board.exchange(self.op, source, len)?;
+            let posting = self.board.exchange(self.op, source, len)?;
             match &self.board.seats[..count] {
                 [] => dest.write_bytes(0, len),
-                [only] => copy::bytes(dest, only.payload(step), len),
+                [only] => copy::bytes(dest, only.payload(posting), len),
                 [first, rest @ ..] => {
-                    rest.iter().fold(first.payload(step), |so_far, seat| {
-                        how.combine(dest, so_far, seat.payload(step), len);
+                    rest.iter().fold(first.payload(posting), |so_far, seat| {
+                        how.combine(dest, so_far, seat.payload(posting), len);
                         dest.cast_const()
                     });
                 }
@@ -332,16 +359,27 @@ impl OnNode<'_> {
         Ok(())
     }
 
-    /// Between two barriers, calls `work` with the offset and length of each tile in this member's
-    /// share of `len` bytes, and a tile of scratch memory.
+    /// Between two barriers, calls `work` with the offset and length of each tile of `len` bytes,
+    /// or of this member's share of them, and a tile of scratch memory.
     #[inline]
-    fn each_tile(self, len: usize, mut work: impl FnMut(usize, usize, *mut u8)) -> Result<()> {
+    fn each_tile(
+        self,
+        len: usize,
+        is_shared: bool,
+        mut work: impl FnMut(usize, usize, *mut u8),
+    ) -> Result<()> {
         let Self { op, board } = self;
         let share = len.div_ceil(board.seats.len()).next_multiple_of(64);
-        let end = len.min((board.own_index + 1) * share);
+        let (start, end) = match is_shared {
+            true => (
+                board.own_index * share,
+                len.min((board.own_index + 1) * share),
+            ),
+            false => (0, len),
+        };
         let mut scratch = MaybeUninit::<Scratch<TILE>>::uninit();
         board.barrier(op)?;
-        for offset in (board.own_index * share..end).step_by(TILE) {
+        for offset in (start..end).step_by(TILE) {
             work(offset, TILE.min(end - offset), scratch.as_mut_ptr().cast());
         }
         board.barrier(op)

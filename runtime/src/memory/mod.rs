@@ -16,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use oxshmem_framework::{Block, Error, Result, Segment};
 
 use crate::direct::{self, Access, Grants};
+use crate::node::Node;
 
 pub(crate) const SEGMENTS: [Segment; 3] = [Segment::HEAP, Segment::STATICS, Segment::CONTROL];
 
@@ -135,12 +136,13 @@ impl Segments {
     }
 
     /// Lets calls take the fast path, until `self` is dropped.
-    pub fn open_fast_path(&self) {
+    pub fn open_fast_path(&self, node: &Node) {
         for segment in SEGMENTS {
             direct::set_range(segment, self.base(segment), self.len(segment));
         }
-        // SAFETY: the table and the mappings live until `drop` closes the path.
-        unsafe { direct::open(&self.grants) }
+        let peers = node.pes.iter().map(|&pe| (pe, &self.grants[pe as usize]));
+        // SAFETY: the mappings live until `drop` closes the path.
+        unsafe { direct::open(peers) }
     }
 }
 

@@ -273,5 +273,11 @@ extern "C" fn in_child() {
             unsafe { libc::_exit(1) }
         }
     }
-    SHARED.store(ptr::null_mut(), Release);
+    // Stays reachable, or LeakSanitizer would fail the child at its exit.
+    #[used]
+    static INHERITED: AtomicPtr<Statics> = AtomicPtr::new(ptr::null_mut());
+    let statics = SHARED.swap(ptr::null_mut(), Release);
+    if !statics.is_null() {
+        INHERITED.store(statics, Release);
+    }
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use oxshmem_framework::{AmoKind, Result};
 
-use super::{Call, CtxHandle, Routine, amo, contexts};
+use super::{Call, CtxHandle, Routine, amo};
 use crate::failure::{Op, bail};
 use crate::memory::Place;
 use crate::wait::{self, Bell, Waiter};
@@ -136,8 +136,10 @@ pub fn test(routine: Routine, address: *mut i64) -> bool {
 pub fn clear(routine: Routine, address: *mut i64) {
     routine.run(|op| {
         let lock = Lock::at(op, address)?;
-        // SAFETY: the context is the default one.
-        unsafe { contexts::quiet(lock.call()) };
+        // In a bare context the atomic that hands the lock on is itself a full fence.
+        if !op.world.is_bare {
+            op.on(CtxHandle::DEFAULT)?.quiet()?;
+        }
         let successor =
             || Some(lock.link.load(Acquire) >> SUCCESSOR_SHIFT).filter(|&name| name != 0);
         let next = match successor() {

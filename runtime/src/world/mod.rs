@@ -82,12 +82,12 @@ pub(crate) fn current() -> Result<&'static World> {
 pub(crate) fn initialize(routine: Routine, level: ThreadLevel) -> Result<ThreadLevel> {
     let mut depth = lock(&DEPTH);
     if *depth == 0 {
-        exit::register();
         WORLD.store(Box::into_raw(Box::new(World::start(level)?)), Release);
+        exit::register();
         let world = current()?;
         world.open_default_context()?;
         Op { world, routine }.create_predefined_teams()?;
-        world.segments.open_fast_path();
+        world.segments.open_fast_path(&world.node);
     }
     *depth += 1;
     Ok(current()?.thread_level)

@@ -81,10 +81,11 @@ impl World {
             thread_level,
             launcher,
             patience: Patience {
-                spins: if is_crowded {
-                    0
-                } else {
-                    params.wait_spins.get() as u32
+                spins: match params.wait_spins.get() as u32 {
+                    _ if is_crowded => 0,
+                    // The thread that is awaited may need this very CPU.
+                    spins if job.threads => spins / 10,
+                    spins => spins,
                 },
                 yielding: params.wait_yield,
                 is_crowded,
