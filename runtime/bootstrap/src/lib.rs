@@ -6,6 +6,7 @@
 
 mod alone;
 mod foreign;
+mod mpi;
 mod oshrun;
 mod pmi1;
 mod pmix;

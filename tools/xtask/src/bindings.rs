@@ -27,7 +27,7 @@ const LIBRARIES: &[Library] = &[
         items: &[
             "PMIx_(Init|Finalize|Abort|Put|Commit|Fence|Get|Error_string)",
             "PMIX_(SUCCESS|GLOBAL|BOOL|UINT32|STRING|BYTE_OBJECT)",
-            "PMIX_(RANK_WILDCARD|JOB_SIZE|LOCAL_PEERS|COLLECT_DATA)",
+            "PMIX_(RANK_WILDCARD|RANK_INVALID|JOB_SIZE|LOCAL_PEERS|COLLECT_DATA)",
         ],
     },
     Library {

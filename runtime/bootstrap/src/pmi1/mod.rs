@@ -4,15 +4,13 @@ mod channel;
 mod mapping;
 mod relay;
 
-use std::ffi::c_int;
 use std::str::FromStr;
 use std::{env, io};
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
-use libloading::os::unix::Library;
 
-use crate::{Bootstrap, Error, Result, check_entry, foreign, not_published};
+use crate::{Bootstrap, Error, Result, check_entry, foreign, mpi, not_published};
 use channel::{Channel, Line};
 
 /// Servers read lines of up to 1,024 bytes. This leaves room for the command and the key.
@@ -33,7 +31,7 @@ impl Pmi1 {
     pub(crate) fn connect() -> Result<Self> {
         let (rank, size) = (variable("PMI_RANK")?, variable("PMI_SIZE")?);
         let socket: u16 = variable("PMI_FD")?;
-        if mpi_says("MPI_Finalized") {
+        if mpi::was_finalized() {
             return Err(Error(
                 "MPI_Finalize has closed the connection to the launcher; \
                  call shmem_init for the first time before it"
@@ -46,7 +44,7 @@ impl Pmi1 {
             ))
         })?;
         // Slurm answers this only once.
-        if !mpi_says("MPI_Initialized") {
+        if !mpi::was_initialized() {
             ask(channel, "cmd=init pmi_version=1 pmi_subversion=1\n")?;
         }
         let longest_value: usize = field(&ask(channel, "cmd=get_maxes\n")?, "vallen_max")?;
@@ -202,16 +200,4 @@ fn lost(cause: io::Error) -> Error {
     Error(format!(
         "the PMI connection to the launcher failed: {cause}"
     ))
-}
-
-/// The answer of `MPI_Initialized` or `MPI_Finalized`, and false in a program without MPI.
-fn mpi_says(query: &str) -> bool {
-    let mut flag = 0;
-    // SAFETY: the MPI standard gives both this type, and lets any thread call them at any time.
-    unsafe {
-        if let Ok(query) = Library::this().get::<unsafe extern "C" fn(*mut c_int) -> c_int>(query) {
-            query(&mut flag);
-        }
-    }
-    flag != 0
 }

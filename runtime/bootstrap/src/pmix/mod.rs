@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-use crate::{Bootstrap, Error, Result, check_entry, foreign, lock, not_published};
+use crate::{Bootstrap, Error, Result, check_entry, foreign, lock, mpi, not_published};
 use sys::{pmix_info_t, pmix_proc_t, pmix_status_t, pmix_value_t};
 
 const LIBRARY_VARIABLE: &str = "OXSHMEM_PMIX_LIBRARY";
@@ -26,6 +26,7 @@ pub(crate) struct Pmix {
     /// `PMIX_IMMEDIATE` PRRTE finds nothing of other hosts; so each fence publishes this list.
     keys: Mutex<String>,
     completed_fences: AtomicU32,
+    started_for_mpi: bool,
 }
 
 /// The types that are asked for.
@@ -43,6 +44,7 @@ impl Pmix {
             size: 0,
             keys: Mutex::default(),
             completed_fences: AtomicU32::new(0),
+            started_for_mpi: false,
         };
         // SAFETY: `me` is there to be filled in, and no directives are passed.
         let status = unsafe { pmix.library.PMIx_Init(&mut pmix.me, null_mut(), 0) };
@@ -51,8 +53,32 @@ impl Pmix {
             return Err(Error("PMIx gave a job size that is no number".into()));
         };
         pmix.size = size;
+        pmix.started_for_mpi = pmix.start_for_open_mpi();
         foreign::buffer_output_by_line();
         Ok(pmix)
+    }
+
+    /// Open MPI 5 skips its `PMIx_Init` when PMIx is running already, yet needs the identity that the
+    /// call fills in, and calls `PMIx_Finalize` all the same. So the call is made on its behalf, if
+    /// the place for that identity is seen to be still blank.
+    fn start_for_open_mpi(&self) -> bool {
+        #[repr(C)]
+        struct ProcessInfo {
+            name: [u32; 2],
+            identity: pmix_proc_t,
+        }
+        let Some(info) = mpi::open_mpi_process_info::<ProcessInfo>() else {
+            return false;
+        };
+        // SAFETY: Open MPI's structure is larger than this start of it, and is written only within
+        // `MPI_Init`. The bytes are changed only if they hold exactly a blank identity.
+        unsafe {
+            let identity = &raw mut (*info.as_ptr()).identity;
+            let pmix_proc_t { nspace, rank } = *identity;
+            rank == sys::PMIX_RANK_INVALID
+                && nspace.iter().all(|byte| *byte == 0)
+                && self.library.PMIx_Init(identity, null_mut(), 0) == sys::PMIX_SUCCESS as _
+        }
     }
 
     fn value(&self, rank: u32, key: &CStr) -> Result<Value> {
@@ -207,7 +233,12 @@ impl Bootstrap for Pmix {
     }
 
     fn close(&self) {
-        if !foreign::is_exiting() {
+        if foreign::is_exiting() {
+            return;
+        }
+        // One call too many is refused and does no harm. One too few makes the job fail.
+        let mpi_is_running = mpi::was_initialized() && !mpi::was_finalized();
+        for _ in 0..1 + usize::from(self.started_for_mpi && !mpi_is_running) {
             // SAFETY: no directives are passed.
             unsafe { self.library.PMIx_Finalize(null(), 0) };
         }
