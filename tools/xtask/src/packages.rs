@@ -17,13 +17,15 @@ const TOOLS: &[&[&str]] = &[
     &["libclang-dev", "pkgconf", "libpmix-dev", "libucx-dev"],
     // Network namespaces that stand for hosts.
     &["iproute2", "util-linux"],
+    // The soft-RoCE rig, which unpacks its own QEMU and kernel.
+    &["ibverbs-providers", "iproute2", "util-linux"],
     // The launchers, and programs that also use MPI.
     &["openmpi-bin", "libopenmpi-dev", "mpich", "libmpich-dev"],
     &["slurmctld", "slurmd", "slurm-client"],
 ];
 
 /// Crates that cannot be compiled without packages, by their Cargo name.
-const CRATES: &[(&str, &[&str])] = &[];
+const CRATES: &[(&str, &[&str])] = &[("oxshmem-ib-rma", &["cmake", "make", "libclang-dev"])];
 
 /// The crates that cannot be built here, each with the packages that it lacks.
 pub fn unbuildable() -> Vec<(&'static str, Vec<&'static str>)> {

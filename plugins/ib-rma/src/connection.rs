@@ -1,0 +1,357 @@
+//! One lane's reliable connection to one PE, and the operations outstanding on it.
+//!
+//! Operations are numbered, posted and retired in order. Each has at most one request in the send
+//! queue at a time, so limiting their number keeps that queue from overflowing.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use oxshmem_framework::{Error, Result};
+use rdma_sys::{ibv_send_flags, ibv_sge};
+
+use crate::engine::Endpoint;
+use crate::memory::entry;
+use crate::operation::{Local, Operation, Store, Work};
+use crate::queue::{Completions, QueuePair, Receives, Verb};
+use crate::wire::{Card, Datagram, Step};
+
+const FIRST_RESEND: Duration = Duration::from_millis(10);
+const LONGEST_RESEND: Duration = Duration::from_secs(1);
+/// How long a reply may take before the device is asked whether the PE is still there.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// The most puts in a row that share one completion.
+const LONGEST_RUN: usize = 32;
+
+/// A work request's id: the PE, whether it is a reply, and the low bits of the operation's number.
+#[derive(Clone, Copy)]
+pub struct Id(pub u64);
+
+impl Id {
+    const REPLY: u64 = 1 << 31;
+
+    fn new(pe: u32, number: u64) -> Self {
+        Self(u64::from(pe) << 32 | number & (Self::REPLY - 1))
+    }
+
+    pub fn pe(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// The whole number, given one that is not above it.
+    fn number(self, floor: u64) -> u64 {
+        floor + (self.0.wrapping_sub(floor) & (Self::REPLY - 1))
+    }
+}
+
+struct Entry {
+    /// `None` for an inline put that raises no completion of its own.
+    operation: Option<Operation>,
+    /// It is not posted until this many operations have retired.
+    gate: u64,
+    /// Completions still to come, once it is posted.
+    awaited: u8,
+}
+
+struct Handshake {
+    began: Instant,
+    resend: Instant,
+}
+
+pub struct Connection {
+    pair: QueuePair,
+    pe: u32,
+    lane: u32,
+    peer: Card,
+    depth: usize,
+    /// Until the peer accepts.
+    handshake: Option<Handshake>,
+    entries: VecDeque<Entry>,
+    /// The numbers of the operations in the send queue, in its order.
+    sending: VecDeque<u64>,
+    // Each of these counts operations from the start: up to the last one of its kind.
+    pub retired: u64,
+    posted: u64,
+    signalled: u64,
+    atomics: u64,
+    loops: u64,
+    replies: u64,
+    /// The gate of new operations: the atomics before the last fence.
+    fenced: u64,
+    fences_seen: u64,
+    /// Since when it has waited for nothing but a reply.
+    silent_since: Option<Instant>,
+}
+
+impl Connection {
+    /// Asks `pe` to connect. Work can be queued meanwhile.
+    pub fn open(
+        endpoint: &Endpoint,
+        completions: &Completions,
+        lane: u32,
+        pe: u32,
+    ) -> Result<Self> {
+        let device = &endpoint.device;
+        let depth = device
+            .params
+            .send_depth
+            .get()
+            .min(device.limits.max_qp_wr.into()) as u32;
+        let inline = device.params.inline_size.get() as u32;
+        let now = Instant::now();
+        let mut connection = Self {
+            pair: QueuePair::reliable(device, completions, depth, Receives::Own(depth), inline)?,
+            pe,
+            lane,
+            peer: endpoint.card_of(pe)?,
+            depth: depth as usize,
+            handshake: Some(Handshake {
+                began: now,
+                resend: now,
+            }),
+            entries: VecDeque::new(),
+            sending: VecDeque::new(),
+            retired: 0,
+            posted: 0,
+            signalled: 0,
+            atomics: 0,
+            loops: 0,
+            replies: 0,
+            fenced: 0,
+            fences_seen: 0,
+            silent_since: None,
+        };
+        connection.ask_to_connect(endpoint, now)?;
+        Ok(connection)
+    }
+
+    fn ask_to_connect(&mut self, endpoint: &Endpoint, now: Instant) -> Result<()> {
+        let Some(handshake) = self.handshake.as_mut().filter(|it| it.resend <= now) else {
+            return Ok(());
+        };
+        let (waited, limit) = (
+            now - handshake.began,
+            endpoint.device.params.connect_timeout,
+        );
+        if waited > limit {
+            return Err(Error::failed(format_args!(
+                "no answer for {limit:?} (spml_ib_connect_timeout) on {}",
+                endpoint.device.name
+            )));
+        }
+        handshake.resend = now + waited.clamp(FIRST_RESEND, LONGEST_RESEND);
+        let datagram = Datagram {
+            token: self.peer.token,
+            pe: endpoint.pe,
+            lane: self.lane,
+            queue_pair: self.pair.number,
+            step: Step::Connect(endpoint.card),
+        };
+        endpoint.mailbox.send(&self.peer, &datagram)
+    }
+
+    /// The peer has made its end. It says so once for each time it was asked.
+    pub fn accepted(&mut self, endpoint: &Endpoint, store: &mut Store, far_end: u32) -> Result<()> {
+        if self.handshake.take().is_some() {
+            self.pair
+                .connect(&endpoint.device, &self.peer.address, far_end)?;
+        }
+        self.advance(store)
+    }
+
+    /// The number of operations so far.
+    pub fn issued(&self) -> u64 {
+        self.retired + self.entries.len() as u64
+    }
+
+    /// Whether the first `count` operations retire without a [`Work::Flush`].
+    pub fn will_retire(&self, count: u64) -> bool {
+        count <= self.signalled
+    }
+
+    /// Whether its work takes more than the device to reach the target.
+    pub fn needs_tending(&self) -> bool {
+        self.handshake.is_some()
+            || self.posted < self.issued()
+            || self.retired < self.loops.max(self.replies)
+    }
+
+    /// Queues `work` after the lane's first `fences` fences, unless there is no room.
+    ///
+    /// # Safety
+    /// The spans of `work` stay valid as [`Work`] says.
+    pub unsafe fn push(&mut self, store: &mut Store, work: Work<'_>, fences: u64) -> Result<bool> {
+        if self.entries.len() == self.depth {
+            return Ok(false);
+        }
+        // Later work never overtakes a put, but may overtake an atomic operation of any kind.
+        if std::mem::replace(&mut self.fences_seen, fences) != fences {
+            self.fenced = self.atomics;
+        }
+        let gate = self.fenced.max(self.last_loop_on(work.word()));
+        let number = self.issued();
+        let ready = self.handshake.is_none() && self.posted == number && gate <= self.retired;
+        // A put on an idle connection is signalled, since a quiet often follows. So is one in each
+        // half of the queue, or a full queue would never drain.
+        let run = (number - self.signalled) as usize + 1;
+        if let Work::Put(target, Local::Staged(bytes)) = work
+            && ready
+            && bytes.len() <= self.pair.max_inline
+            && !self.entries.is_empty()
+            && run < LONGEST_RUN.min(self.depth / 2)
+        {
+            let request = (Verb::Write(target), entry(bytes, 0));
+            self.entries.push_back(Entry {
+                operation: None,
+                gate,
+                awaited: 0,
+            });
+            self.posted += 1;
+            return self.post(number, request, ibv_send_flags(0)).map(|()| true);
+        }
+        // SAFETY: the caller's promise.
+        let operation = unsafe { store.admit(self.pe, work) };
+        if operation.is_none() {
+            return Ok(false);
+        }
+        self.entries.push_back(Entry {
+            operation,
+            gate,
+            awaited: 0,
+        });
+        for (count, applies) in [
+            (&mut self.signalled, true),
+            (&mut self.atomics, work.word().is_some()),
+            (&mut self.loops, work.loops()),
+            (&mut self.replies, work.has_reply()),
+        ] {
+            if applies {
+                *count = number + 1;
+            }
+        }
+        self.advance(store).map(|()| true)
+    }
+
+    /// Operations on one word wait for a loop on it: they would only make each other start again.
+    fn last_loop_on(&self, word: Option<u64>) -> u64 {
+        if word.is_none() || self.loops <= self.retired {
+            return 0;
+        }
+        let rival = |it: &Operation| it.work.loops() && it.work.word() == word;
+        let mut entries = self.entries.iter();
+        let found = entries.rposition(|entry| entry.operation.as_ref().is_some_and(rival));
+        found.map_or(0, |index| self.retired + index as u64 + 1)
+    }
+
+    /// Retires what is complete, and posts what that lets through.
+    fn advance(&mut self, store: &mut Store) -> Result<()> {
+        while self.retired < self.posted
+            && let Some(entry) = self.entries.pop_front_if(|entry| entry.awaited == 0)
+        {
+            self.retired += 1;
+            if let Some(operation) = entry.operation {
+                operation.release(store);
+            }
+        }
+        while self.handshake.is_none()
+            && let Some(entry) = self.entries.get((self.posted - self.retired) as usize)
+            && entry.gate <= self.retired
+        {
+            self.posted += 1;
+            self.start(store, self.posted - 1)?;
+        }
+        Ok(())
+    }
+
+    fn entry(&mut self, number: u64) -> &mut Entry {
+        &mut self.entries[(number - self.retired) as usize]
+    }
+
+    /// Posts an operation's next request.
+    fn start(&mut self, store: &mut Store, number: u64) -> Result<()> {
+        let entry = &mut self.entries[(number - self.retired) as usize];
+        let Some(operation) = &mut entry.operation else {
+            return Ok(());
+        };
+        if operation.work.has_reply() {
+            let id = Id::new(self.pe, number).0 | Id::REPLY;
+            // SAFETY: the operation holds its cell until the completion. Replies come in order.
+            unsafe { self.pair.receive(id, operation.reply_buffer(store)) }?;
+            entry.awaited += 1;
+        }
+        let request = operation.request(store);
+        self.post(number, request, ibv_send_flags::IBV_SEND_SIGNALED)
+    }
+
+    fn post(
+        &mut self,
+        number: u64,
+        (verb, local): (Verb, ibv_sge),
+        mut flags: ibv_send_flags,
+    ) -> Result<()> {
+        if matches!(verb, Verb::Write(_) | Verb::Send)
+            && (1..=self.pair.max_inline).contains(&(local.length as usize))
+        {
+            flags |= ibv_send_flags::IBV_SEND_INLINE;
+        }
+        self.entry(number).awaited += 1;
+        self.sending.push_back(number);
+        // SAFETY: the bytes are inline, or are the operation's until it retires.
+        unsafe {
+            self.pair
+                .post(Id::new(self.pe, number).0, verb, local, flags)
+        }
+    }
+
+    /// Takes note of a successful completion.
+    pub fn complete(&mut self, store: &mut Store, id: Id) -> Result<()> {
+        let number = id.number(self.retired);
+        self.silent_since = None;
+        if id.0 & Id::REPLY == 0 {
+            // It stands for the unsignalled puts before it as well.
+            while let Some(earlier) = self.sending.pop_front().filter(|&it| it != number) {
+                self.entry(earlier).awaited = 0;
+            }
+        }
+        let entry = self.entry(number);
+        entry.awaited -= 1;
+        if entry.awaited == 0
+            && let Some(operation) = &mut entry.operation
+            && !operation.finish(store)?
+        {
+            self.start(store, number)?;
+        }
+        self.advance(store)
+    }
+
+    /// Repeats an unanswered request to connect, and finds out whether a silent PE has gone.
+    pub fn tend(&mut self, endpoint: &Endpoint, store: &Store, now: Instant) -> Result<()> {
+        self.ask_to_connect(endpoint, now)?;
+        // Nothing times out a request that was acknowledged and never answered.
+        if self.retired < self.posted
+            && !self.sending.contains(&self.retired)
+            && now - *self.silent_since.get_or_insert(now) > PATIENCE
+            && let Some(operation) = &self.entries[0].operation
+        {
+            let probe = operation.empty_write(store);
+            self.post(self.retired, probe, ibv_send_flags::IBV_SEND_SIGNALED)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Id;
+
+    #[test]
+    fn an_id_gives_back_its_pe_and_number_when_the_low_bits_wrap() {
+        for floor in [0, (1 << 31) - 2, (1 << 32) - 2, (1 << 45) - 1] {
+            for number in floor..floor + 4 {
+                let request = Id::new(u32::MAX, number);
+                for id in [request, Id(request.0 | Id::REPLY)] {
+                    assert_eq!((id.pe(), id.number(floor)), (u32::MAX, number));
+                }
+            }
+        }
+    }
+}

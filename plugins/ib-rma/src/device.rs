@@ -1,0 +1,231 @@
+//! Chooses and opens a port, and addresses others from it.
+
+use std::io;
+use std::net::Ipv6Addr;
+use std::sync::Arc;
+
+use oxshmem_framework::{Error, Result};
+use rdma_sys::*;
+
+use crate::params::IbParams;
+use crate::verbs::{Owned, blank, cannot, status, text};
+use crate::wire::Address;
+
+/// One active port, with the settings that all its users share.
+pub struct Device {
+    /// Such as `mlx5_0:1`.
+    pub name: String,
+    pub params: IbParams,
+    pub context: Arc<Owned<ibv_context>>,
+    pub domain: Arc<Owned<ibv_pd>>,
+    pub limits: ibv_device_attr,
+    pub port: u8,
+    pub address: Address,
+    /// The most bytes that one transfer carries.
+    pub max_message: usize,
+    gid_index: u8,
+    always_routed: bool,
+}
+
+impl Device {
+    /// The first port that suits the parameters, or a decline that says what each one lacks.
+    pub fn open(params: &IbParams) -> Result<Self> {
+        let list = DeviceList::get()?;
+        let mut reasons = Vec::new();
+        for &device in list.devices() {
+            // SAFETY: the list keeps the device, and its name, alive.
+            let name = unsafe { text(ibv_get_device_name(device)) };
+            if !params.device.is_empty() && params.device != name {
+                reasons.push(format!("{name}: spml_ib_device is {}", params.device));
+                continue;
+            }
+            // SAFETY: as above.
+            let context = unsafe { Owned::new(ibv_open_device(device), ibv_close_device, &[]) };
+            let context = context.map_err(cannot("open it"));
+            match context.and_then(|context| Self::on_any_port(&name, &context, params)) {
+                Ok(device) => return Ok(device),
+                Err(reason) => reasons.push(format!("{name}: {reason}")),
+            }
+        }
+        if reasons.is_empty() {
+            reasons.push("libibverbs lists none".into());
+        }
+        Err(no_device(reasons.join("; ")))
+    }
+
+    fn on_any_port(
+        name: &str,
+        context: &Arc<Owned<ibv_context>>,
+        params: &IbParams,
+    ) -> Result<Self> {
+        let mut limits = blank!(ibv_device_attr);
+        // SAFETY: the context is open, and `limits` is ours to fill.
+        status(unsafe { ibv_query_device(context.raw(), &mut limits) })
+            .map_err(cannot("query it"))?;
+        // SAFETY: an open context keeps its device.
+        let transport = unsafe { (*(*context.raw()).device).transport_type };
+        if transport != ibv_transport_type::IBV_TRANSPORT_IB {
+            return Err(Error::failed("it is neither InfiniBand nor RoCE"));
+        }
+        if limits.max_srq == 0 {
+            return Err(Error::failed("it has no shared receive queues"));
+        }
+        let ports = match params.port.get() as u8 {
+            0 => 1..=limits.phys_port_cnt,
+            port if port <= limits.phys_port_cnt => port..=port,
+            port => return Err(Error::failed(format_args!("it has no port {port}"))),
+        };
+        let mut reasons = Vec::new();
+        for port in ports {
+            match Self::on_port(name, context, limits, port, params) {
+                Ok(device) => return Ok(device),
+                Err(reason) => reasons.push(format!("port {port} {reason}")),
+            }
+        }
+        Err(Error::failed(reasons.join(", ")))
+    }
+
+    fn on_port(
+        name: &str,
+        context: &Arc<Owned<ibv_context>>,
+        limits: ibv_device_attr,
+        port: u8,
+        params: &IbParams,
+    ) -> Result<Self> {
+        let mut link = blank!(ibv_port_attr);
+        // SAFETY: the context is open, and `link` is ours to fill.
+        status(unsafe { ibv_query_port(context.raw(), port, &mut link) })
+            .map_err(cannot("be queried"))?;
+        if link.state != ibv_port_state::IBV_PORT_ACTIVE {
+            // SAFETY: it returns a static string for any state.
+            let state = unsafe { text(ibv_port_state_str(link.state)) };
+            return Err(Error::failed(format_args!("is {state}")));
+        }
+        let ethernet = link.link_layer == LINK_LAYER_ETHERNET;
+        let gid_index = match u8::try_from(params.gid_index.get()) {
+            Ok(index) => index,
+            Err(_) if ethernet => best_gid(context, port, link.gid_tbl_len)?,
+            Err(_) => 0,
+        };
+        let mut gid = ibv_gid { raw: [0; 16] };
+        // SAFETY: the context is open, and both forms of a GID are the same 16 bytes. A failure
+        // leaves them zero, as an unused entry does.
+        let gid = unsafe {
+            ibv_query_gid(context.raw(), port, gid_index.into(), &mut gid);
+            gid.raw
+        };
+        if gid[8..] == [0; 8] {
+            return Err(Error::failed(format_args!("has no GID {gid_index}")));
+        }
+        // SAFETY: the domain refers to its context alone.
+        let domain = unsafe {
+            Owned::new(
+                ibv_alloc_pd(context.raw()),
+                ibv_dealloc_pd,
+                &[context.clone()],
+            )
+        };
+        Ok(Self {
+            name: format!("{name}:{port}"),
+            params: params.clone(),
+            context: context.clone(),
+            domain: domain.map_err(cannot("get a protection domain"))?,
+            limits,
+            port,
+            address: Address {
+                gid,
+                lid: link.lid,
+                ethernet,
+                mtu: link.active_mtu,
+                reads: limits.max_qp_rd_atom.clamp(1, 16) as u8,
+            },
+            max_message: params.max_message.get().min(link.max_msg_sz.into()) as usize,
+            gid_index,
+            always_routed: ethernet || link.flags & PORT_NEEDS_ROUTE_HEADER != 0,
+        })
+    }
+
+    /// How packets get from this port to `peer`.
+    pub fn path_to(&self, peer: &Address) -> Result<ibv_ah_attr> {
+        if peer.ethernet != self.address.ethernet {
+            return Err(Error::failed(
+                "one end is on InfiniBand and the other on Ethernet: set spml_ib_device",
+            ));
+        }
+        let other_subnet = peer.gid[..8] != self.address.gid[..8];
+        Ok(ibv_ah_attr {
+            grh: ibv_global_route {
+                dgid: ibv_gid { raw: peer.gid },
+                flow_label: 0,
+                sgid_index: self.gid_index,
+                hop_limit: 64,
+                traffic_class: self.params.traffic_class.get() as u8,
+            },
+            dlid: peer.lid,
+            sl: self.params.service_level.get() as u8,
+            src_path_bits: 0,
+            static_rate: 0,
+            is_global: (self.always_routed || other_subnet).into(),
+            port_num: self.port,
+        })
+    }
+}
+
+// From anonymous enumerations of <infiniband/verbs.h>, which the bindings leave out.
+const LINK_LAYER_ETHERNET: u8 = 2;
+const PORT_NEEDS_ROUTE_HEADER: u8 = 1;
+
+fn best_gid(context: &Owned<ibv_context>, port: u8, entries: i32) -> Result<u8> {
+    let candidates = (0..=u8::MAX).take(entries as usize).filter_map(|index| {
+        let mut entry = blank!(ibv_gid_entry);
+        // SAFETY: the context is open, and both forms of a GID are the same 16 bytes.
+        let (code, gid) = unsafe {
+            let code = ibv_query_gid_ex(context.raw(), port.into(), index.into(), &mut entry, 0);
+            (code, Ipv6Addr::from(entry.gid.raw))
+        };
+        let unroutable = entry.gid_type != IBV_GID_TYPE_ROCE_V2;
+        let not_ipv4 = gid.to_ipv4_mapped().is_none();
+        (code == 0).then(|| (unroutable, gid.is_unicast_link_local(), not_ipv4, index))
+    });
+    let best = candidates.min().map(|(.., index)| index);
+    best.ok_or_else(|| Error::failed("lists no GID: set spml_ib_gid_index"))
+}
+
+fn no_device(reason: impl std::fmt::Display) -> Error {
+    Error::declined(format_args!("no usable RDMA device: {reason}"))
+}
+
+struct DeviceList {
+    first: *mut *mut ibv_device,
+    count: i32,
+}
+
+impl DeviceList {
+    fn get() -> Result<Self> {
+        let mut count = 0;
+        // SAFETY: it only writes the count.
+        let first = unsafe { ibv_get_device_list(&mut count) };
+        if !first.is_null() {
+            return Ok(Self { first, count });
+        }
+        let error = io::Error::last_os_error();
+        Err(match error.raw_os_error() {
+            // The bindings' answer when they could not open the library.
+            Some(libc::EOPNOTSUPP) => Error::declined("cannot load libibverbs.so.1"),
+            Some(libc::ENOSYS) => no_device("the kernel has not loaded ib_uverbs"),
+            _ => no_device(error),
+        })
+    }
+
+    fn devices(&self) -> &[*mut ibv_device] {
+        // SAFETY: libibverbs gave this many.
+        unsafe { std::slice::from_raw_parts(self.first, self.count as usize) }
+    }
+}
+
+impl Drop for DeviceList {
+    fn drop(&mut self) {
+        // SAFETY: the list is ours. Devices that were opened outlive it.
+        unsafe { ibv_free_device_list(self.first) }
+    }
+}

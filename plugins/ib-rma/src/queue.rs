@@ -1,0 +1,353 @@
+//! Completion queues, receive queues and queue pairs.
+
+use std::ffi::c_int;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use oxshmem_framework::{Error, Result};
+use rdma_sys::ibv_qp_attr_mask as Mask;
+use rdma_sys::*;
+
+use crate::device::Device;
+use crate::memory::remote_access;
+use crate::verbs::{Owned, blank, cannot, status};
+use crate::wire::Address;
+
+/// A descriptor that becomes readable when an armed completion queue gets an entry.
+pub struct Events(Arc<Owned<ibv_comp_channel>>);
+
+impl Events {
+    pub fn new(device: &Device) -> Result<Self> {
+        let context = &device.context;
+        // SAFETY: the channel refers to its context alone.
+        let channel = unsafe {
+            let channel = ibv_create_comp_channel(context.raw());
+            Owned::new(channel, ibv_destroy_comp_channel, &[context.clone()])
+        };
+        Ok(Self(channel.map_err(cannot("make a completion channel"))?))
+    }
+
+    /// Consumes one event. It blocks unless the descriptor is readable.
+    pub fn take(&self) -> Result<()> {
+        let (mut queue, mut unused) = (null_mut(), null_mut());
+        // SAFETY: the channel is alive.
+        status(unsafe { ibv_get_cq_event(self.0.raw(), &mut queue, &mut unused) })
+            .map_err(cannot("read a completion event"))?;
+        // SAFETY: a queue cannot be destroyed before its events are acknowledged.
+        unsafe { ibv_ack_cq_events(queue, 1) };
+        Ok(())
+    }
+}
+
+impl AsFd for Events {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the channel keeps its descriptor open.
+        unsafe { BorrowedFd::borrow_raw((*self.0.raw()).fd) }
+    }
+}
+
+#[derive(Clone)]
+pub struct Completions(Arc<Owned<ibv_cq>>);
+
+impl Completions {
+    pub fn new(device: &Device, events: &Events, depth: u32) -> Result<Self> {
+        let (context, channel) = (device.context.raw(), events.0.raw());
+        // SAFETY: the queue refers to its channel, which holds the context.
+        let queue = unsafe {
+            let queue = ibv_create_cq(context, depth as c_int, null_mut(), channel, 0);
+            Owned::new(queue, ibv_destroy_cq, &[events.0.clone()])
+        };
+        let failure = cannot(format!("make a queue of {depth} completions"));
+        Ok(Self(queue.map_err(failure)?))
+    }
+
+    /// Handles a batch of completions, and says whether there were any.
+    pub fn poll(&self, handle: impl FnMut(&ibv_wc) -> Result<()>) -> Result<bool> {
+        const BATCH: usize = 16;
+        let mut batch = MaybeUninit::<[ibv_wc; BATCH]>::uninit();
+        let first = batch.as_mut_ptr().cast();
+        // SAFETY: the queue is alive, and there is room for a batch.
+        let count = unsafe { ibv_poll_cq(self.0.raw(), BATCH as c_int, first) };
+        let count = usize::try_from(count)
+            .map_err(|_| Error::failed("the RDMA device's completion queue has failed"))?;
+        // SAFETY: it filled this many.
+        let filled = unsafe { std::slice::from_raw_parts(first, count) };
+        filled.iter().try_for_each(handle)?;
+        Ok(count > 0)
+    }
+
+    /// Asks for an event at the next completion. Those already queued raise none.
+    pub fn arm(&self) -> Result<()> {
+        // SAFETY: the queue is alive.
+        status(unsafe { ibv_req_notify_cq(self.0.raw(), 0) })
+            .map_err(cannot("ask for a completion event"))
+    }
+}
+
+fn receive_request(id: u64, into: &mut ibv_sge) -> ibv_recv_wr {
+    ibv_recv_wr {
+        wr_id: id,
+        next: null_mut(),
+        sg_list: into,
+        num_sge: 1,
+    }
+}
+
+/// Buffers that several queue pairs receive into.
+pub struct SharedReceives(Arc<Owned<ibv_srq>>);
+
+impl SharedReceives {
+    pub fn new(device: &Device, depth: u32) -> Result<Self> {
+        let mut wanted = blank!(ibv_srq_init_attr);
+        (wanted.attr.max_wr, wanted.attr.max_sge) = (depth, 1);
+        let domain = &device.domain;
+        // SAFETY: the queue refers to its domain alone.
+        let queue = unsafe {
+            let queue = ibv_create_srq(domain.raw(), &mut wanted);
+            Owned::new(queue, ibv_destroy_srq, &[domain.clone()])
+        };
+        Ok(Self(queue.map_err(cannot("make a shared receive queue"))?))
+    }
+
+    /// # Safety
+    /// The device may write `into` until the completion, or until the queue is dropped.
+    pub unsafe fn receive(&self, id: u64, mut into: ibv_sge) -> Result<()> {
+        let mut request = receive_request(id, &mut into);
+        // SAFETY: the queue is alive, and the caller answers for the buffer.
+        status(unsafe { ibv_post_srq_recv(self.0.raw(), &mut request, &mut null_mut()) })
+            .map_err(cannot("post a receive"))
+    }
+}
+
+/// Bytes of another PE.
+#[derive(Clone, Copy, Default)]
+pub struct Target {
+    pub address: u64,
+    pub key: u32,
+}
+
+/// A work request for a send queue.
+#[derive(Clone, Copy)]
+pub enum Verb {
+    Write(Target),
+    Read(Target),
+    FetchAdd(Target, u64),
+    CompareSwap { target: Target, old: u64, new: u64 },
+    Send,
+    SendTo(ud_t),
+}
+
+/// Where a queue pair's incoming messages go.
+pub enum Receives<'a> {
+    Own(u32),
+    Shared(&'a SharedReceives),
+}
+
+/// All datagram queue pairs use this key.
+pub const DATAGRAM_KEY: u32 = 0x6f78_7368;
+
+pub struct QueuePair {
+    handle: Arc<Owned<ibv_qp>>,
+    pub number: u32,
+    /// The most bytes that it takes with `IBV_SEND_INLINE`.
+    pub max_inline: usize,
+}
+
+impl QueuePair {
+    /// One end of a reliable connection, to be followed by [`Self::connect`].
+    pub fn reliable(
+        device: &Device,
+        completions: &Completions,
+        depth: u32,
+        receives: Receives<'_>,
+        inline: u32,
+    ) -> Result<Self> {
+        let kind = ibv_qp_type::IBV_QPT_RC;
+        let pair = Self::new(device, kind, [completions; 2], depth, receives, inline)?;
+        let mut attributes = on_port(device);
+        attributes.qp_access_flags = remote_access(device).0;
+        let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
+        pair.enter(ibv_qp_state::IBV_QPS_INIT, &mut attributes, mask)?;
+        Ok(pair)
+    }
+
+    /// A ready queue pair that sends one datagram at a time.
+    pub fn datagram(
+        device: &Device,
+        sent: &Completions,
+        received: &Completions,
+        depth: u32,
+    ) -> Result<Self> {
+        let kind = ibv_qp_type::IBV_QPT_UD;
+        let pair = Self::new(device, kind, [sent, received], 1, Receives::Own(depth), 0)?;
+        let mut attributes = on_port(device);
+        attributes.qkey = DATAGRAM_KEY;
+        let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_QKEY;
+        pair.enter(ibv_qp_state::IBV_QPS_INIT, &mut attributes, mask)?;
+        pair.enter(ibv_qp_state::IBV_QPS_RTR, &mut attributes, Mask(0))?;
+        pair.enter(
+            ibv_qp_state::IBV_QPS_RTS,
+            &mut attributes,
+            Mask::IBV_QP_SQ_PSN,
+        )?;
+        Ok(pair)
+    }
+
+    fn new(
+        device: &Device,
+        kind: ibv_qp_type::Type,
+        [sent, received]: [&Completions; 2],
+        depth: u32,
+        receives: Receives<'_>,
+        mut inline: u32,
+    ) -> Result<Self> {
+        let mut parents: Vec<Arc<dyn Send + Sync>> =
+            vec![device.domain.clone(), sent.0.clone(), received.0.clone()];
+        let mut wanted = blank!(ibv_qp_init_attr);
+        (wanted.qp_type, wanted.send_cq, wanted.recv_cq) = (kind, sent.0.raw(), received.0.raw());
+        (wanted.cap.max_send_wr, wanted.cap.max_send_sge) = (depth, 1);
+        match receives {
+            Receives::Own(depth) => (wanted.cap.max_recv_wr, wanted.cap.max_recv_sge) = (depth, 1),
+            Receives::Shared(shared) => {
+                wanted.srq = shared.0.raw();
+                parents.push(shared.0.clone());
+            }
+        }
+        // Verbs tells a device's inline limit only by refusing more.
+        let handle = loop {
+            wanted.cap.max_inline_data = inline;
+            // SAFETY: `parents` has all that `wanted` names.
+            let made = unsafe {
+                let pair = ibv_create_qp(device.domain.raw(), &mut wanted);
+                Owned::new(pair, ibv_destroy_qp, &parents)
+            };
+            match made {
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput && inline > 0 => {
+                    inline /= 2
+                }
+                made => {
+                    break made.map_err(cannot(format!("make a queue pair of depth {depth}")))?;
+                }
+            }
+        };
+        Ok(Self {
+            // SAFETY: the queue pair is alive.
+            number: unsafe { (*handle.raw()).qp_num },
+            handle,
+            max_inline: inline as usize,
+        })
+    }
+
+    /// Joins this to queue pair `number` of `peer`, which does the same.
+    pub fn connect(&self, device: &Device, peer: &Address, number: u32) -> Result<()> {
+        const RETRIES: u8 = 7;
+        const RETRY_FOR_EVER: u8 = 7;
+        const WAIT_120_US: u8 = 7;
+        let mut attributes = ibv_qp_attr {
+            ah_attr: device.path_to(peer)?,
+            path_mtu: peer.mtu.min(device.address.mtu),
+            dest_qp_num: number,
+            max_dest_rd_atomic: device.address.reads,
+            max_rd_atomic: device.limits.max_qp_init_rd_atom.min(peer.reads.into()) as u8,
+            timeout: device.params.ack_exponent(),
+            retry_cnt: RETRIES,
+            // A receiver that is out of buffers is alive, and will post more.
+            rnr_retry: RETRY_FOR_EVER,
+            min_rnr_timer: WAIT_120_US,
+            ..on_port(device)
+        };
+        let to_receive = Mask::IBV_QP_AV
+            | Mask::IBV_QP_PATH_MTU
+            | Mask::IBV_QP_DEST_QPN
+            | Mask::IBV_QP_RQ_PSN
+            | Mask::IBV_QP_MAX_DEST_RD_ATOMIC
+            | Mask::IBV_QP_MIN_RNR_TIMER;
+        let to_send = Mask::IBV_QP_SQ_PSN
+            | Mask::IBV_QP_MAX_QP_RD_ATOMIC
+            | Mask::IBV_QP_TIMEOUT
+            | Mask::IBV_QP_RETRY_CNT
+            | Mask::IBV_QP_RNR_RETRY;
+        self.enter(ibv_qp_state::IBV_QPS_RTR, &mut attributes, to_receive)?;
+        self.enter(ibv_qp_state::IBV_QPS_RTS, &mut attributes, to_send)
+    }
+
+    fn enter(
+        &self,
+        state: ibv_qp_state::Type,
+        attributes: &mut ibv_qp_attr,
+        mask: Mask,
+    ) -> Result<()> {
+        attributes.qp_state = state;
+        let mask = (mask | Mask::IBV_QP_STATE).0 as c_int;
+        // SAFETY: the queue pair is alive.
+        status(unsafe { ibv_modify_qp(self.handle.raw(), attributes, mask) })
+            .map_err(cannot("set up a queue pair"))
+    }
+
+    /// # Safety
+    /// The device may use `local` until the completion, or until the queue pair is dropped. With
+    /// `IBV_SEND_INLINE` it is read during the call instead.
+    pub unsafe fn post(
+        &self,
+        id: u64,
+        verb: Verb,
+        mut local: ibv_sge,
+        flags: ibv_send_flags,
+    ) -> Result<()> {
+        let transfer = |Target { address, key }| wr_t {
+            rdma: rdma_t {
+                remote_addr: address,
+                rkey: key,
+            },
+        };
+        let atomic = |Target { address, key }, compare_add, swap| wr_t {
+            atomic: atomic_t {
+                remote_addr: address,
+                compare_add,
+                swap,
+                rkey: key,
+            },
+        };
+        let mut request = blank!(ibv_send_wr);
+        (request.opcode, request.wr) = match verb {
+            Verb::Write(target) => (ibv_wr_opcode::IBV_WR_RDMA_WRITE, transfer(target)),
+            Verb::Read(target) => (ibv_wr_opcode::IBV_WR_RDMA_READ, transfer(target)),
+            Verb::FetchAdd(target, operand) => (
+                ibv_wr_opcode::IBV_WR_ATOMIC_FETCH_AND_ADD,
+                atomic(target, operand, 0),
+            ),
+            Verb::CompareSwap { target, old, new } => (
+                ibv_wr_opcode::IBV_WR_ATOMIC_CMP_AND_SWP,
+                atomic(target, old, new),
+            ),
+            Verb::Send => (ibv_wr_opcode::IBV_WR_SEND, transfer(Target::default())),
+            Verb::SendTo(ud) => (ibv_wr_opcode::IBV_WR_SEND, wr_t { ud }),
+        };
+        (request.wr_id, request.send_flags) = (id, flags.0);
+        // Some devices take an entry of length zero to mean 2 GiB.
+        request.num_sge = (local.length > 0).into();
+        request.sg_list = &mut local;
+        // SAFETY: the queue pair is alive, and the caller answers for the buffer.
+        status(unsafe { ibv_post_send(self.handle.raw(), &mut request, &mut null_mut()) })
+            .map_err(cannot("post a work request"))
+    }
+
+    /// # Safety
+    /// The device may write `into` until the completion, or until the queue pair is dropped.
+    pub unsafe fn receive(&self, id: u64, mut into: ibv_sge) -> Result<()> {
+        let mut request = receive_request(id, &mut into);
+        // SAFETY: the queue pair is alive, and the caller answers for the buffer.
+        status(unsafe { ibv_post_recv(self.handle.raw(), &mut request, &mut null_mut()) })
+            .map_err(cannot("post a receive"))
+    }
+}
+
+fn on_port(device: &Device) -> ibv_qp_attr {
+    let mut attributes = blank!(ibv_qp_attr);
+    attributes.port_num = device.port;
+    attributes.pkey_index = device.params.pkey_index.get() as u16;
+    attributes
+}
