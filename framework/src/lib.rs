@@ -6,6 +6,7 @@
 mod atomic;
 mod bridge;
 mod component;
+pub mod conformance;
 mod ctx;
 mod device;
 mod elf;

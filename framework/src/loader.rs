@@ -70,7 +70,7 @@ impl Scan {
         Ok(())
     }
 
-    fn add_file(&mut self, file: &Path) -> Result<(), String> {
+    pub fn add_file(&mut self, file: &Path) -> Result<(), String> {
         let status = fs::metadata(file).map_err(|error| format!("it cannot be read: {error}"))?;
         if !status.is_file() {
             return Err("it is not a file".into());
