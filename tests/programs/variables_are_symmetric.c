@@ -35,6 +35,9 @@ static void constants_are_sources(void) {
     shmem_long_iget(local, constants, 1, 2, 2, right);
     CHECK(local[1] == 5 && shmem_long_g(&relocated.value, right) == 11);
     CHECK(shmem_long_atomic_fetch(&constants[3], right) == 7);
+    shmem_long_atomic_fetch_nbi(local, &constants[1], right);
+    shmem_quiet();
+    CHECK(local[0] == 3);
     CHECK(shmem_long_broadcast(SHMEM_TEAM_WORLD, dest, constants, 4, 0) == 0 && dest[3] == 7);
     shmem_barrier_all();
     CHECK(shmem_long_sum_reduce(SHMEM_TEAM_WORLD, dest, constants, 4) == 0 && dest[3] == 7 * npes);

@@ -84,7 +84,7 @@ fn declared(header: &str) -> BTreeSet<String> {
         .stdin(format!("#include <{header}>"));
     let text = preprocess.run().assert_success().stdout;
     text.split(';')
-        .filter(|declaration| !declaration.contains("typedef"))
+        .filter(|statement| !statement.contains("typedef") && !statement.contains("__aligned__"))
         .filter_map(|declaration| {
             let (before, _parameters) = declaration.rsplit_once('(')?;
             Some(before.trim_end().rsplit([' ', '*']).next()?.to_owned())

@@ -128,3 +128,10 @@ fn the_library_is_silent_unless_asked_to_debug() {
     assert_eq!(hello_with("UNRELATED").stderr, "");
     assert_ne!(hello_with("SHMEM_DEBUG").stderr, "");
 }
+
+#[test]
+fn a_split_past_the_limit_on_teams_fails_and_says_why() {
+    let job = Job::new(Program::new("teams_run_out").build(), 3);
+    let outcome = job.mca("shmem_max_teams", "6").assert_passes();
+    assert_eq!(lines_with(&outcome, "shmem_max_teams"), 1, "{outcome}");
+}

@@ -81,6 +81,35 @@ pub fn misuse_by_every_pe_is_reported_once(backend: &Backend) {
     assert_only_message(outcome, &["shmem_long_p: PE 9 is out of range"]);
 }
 
+pub fn other_mistakes_end_the_job(backend: &Backend) {
+    let program = Program::new("mistakes").build();
+    for (mistake, routine, cause) in [
+        ("before_init", "shmem_long_p", "not initialized"),
+        ("after_finalize", "shmem_long_p", "not initialized"),
+        ("too_long", "shmem_putmem", "run past"),
+        ("constant_target", "shmem_long_p", "can only be read"),
+        ("misaligned_atomic", "shmem_long_atomic_inc", "misaligned"),
+        ("unknown_comparison", "shmem_long_test", "cmp is 77"),
+        (
+            "unknown_signal_operation",
+            "shmem_putmem_signal",
+            "sig_op is 77",
+        ),
+        ("invalid_context", "shmem_ctx_long_p", "SHMEM_CTX_INVALID"),
+        (
+            "outside_the_team",
+            "shmem_ctx_long_p",
+            "PE 1 is out of range",
+        ),
+        ("destroyed_team", "shmem_team_sync", "destroyed"),
+        ("active_set_too_large", "shmem_barrier", "PE_size 3"),
+        ("freed_twice", "shmem_free", "freed already"),
+    ] {
+        let outcome = Job::on(backend, &program, 2).args([mistake]).run();
+        assert_only_message(outcome, &[routine, cause]);
+    }
+}
+
 fn leave(backend: &Backend, pes: usize, routine: &str, status: i32) -> Outcome {
     let job = Job::on(backend, Program::new("one_pe_leaves").build(), pes);
     let outcome = job.args([routine, &status.to_string()]).run();

@@ -59,6 +59,7 @@ macro_rules! suite {
                 exit_without_finalize_ends_the_job
                 global_exit_gives_the_job_its_status
                 misuse_by_every_pe_is_reported_once
+                other_mistakes_end_the_job
                 pe_out_of_range_ends_the_job
             );
         }
