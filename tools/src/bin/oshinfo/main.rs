@@ -1,0 +1,92 @@
+//! `oshinfo`: what is installed, how it is set, and what a job would use.
+
+mod cli;
+mod print;
+mod report;
+mod trial;
+
+use std::io::{self, BufWriter, Write};
+use std::path::{self, Path};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use oxshmem_framework::{Launch, Registry, Source, prefix_of};
+
+use crate::cli::Options;
+use crate::report::{Report, parameters_of};
+use crate::trial::Trial;
+
+fn main() -> ExitCode {
+    // SAFETY: no other thread runs yet. With the default action, `oshinfo | head` ends in silence.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    match run(&Options::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("oshinfo: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(options: &Options) -> Result<()> {
+    // Under oshrun, start from what the job's PEs were given.
+    let mut launch = Launch::from_env();
+    let own_prefix = prefix_of(&std::env::current_exe()?);
+    let prefix = launch.prefix.get_or_insert(own_prefix).clone();
+    let mca = options.mca.chunks_exact(2);
+    launch
+        .mca
+        .extend(mca.map(|pair| (pair[0].clone(), pair[1].clone())));
+    launch
+        .tune
+        .extend(options.tune.iter().chain(&options.check).cloned());
+
+    let registry = oxshmem::mca::registry(&launch)?;
+    let trial = match options.needs_trial() && options.check.is_none() {
+        true => Trial::run(&registry, options.nodes),
+        false => Trial::default(),
+    };
+    for warning in registry.warnings().iter().chain(&trial.record.warnings) {
+        eprintln!("oshinfo: warning: {warning}");
+    }
+
+    let out = &mut BufWriter::new(io::stdout().lock());
+    let report = Report::new(options, &prefix, &registry, &trial)?;
+    if let Some(file) = &options.check {
+        check(out, &path::absolute(file)?, &registry)?;
+    } else if options.json {
+        writeln!(out, "{}", serde_json::to_string_pretty(&report)?)?;
+    } else if options.parsable {
+        print::parsable(out, &report, options)?;
+    } else if options.template {
+        print::template(out, &report)?;
+    } else {
+        print::pretty(out, &report, options)?;
+    }
+    out.flush()?;
+    Ok(trial.failure.map_or(Ok(()), Err)?)
+}
+
+/// Discovery has read `file` as a tune file, and refused its syntax or values if they are bad.
+fn check(out: &mut impl Write, file: &Path, registry: &Registry) -> Result<()> {
+    let is_here = |source: &&Source| source.file() == Some(file);
+    let unknown = registry.unknown_settings().iter().filter(is_here).count();
+    ensure!(
+        unknown == 0,
+        "{}: settings with unknown names: {unknown}",
+        file.display()
+    );
+    for group in registry.groups() {
+        for parameter in parameters_of(group, registry)? {
+            if is_here(&&parameter.origin) {
+                writeln!(
+                    out,
+                    "{}",
+                    print::assignment(&parameter.name, &parameter.value)
+                )?;
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! Selects components as PE 0 of a job would, and starts none.
+
+use std::cell::RefCell;
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use oxshmem::mca::{Components, Record};
+use oxshmem_framework::{
+    Atomic, Ctx, Error, Fate, Framework, Host, Job, MemKind, Outcome, Registry, Spml, Standalone,
+};
+
+const PES_PER_NODE: u32 = 2;
+
+/// How selection went. The default stands for none having been tried.
+#[derive(Default)]
+pub struct Trial {
+    pub record: Record,
+    /// What would stop the job.
+    pub failure: Option<Error>,
+}
+
+impl Trial {
+    pub fn run(registry: &Registry, nodes: NonZeroU32) -> Self {
+        let job = Job {
+            pe: 0,
+            n_pes: nodes.get().saturating_mul(PES_PER_NODE),
+            node_pes: PES_PER_NODE,
+            threads: false,
+        };
+        let made = RefCell::new(Vec::new());
+        let hosts = |framework: &'static str, name: &str, transport| -> Arc<dyn Host> {
+            let host = Arc::new(Standalone::new(job, transport));
+            made.borrow_mut()
+                .push((framework, name.to_owned(), host.clone()));
+            host
+        };
+        let mut record = Record::default();
+        let failure = Components::select(registry, job, &hosts, &mut record).err();
+        let made = made.into_inner();
+        for (framework, name, host) in &made {
+            let warnings = host.warnings().into_iter();
+            record
+                .warnings
+                .extend(warnings.map(|text| format!("{framework} {name}: {text}")));
+        }
+
+        let mut trial = Self { record, failure };
+        trial.ask_losers::<dyn Spml>(registry, &made);
+        trial.ask_losers::<dyn Atomic>(registry, &made);
+        trial.ask_losers::<dyn MemKind>(registry, &made);
+        trial.ask_losers::<dyn Ctx>(registry, &made);
+        trial
+    }
+
+    pub fn outcome(&self, framework: &str, component: &str) -> Option<&Outcome> {
+        let (_, outcomes) = self.record.outcomes.iter().find(|all| all.0 == framework)?;
+        outcomes
+            .iter()
+            .find(|outcome| outcome.component == component)
+    }
+
+    /// A job never queries what it does not need, but a user wants to know if it could run.
+    fn ask_losers<F: Framework + ?Sized>(
+        &mut self,
+        registry: &Registry,
+        hosts: &[(&str, String, Arc<Standalone>)],
+    ) {
+        let Some((_, _, host)) = hosts.iter().find(|host| host.0 == F::NAME) else {
+            return;
+        };
+        let ours = self
+            .record
+            .outcomes
+            .iter_mut()
+            .filter(|all| all.0 == F::NAME);
+        for outcome in ours
+            .flat_map(|all| &mut all.1)
+            .filter(|o| o.fate == Fate::Lost)
+        {
+            match registry.probe::<F>(outcome.component, host.clone()) {
+                Ok(Ok(_)) => outcome.reason += "; it can run here",
+                Ok(Err(failure)) => *outcome = failure,
+                Err(fatal) => (outcome.fate, outcome.reason) = (Fate::Skipped, fatal.to_string()),
+            }
+        }
+    }
+}
