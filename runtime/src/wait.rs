@@ -8,12 +8,11 @@ use std::{hint, thread};
 use oxshmem_framework::Result;
 use rustix::thread::futex;
 
+use crate::config::RuntimeParams;
 use crate::exit;
 use crate::failure::{Op, bail};
 use crate::world::{ThreadLevel, World};
 
-/// Polls made without a pause instruction, which would be a good part of a short wait.
-const EAGER_POLLS: u32 = 256;
 /// Short, because it also covers a wake-up that raced with the sleeper's arrival: see [`ring`].
 const FIRST_SLEEP: Duration = Duration::from_micros(50);
 /// Plain stores, NICs and GPUs wake nobody.
@@ -82,9 +81,7 @@ impl<'a> Waiter<'a> {
             return self.give_way(bell);
         }
         self.spins_left -= 1;
-        if self.op.world.patience.spins - self.spins_left > EAGER_POLLS {
-            hint::spin_loop();
-        }
+        hint::spin_loop();
         Ok(())
     }
 
@@ -161,12 +158,40 @@ impl Drop for Waiter<'_> {
     }
 }
 
+/// Polls `ready` for as long as a running PE may take to answer. It is the part of a wait that
+/// decides latency, so it sets nothing up and has no pause instruction.
+#[inline(always)]
+pub(crate) fn glance<T>(world: &World, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+    (0..world.patience.glances).find_map(|_| ready())
+}
+
 /// How long a wait stays in each phase.
 pub(crate) struct Patience {
+    /// At least 1.
+    pub glances: u32,
     pub spins: u32,
     pub yielding: Duration,
     /// More threads want to run on this node than it has CPUs for the job.
     pub is_crowded: bool,
+}
+
+impl Patience {
+    /// `is_bare` if a waiting PE has no components to move along.
+    pub fn new(params: &RuntimeParams, is_crowded: bool, has_threads: bool, is_bare: bool) -> Self {
+        const GLANCES: u32 = 2000;
+        let spins = match params.wait_spins.get() as u32 {
+            _ if is_crowded => 0,
+            // The thread that is awaited may need this very CPU.
+            spins if has_threads => spins / 10,
+            spins => spins,
+        };
+        Self {
+            glances: if is_bare { spins.clamp(1, GLANCES) } else { 1 },
+            spins,
+            yielding: params.wait_yield,
+            is_crowded,
+        }
+    }
 }
 
 impl World {
@@ -188,6 +213,9 @@ impl Op {
         awaited: Option<u32>,
         mut ready: impl FnMut() -> Option<T>,
     ) -> Result<T> {
+        if let Some(value) = glance(self.world, &mut ready) {
+            return Ok(value);
+        }
         let mut waiter = Waiter::new(self, awaited);
         loop {
             if let Some(value) = ready() {

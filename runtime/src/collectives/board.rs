@@ -47,7 +47,7 @@ pub(crate) struct Boards {
     _block: Arc<dyn Block>,
     base: usize,
     node_pes: usize,
-    own_index: usize,
+    own_sleepers: usize,
 }
 
 impl Boards {
@@ -65,11 +65,12 @@ impl Boards {
 
     /// `block` has [`Boards::len`] bytes, which are zero.
     pub fn new(block: Arc<dyn Block>, node: &Node) -> Result<Self> {
+        let base = block.address()?;
         Ok(Self {
-            base: block.address()?,
+            base,
             _block: block,
             node_pes: node.pes.len(),
-            own_index: node.index,
+            own_sleepers: base + node.index * LINE_PAIR,
         })
     }
 
@@ -83,15 +84,17 @@ impl Boards {
 
     #[inline]
     pub fn own_sleepers(&self) -> &AtomicU32 {
-        self.sleepers(self.own_index)
+        // SAFETY: `new` found the count within the block.
+        unsafe { &*ptr::with_exposed_provenance(self.own_sleepers) }
     }
 
-    fn seat(&self, slot: usize, pe: u32, node_index: usize) -> Seat {
+    fn seat(&self, slot: usize, index: u32, pe: u32, node_index: usize) -> Seat {
         let flags = self.base + Self::len(self.node_pes, slot);
         let mailboxes = flags + Self::flags_len(self.node_pes);
         Seat {
             pe,
             node_index: node_index as u32,
+            index,
             flag: flags + node_index * size_of::<Flag>(),
             mailboxes: mailboxes + node_index * RING as usize * size_of::<Mailbox>(),
         }
@@ -103,6 +106,7 @@ impl Boards {
 pub(super) struct Seat {
     pub pe: u32,
     pub node_index: u32,
+    index: u32,
     flag: usize,
     mailboxes: usize,
 }
@@ -145,6 +149,8 @@ pub(super) struct Board {
     pub seats: Box<[Seat]>,
     pub own_index: usize,
     own: Seat,
+    /// The rest, starting after this member so that not all go for the same one first.
+    others: Box<[Seat]>,
     step: AtomicU64,
     /// A step that every member is known to have entered.
     all_entered: AtomicU64,
@@ -161,20 +167,18 @@ impl Board {
         pes: impl Iterator<Item = u32>,
         last_step: u64,
     ) -> Self {
-        let seat = |pe| {
-            boards.seat(
-                slot,
-                pe,
-                node.index_of(pe).expect("members are on this node"),
-            )
-        };
-        let seats: Box<[Seat]> = pes.map(seat).collect();
+        let node_index = |pe| node.index_of(pe).expect("members are on this node");
+        let seat = |(index, pe)| boards.seat(slot, index, pe, node_index(pe));
+        let seats: Box<[Seat]> = (0..).zip(pes).map(seat).collect();
         let own_index = seats
             .iter()
             .position(|seat| seat.node_index as usize == node.index);
         let own_index = own_index.expect("this PE is a member");
         Self {
             own: seats[own_index],
+            others: [&seats[own_index + 1..], &seats[..own_index]]
+                .concat()
+                .into(),
             seats,
             own_index,
             step: AtomicU64::new(last_step),
@@ -187,11 +191,10 @@ impl Board {
         self.step.load(Relaxed)
     }
 
-    /// The other members, starting after this one so that not all go for the same one first.
+    /// The other members, with their numbers on the board.
     #[inline]
     pub fn others(&self) -> impl Iterator<Item = (usize, &Seat)> {
-        let indices = (self.own_index + 1..self.seats.len()).chain(0..self.own_index);
-        indices.map(|index| (index, &self.seats[index]))
+        self.others.iter().map(|seat| (seat.index as usize, seat))
     }
 
     #[inline]
@@ -215,18 +218,16 @@ impl Board {
         await_step(op, seat, &seat.flag().entered, step)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn await_all(&self, op: Op, step: u64) -> Result<()> {
-        for seat in &self.seats {
-            if seat.flag != self.own.flag {
-                self.await_entry(op, seat, step)?;
-            }
+        for seat in &self.others {
+            self.await_entry(op, seat, step)?;
         }
         self.all_entered.store(step, Relaxed);
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn barrier(&self, op: Op) -> Result<()> {
         self.await_all(op, self.enter(op))
     }
@@ -339,12 +340,13 @@ fn show(op: Op, word: &AtomicU64, step: u64) {
 
 #[inline(always)]
 fn await_step(op: Op, seat: &Seat, word: &AtomicU64, step: u64) -> Result<()> {
-    if word.load(Acquire) >= step {
-        return Ok(());
+    match wait::glance(op.world, || (word.load(Acquire) >= step).then_some(())) {
+        Some(()) => Ok(()),
+        None => keep_waiting(op, seat, word, step),
     }
-    keep_waiting(op, seat, word, step)
 }
 
+#[cold]
 fn keep_waiting(op: Op, seat: &Seat, word: &AtomicU64, step: u64) -> Result<()> {
     let sleepers = op.world.boards.sleepers(seat.node_index as usize);
     let mut waiter = Waiter::new(op, Some(seat.pe));

@@ -130,7 +130,22 @@ impl Plan {
         }
     }
 
-    #[inline]
+    /// A barrier. On a node it skips making a [`Group`]: the time between two barriers shows twice
+    /// over in their rate.
+    #[inline(always)]
+    pub fn sync(&self, op: Op, members: &Members, index: u32) -> Result<()> {
+        match &self.shape {
+            Shape::OnNode(board) => board.barrier(op),
+            _ => self.sync_far(op, members, index),
+        }
+    }
+
+    #[inline(never)]
+    fn sync_far(&self, op: Op, members: &Members, index: u32) -> Result<()> {
+        self.group(op, members, index).sync()
+    }
+
+    #[inline(always)]
     pub fn group<'a>(&'a self, op: Op, members: &'a Members, index: u32) -> Group<'a> {
         let [all_sync, leaders_sync] = Layout::sync_arrays(self.slot);
         let flat = |members, index, sync, consumed| Flat {

@@ -29,6 +29,7 @@ pub struct ActiveSet {
 
 impl ActiveSet {
     /// The members and this PE's place among them, unless the world team can stand in for them.
+    #[inline]
     fn resolve(self, op: Op) -> Result<Option<(Members, u32)>> {
         let Self {
             start,
@@ -37,6 +38,17 @@ impl ActiveSet {
             sync,
         } = self;
         let world = op.world;
+        world
+            .segments
+            .locate(sync.addr(), SYNC_WORDS * 8)
+            .map_err(|error| error.context("pSync"))?;
+        // With one thread at a time, all PEs meet their collectives over the whole job in the same
+        // order, so these can take their turn on the world team and its faster algorithms.
+        if (start, log_stride, size) == (0, 0, world.n_pes as i32)
+            && world.thread_level < ThreadLevel::Multiple
+        {
+            return Ok(None);
+        }
         let stride = u32::try_from(log_stride)
             .ok()
             .and_then(|log| 2i32.checked_pow(log));
@@ -55,14 +67,7 @@ impl ActiveSet {
         let Some(index) = members.index_of(world.pe) else {
             bail!("this PE is not in {}", described());
         };
-        world
-            .segments
-            .locate(sync.addr(), SYNC_WORDS * 8)
-            .map_err(|error| error.context("pSync"))?;
-        // With one thread at a time, all PEs meet their collectives over the whole job in the same
-        // order, so these can take their turn on the world team and its faster algorithms.
-        let is_world = members.size() == world.n_pes && world.thread_level < ThreadLevel::Multiple;
-        Ok((!is_world).then_some((members, index)))
+        Ok(Some((members, index)))
     }
 }
 
@@ -85,18 +90,26 @@ fn run(routine: Routine, who: Participants, body: impl FnOnce(&Group<'_>) -> Res
     });
 }
 
-pub fn barrier_all(routine: Routine) {
-    routine.run(Op::barrier_all);
+pub extern "C" fn barrier_all(routine: Routine) {
+    routine.run(
+        #[inline(always)]
+        |op| op.barrier_all(),
+    );
 }
 
 pub unsafe fn barrier(routine: Routine, who: Participants) {
-    routine.run(|op| op.on(CtxHandle::DEFAULT)?.quiet());
+    if !CtxHandle::DEFAULT.is_bare() {
+        routine.run(Op::quiet);
+    }
     // SAFETY: the caller's promise is the same.
     unsafe { sync(routine, who) }
 }
 
 pub unsafe fn sync(routine: Routine, who: Participants) {
-    run(routine, who, |group| group.sync());
+    match who {
+        Participants::Team(team) => routine.run(|op| op.world.teams.get(team)?.sync(op)),
+        Participants::ActiveSet(_) => run(routine, who, |group| group.sync()),
+    }
 }
 
 pub unsafe fn broadcast(

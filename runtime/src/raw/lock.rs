@@ -87,6 +87,13 @@ impl Lock {
 
     fn await_turn(&self, predecessor: u32) -> Result<()> {
         let world = self.op.world;
+        if wait::glance(world, || {
+            (self.link.load(Acquire) & MY_TURN != 0).then_some(())
+        })
+        .is_some()
+        {
+            return Ok(());
+        }
         // Only a PE whose atomics land at once can ring after them.
         let ringer = world.node.index_of(predecessor).filter(|_| world.is_bare);
         let mut waiter = Waiter::new(self.op, Some(predecessor));
@@ -138,7 +145,7 @@ pub fn clear(routine: Routine, address: *mut i64) {
         let lock = Lock::at(op, address)?;
         // In a bare context the atomic that hands the lock on is itself a full fence.
         if !op.world.is_bare {
-            op.on(CtxHandle::DEFAULT)?.quiet()?;
+            op.quiet()?;
         }
         let successor =
             || Some(lock.link.load(Acquire) >> SUCCESSOR_SHIFT).filter(|&name| name != 0);

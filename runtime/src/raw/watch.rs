@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicI16, AtomicI32, AtomicI64, AtomicU16, AtomicU32, A
 use oxshmem_framework::Result;
 
 use super::{CtxHandle, Routine};
-use crate::direct;
 use crate::failure::{Op, bail};
+use crate::{direct, wait, world};
 
 /// A type that can be waited on.
 pub trait Watched: Copy + Ord {
@@ -165,14 +165,18 @@ impl<T: Watched> Checked<T> {
     }
 }
 
-/// The value and whether it satisfies the condition, if the arguments are plainly right.
+/// If the arguments are plainly right, a test that gives the value once it satisfies the condition.
 #[inline(always)]
-fn peek<T: Watched>(variable: *const T, comparison: i32, operand: T) -> Option<(T, bool)> {
+fn plain_test<T: Watched>(
+    variable: *const T,
+    comparison: i32,
+    operand: T,
+) -> Option<impl Fn() -> Option<T>> {
     let comparison = Comparison::new(comparison)?;
-    (variable.is_aligned() && direct::is_symmetric(variable.addr(), size_of::<T>())).then(|| {
-        // SAFETY: it is symmetric and aligned.
-        let value = unsafe { T::load(variable) };
-        (value, comparison.holds(value, operand))
+    let is_right = variable.is_aligned() && direct::is_symmetric(variable.addr(), size_of::<T>());
+    // SAFETY: it is symmetric and aligned.
+    is_right.then_some(move || {
+        Some(unsafe { T::load(variable) }).filter(|&value| comparison.holds(value, operand))
     })
 }
 
@@ -184,7 +188,9 @@ pub fn wait_until<T: Watched>(
     comparison: i32,
     operand: T,
 ) -> T {
-    if let Some((value, true)) = peek(variable, comparison, operand) {
+    if let Some(test) = plain_test(variable, comparison, operand)
+        && let Some(value) = world::get().and_then(|world| wait::glance(world, test))
+    {
         return value;
     }
     let set = Set::one(variable, comparison, operand);
@@ -195,7 +201,7 @@ pub fn wait_until<T: Watched>(
 #[inline(never)]
 pub fn test<T: Watched>(routine: Routine, variable: *const T, comparison: i32, operand: T) -> bool {
     // SAFETY: the set has no arrays of the caller's.
-    matches!(peek(variable, comparison, operand), Some((_, true)))
+    plain_test(variable, comparison, operand).is_some_and(|test| test().is_some())
         || unsafe { test_all(routine, Set::one(variable, comparison, operand)) }
 }
 

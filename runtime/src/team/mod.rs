@@ -136,7 +136,12 @@ impl Drop for Teams {
 }
 
 impl Team {
-    #[inline]
+    #[inline(always)]
+    pub fn sync(&self, op: Op) -> Result<()> {
+        self.plan.sync(op, &self.members, self.index)
+    }
+
+    #[inline(always)]
     pub fn group(&self, op: Op) -> Group<'_> {
         self.plan.group(op, &self.members, self.index)
     }
@@ -256,7 +261,7 @@ impl Op {
         let team = teams.get(handle)?;
         self.destroy_contexts_of(handle)?;
         // After this nobody sends to the slot or reads a payload from it.
-        team.group(self).sync()?;
+        team.sync(self)?;
         let last_step = team.plan.retire(self.world);
         teams.replace(handle.slot(), None);
         let slot = Slot {

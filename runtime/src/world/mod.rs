@@ -120,13 +120,19 @@ pub(crate) unsafe fn finalize(routine: Routine) -> Result<()> {
 }
 
 impl Op {
-    #[inline]
+    /// On the default context.
+    #[inline(never)]
+    pub fn quiet(self) -> Result<()> {
+        self.on(CtxHandle::DEFAULT)?.quiet()
+    }
+
+    #[inline(always)]
     pub fn barrier_all(self) -> Result<()> {
         // In a bare context the barrier's own release and acquire complete everything.
         if !self.world.is_bare {
-            self.on(CtxHandle::DEFAULT)?.quiet()?;
+            self.quiet()?;
         }
-        self.world.teams.world().group(self).sync()
+        self.world.teams.world().sync(self)
     }
 
     /// Brings the job to where no PE needs anything of this one.
@@ -134,7 +140,7 @@ impl Op {
         let world = self.world;
         self.destroy_all_contexts()?;
         self.barrier_all()?;
-        self.on(CtxHandle::DEFAULT)?.quiet()?;
+        self.quiet()?;
         // A network's acknowledgements and goodbyes need both ends, and no barrier over that same
         // network can tell when they are over.
         let is_networked = world.components.transport().reach()? == Reach::Everywhere;

@@ -75,26 +75,18 @@ impl World {
         let shared = segments.share(&components, &node, link, teams)?;
         let threads_per_pe = 1 + usize::from(components.transport().has_progress_thread()?);
         let is_crowded = node.pes.len() * threads_per_pe > shared.cpus;
+        let is_bare = job.node_pes == n_pes
+            && shared.is_direct
+            && shared.has_direct_atomics
+            && components.ctx.grants_direct()?;
         Ok(Self {
             pe,
             n_pes,
             thread_level,
             launcher,
-            patience: Patience {
-                spins: match params.wait_spins.get() as u32 {
-                    _ if is_crowded => 0,
-                    // The thread that is awaited may need this very CPU.
-                    spins if job.threads => spins / 10,
-                    spins => spins,
-                },
-                yielding: params.wait_yield,
-                is_crowded,
-            },
+            patience: Patience::new(&params, is_crowded, job.threads, is_bare),
             is_direct: shared.is_direct,
-            is_bare: job.node_pes == n_pes
-                && shared.is_direct
-                && shared.has_direct_atomics
-                && components.ctx.grants_direct()?,
+            is_bare,
             node_has_own_paths: components.spmls.len() > 1 || shared.has_any_grant,
             node,
             islands: OnceLock::new(),
