@@ -48,9 +48,8 @@ pub struct Launch {
 impl Launch {
     /// What the launcher of this process exported.
     pub fn from_env() -> Self {
-        let prefix = env::var_os(PREFIX_VARIABLE).filter(|prefix| !prefix.is_empty());
         Self {
-            prefix: prefix.map(PathBuf::from),
+            prefix: directory_in(PREFIX_VARIABLE),
             ..Self::decode(&env::var_os(OPTIONS_VARIABLE).unwrap_or_default())
         }
     }
@@ -69,7 +68,7 @@ impl Launch {
         let sources = Sources {
             prefix: self.prefix.clone(),
             // Not `home_dir`, which without `HOME` would have every PE ask the directory service.
-            home: env::var_os("HOME").map(PathBuf::from),
+            home: directory_in("HOME"),
             tune: self.tune.iter().map(|file| absolute(file)).collect(),
             env: env::vars_os().collect(),
             command_line: self.mca.clone(),
@@ -111,6 +110,12 @@ impl Launch {
     }
 }
 
+/// An empty variable must not stand for the working directory.
+fn directory_in(variable: &str) -> Option<PathBuf> {
+    let value = env::var_os(variable).filter(|value| !value.is_empty());
+    value.map(PathBuf::from)
+}
+
 fn absolute(path: &Path) -> PathBuf {
     path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
@@ -130,4 +135,22 @@ pub fn prefix_of(file: &Path) -> PathBuf {
 /// Whether Cargo puts its products in `directory`.
 pub(crate) fn is_build_tree(directory: &Path) -> bool {
     directory.join(".cargo-lock").exists()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_option_survives_the_environment() {
+        let launch = Launch {
+            mca: vec![
+                ("a:b".into(), "^x,y %41 '$(z)'\né".into()),
+                ("c".into(), String::new()),
+            ],
+            tune: vec![OsStr::from_bytes(b"/a:b,\xff").into()],
+            prefix: None,
+        };
+        assert_eq!(Launch::decode(launch.encode().as_ref()), launch);
+    }
 }

@@ -26,6 +26,8 @@ params! {
     struct FaultyParams {
         /// What goes wrong.
         fault: Fault = "none", level = 1;
+        /// Claim to reach other nodes.
+        everywhere: bool = "false", level = 9;
         /// A number.
         depth: Ranged<-5, 4096> = "256", level = 6, synonyms = ["queue"], deprecated = ["length"];
         /// A size.
@@ -37,7 +39,8 @@ params! {
     }
 }
 
-struct Faulty(Fault);
+#[derive(Clone)]
+struct Faulty(FaultyParams);
 
 impl Component for Faulty {
     type Params = FaultyParams;
@@ -47,24 +50,28 @@ impl Component for Faulty {
             Fault::Decline => Err(Error::declined("no device is plugged in")),
             Fault::PanicInQuery => panic!("the query broke"),
             Fault::ShowParams => Err(Error::failed(format_args!("{params:?}"))),
-            fault => Ok(Self(fault)),
+            _ => Ok(Self(params)),
         }
     }
 }
 
 impl Spml for Faulty {
     fn reach(&self) -> Result<Reach> {
-        Ok(Reach::Node)
+        Ok(if self.0.everywhere {
+            Reach::Everywhere
+        } else {
+            Reach::Node
+        })
     }
 
     fn open_channel(&self, _: Sharing) -> Result<Arc<dyn Channel>> {
-        Ok(Arc::new(Self(self.0)))
+        Ok(Arc::new(self.clone()))
     }
 }
 
 impl Channel for Faulty {
     fn put(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
-        assert!(self.0 != Fault::PanicInPut, "the transport broke");
+        assert!(self.0.fault != Fault::PanicInPut, "the transport broke");
         dest.mapped()?.copy_from(source);
         Ok(())
     }
