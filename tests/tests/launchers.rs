@@ -254,6 +254,22 @@ fn the_environment_and_arguments_survive_the_hand_over() {
 }
 
 #[test]
+fn binding_survives_the_hand_over_even_with_more_pes_than_cores() {
+    let pes = thread::available_parallelism().unwrap().get() + 1;
+    for (launcher, _) in REMOTE_LAUNCHERS {
+        let options = [
+            "--bind-to",
+            "hwthread",
+            "--host",
+            &format!("node1:{pes}"),
+            "nproc",
+        ];
+        let outcome = hand_over(launcher, &options).run().assert_success();
+        assert_eq!(outcome.stdout, "1\n".repeat(pes), "{outcome}");
+    }
+}
+
+#[test]
 fn parameters_survive_the_hand_over() {
     for (launcher, _) in REMOTE_LAUNCHERS {
         let outcome = hand_over(launcher, &["--host", "node2:2", "--tune", "tuning"])

@@ -107,6 +107,12 @@ fn wrong_options_are_named() {
 }
 
 #[test]
+fn a_second_program_is_refused_rather_than_taken_for_arguments() {
+    let job = Job::new("true", 1).args([":", "-np", "2", "true"]);
+    assert_ends(&job.run(), 1, &["several programs"]);
+}
+
+#[test]
 fn a_program_that_cannot_run_is_reported_once() {
     assert_ends(
         &Job::new("./absent", 4).run(),
@@ -350,6 +356,21 @@ fn a_user_signal_is_passed_on() {
     running.wait_for_stdout(|text| text == "ready\nready\n");
     kill_process(running.pid(), Signal::USR1).unwrap();
     assert_eq!(running.wait().stdout.matches("got it").count(), 2);
+}
+
+#[test]
+fn the_pes_stop_and_continue_with_oshrun() {
+    let running = script(1, "echo $$; exec sleep 600").process().spawn();
+    let pe = running.wait_for_stdout(|text| text.ends_with('\n'));
+    let is_stopped = |process: &str| {
+        let status = fs::read_to_string(format!("/proc/{process}/status"));
+        status.unwrap().contains("(stopped)")
+    };
+    let processes = [pe.trim(), &running.pid().to_string()];
+    for (signal, stopped) in [(Signal::TSTP, true), (Signal::CONT, false)] {
+        kill_process(running.pid(), signal).unwrap();
+        running.wait_for_stdout(|_| processes.map(is_stopped) == [stopped; 2]);
+    }
 }
 
 #[test]

@@ -59,7 +59,12 @@ pub fn run(
     match kind {
         Kind::OpenMpi => {
             launcher.args(["--allow-run-as-root", "-n", &pes, "--host", &list.join(",")]);
-            launcher.args(unit.map(|unit| ["--bind-to", unit]).into_iter().flatten());
+            // Unless told otherwise it refuses to bind more PEs than there are cores.
+            let binding = match unit {
+                None | Some("none") => "none".to_owned(),
+                Some(unit) => format!("{unit}:overload-allowed"),
+            };
+            launcher.args(["--bind-to", &binding]);
             // The other two forward the whole environment unasked.
             for name in forwarded(environment) {
                 launcher.arg("-x").arg(name);

@@ -14,10 +14,11 @@ mod pe;
 mod signals;
 mod spawn;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustix::event::{PollFd, Timespec};
 
 use crate::cli::Options;
@@ -55,6 +56,12 @@ fn main() {
 }
 
 fn run(options: &Options) -> Result<Verdict> {
+    let starts_another =
+        |pair: &[OsString]| pair[0] == ":" && (pair[1] == "-n" || pair[1] == "-np");
+    ensure!(
+        !options.command.windows(2).any(starts_another),
+        "several programs in one job (`: -n`) are not supported; use a script that chooses by OXSHMEM_PE"
+    );
     let environment = environment::for_pes(options)?;
     let hosts = match &options.hostfile {
         Some(file) => Hosts::from_file(file)?,
