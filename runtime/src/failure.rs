@@ -68,6 +68,13 @@ pub(crate) struct Op {
 pub(crate) fn end_job(message: impl Display) -> ! {
     match oxshmem_bootstrap::connect() {
         Ok(launcher) if !crate::exit::is_forked_child() => {
+            // A transport sees only that a connection has closed.
+            let mut message = message.to_string();
+            if let Some(pe) = launcher.poll().departed.first()
+                && !message.contains("shmem_finalize")
+            {
+                message += &format!("; PE {pe} exited without calling shmem_finalize");
+            }
             launcher.abort(1, &format!("PE {}: {message}", launcher.rank()))
         }
         _ => {

@@ -5,11 +5,16 @@
 //! that runs ahead cannot be mistaken for another. No member's buffers are touched before it has
 //! entered the collective, or after it has left.
 
+mod mail;
+
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use oxshmem_framework::{Amo, AmoKind, Result};
 
+pub(crate) use self::mail::MAILBOX_LEN;
+pub(super) use self::mail::Mailbox;
 use super::{Broadcast, Reduction, Scan};
 use crate::context::{Completion, CtxHandle, Issuer};
 use crate::copy::{self, Blocks};
@@ -68,18 +73,19 @@ pub(super) struct Flat<'a> {
     pub sync: *mut u64,
     /// `None` for a program's `pSync`, whose counters must go back to zero instead.
     pub consumed: Option<&'a Consumed>,
+    pub mailbox: Option<Mailbox<'a>>,
 }
 
 impl Flat<'_> {
     fn issuer(self) -> Result<Issuer> {
-        self.op.on(CtxHandle::DEFAULT)
+        self.op.on(CtxHandle::collective())
     }
 
     fn size(self) -> u32 {
         self.members.size()
     }
 
-    fn rounds(self) -> std::ops::Range<u32> {
+    fn rounds(self) -> Range<u32> {
         0..self.size().next_power_of_two().ilog2()
     }
 
@@ -176,7 +182,29 @@ impl Flat<'_> {
         )
     }
 
+    /// Reductions pair members off within the largest power of two. This is one partner for each
+    /// round, on a member that is within it.
+    fn partners(self) -> impl Iterator<Item = Hop> {
+        (0..self.size().ilog2()).map(move |round| match self.index >> round & 1 {
+            0 => Hop::Up(round),
+            _ => Hop::Down(round),
+        })
+    }
+
+    /// Pairs each member beyond that power of two with one within it, which acts for both.
+    fn extra_partner(self) -> Option<Hop> {
+        let round = self.size().ilog2();
+        if self.index >= 1 << round {
+            return Some(Hop::Down(round));
+        }
+        (self.index + (1 << round) < self.size()).then_some(Hop::Up(round))
+    }
+
     pub unsafe fn broadcast(self, what: Broadcast, root: u32) -> Result<()> {
+        if let Some(letter) = self.reserve(what.len)? {
+            // SAFETY: it has the broadcast's length.
+            return unsafe { self.broadcast_by_mail(what, root, letter) };
+        }
         let Broadcast {
             dest,
             mut source,
@@ -202,36 +230,78 @@ impl Flat<'_> {
         Ok(())
     }
 
-    /// One member computes the result and all get a copy, so all get the same bits.
+    /// Partners halve what they are responsible for, and then exchange the results. One member
+    /// computes each element, so all get the same bits.
     pub unsafe fn reduce(
         self,
         dest: *mut u8,
-        source: *const u8,
+        mut source: *const u8,
         len: usize,
         how: Reduction,
     ) -> Result<()> {
-        let (parent, children) = self.tree(0);
-        let mut scratch = Scratch::new(len);
-        // SAFETY: both buffers have `len` bytes, and the scratch memory those of a chunk.
+        // SAFETY: both buffers have `len` bytes, and every part lies within them.
         unsafe {
-            if source != dest {
-                copy::bytes(dest, source, len);
+            if self.reduce_by_mail(dest, source, len, how)? {
+                return Ok(());
             }
-            for child in children.clone() {
-                self.wait(child)?;
-                for (offset, len) in chunks(len) {
-                    let own = dest.add(offset);
-                    self.get(child, scratch.bytes(), own, len)?;
-                    how.combine(own, own, scratch.bytes(), len);
+            let extra = self.extra_partner();
+            if let Some(host @ Hop::Down(_)) = extra {
+                self.signal(host)?;
+                return self.wait(host);
+            }
+            // Partners have to agree on which buffer holds their values.
+            if self.size() == 1 || !self.size().is_power_of_two() {
+                if let Some(extra) = extra {
+                    self.wait(extra)?;
+                    self.combine_with(extra, dest, source, 0..len, how)?;
+                } else if source != dest {
+                    copy::bytes(dest, source, len);
                 }
+                source = dest;
             }
-            if let Some(parent) = parent {
-                self.signal(parent)?;
-                self.wait(parent)?;
+            let (mut part, mut parts) = (0..len, Vec::new());
+            for partner in self.partners() {
+                let middle = part.start + part.len() / how.size / 2 * how.size;
+                part = match partner {
+                    Hop::Up(_) => part.start..middle,
+                    Hop::Down(_) => middle..part.end,
+                };
+                self.signal(partner)?;
+                self.wait(partner)?;
+                self.combine_with(partner, dest, source, part.clone(), how)?;
+                parts.push((partner, part.clone()));
+                source = dest;
             }
-            for child in children.rev() {
-                self.put(child, dest, dest, len)?;
-                self.signal_delivery(child)?;
+            for (partner, part) in parts.into_iter().rev() {
+                let finished = dest.add(part.start);
+                self.put(partner, finished, finished, part.len())?;
+                self.signal_delivery(partner)?;
+                self.wait(partner)?;
+            }
+            if let Some(extra) = extra {
+                self.put(extra, dest, dest, len)?;
+                self.signal_delivery(extra)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Combines `part` of this member's `source` and of another's into that part of `dest`.
+    unsafe fn combine_with(
+        self,
+        other: Hop,
+        dest: *mut u8,
+        source: *const u8,
+        part: Range<usize>,
+        how: Reduction,
+    ) -> Result<()> {
+        let mut scratch = Scratch::new(part.len());
+        for (offset, len) in chunks(part.len()) {
+            // SAFETY: both buffers hold the part, and the scratch memory a chunk of it.
+            unsafe {
+                let own = source.add(part.start + offset);
+                self.get(other, scratch.bytes(), own, len)?;
+                how.combine(dest.add(part.start + offset), own, scratch.bytes(), len);
             }
         }
         Ok(())
@@ -300,28 +370,41 @@ impl Flat<'_> {
     /// Completes `dest`, of which each member has its own block. Block `i` starts at `start_of(i)`,
     /// and the last ends at `start_of(size)`.
     pub unsafe fn complete(self, dest: *mut u8, start_of: impl Fn(u32) -> usize) -> Result<()> {
-        let (size, end) = (self.size(), self.index + 1);
-        self.rounds()
-            .try_for_each(|round| self.signal(Hop::Down(round)))?;
+        let (size, end, total) = (self.size(), self.index + 1, start_of(self.size()));
+        let letter = self.reserve(total)?;
+        let (buffer, completion) = match letter {
+            Some(letter) => {
+                let own = start_of(self.index);
+                // SAFETY: the block is within both buffers.
+                unsafe { copy::bytes(letter.add(own), dest.add(own), start_of(end) - own) };
+                (letter, Completion::AtQuiet)
+            }
+            None => {
+                self.rounds()
+                    .try_for_each(|round| self.signal(Hop::Down(round)))?;
+                (dest, Completion::OnReturn)
+            }
+        };
         for round in self.rounds() {
             // Each round doubles the run of blocks, ending with its own, that a member has.
             let count = (1 << round).min(size - (1 << round));
             let wrapped = count.saturating_sub(end);
-            self.wait(Hop::Up(round))?;
-            for (first, end) in [(end + wrapped - count, end), (size - wrapped, size)] {
-                let block = dest.wrapping_add(start_of(first));
-                // SAFETY: these blocks are within `dest`.
-                unsafe {
-                    self.put(
-                        Hop::Up(round),
-                        block,
-                        block,
-                        start_of(end) - start_of(first),
-                    )
-                }?;
+            let (issuer, later) = (self.issuer()?, Hop::Up(round));
+            if letter.is_none() {
+                self.wait(later)?;
             }
-            self.signal_delivery(Hop::Up(round))?;
+            for (first, end) in [(end + wrapped - count, end), (size - wrapped, size)] {
+                let block = buffer.wrapping_add(start_of(first));
+                let len = start_of(end) - start_of(first);
+                // SAFETY: these blocks are within the buffer, and final.
+                unsafe { issuer.put(block, block, len, self.pe(later), completion) }?;
+            }
+            self.signal_delivery(later)?;
             self.wait(Hop::Down(round))?;
+        }
+        if let Some(letter) = letter {
+            // SAFETY: both have this length.
+            unsafe { copy::bytes(dest, letter, total) };
         }
         Ok(())
     }
@@ -336,7 +419,7 @@ impl Flat<'_> {
         let issuer = self.issuer()?;
         let part = |stride: isize, index: u32| stride * blocks.count as isize * index as isize;
         let dest = dest.wrapping_offset(part(blocks.dest_stride, self.index));
-        for index in (self.index + 1..self.size()).chain(0..=self.index) {
+        for index in (self.index + 1..self.size()).chain(0..self.index) {
             let source = source.wrapping_offset(part(blocks.source_stride, index));
             // SAFETY: the source holds these blocks until the quiet below.
             unsafe {
@@ -348,6 +431,12 @@ impl Flat<'_> {
                     Completion::AtQuiet,
                 )
             }?;
+        }
+        let own = source.wrapping_offset(part(blocks.source_stride, self.index));
+        let blocks = blocks.merged();
+        for (dest, source) in blocks.each(dest, own) {
+            // SAFETY: the blocks are within the caller's buffers.
+            unsafe { copy::bytes(dest, source, blocks.len) };
         }
         issuer.quiet()
     }

@@ -11,11 +11,11 @@ use std::ptr;
 
 use oxshmem_framework::Result;
 
-pub(crate) use self::board::Boards;
+pub(crate) use self::board::{Board, Boards};
 pub use self::combine::Reduction;
 use self::combine::{Min, Sum};
-pub(crate) use self::flat::SYNC_WORDS;
 use self::flat::{Flat, SCRATCH_WORDS};
+pub(crate) use self::flat::{MAILBOX_LEN, SYNC_WORDS};
 use self::on_node::OnNode;
 pub(crate) use self::plan::{Islands, Plan};
 use crate::context::{Completion, CtxHandle};
@@ -83,6 +83,7 @@ impl<'a> Group<'a> {
             index,
             sync,
             consumed: None,
+            mailbox: None,
         };
         let levels = Levels::Flat;
         Self { all, levels }
@@ -316,7 +317,7 @@ impl<'a> Group<'a> {
             return Ok(());
         }
         self.check_dest(dest, total)?;
-        let issuer = self.all.op.on(CtxHandle::DEFAULT)?;
+        let issuer = self.all.op.on(CtxHandle::collective())?;
         // SAFETY: the block is within `dest`. The first member has entered, or the scan would not
         // have finished here.
         unsafe {

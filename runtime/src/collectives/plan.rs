@@ -1,12 +1,13 @@
 //! Chooses how a team's collectives run, from where its members are.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 
 use oxshmem_framework::Result;
 
 use super::board::Board;
 use super::combine::Or;
-use super::flat::{Consumed, Flat};
+use super::flat::{Consumed, Flat, Mailbox};
 use super::on_node::OnNode;
 use super::{Group, Levels, Reduction, SYNC_WORDS};
 use crate::failure::Op;
@@ -62,6 +63,7 @@ impl Islands {
 pub(crate) struct Plan {
     slot: usize,
     consumed: Consumed,
+    mailbox_used: AtomicUsize,
     shape: Shape,
 }
 
@@ -87,6 +89,7 @@ impl Plan {
         Self {
             slot,
             consumed: Consumed::default(),
+            mailbox_used: AtomicUsize::new(0),
             shape: Shape::Flat,
         }
     }
@@ -130,6 +133,13 @@ impl Plan {
         }
     }
 
+    pub fn board(&self) -> Option<&Board> {
+        match &self.shape {
+            Shape::OnNode(board) => Some(board),
+            _ => None,
+        }
+    }
+
     /// A barrier. On a node it skips making a [`Group`]: the time between two barriers shows twice
     /// over in their rate.
     #[inline(always)]
@@ -148,12 +158,18 @@ impl Plan {
     #[inline(always)]
     pub fn group<'a>(&'a self, op: Op, members: &'a Members, index: u32) -> Group<'a> {
         let [all_sync, leaders_sync] = Layout::sync_arrays(self.slot);
-        let flat = |members, index, sync, consumed| Flat {
+        let flat = |members, index, sync, consumed, has_mailbox| Flat {
             op,
             members,
             index,
             sync: op.world.segments.own(sync).cast(),
             consumed: Some(consumed),
+            mailbox: Layout::mailbox(self.slot)
+                .filter(|_| has_mailbox)
+                .map(|place| Mailbox {
+                    start: op.world.segments.own(place),
+                    used: &self.mailbox_used,
+                }),
         };
         let levels = match &self.shape {
             Shape::Flat => Levels::Flat,
@@ -163,12 +179,18 @@ impl Plan {
                     op,
                     board: &two.board,
                 },
-                leaders: flat(&two.leaders, two.island, leaders_sync, &two.consumed),
+                leaders: flat(&two.leaders, two.island, leaders_sync, &two.consumed, true),
                 firsts: &two.firsts,
             },
         };
         Group {
-            all: flat(members, index, all_sync, &self.consumed),
+            all: flat(
+                members,
+                index,
+                all_sync,
+                &self.consumed,
+                matches!(levels, Levels::Flat),
+            ),
             levels,
         }
     }

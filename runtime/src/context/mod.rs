@@ -45,6 +45,7 @@ pub(crate) struct Context {
 }
 
 static DEFAULT: Slot = Slot::empty();
+static COLLECTIVE: Slot = Slot::empty();
 static RETIRED: Mutex<VecDeque<&'static Slot>> = Mutex::new(VecDeque::new());
 
 impl Slot {
@@ -88,6 +89,12 @@ impl Slot {
 impl CtxHandle {
     pub const INVALID: Self = Self(0);
     pub const DEFAULT: Self = Self(1);
+
+    /// The collectives' own context. On the default one, each `shmem_barrier_all` would wait for
+    /// the signals of the last to be acknowledged.
+    pub(crate) fn collective() -> Self {
+        Self(ptr::from_ref(&COLLECTIVE).expose_provenance())
+    }
 
     #[inline(always)]
     fn slot(self) -> Option<&'static Slot> {
@@ -147,7 +154,9 @@ impl World {
     }
 
     pub(crate) fn open_default_context(&self) -> Result<()> {
-        DEFAULT.fill(self.new_context(TeamHandle::WORLD, Members::first(self.n_pes), true)?);
+        for slot in [&DEFAULT, &COLLECTIVE] {
+            slot.fill(self.new_context(TeamHandle::WORLD, Members::first(self.n_pes), true)?);
+        }
         Ok(())
     }
 
@@ -175,6 +184,7 @@ impl World {
     }
 
     pub(crate) fn close_default_context(&self) {
+        COLLECTIVE.clear();
         DEFAULT.clear();
     }
 }

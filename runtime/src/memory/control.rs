@@ -4,12 +4,16 @@ use oxshmem_framework::Segment;
 
 use super::Place;
 use super::regions::{DIRECTORY_ENTRY, MAX_REGIONS};
-use crate::collectives::SYNC_WORDS;
+use crate::collectives::{MAILBOX_LEN, SYNC_WORDS};
 
 const DIRECTORY: usize = (MAX_REGIONS * DIRECTORY_ENTRY).next_multiple_of(64);
 const SYNC_ARRAY: usize = SYNC_WORDS * 8;
+/// Only the first teams have one, since a network adapter pins them.
+const MAILBOXES: usize = 6;
+const SYNC_ARRAYS: usize = DIRECTORY + MAILBOXES * MAILBOX_LEN;
 
-/// In order: the directory of regions, two sync arrays for each team, and a bit for each PE.
+/// In order: the directory of regions, the mailboxes, two sync arrays for each team, and a bit for
+/// each PE.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
     pub teams: usize,
@@ -26,9 +30,13 @@ impl Layout {
         at(region as usize * DIRECTORY_ENTRY)
     }
 
+    pub fn mailbox(slot: usize) -> Option<Place> {
+        (slot < MAILBOXES).then(|| at(DIRECTORY + slot * MAILBOX_LEN))
+    }
+
     /// One for all of the team's members, and one for the first member on each node.
     pub fn sync_arrays(slot: usize) -> [Place; 2] {
-        [0, 1].map(|array| at(DIRECTORY + (2 * slot + array) * SYNC_ARRAY))
+        [0, 1].map(|array| at(SYNC_ARRAYS + (2 * slot + array) * SYNC_ARRAY))
     }
 
     /// The place of the bits, and their number of words.

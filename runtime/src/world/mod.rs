@@ -20,7 +20,7 @@ use crate::memory::{Segments, control};
 use crate::node::Node;
 use crate::team::Teams;
 use crate::wait::Patience;
-use crate::{exit, lock};
+use crate::{direct, exit, lock};
 
 /// The values are those of `SHMEM_THREAD_*`.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -87,7 +87,7 @@ pub(crate) fn initialize(routine: Routine, level: ThreadLevel) -> Result<ThreadL
         let world = current()?;
         world.open_default_context()?;
         Op { world, routine }.create_predefined_teams()?;
-        world.segments.open_fast_path(&world.node);
+        world.open_fast_paths();
     }
     *depth += 1;
     Ok(current()?.thread_level)
@@ -119,6 +119,22 @@ pub(crate) unsafe fn finalize(routine: Routine) -> Result<()> {
     Ok(())
 }
 
+impl World {
+    fn open_fast_paths(&self) {
+        self.segments.open_fast_path(&self.node);
+        if let Some(board) = self
+            .teams
+            .world()
+            .plan
+            .board()
+            .filter(|_| self.patience.spins > 0)
+        {
+            // SAFETY: the team lives as long as the segments, which close the table.
+            unsafe { direct::open_barrier(board) };
+        }
+    }
+}
+
 impl Op {
     /// On the default context.
     #[inline(never)]
@@ -140,7 +156,7 @@ impl Op {
         let world = self.world;
         self.destroy_all_contexts()?;
         self.barrier_all()?;
-        self.quiet()?;
+        self.on(CtxHandle::collective())?.quiet()?;
         // A network's acknowledgements and goodbyes need both ends, and no barrier over that same
         // network can tell when they are over.
         let is_networked = world.components.transport().reach()? == Reach::Everywhere;
