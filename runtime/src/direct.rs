@@ -3,9 +3,11 @@
 
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use oxshmem_framework::Segment;
+
+use crate::collectives::Board;
 
 /// The two things that are granted apart.
 #[derive(Clone, Copy)]
@@ -57,10 +59,11 @@ struct Table {
     /// By segment: the heap, then the statics.
     ranges: [Range; 2],
     is_open: AtomicBool,
+    world_board: AtomicPtr<Board>,
     peers: [Peer; PEERS],
 }
 
-// SAFETY: it holds only atomic integers.
+// SAFETY: it holds only atomics, for which zero is a value.
 static TABLE: Table = unsafe { std::mem::zeroed() };
 
 /// # Safety
@@ -78,9 +81,26 @@ pub(crate) unsafe fn open<'a>(peers: impl Iterator<Item = (u32, &'a Grants)>) {
     TABLE.is_open.store(true, Relaxed);
 }
 
+/// Lets `shmem_barrier_all` go straight to the world team's board, and spin there.
+///
+/// # Safety
+/// `board` stays valid until [`close`].
+pub(crate) unsafe fn open_barrier(board: &Board) {
+    TABLE
+        .world_board
+        .store(ptr::from_ref(board).cast_mut(), Relaxed);
+}
+
+#[inline(always)]
+pub(crate) fn world_board() -> Option<&'static Board> {
+    // SAFETY: it is null or valid until the table is closed.
+    unsafe { TABLE.world_board.load(Relaxed).as_ref() }
+}
+
 /// Sends every call down the slow path.
 pub(crate) fn close() {
     TABLE.is_open.store(false, Relaxed);
+    TABLE.world_board.store(ptr::null_mut(), Relaxed);
     for peer in TABLE
         .peers
         .iter()

@@ -144,11 +144,12 @@ pub(super) enum Posting {
 }
 
 /// A team's board, as one member sees it. Only one thread at a time is in the team's collectives.
-pub(super) struct Board {
+pub(crate) struct Board {
     /// In the team's order.
-    pub seats: Box<[Seat]>,
+    pub(super) seats: Box<[Seat]>,
     pub own_index: usize,
     own: Seat,
+    own_sleepers: usize,
     /// The rest, starting after this member so that not all go for the same one first.
     others: Box<[Seat]>,
     step: AtomicU64,
@@ -176,6 +177,7 @@ impl Board {
         let own_index = own_index.expect("this PE is a member");
         Self {
             own: seats[own_index],
+            own_sleepers: boards.own_sleepers,
             others: [&seats[own_index + 1..], &seats[..own_index]]
                 .concat()
                 .into(),
@@ -193,7 +195,7 @@ impl Board {
 
     /// The other members, with their numbers on the board.
     #[inline]
-    pub fn others(&self) -> impl Iterator<Item = (usize, &Seat)> {
+    pub(super) fn others(&self) -> impl Iterator<Item = (usize, &Seat)> {
         self.others.iter().map(|seat| (seat.index as usize, seat))
     }
 
@@ -214,7 +216,7 @@ impl Board {
     }
 
     #[inline]
-    pub fn await_entry(&self, op: Op, seat: &Seat, step: u64) -> Result<()> {
+    pub(super) fn await_entry(&self, op: Op, seat: &Seat, step: u64) -> Result<()> {
         await_step(op, seat, &seat.flag().entered, step)
     }
 
@@ -232,12 +234,44 @@ impl Board {
         self.await_all(op, self.enter(op))
     }
 
+    /// A barrier that needs no stack frame or other state. If it gives up, because a member is late
+    /// or asleep, it returns the step for [`Board::finish_barrier`].
+    #[inline(always)]
+    pub fn try_barrier(&self) -> Result<(), u64> {
+        const POLLS: u32 = 2000;
+        let step = self.next_step();
+        self.own.flag().entered.store(step, Release);
+        // SAFETY: the count is in the boards' block, which outlives every team.
+        let sleepers = unsafe { &*ptr::with_exposed_provenance::<AtomicU32>(self.own_sleepers) };
+        if sleepers.load(Relaxed) != 0 {
+            return Err(step);
+        }
+        let mut polls_left = POLLS;
+        for seat in &self.others {
+            while seat.flag().entered.load(Acquire) < step {
+                polls_left = polls_left.checked_sub(1).ok_or(step)?;
+            }
+        }
+        self.all_entered.store(step, Relaxed);
+        Ok(())
+    }
+
+    pub fn finish_barrier(&self, op: Op, step: u64) -> Result<()> {
+        show(op, &self.own.flag().entered, step);
+        self.await_all(op, step)
+    }
+
     /// Posts a payload and waits for everyone's. All members give the same `len`.
     ///
     /// # Safety
     /// `len` bytes at `payload` are readable.
     #[inline]
-    pub unsafe fn exchange(&self, op: Op, payload: *const u8, len: usize) -> Result<Posting> {
+    pub(super) unsafe fn exchange(
+        &self,
+        op: Op,
+        payload: *const u8,
+        len: usize,
+    ) -> Result<Posting> {
         if len <= WORD {
             // SAFETY: as the caller promises.
             let (step, posting) = unsafe { self.enter_with_word(op, payload, len) }?;

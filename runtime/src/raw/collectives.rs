@@ -5,8 +5,9 @@ use oxshmem_framework::Result;
 use super::rma::Strided;
 use super::{CtxHandle, Routine, TeamHandle};
 pub use crate::collectives::combine::{And, Complex, Kernel, Max, Min, Or, Prod, Sum, Xor};
-use crate::collectives::{Broadcast, Group, SYNC_WORDS};
+use crate::collectives::{Board, Broadcast, Group, SYNC_WORDS};
 pub use crate::collectives::{Reduction, Scan};
+use crate::direct;
 use crate::failure::{Op, bail};
 use crate::team::Members;
 use crate::world::ThreadLevel;
@@ -90,11 +91,25 @@ fn run(routine: Routine, who: Participants, body: impl FnOnce(&Group<'_>) -> Res
     });
 }
 
-pub extern "C" fn barrier_all(routine: Routine) {
-    routine.run(
-        #[inline(always)]
-        |op| op.barrier_all(),
-    );
+/// Every instruction between two barriers shows several times over in their rate, so the usual
+/// case is inlined and calls nothing.
+#[inline(always)]
+pub fn barrier_all(routine: Routine) {
+    #[inline(never)]
+    extern "C" fn slowly(routine: Routine) {
+        routine.run(Op::barrier_all);
+    }
+    #[cold]
+    #[inline(never)]
+    extern "C" fn finish(routine: Routine, board: &Board, step: u64) {
+        routine.run(|op| board.finish_barrier(op, step));
+    }
+    match direct::world_board().filter(|_| CtxHandle::DEFAULT.is_bare()) {
+        Some(board) => board
+            .try_barrier()
+            .unwrap_or_else(|step| finish(routine, board, step)),
+        None => slowly(routine),
+    }
 }
 
 pub unsafe fn barrier(routine: Routine, who: Participants) {

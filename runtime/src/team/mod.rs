@@ -39,7 +39,7 @@ pub(crate) struct Team {
     pub index: u32,
     /// The `num_contexts` that it was created with.
     pub contexts: i32,
-    plan: Plan,
+    pub plan: Plan,
 }
 
 /// A team has the same slot on all its members.
