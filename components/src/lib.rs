@@ -9,8 +9,12 @@ pub use memkind_host::{memory_file, ticket_for};
 
 oxshmem_framework::plugin! {
     pub static BUILT_IN:
+    /// Loads and stores to the memory of PEs on this node.
     spml "shm" => spml_shm::Shm, priority 100;
+    /// The processor's atomic instructions, for a job on one node.
     atomic "cpu" => atomic_cpu::Cpu, priority 100;
+    /// Ordinary memory, in files that have no name.
     memkind "host" => memkind_host::HostMemory, priority 100;
+    /// Contexts for the program's own threads.
     ctx "host" => ctx_host::HostCtx, priority 100;
 }
