@@ -1,6 +1,7 @@
 //! Abilities beyond the frozen interfaces.
 
 use std::marker::PhantomData;
+use std::sync::atomic::AtomicU64;
 
 use oxshmem_abi::{ExtensionId, RawHandle};
 
@@ -16,6 +17,19 @@ use crate::bridge::Cross;
 /// meaning. Raise the version with any change.
 pub unsafe trait Extension: Sync {
     const ID: ExtensionId;
+}
+
+/// A count that an spml raises whenever it has handled traffic in software.
+///
+/// While it rises, a waiting PE goes on calling `progress` instead of sleeping, which spares each
+/// message the wake-up of a progress thread.
+#[derive(Default)]
+#[repr(C)]
+pub struct Traffic(pub AtomicU64);
+
+// SAFETY: it is `repr(C)`, and defined only here.
+unsafe impl Extension for Traffic {
+    const ID: ExtensionId = ExtensionId::new("oxshmem.traffic", 1);
 }
 
 /// A borrowed [`Extension`] whose type is checked when it is opened.

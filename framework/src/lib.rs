@@ -30,7 +30,7 @@ pub use component::{Component, Framework};
 pub use ctx::{Context, Ctx};
 pub use device::{Buffer, Device, QUEUE_EVENTS, Queue};
 pub use error::{Error, Result};
-pub use extension::{Extension, Handle};
+pub use extension::{Extension, Handle, Traffic};
 pub use host::Host;
 pub use launch::{Launch, NAMING, prefix_of};
 pub use loader::Skipped;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
-use oxshmem_framework::Result;
+use oxshmem_framework::{Extension, Result, Traffic};
 use rustix::thread::futex;
 
 use crate::config::RuntimeParams;
@@ -55,6 +55,7 @@ pub(crate) struct Waiter<'a> {
     spins_left: u32,
     yielding_since: Option<Instant>,
     next_sleep: Duration,
+    traffic_seen: u64,
     counted_in: Option<&'a AtomicU32>,
     /// A PE that was needed has gone; the condition gets one more test.
     deserted_by: Option<u32>,
@@ -69,6 +70,7 @@ impl<'a> Waiter<'a> {
             spins_left: op.world.patience.spins,
             yielding_since: None,
             next_sleep: FIRST_SLEEP,
+            traffic_seen: 0,
             counted_in: None,
             deserted_by: None,
         }
@@ -88,6 +90,11 @@ impl<'a> Waiter<'a> {
     #[inline(never)]
     fn give_way(&mut self, bell: Option<Bell<'a>>) -> Result<()> {
         let now = Instant::now();
+        let traffic = self.op.world.traffic()?;
+        if std::mem::replace(&mut self.traffic_seen, traffic) != traffic {
+            self.spins_left = self.op.world.patience.spins;
+            (self.yielding_since, self.next_sleep) = (None, FIRST_SLEEP);
+        }
         if now - *self.yielding_since.get_or_insert(now) < self.op.world.patience.yielding {
             thread::yield_now();
             return Ok(());
@@ -177,10 +184,18 @@ pub(crate) struct Patience {
 
 impl Patience {
     /// `is_bare` if a waiting PE has no components to move along.
-    pub fn new(params: &RuntimeParams, is_crowded: bool, has_threads: bool, is_bare: bool) -> Self {
+    pub fn new(
+        params: &RuntimeParams,
+        is_crowded: bool,
+        has_threads: bool,
+        has_network: bool,
+        is_bare: bool,
+    ) -> Self {
         const GLANCES: u32 = 2000;
         let spins = match params.wait_spins.get() as u32 {
             _ if is_crowded => 0,
+            // A poll of a network is dearer, and may be a system call.
+            spins if has_network => spins / 100,
             // The thread that is awaited may need this very CPU.
             spins if has_threads => spins / 10,
             spins => spins,
@@ -195,6 +210,16 @@ impl Patience {
 }
 
 impl World {
+    /// Rises while other PEs keep this one's transport busy.
+    fn traffic(&self) -> Result<u64> {
+        if self.is_bare {
+            return Ok(0);
+        }
+        let handle = self.components.transport().extension(Traffic::ID)?;
+        let traffic = handle.and_then(|handle| handle.open::<Traffic>());
+        Ok(traffic.map_or(0, |traffic| traffic.0.load(Relaxed)))
+    }
+
     /// After a failed test: the program is probably polling, and must not starve those it awaits.
     pub(crate) fn idle(&self) -> Result<()> {
         self.progress()?;

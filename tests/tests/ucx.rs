@@ -2,8 +2,10 @@
 //!
 //! `OXSHMEM_MCA_spml_ucx_library` is passed on, to try another release of UCX.
 
+use oxshmem_framework::conformance::Kit;
+use oxshmem_framework::{Atomic, Spml};
 use oxshmem_tests::suite::passes_at_every_size;
-use oxshmem_tests::{Backend, Job, Program, suite};
+use oxshmem_tests::{Backend, Job, Program, built, suite};
 
 fn loopback() -> Backend {
     // Unlike `--mca spml ucx`, this draws no warning that shared memory goes unused.
@@ -16,6 +18,28 @@ fn job(program: &str, pes: usize) -> Job {
 }
 
 suite!(tcp, loopback().sizes(&[1, 2, 5]));
+
+fn spml_kit(puts: &str) -> Kit<dyn Spml> {
+    let kit = Kit::<dyn Spml>::in_plugin(built("liboxshmem_ucx_rma.so"), "ucx");
+    let library = std::env::var("OXSHMEM_MCA_spml_ucx_library").into_iter();
+    let kit = library.fold(kit, |kit, path| kit.set("library", path));
+    kit.set("devices", "lo").set("puts", puts)
+}
+
+#[test]
+fn the_spml_conforms() {
+    for puts in ["auto", "rma"] {
+        spml_kit(puts).run().assert_passed();
+    }
+}
+
+#[test]
+fn the_atomics_conform() {
+    for puts in ["auto", "rma"] {
+        let kit = Kit::<dyn Atomic>::in_plugin(built("liboxshmem_ucx_atomic.so"), "ucx");
+        kit.over(spml_kit(puts)).run().assert_passed();
+    }
+}
 
 /// The calls that an RDMA device gets, which UCX emulates here.
 #[test]

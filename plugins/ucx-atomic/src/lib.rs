@@ -32,6 +32,7 @@ params! {
 struct UcxAtomic {
     transport: Transport,
     direct: bool,
+    pe: u32,
 }
 
 impl Component for UcxAtomic {
@@ -49,7 +50,11 @@ impl Component for UcxAtomic {
             Direct::Always => true,
             Direct::Never => false,
         };
-        Ok(Self { transport, direct })
+        Ok(Self {
+            transport,
+            direct,
+            pe: job.pe,
+        })
     }
 }
 
@@ -68,6 +73,7 @@ impl Atomic for UcxAtomic {
         Ok(Arc::new(Stream {
             transport: self.transport,
             endpoints: *handle.and_then(|it| it.open()).ok_or_else(foreign)?,
+            pe: self.pe,
             _channel: channel,
         }))
     }
@@ -76,6 +82,7 @@ impl Atomic for UcxAtomic {
 struct Stream {
     transport: Transport,
     endpoints: Endpoints,
+    pe: u32,
     /// Keeps `endpoints` valid.
     _channel: Arc<dyn Channel>,
 }
@@ -87,6 +94,14 @@ struct Call<'a> {
 }
 
 impl Stream {
+    /// Where puts are messages, the CPU performs every atomic on this PE's memory anyway.
+    fn own_word<'a>(&self, target: Remote<'a>) -> Option<SpanMut<'a>> {
+        let start = ptr::with_exposed_provenance_mut(target.address() as usize);
+        // SAFETY: the address is in its owner's process, which is this one.
+        (self.endpoints.post.is_some() && target.pe() == self.pe)
+            .then(|| unsafe { SpanMut::new(start, target.len()) })
+    }
+
     /// # Safety
     /// `result` is null, or the target's width can be written there until the operation completes.
     unsafe fn submit(
@@ -179,6 +194,9 @@ unsafe extern "C" fn start(call: *const c_void, slot: &mut Slot) -> ucs_status_p
 
 impl AtomicChannel for Stream {
     fn fetch(&self, target: Remote<'_>, amo: Amo) -> Result<u64> {
+        if let Some(word) = self.own_word(target) {
+            return word.apply(amo);
+        }
         let mut old = [0; 8];
         let unused = 8 - target.len().min(8);
         let low_bytes = &mut old[unused * usize::from(cfg!(target_endian = "big"))..];
@@ -188,6 +206,9 @@ impl AtomicChannel for Stream {
     }
 
     fn post(&self, target: Remote<'_>, amo: Amo) -> Result<()> {
+        if let Some(word) = self.own_word(target) {
+            return word.apply(amo).map(drop);
+        }
         let is_update = !matches!(amo.kind, AmoKind::Fetch | AmoKind::CompareSwap);
         let Some(post) = self.endpoints.post.filter(|_| is_update) else {
             // SAFETY: there is no result.
@@ -199,6 +220,9 @@ impl AtomicChannel for Stream {
     }
 
     fn fetch_nbi(&self, result: SpanMut<'_>, target: Remote<'_>, amo: Amo) -> Result<()> {
+        if let Some(word) = self.own_word(target) {
+            return word.apply(amo).map(|old| result.store_word(old));
+        }
         assert_eq!(result.len(), target.len(), "the result has another width");
         // SAFETY: the result stays valid until the next quiet, which completes the operation.
         unsafe { self.submit(target, amo, result.as_ptr(), false) }

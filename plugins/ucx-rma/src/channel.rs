@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, btree_map};
 use std::ffi::{CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::{mem, ptr, slice};
 
@@ -74,6 +75,15 @@ impl UcxChannel {
         self.worker.wait(&self.listener, || tally.is_settled())
     }
 
+    /// Over TCP a PE reaches its own memory without a message. So do its atomics.
+    fn own_memory<'a>(&self, target: Remote<'a>) -> Option<SpanMut<'a>> {
+        let network = &self.worker.network;
+        let start = ptr::with_exposed_provenance_mut(target.address() as usize);
+        // SAFETY: the address is in its owner's process, which is this one.
+        (network.puts_are_messages && target.pe() == network.job.pe)
+            .then(|| unsafe { SpanMut::new(start, target.len()) })
+    }
+
     /// Locks the worker for an operation that joins no batch.
     fn lock_for(&self, endpoint: &Endpoint) -> Locked<'_> {
         let mut locked = self.worker.lock();
@@ -118,6 +128,10 @@ impl UcxChannel {
     }
 
     fn read(&self, dest: SpanMut<'_>, source: Remote<'_>, wait: bool) -> Result<()> {
+        if let Some(source) = self.own_memory(source) {
+            dest.copy_from(source.read_only());
+            return Ok(());
+        }
         self.fetch(source.pe(), wait, |endpoint, tally| {
             let (locked, get) = (self.lock_for(endpoint), endpoint.network.ucx.ucp_get_nbx);
             let key = endpoint.key(&locked, source.region(), source.key())?;
@@ -150,6 +164,10 @@ impl UcxChannel {
     }
 
     fn write(&self, dest: Remote<'_>, source: Span<'_>, wait: bool) -> Result<()> {
+        if let Some(dest) = self.own_memory(dest) {
+            dest.copy_from(source);
+            return Ok(());
+        }
         if self.worker.network.puts_are_messages && source.len() <= batch::LARGEST_ENTRY {
             let entry = Entry {
                 address: dest.address(),
@@ -325,6 +343,7 @@ impl Channel for UcxChannel {
         if !self.worker.network.puts_are_messages {
             return self.quiet();
         }
+        fence(Ordering::Release);
         // What follows a fence is usually a flag.
         self.worker.lock().end_streak();
         Ok(())

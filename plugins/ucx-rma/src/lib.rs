@@ -114,7 +114,7 @@ impl Spml for UcxSpml {
     }
 
     fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
-        Ok(Handle::offer(id, &self.transport))
+        Ok(Handle::offer(id, &self.transport).or(Handle::offer(id, &self.network.traffic)))
     }
 }
 

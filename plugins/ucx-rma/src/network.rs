@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use oxshmem_framework::{Error, Host, Job, Result};
+use oxshmem_framework::{Error, Host, Job, Result, Traffic};
 use rustix::event::{EventfdFlags, eventfd};
 use ucx_sys::Ucx;
 
@@ -29,6 +29,7 @@ pub struct Network {
     pub params: UcxParams,
     pub puts_are_messages: bool,
     pub open_channels: AtomicUsize,
+    pub traffic: Traffic,
     /// An eventfd that wakes the progress thread.
     pub bell: OwnedFd,
     failure: OnceLock<Failure>,
@@ -55,6 +56,7 @@ impl Network {
             host,
             job,
             params,
+            traffic: Traffic::default(),
             open_channels: AtomicUsize::new(0),
             bell: eventfd(0, flags).map_err(std::io::Error::from)?,
             failure: OnceLock::new(),

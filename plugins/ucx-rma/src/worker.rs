@@ -309,8 +309,11 @@ impl Locked<'_> {
         // SAFETY: the worker is locked, and without a failure all buffers lent to it are valid.
         let happened =
             !network.has_failed() && unsafe { (network.ucx.ucp_worker_progress)(self.raw()) } != 0;
-        if happened && self.worker.sleepers.load(Relaxed) != 0 {
-            self.worker.event.notify_all();
+        if happened {
+            network.traffic.0.fetch_add(1, Relaxed);
+            if self.worker.sleepers.load(Relaxed) != 0 {
+                self.worker.event.notify_all();
+            }
         }
         happened
     }

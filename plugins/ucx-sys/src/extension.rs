@@ -39,7 +39,7 @@ pub struct Endpoints {
     /// the operation. Returns null, or an error message that lives as long as the channel.
     pub submit: unsafe extern "C" fn(channel: *const c_void, fetch: &Fetch) -> *const c_char,
     /// Present where puts are messages. Sends a swap, add, and, or or xor among them, with no reply,
-    /// and returns as `submit` does.
+    /// and returns as `submit` does. Puts to this PE itself are then plain stores.
     pub post: Option<
         unsafe extern "C" fn(
             channel: *const c_void,

@@ -73,8 +73,9 @@ impl World {
         }
 
         let shared = segments.share(&components, &node, link, teams)?;
-        let threads_per_pe = 1 + usize::from(components.transport().has_progress_thread()?);
-        let is_crowded = node.pes.len() * threads_per_pe > shared.cpus;
+        // A progress thread needs no CPU of its own, since it rests while its PE polls.
+        let is_crowded = node.pes.len() > shared.cpus;
+        let has_network = components.transport().has_progress_thread()?;
         let is_bare = job.node_pes == n_pes
             && shared.is_direct
             && shared.has_direct_atomics
@@ -84,7 +85,7 @@ impl World {
             n_pes,
             thread_level,
             launcher,
-            patience: Patience::new(&params, is_crowded, job.threads, is_bare),
+            patience: Patience::new(&params, is_crowded, job.threads, has_network, is_bare),
             is_direct: shared.is_direct,
             is_bare,
             node_has_own_paths: components.spmls.len() > 1 || shared.has_any_grant,
