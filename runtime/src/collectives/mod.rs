@@ -248,7 +248,11 @@ impl<'a> Group<'a> {
         unsafe {
             match self.levels {
                 Levels::OnNode(near) => near.scan(dest, source, len, how, scan),
-                _ => self.all.scan(dest, source, len, how, scan),
+                Levels::Flat => self.all.scan(dest, source, len, how, scan),
+                Levels::Two { near, leaders, .. } => {
+                    let among_leaders = || leaders.scan(dest, dest, len, how, Scan::Exclusive);
+                    near.scan_island(dest, source, len, how, scan, among_leaders)
+                }
             }
         }
     }

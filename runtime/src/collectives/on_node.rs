@@ -303,7 +303,6 @@ impl OnNode<'_> {
         how: Reduction,
         scan: Scan,
     ) -> Result<()> {
-        let seats = &*self.board.seats;
         // SAFETY: every member's buffers have `len` bytes.
         unsafe {
             if len <= PAYLOAD {
@@ -311,24 +310,81 @@ impl OnNode<'_> {
                 return self.fold_posted(dest, source, len, how, count);
             }
             let (sources, dests) = (self.buffer(source), self.buffer(dest));
-            let mut other = MaybeUninit::<Scratch<TILE>>::uninit();
-            self.each_tile(len, true, |offset, len, mut before| {
-                let mut after = other.as_mut_ptr().cast::<u8>();
+            self.each_tile(len, true, |offset, len, before| {
                 before.write_bytes(0, len);
-                for (index, seat) in seats.iter().enumerate() {
-                    match index {
-                        0 => copy::bytes(after, self.at(seat, sources, offset), len),
-                        _ => how.combine(after, before, self.at(seat, sources, offset), len),
-                    }
-                    let result = if scan == Scan::Inclusive {
-                        after
-                    } else {
-                        before
-                    };
-                    copy::bytes(self.at(seat, dests, offset), result, len);
-                    (before, after) = (after, before);
-                }
+                let source_of = |seat: &Seat| self.at(seat, sources, offset).cast_const();
+                let dest_of = |seat: &Seat| self.at(seat, dests, offset);
+                self.scan_tile(before, len, how, scan, source_of, dest_of);
             })
+        }
+    }
+
+    /// This island's part of a scan over several. The leader puts the island's total in its `dest`,
+    /// where `among_leaders` replaces it with the total of all earlier islands.
+    pub unsafe fn scan_island(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        how: Reduction,
+        scan: Scan,
+        among_leaders: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let Self { op, board } = self;
+        board.barrier(op)?;
+        if self.is_leader() {
+            let (sources, dests) = (self.buffer(source), self.buffer(dest));
+            // In place, the total would overwrite the leader's own source.
+            let mut saved = Vec::<u128>::with_capacity(len.div_ceil(16));
+            let saved = saved.as_mut_ptr().cast::<u8>();
+            let mut before = MaybeUninit::<Scratch<TILE>>::uninit();
+            let before = before.as_mut_ptr().cast::<u8>();
+            // SAFETY: every member's buffers and `saved` have `len` bytes, and `before` a tile.
+            unsafe {
+                copy::bytes(saved, source, len);
+                copy::bytes(dest, saved, len);
+                for (_, seat) in board.others() {
+                    how.combine(dest, dest, self.at(seat, sources, 0), len);
+                }
+                among_leaders()?;
+                for offset in (0..len).step_by(TILE) {
+                    let len = TILE.min(len - offset);
+                    copy::bytes(before, dest.add(offset), len);
+                    let source_of = |seat: &Seat| match seat.pe == op.world.pe {
+                        true => saved.add(offset).cast_const(),
+                        false => self.at(seat, sources, offset),
+                    };
+                    let dest_of = |seat: &Seat| self.at(seat, dests, offset);
+                    self.scan_tile(before, len, how, scan, source_of, dest_of);
+                }
+            }
+        }
+        board.barrier(op)
+    }
+
+    /// Scans `len` bytes of every member, starting from the total in the scratch tile `before`.
+    unsafe fn scan_tile(
+        self,
+        mut before: *mut u8,
+        len: usize,
+        how: Reduction,
+        scan: Scan,
+        source_of: impl Fn(&Seat) -> *const u8,
+        dest_of: impl Fn(&Seat) -> *mut u8,
+    ) {
+        let mut after = MaybeUninit::<Scratch<TILE>>::uninit();
+        let mut after = after.as_mut_ptr().cast::<u8>();
+        for seat in &self.board.seats {
+            let result = match scan {
+                Scan::Inclusive => after,
+                Scan::Exclusive => before,
+            };
+            // SAFETY: the caller's buffers and both tiles have `len` bytes.
+            unsafe {
+                how.combine(after, before, source_of(seat), len);
+                copy::bytes(dest_of(seat), result, len);
+            }
+            (before, after) = (after, before);
         }
     }
 
