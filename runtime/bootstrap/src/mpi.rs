@@ -28,11 +28,10 @@ fn answer(query: &str) -> bool {
 /// Open MPI's `opal_process_info`, if the process has version 5 or later, which brought sessions.
 pub(crate) fn open_mpi_process_info<T>() -> Option<NonNull<T>> {
     let process = Library::this();
-    // SAFETY: only the symbol's address is taken.
     let address = |name: &str| {
-        unsafe { process.get::<*mut T>(name) }
-            .ok()
-            .map(|symbol| *symbol)
+        // SAFETY: only the symbol's address is taken.
+        let symbol = unsafe { process.get::<*mut T>(name) };
+        symbol.ok().map(|symbol| *symbol)
     };
     address("MPI_Session_init")
         .and(address("opal_process_info"))

@@ -199,10 +199,8 @@ impl Bootstrap for Pmix {
         collect.value.type_ = sys::PMIX_BOOL as _;
         collect.value.data.flag = true;
         // SAFETY: no processes stand for the whole job, and there is one directive.
-        self.check(
-            unsafe { self.library.PMIx_Fence(null(), 0, &collect, 1) },
-            "complete a fence",
-        )?;
+        let status = unsafe { self.library.PMIx_Fence(null(), 0, &collect, 1) };
+        self.check(status, "complete a fence")?;
         self.completed_fences.store(fence, Release);
         Ok(())
     }
