@@ -78,12 +78,13 @@ fn test(arguments: &[&str]) -> Result<()> {
         .args(arguments))
 }
 
+/// Runs every check, so that one pass shows all that is wrong.
 fn lint() -> Result<()> {
-    run(cargo("fmt").args(["--all", "--check"]))?;
-    run(Command::new("shellcheck").args(shell_scripts()?))?;
-    run(cargo("clippy")
-        .args(buildable())
-        .args(["--all-targets", "--", "-D", "warnings"]))
+    let format = run(cargo("fmt").args(["--all", "--check"]));
+    let shell = shell_scripts().and_then(|scripts| run(Command::new("shellcheck").args(scripts)));
+    let strict = ["--all-targets", "--", "-D", "warnings"];
+    let clippy = run(cargo("clippy").args(buildable()).args(strict));
+    format.and(shell).and(clippy)
 }
 
 fn shell_scripts() -> Result<Vec<String>> {
