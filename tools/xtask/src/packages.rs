@@ -10,7 +10,9 @@ use crate::{output, run};
 /// Needed by tests, lints and `cargo xtask bindings`.
 const TOOLS: &[&[&str]] = &[
     // Compiling the test programs.
-    &["gcc", "g++", "libc6-dev"],
+    &["gcc", "g++", "libc6-dev", "clang", "lld"],
+    // Running UCX, and its benchmark as a floor.
+    &["libucx0", "ucx-utils"],
     // `cargo xtask lint`.
     &["git", "shellcheck"],
     // `cargo xtask bindings`.
