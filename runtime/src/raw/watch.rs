@@ -174,9 +174,10 @@ fn plain_test<T: Watched>(
 ) -> Option<impl Fn() -> Option<T>> {
     let comparison = Comparison::new(comparison)?;
     let is_right = variable.is_aligned() && direct::is_symmetric(variable.addr(), size_of::<T>());
-    // SAFETY: it is symmetric and aligned.
     is_right.then_some(move || {
-        Some(unsafe { T::load(variable) }).filter(|&value| comparison.holds(value, operand))
+        // SAFETY: it is symmetric and aligned.
+        let value = unsafe { T::load(variable) };
+        comparison.holds(value, operand).then_some(value)
     })
 }
 
