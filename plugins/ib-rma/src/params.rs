@@ -21,7 +21,7 @@ params! {
         traffic_class: Ranged<0, 255> = "0", level = 4;
         /// How long a PE may leave a request to connect unanswered before the job ends.
         connect_timeout: Duration = "60s", level = 3;
-        /// How long the device waits for an acknowledgement. The job ends after 7 retries.
+        /// How long the device waits for an acknowledgement. The job ends after 6 retries.
         ack_timeout: Duration = "1s", level = 5;
         /// Sets of connections that the contexts of a threaded program take in turn.
         lanes: Ranged<1, 256> = "4", level = 5;

@@ -243,7 +243,8 @@ impl QueuePair {
 
     /// Joins this to queue pair `number` of `peer`, which does the same.
     pub fn connect(&self, device: &Device, peer: &Address, number: u32) -> Result<()> {
-        const RETRIES: u8 = 7;
+        // Soft-RoCE takes 7, the most, to mean for ever.
+        const RETRIES: u8 = 6;
         const RETRY_FOR_EVER: u8 = 7;
         const WAIT_120_US: u8 = 7;
         let mut attributes = ibv_qp_attr {
