@@ -1,0 +1,78 @@
+//! What the memory kinds for GPUs have in common.
+//!
+//! A plugin supplies its vendor's calls, as a [`Driver`], its [`Gpu`]s and their [`Stream`]s.
+//! [`Kind`] makes a memkind component of them: it sets and restores the current device, checks
+//! arguments, releases what was taken and builds the tickets.
+
+mod buffer;
+mod device;
+mod queue;
+mod vendor;
+
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use oxshmem_framework::{Component, Device, DeviceChoice, Error, Host, MemKind, Result};
+
+pub use crate::vendor::{
+    Allocation, Current, Driver, Gpu, KERNEL_NAME, KernelArguments, Origin, Stream, Vendor, handle_in, text_in, ticket_of,
+};
+
+/// The memkind component for a vendor's GPUs.
+pub struct Kind<V> {
+    driver: Box<dyn Driver>,
+    names: Vec<String>,
+    vendor: PhantomData<fn() -> V>,
+}
+
+impl<V: Vendor> Component for Kind<V> {
+    type Params = V::Params;
+
+    fn query(params: V::Params, _host: Arc<dyn Host>) -> Result<Self> {
+        // A broken driver must not stop a job that can do without it.
+        let driver = V::load(params).map_err(Error::declined)?;
+        let names = driver.devices().map_err(Error::declined)?;
+        if names.is_empty() {
+            return Err(Error::declined("the driver finds no device"));
+        }
+        Ok(Self {
+            driver,
+            names,
+            vendor: PhantomData,
+        })
+    }
+}
+
+impl<V: Vendor> MemKind for Kind<V> {
+    fn is_host_memory(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn devices(&self) -> Result<Vec<String>> {
+        Ok(self.names.clone())
+    }
+
+    fn open(&self, choice: DeviceChoice) -> Result<Arc<dyn Device>> {
+        let ordinal = match choice.native_device {
+            0 => choice.ordinal,
+            handle => self.ordinal_of(handle)?,
+        };
+        let last = self.names.len() - 1;
+        if ordinal as usize > last {
+            return Err(Error::failed(format_args!(
+                "there is no device {ordinal}: the ordinals are 0 to {last}"
+            )));
+        }
+        let gpu = self.driver.open(DeviceChoice { ordinal, ..choice })?;
+        device::open(gpu, ordinal)
+    }
+
+    fn ordinal_of(&self, native_device: usize) -> Result<u32> {
+        self.driver.ordinal_of(native_device)
+    }
+}
+
+/// No update of what these locks guard can be left half done.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

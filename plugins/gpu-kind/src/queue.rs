@@ -1,0 +1,140 @@
+//! A queue, over a vendor's stream.
+
+use std::sync::{Arc, Mutex};
+
+use oxshmem_framework::{Amo, AmoKind, Error, QUEUE_EVENTS, Queue, Result, Span, SpanMut};
+
+use crate::buffer::pinned_from;
+use crate::device::Shared;
+use crate::{Current, KernelArguments, Stream, lock};
+
+pub struct GpuQueue {
+    // Dropped before the device.
+    stream: Mutex<Box<dyn Stream>>,
+    result: usize,
+    shared: Arc<Shared>,
+}
+
+impl GpuQueue {
+    pub fn open(shared: &Arc<Shared>) -> Result<Self> {
+        let stream = shared.with(|gpu| gpu.open_stream())?;
+        Ok(Self {
+            stream: Mutex::new(stream),
+            result: shared.take_result_slot()?,
+            shared: shared.clone(),
+        })
+    }
+
+    fn with(&self, call: impl FnOnce(&mut dyn Stream) -> Result<()>) -> Result<()> {
+        let _current = Current::enter(&*self.shared.gpu)?;
+        call(&mut **lock(&self.stream))
+    }
+
+    fn launch(&self, stream: &mut dyn Stream, word: SpanMut<'_>, amo: Amo) -> Result<()> {
+        self.shared.kernel.clone()?;
+        stream.launch(KernelArguments([
+            word.as_ptr().addr() as u64,
+            self.result as u64,
+            word.len() as u64,
+            amo.kind as u64,
+            amo.operand,
+            amo.compare,
+        ]))
+    }
+}
+
+/// A misaligned atomic would spoil the program's whole context.
+fn check_word(word: SpanMut<'_>) -> Result<()> {
+    let (address, len) = (word.as_ptr().addr(), word.len());
+    match matches!(len, 4 | 8) && address.is_multiple_of(len) {
+        true => Ok(()),
+        false => Err(Error::failed(format_args!(
+            "{len} bytes at {address:#x} are not an aligned word of 4 or 8 bytes"
+        ))),
+    }
+}
+
+fn event_index(event: u32) -> Result<usize> {
+    match event < QUEUE_EVENTS {
+        true => Ok(event as usize),
+        false => Err(Error::failed(format_args!("there is no event {event}"))),
+    }
+}
+
+/// Drivers refuse a copy that starts in a pinned range and runs out of it. Those are rare, so they
+/// are looked for only after a refusal.
+fn copy_in_pieces(stream: &mut dyn Stream, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
+    let Err(refusal) = stream.copy(dest, source) else {
+        return Ok(());
+    };
+    let (to, from, len) = (dest.as_ptr(), source.as_ptr(), dest.len());
+    let pinned = pinned_from(to.addr()).or_else(|| pinned_from(from.addr()));
+    let first = pinned.filter(|&first| first < len).ok_or(refusal)?;
+    [(0, first), (first, len - first)]
+        .into_iter()
+        .try_for_each(|(at, len)| {
+            let (to, from) = (to.wrapping_add(at), from.wrapping_add(at));
+            // SAFETY: these are parts of the two spans.
+            let (dest, source) = unsafe { (SpanMut::new(to, len), Span::new(from, len)) };
+            copy_in_pieces(stream, dest, source)
+        })
+}
+
+impl Queue for GpuQueue {
+    fn copy(&self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
+        if dest.len() != source.len() {
+            return Err(Error::failed("the spans of a copy differ in length"));
+        }
+        self.with(|stream| copy_in_pieces(stream, dest, source))
+    }
+
+    fn zero(&self, dest: SpanMut<'_>) -> Result<()> {
+        self.with(|stream| stream.zero(dest))
+    }
+
+    fn write(&self, word: SpanMut<'_>, value: u64) -> Result<()> {
+        check_word(word)?;
+        let swap = Amo {
+            kind: AmoKind::Swap,
+            operand: value,
+            compare: 0,
+        };
+        self.with(|stream| match stream.write(word, value)? {
+            true => Ok(()),
+            false => self.launch(stream, word, swap),
+        })
+    }
+
+    fn fetch(&self, word: SpanMut<'_>, amo: Amo) -> Result<u64> {
+        self.post(word, amo)?;
+        self.synchronize()?;
+        // SAFETY: the slot is this queue's own pinned word, and the kernel that wrote it has ended.
+        Ok(unsafe { std::ptr::with_exposed_provenance::<u64>(self.result).read_volatile() })
+    }
+
+    fn post(&self, word: SpanMut<'_>, amo: Amo) -> Result<()> {
+        check_word(word)?;
+        self.with(|stream| self.launch(stream, word, amo))
+    }
+
+    fn record(&self, event: u32) -> Result<()> {
+        self.with(|stream| stream.record(event_index(event)?))
+    }
+
+    fn wait_for(&self, event: u32) -> Result<()> {
+        self.with(|stream| stream.wait_for(event_index(event)?))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.with(|stream| stream.synchronize())
+    }
+}
+
+impl Drop for GpuQueue {
+    fn drop(&mut self) {
+        // A kernel still under way would write to the slot's next user.
+        if self.synchronize().is_ok() {
+            self.shared.return_result_slot(self.result);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The calls that a vendor supplies. Errors name the call and carry the vendor's text.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use oxshmem_framework::{DeviceChoice, Error, Params, Result, Span, SpanMut, Ticket};
+
+/// The way to a vendor's library.
+pub trait Vendor: 'static {
+    type Params: Params;
+
+    /// Opens and initializes the library, or says why that cannot be done.
+    fn load(params: Self::Params) -> Result<Box<dyn Driver>>;
+}
+
+/// An initialized library.
+pub trait Driver: Send + Sync {
+    /// The name of each device, by ordinal.
+    fn devices(&self) -> Result<Vec<String>>;
+
+    /// The choice's ordinal is that of a device, also where a handle was given.
+    fn open(&self, choice: DeviceChoice) -> Result<Box<dyn Gpu>>;
+
+    fn ordinal_of(&self, _native_device: usize) -> Result<u32> {
+        Err(Error::unsupported(
+            "this class knows its devices by ordinal only",
+        ))
+    }
+}
+
+/// How a range of memory was obtained, and so how it is given back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Allocated,
+    AllocatedPinned,
+    Pinned,
+    Imported,
+}
+
+/// A whole allocation of device memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Allocation {
+    pub base: usize,
+    pub len: usize,
+    /// Whether it is on the device that was asked, and not on a sibling.
+    pub is_here: bool,
+}
+
+/// An open device. It is [`Current`] in every call but `enter`, `leave` and `locate`.
+pub trait Gpu: Send + Sync {
+    /// Makes it this thread's current device. If it was not, returns what `leave` needs.
+    fn enter(&self) -> Result<Option<usize>> {
+        Ok(None)
+    }
+
+    fn leave(&self, _previous: usize) {}
+
+    /// Loads the kernel [`KERNEL_NAME`]. It is called once, before any stream is opened.
+    fn load_kernel(&self) -> Result<()>;
+
+    fn allocate(&self, len: usize) -> Result<usize>;
+
+    /// Host memory that kernels reach at the same address.
+    fn allocate_pinned(&self, len: usize) -> Result<usize>;
+
+    fn pin(&self, _memory: SpanMut<'_>) -> Result<()> {
+        Err(Error::unsupported("this class cannot pin existing memory"))
+    }
+
+    /// Errors are ignored: the vendor's runtime may have ended.
+    ///
+    /// # Safety
+    /// This device gave `address` in that way, and nothing uses it any more.
+    unsafe fn release(&self, origin: Origin, address: usize);
+
+    /// The device memory around `address`, if it is that.
+    fn locate(&self, address: usize) -> Result<Option<Allocation>>;
+
+    /// A name for the device that is the same in every process of the node.
+    fn identity(&self) -> Result<String>;
+
+    /// Whether it can copy to that other device, and use atomics there.
+    fn reaches(&self, identity: &str) -> Result<bool>;
+
+    /// Exports the allocation that starts at `base`, in at most 128 bytes.
+    fn export(&self, base: usize) -> Result<Ticket>;
+
+    /// Maps a whole allocation of `len` bytes.
+    fn import(&self, ticket: Ticket, len: usize) -> Result<usize>;
+
+    /// The stream is dropped before the device is.
+    fn open_stream(&self) -> Result<Box<dyn Stream>>;
+}
+
+/// The vendor's side of a [`Queue`](oxshmem_framework::Queue). Its device is [`Current`] in every
+/// call, and the arguments have been checked.
+pub trait Stream: Send {
+    fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()>;
+
+    fn zero(&mut self, dest: SpanMut<'_>) -> Result<()>;
+
+    /// Stores a word with no kernel, or returns false if the driver has no such call.
+    fn write(&mut self, _word: SpanMut<'_>, _value: u64) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Starts one thread of the kernel, which has been loaded.
+    fn launch(&mut self, arguments: KernelArguments) -> Result<()>;
+
+    fn record(&mut self, event: usize) -> Result<()>;
+
+    /// Returns at once for an event that was never recorded.
+    fn wait_for(&mut self, event: usize) -> Result<()>;
+
+    fn synchronize(&mut self) -> Result<()>;
+}
+
+/// The kernel that performs one atomic operation.
+pub const KERNEL_NAME: &CStr = c"oxshmem_atomic";
+
+/// The kernel's parameters, of 8 bytes each: the word's address, the address for its old value,
+/// its width in bytes, the [`AmoKind`](oxshmem_framework::AmoKind), the operand and the value to
+/// compare with.
+pub struct KernelArguments(pub(crate) [u64; 6]);
+
+impl KernelArguments {
+    /// A pointer to each, as the launch calls want them.
+    pub fn pointers(&mut self) -> [*mut c_void; 6] {
+        self.0.each_mut().map(|it| std::ptr::from_mut(it).cast())
+    }
+}
+
+/// Keeps a device current on this thread, and then restores the caller's.
+pub struct Current<'a> {
+    gpu: &'a dyn Gpu,
+    previous: Option<usize>,
+}
+
+impl<'a> Current<'a> {
+    pub fn enter(gpu: &'a dyn Gpu) -> Result<Self> {
+        let previous = gpu.enter()?;
+        Ok(Self { gpu, previous })
+    }
+}
+
+impl Drop for Current<'_> {
+    fn drop(&mut self) {
+        if let Some(previous) = self.previous {
+            self.gpu.leave(previous);
+        }
+    }
+}
+
+/// The text that a C function left in `buffer`.
+pub fn text_in(buffer: &[c_char]) -> String {
+    let bytes = buffer.iter().map(|letter| letter.to_ne_bytes()[0]);
+    String::from_utf8_lossy(&Vec::from_iter(bytes.take_while(|&byte| byte != 0))).into_owned()
+}
+
+/// The ticket for an opaque handle, of the shape that CUDA and HIP have.
+pub fn ticket_of(handle: [c_char; 64]) -> Ticket {
+    Ticket {
+        bytes: handle.map(|letter| letter.to_ne_bytes()[0]).into(),
+        descriptor: None,
+    }
+}
+
+/// The reverse of [`ticket_of`].
+pub fn handle_in(ticket: &Ticket) -> Result<[c_char; 64]> {
+    let bytes = <[u8; 64]>::try_from(&ticket.bytes[..])
+        .map_err(|_| Error::failed("the ticket is for another class of device"))?;
+    Ok(bytes.map(|byte| c_char::from_ne_bytes([byte])))
+}

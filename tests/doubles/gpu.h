@@ -1,0 +1,139 @@
+/*
+ * A pretend GPU, behind the doubles of each vendor's library.
+ *
+ * Its pointers fault when the CPU touches them. Work on a stream is done as late as is allowed:
+ * when someone waits for it, or else by a thread a little later. The environment can set:
+ *
+ *   GPU_DOUBLE_DEVICES  how many devices there are (2)
+ *   GPU_DOUBLE_MEMORY   the largest allocation, in bytes (4 GiB)
+ *   GPU_DOUBLE_PEERS    0 if devices have no atomics on each other's memory
+ *   GPU_DOUBLE_FAIL     N: the Nth call fails. NAME: every call of that function fails.
+ *                       Calls that give something back, and so could only leak, do not count.
+ *   GPU_DOUBLE_FAIL_PE  the one PE in which they do
+ *   GPU_DOUBLE_LEAKS    1: a process that ends with anything still held says so, and fails
+ */
+#ifndef GPU_DOUBLE_H
+#define GPU_DOUBLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+enum { MOST_DEVICES = 8 };
+
+/* For tests, which find these with dlsym. */
+EXPORT long gpu_double_calls(void);
+EXPORT long gpu_double_copies(void);
+EXPORT long gpu_double_imports(void);
+EXPORT long gpu_double_held(void);
+
+/* ---- Calls. Each vendor's function starts with CALL or RELEASE, which hold the one lock. ---- */
+
+/* The numbers are those that CUDA and HIP share. */
+enum status {
+    OK = 0,
+    INVALID_VALUE = 1,
+    OUT_OF_MEMORY = 2,
+    NOT_INITIALIZED = 3,
+    DEINITIALIZED = 4,
+    NO_DEVICE = 100,
+    INVALID_DEVICE = 101,
+    INVALID_IMAGE = 200,
+    INVALID_CONTEXT = 201,
+    INVALID_HANDLE = 400,
+    NOT_FOUND = 500,
+    ALREADY_REGISTERED = 712,
+    INJECTED = 999,
+};
+
+enum status begin_call(const char *function, bool may_fail);
+void end_call(const enum status *unused);
+const char *status_text(enum status status);
+long setting(const char *name, long otherwise);
+__attribute__((noreturn, format(printf, 1, 2))) void misuse(const char *format, ...);
+
+/* A vendor with other codes defines this first. */
+#ifndef CODE
+#define CODE(status) (status)
+#endif
+
+#define REQUIRE(condition, status)                                                                 \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            return CODE(status);                                                                   \
+    } while (0)
+#define BEGIN(may_fail)                                                                            \
+    __attribute__((cleanup(end_call))) const enum status begun = begin_call(__func__, may_fail);   \
+    REQUIRE(begun == OK, begun)
+#define CALL BEGIN(true)
+#define RELEASE BEGIN(false)
+
+enum status initialize(void);
+int device_count(void);
+/* Zeroed memory for a handle, which counts as held until it is let go. */
+void *hold(size_t size);
+void let_go(void *object);
+
+/* ---- Devices ---- */
+
+enum status device_name(char *name, int len, int device);
+enum status device_bus(char *bus, int len, int device);
+enum status device_on_bus(int *device, const char *bus);
+enum status peer_attribute(int *value, bool is_about_atomics, int device, int peer);
+
+/* ---- Memory ---- */
+
+enum origin { DEVICE, IMPORTED, HOST, REGISTERED };
+
+struct range {
+    struct range *next;
+    enum origin origin;
+    char *base;
+    size_t len;
+    /* Where the bytes really are. */
+    char *bytes;
+    int device, file;
+};
+
+typedef struct {
+    char reserved[64];
+} ipc_handle;
+
+const struct range *range_at(const void *address);
+bool is_device_memory(const struct range *range);
+enum status allocate(void **address, size_t len, int device);
+enum status allocate_host(void **address, size_t len);
+enum status register_host(void *address, size_t len);
+enum status import_file(void **address, int file, size_t len, int device);
+enum status export_handle(ipc_handle *handle, const void *address);
+enum status import_handle(void **address, ipc_handle handle);
+enum status release(void *address, enum origin origin);
+/* The real bytes, or NULL if the span starts in a known range and runs out of it. */
+char *bytes_at(const void *address, size_t len);
+
+/* ---- Streams ---- */
+
+struct stream;
+
+/* A point in a stream. */
+struct event {
+    struct stream *stream;
+    unsigned long position;
+};
+
+/* Unless it is in order, what lies between two events is done backwards. */
+struct stream *open_stream(int device, bool is_in_order);
+int stream_device(const struct stream *stream);
+void close_stream(struct stream *stream);
+enum status start_copy(struct stream *stream, void *dest, const void *source, size_t len);
+enum status start_fill(struct stream *stream, void *dest, int byte, size_t len);
+enum status start_write(struct stream *stream, void *word, size_t width, uint64_t value);
+/* What the kinds' kernel does, with its six arguments. */
+enum status start_atomic(struct stream *stream, void *const *arguments);
+struct event record(struct stream *stream);
+void wait_for(struct event event);
+void wait_for_all(void);
+
+#endif

@@ -1,0 +1,141 @@
+/* Device memory is a memfd, mapped where the program does not know, and a range that faults. */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "gpu.h"
+
+/* So much of a new allocation is filled with junk. */
+enum { SPOILED = 1 << 20 };
+
+struct exported {
+    pid_t pid;
+    int file, device;
+    size_t len;
+};
+
+static struct range *ranges;
+static long imports;
+
+long gpu_double_imports(void) { return imports; }
+
+const struct range *range_at(const void *address) {
+    const struct range *range = ranges;
+    while (range && (uintptr_t)address - (uintptr_t)range->base >= range->len)
+        range = range->next;
+    return range;
+}
+
+bool is_device_memory(const struct range *range) {
+    return range && (range->origin == DEVICE || range->origin == IMPORTED);
+}
+
+char *bytes_at(const void *address, size_t len) {
+    const struct range *range = range_at(address);
+    if (!range)
+        return (char *)address;
+    size_t offset = (const char *)address - range->base;
+    return len <= range->len - offset ? range->bytes + offset : NULL;
+}
+
+static enum status add(void **address, struct range range) {
+    range.next = ranges;
+    ranges = hold(sizeof range);
+    *ranges = range;
+    *address = range.base;
+    return OK;
+}
+
+static enum status map(void **address, struct range range) {
+    range.base = mmap(NULL, range.len, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    range.bytes = mmap(NULL, range.len, PROT_READ | PROT_WRITE, MAP_SHARED, range.file, 0);
+    if (range.base == MAP_FAILED || range.bytes == MAP_FAILED)
+        misuse("cannot map %zu bytes: %m", range.len);
+    madvise(range.bytes, range.len, MADV_DONTDUMP);
+    if (range.origin == DEVICE)
+        memset(range.bytes, 0xA5, range.len < SPOILED ? range.len : SPOILED);
+    return add(address, range);
+}
+
+static enum status check_size(size_t len) {
+    REQUIRE(len > 0, INVALID_VALUE);
+    return len <= (size_t)setting("GPU_DOUBLE_MEMORY", 4L << 30) ? OK : OUT_OF_MEMORY;
+}
+
+enum status allocate(void **address, size_t len, int device) {
+    REQUIRE(check_size(len) == OK, check_size(len));
+    int file = memfd_create("gpu-double", MFD_CLOEXEC);
+    if (file < 0 || ftruncate(file, len) != 0)
+        misuse("cannot make %zu bytes: %m", len);
+    return map(address, (struct range){.origin = DEVICE, .len = len, .device = device, .file = file});
+}
+
+enum status allocate_host(void **address, size_t len) {
+    char *bytes;
+    REQUIRE(len > 0, INVALID_VALUE);
+    REQUIRE(posix_memalign((void **)&bytes, 4096, len) == 0, OUT_OF_MEMORY);
+    return add(address, (struct range){.origin = HOST, .base = bytes, .len = len, .bytes = bytes});
+}
+
+enum status register_host(void *address, size_t len) {
+    char *base = address;
+    for (const struct range *range = ranges; range; range = range->next)
+        REQUIRE(base + len <= range->base || range->base + range->len <= base, ALREADY_REGISTERED);
+    return add(&address,
+               (struct range){.origin = REGISTERED, .base = base, .len = len, .bytes = base});
+}
+
+enum status import_file(void **address, int file, size_t len, int device) {
+    struct stat status;
+    REQUIRE(fstat(file, &status) == 0 && len > 0 && (size_t)status.st_size >= len, INVALID_HANDLE);
+    imports++;
+    return map(address,
+               (struct range){.origin = IMPORTED, .len = len, .device = device, .file = file});
+}
+
+enum status export_handle(ipc_handle *handle, const void *address) {
+    const struct range *range = range_at(address);
+    REQUIRE(range && range->origin == DEVICE && range->base == address, INVALID_VALUE);
+    struct exported exported = {getpid(), range->file, range->device, range->len};
+    *handle = (ipc_handle){0};
+    memcpy(handle, &exported, sizeof exported);
+    return OK;
+}
+
+enum status import_handle(void **address, ipc_handle handle) {
+    struct exported exported;
+    char path[64];
+    memcpy(&exported, &handle, sizeof exported);
+    /* The real drivers refuse a process its own handle too. */
+    REQUIRE(exported.pid != getpid(), INVALID_CONTEXT);
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", exported.pid, exported.file);
+    int file = open(path, O_RDWR | O_CLOEXEC);
+    enum status status = import_file(address, file, exported.len, exported.device);
+    close(file);
+    return status;
+}
+
+enum status release(void *address, enum origin origin) {
+    struct range **link = &ranges;
+    while (*link && (*link)->base != address)
+        link = &(*link)->next;
+    struct range *range = *link;
+    if (!range || range->origin != origin)
+        misuse("%p is given back, but was not obtained in that way", address);
+    *link = range->next;
+    if (is_device_memory(range)) {
+        munmap(range->base, range->len);
+        munmap(range->bytes, range->len);
+    }
+    if (origin == DEVICE)
+        close(range->file);
+    if (origin == HOST)
+        free(range->bytes);
+    let_go(range);
+    return OK;
+}
