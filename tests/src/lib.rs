@@ -12,6 +12,7 @@
 //! ```
 
 mod backend;
+mod gpu;
 mod installation;
 mod job;
 mod paths;
@@ -20,6 +21,7 @@ mod program;
 pub mod suite;
 
 pub use backend::Backend;
+pub use gpu::Gpu;
 pub use installation::Installation;
 pub use job::Job;
 pub use paths::{built, repository};

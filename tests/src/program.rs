@@ -94,7 +94,7 @@ impl Program {
 }
 
 /// When a file, or the newest file under a directory, was written.
-fn last_change(path: &Path) -> Option<SystemTime> {
+pub(crate) fn last_change(path: &Path) -> Option<SystemTime> {
     match fs::read_dir(path) {
         Ok(entries) => entries
             .flatten()

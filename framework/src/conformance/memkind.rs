@@ -22,7 +22,7 @@ const STEP: usize = 256 << 10;
 const RESERVED: usize = 4 * STEP;
 
 /// The component on two PEs of one node.
-fn start(kit: &Kit<dyn MemKind>) -> Result<[Arc<dyn MemKind>; 2]> {
+pub fn start(kit: &Kit<dyn MemKind>) -> Result<[Arc<dyn MemKind>; 2]> {
     let launcher = Launcher::new(kit, PES, false);
     let kinds = [launcher.query(kit, 0, None)?, launcher.query(kit, 1, None)?];
     kinds.iter().try_for_each(|kind| kind.start())?;

@@ -11,6 +11,7 @@
 mod atomic;
 mod buffer;
 mod ctx;
+mod device;
 mod host;
 mod job;
 mod memkind;

@@ -48,7 +48,11 @@ impl CudaGpu {
             if !current.is_null() {
                 call!(cuCtxGetDevice(&mut current_device))?;
             }
-            call!(cuDevicePrimaryCtxGetState(device, &mut flags, &mut is_active))?;
+            call!(cuDevicePrimaryCtxGetState(
+                device,
+                &mut flags,
+                &mut is_active
+            ))?;
             // An active primary context may be the current one, which must then outlive us.
             if current_device != device || is_active != 0 {
                 call!(cuDevicePrimaryCtxRetain(&mut primary, device))?;
@@ -182,7 +186,10 @@ impl Gpu for CudaGpu {
             call!(cuDeviceGetByPCIBusId(&mut peer, bus.as_ptr()))?;
             for (answer, question) in [
                 (&mut access, CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED),
-                (&mut atomics, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED),
+                (
+                    &mut atomics,
+                    CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
+                ),
             ] {
                 call!(cuDeviceGetP2PAttribute(answer, question, self.device, peer))?;
             }

@@ -75,7 +75,11 @@ impl Stream for CudaStream {
         let (kernel, stream, mut pointers) = (self.kernel, self.stream, arguments.pointers());
         let (values, extra) = (pointers.as_mut_ptr(), null_mut());
         // SAFETY: these are the kernel's parameters, and the driver copies them before it returns.
-        unsafe { call!(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, values, extra)) }
+        unsafe {
+            call!(cuLaunchKernel(
+                kernel, 1, 1, 1, 1, 1, 1, 0, stream, values, extra
+            ))
+        }
     }
 
     fn record(&mut self, event: usize) -> Result<()> {

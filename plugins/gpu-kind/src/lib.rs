@@ -15,7 +15,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use oxshmem_framework::{Component, Device, DeviceChoice, Error, Host, MemKind, Result};
 
 pub use crate::vendor::{
-    Allocation, Current, Driver, Gpu, KERNEL_NAME, KernelArguments, Origin, Stream, Vendor, handle_in, text_in, ticket_of,
+    Allocation, Current, Driver, Gpu, KERNEL_NAME, KernelArguments, Origin, Stream, Vendor,
+    handle_in, text_in, ticket_of,
 };
 
 /// The memkind component for a vendor's GPUs.
