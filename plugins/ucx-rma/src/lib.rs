@@ -8,6 +8,7 @@ mod batch;
 mod channel;
 mod context;
 mod endpoint;
+mod lease;
 mod library;
 mod message;
 mod network;

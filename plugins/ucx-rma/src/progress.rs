@@ -1,11 +1,10 @@
 //! The thread that drives workers while the program does not.
 //!
-//! It sleeps on the workers' descriptors. While the program polls a worker itself, the thread only
-//! looks in once a [`STANDBY`], so that no message pays for a wake-up.
+//! It sleeps on the workers' descriptors, except for those that the program has leased.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
@@ -15,10 +14,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::endpoint::CHECKS_PER_TIMEOUT;
 use crate::network::{GRACE, Network};
-use crate::worker::{POLLS_OF_A_BUSY_CALLER, Pool, Worker};
+use crate::worker::{Pool, Worker};
 
-/// A PE that stops polling and starts to compute delays its peers by at most twice this.
-const STANDBY: Duration = Duration::from_millis(1);
 /// Keeps one busy worker from holding up the others.
 const EVENTS_PER_TURN: usize = 64;
 
@@ -79,32 +76,29 @@ fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
 fn run(network: &Network, pool: &Pool, stop: &AtomicBool) -> Result<()> {
     let between_checks = network.params.timeout / CHECKS_PER_TIMEOUT;
     let mut last_check = Instant::now();
-    let mut watches = Vec::new();
     while !stop.load(SeqCst) {
         network.check()?;
-        let (workers, now) = (pool.workers(), Instant::now());
-        watches.resize(workers.len(), Watch::new(now));
+        let workers = pool.workers();
         let mut patience = None;
-        let mut wake_within = |time: Duration| patience = Some(time.min(patience.unwrap_or(time)));
         if !between_checks.is_zero() {
-            if now - last_check >= between_checks {
-                last_check = now;
+            if last_check.elapsed() >= between_checks {
+                last_check = Instant::now();
                 workers.iter().for_each(|it| it.lock().examine_endpoints());
             }
-            wake_within(between_checks - (now - last_check));
+            patience = Some(between_checks.saturating_sub(last_check.elapsed()));
         }
         let mut descriptors = vec![PollFd::new(&network.bell, PollFlags::IN)];
-        for (worker, watch) in workers.iter().zip(&mut watches) {
-            if let Some(standby) = watch.standby(worker, now) {
-                wake_within(standby);
-                if worker.is_holding.load(Relaxed) {
-                    worker.lock().progress();
+        for worker in &workers {
+            // A sleeper gives up the lease and then reads the flag, so one sees the other.
+            worker.is_watched.store(false, SeqCst);
+            let descriptor = worker.lease.expiry().unwrap_or_else(|| {
+                worker.is_watched.store(true, SeqCst);
+                if !serve(worker) {
+                    patience = Some(Duration::ZERO);
                 }
-            } else if serve(worker) {
-                descriptors.push(PollFd::from_borrowed_fd(worker.descriptor(), PollFlags::IN));
-            } else {
-                wake_within(Duration::ZERO);
-            }
+                worker.descriptor()
+            });
+            descriptors.push(PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
         }
         let patience = patience.and_then(|time| Timespec::try_from(time).ok());
         match poll(&mut descriptors, patience.as_ref()) {
@@ -124,38 +118,4 @@ fn serve(worker: &Worker) -> bool {
         let mut locked = worker.lock();
         !locked.progress() && locked.arm()
     })
-}
-
-/// Who has been driving a worker.
-#[derive(Clone)]
-struct Watch {
-    polls: u32,
-    standing_by_until: Instant,
-}
-
-impl Watch {
-    fn new(now: Instant) -> Self {
-        Self {
-            polls: 0,
-            standing_by_until: now,
-        }
-    }
-
-    /// How much longer the worker is left to the program, if it is.
-    fn standby(&mut self, worker: &Worker, now: Instant) -> Option<Duration> {
-        let polls = worker.polls.load(Relaxed);
-        if now >= self.standing_by_until && polls.wrapping_sub(self.polls) >= POLLS_OF_A_BUSY_CALLER
-        {
-            self.polls = polls;
-            self.standing_by_until = now + STANDBY;
-        }
-        // A sleeper counts itself and then reads the flag, so one of the two sees the other.
-        worker.is_watched.store(false, SeqCst);
-        if worker.sleepers.load(SeqCst) != 0 {
-            (self.polls, self.standing_by_until) = (polls, now);
-        }
-        let left = self.standing_by_until - now;
-        worker.is_watched.store(left.is_zero(), SeqCst);
-        (!left.is_zero()).then_some(left)
-    }
 }

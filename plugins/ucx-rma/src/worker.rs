@@ -13,13 +13,14 @@ use ucx_sys::*;
 
 use crate::batch::{Entry, Outbox};
 use crate::endpoint::Endpoint;
+use crate::lease::Lease;
 use crate::library::{Overhearing, checked};
 use crate::network::Network;
 use crate::operation::Tally;
 use crate::{lock, message};
 
-/// With this many polls between two looks, the progress thread leaves a worker to the program.
-pub const POLLS_OF_A_BUSY_CALLER: u32 = 32;
+/// A program that polls this often in a row is likely to go on.
+const POLLS_PER_LEASE: u32 = 16;
 /// About a round trip over loopback. After it a waiter offers its core between polls.
 const YIELD_AFTER: Duration = Duration::from_micros(20);
 /// Only a safety net: whoever sees an event wakes the sleepers.
@@ -29,6 +30,10 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(10);
 struct State {
     endpoints: BTreeMap<u32, Arc<Endpoint>>,
     outbox: Outbox,
+    /// The outbox may have something in it.
+    is_holding: bool,
+    /// How often the program's threads have polled.
+    polls: u32,
 }
 
 pub struct Worker {
@@ -40,13 +45,10 @@ pub struct Worker {
     /// Threads blocked on the lock. Pollers stand back for them.
     queued: AtomicU32,
     event: Condvar,
-    pub sleepers: AtomicU32,
-    /// How often the program's threads have polled.
-    pub polls: AtomicU32,
-    /// The progress thread is waiting on the descriptor.
+    sleepers: AtomicU32,
+    pub lease: Lease,
+    /// The progress thread is waiting on the descriptor, and not for the lease to end.
     pub is_watched: AtomicBool,
-    /// The outbox may have something in it.
-    pub is_holding: AtomicBool,
     pub channels: AtomicU32,
 }
 
@@ -72,7 +74,7 @@ impl Drop for Log<'_> {
 
 impl Worker {
     fn new(network: &Arc<Network>) -> Result<Self> {
-        let ucx = network.ucx;
+        let (ucx, lease) = (network.ucx, Lease::new()?);
         let params = ucp_worker_params_t {
             field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE.into(),
             thread_mode: UCS_THREAD_MODE_SERIALIZED,
@@ -89,11 +91,10 @@ impl Worker {
             raw,
             descriptor: -1,
             state: Mutex::default(),
-            is_holding: AtomicBool::new(false),
             queued: AtomicU32::new(0),
             event: Condvar::new(),
             sleepers: AtomicU32::new(0),
-            polls: AtomicU32::new(0),
+            lease,
             is_watched: AtomicBool::new(false),
             channels: AtomicU32::new(0),
         };
@@ -224,6 +225,7 @@ impl Worker {
             return;
         }
         self.sleepers.fetch_add(1, SeqCst);
+        self.lease.give_up();
         if !self.is_watched.load(SeqCst) {
             self.network.ring();
         }
@@ -242,14 +244,16 @@ impl Locked<'_> {
         &self.worker.network
     }
 
-    fn count_poll(&self) {
+    /// Says if the lease has been renewed.
+    fn count_poll(&mut self) -> bool {
         let worker = self.worker;
-        let polls = worker.polls.load(Relaxed).wrapping_add(1);
-        worker.polls.store(polls, Relaxed);
+        self.state.polls = self.state.polls.wrapping_add(1);
+        let renewed = self.state.polls.is_multiple_of(POLLS_PER_LEASE) && worker.lease.renew();
         // The kernel would wake the thread for every packet, only to find it taken.
-        if polls.is_multiple_of(POLLS_OF_A_BUSY_CALLER) && worker.is_watched.load(Relaxed) {
+        if renewed && worker.is_watched.load(SeqCst) {
             worker.network.ring();
         }
+        renewed
     }
 
     /// Adds to the endpoint's batch. Says if the caller must [`release`](Self::release) it now.
@@ -257,17 +261,12 @@ impl Locked<'_> {
         if self.state.outbox.add(endpoint, entry, is_blocking) {
             return true;
         }
-        self.count_poll();
-        let Worker {
-            is_holding,
-            is_watched,
-            ..
-        } = self.worker;
-        if !is_holding.load(Relaxed) {
-            is_holding.store(true, SeqCst);
-            if is_watched.load(SeqCst) {
-                self.network().ring();
-            }
+        let was_holding = mem::replace(&mut self.state.is_holding, true);
+        if self.count_poll() {
+            // The lease keeps the thread away, so its work falls to this caller.
+            self.progress();
+        } else if !was_holding && self.worker.is_watched.load(SeqCst) {
+            self.network().ring();
         }
         false
     }
@@ -298,8 +297,7 @@ impl Locked<'_> {
     #[inline]
     pub fn progress(&mut self) -> bool {
         self.end_streak();
-        if self.worker.is_holding.load(Relaxed) {
-            self.worker.is_holding.store(false, Relaxed);
+        if mem::take(&mut self.state.is_holding) {
             while let Some((endpoint, batch)) = self.state.outbox.take_any() {
                 // SAFETY: there is no tally.
                 unsafe { message::batch(self, &endpoint, batch, None) };
