@@ -355,6 +355,9 @@ impl<'a> Group<'a> {
             if let Levels::OnNode(near) = self.levels {
                 return near.alltoall(dest, source, blocks);
             }
+            if self.all.alltoall_by_mail(dest, source, blocks)? {
+                return Ok(());
+            }
             self.sync()?;
             self.all.put_to_each(dest, source, blocks)?;
         }

@@ -12,7 +12,7 @@ use oxshmem_framework::Result;
 use super::{Flat, Hop};
 use crate::collectives::{Broadcast, Reduction};
 use crate::context::Completion;
-use crate::copy;
+use crate::copy::{self, Blocks};
 
 pub(crate) const MAILBOX_LEN: usize = 256 << 10;
 /// So that at least eight collectives share the cost of a barrier.
@@ -73,6 +73,38 @@ impl Flat<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Says if the exchange was small enough. `blocks` is the shape of what goes to one member.
+    pub unsafe fn alltoall_by_mail(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        blocks: Blocks,
+    ) -> Result<bool> {
+        let (count, packed) = (blocks.count * self.size() as usize, blocks.len as isize);
+        let Some(letter) = self.reserve(blocks.len * count)? else {
+            return Ok(false);
+        };
+        let inward = Blocks {
+            dest_stride: packed,
+            ..blocks
+        };
+        let outward = Blocks {
+            count,
+            source_stride: packed,
+            ..blocks
+        }
+        .merged();
+        // SAFETY: the caller's buffers hold these blocks, and the stretch holds them without gaps.
+        unsafe {
+            self.put_to_each(letter, source, inward)?;
+            self.barrier()?;
+            for (dest, source) in outward.each(dest, letter) {
+                copy::bytes(dest, source, outward.len);
+            }
+        }
+        Ok(true)
     }
 
     /// Says if the reduction was small enough. Partners combine the same two values in the same
