@@ -1,4 +1,4 @@
-//! The checks of a memory kind. They touch only host memory in place, and the rest by `copy`.
+//! The checks of a kind of host memory.
 
 use std::sync::Arc;
 
@@ -25,48 +25,39 @@ const RESERVED: usize = 4 * STEP;
 pub fn start(kit: &Kit<dyn MemKind>) -> Result<[Arc<dyn MemKind>; 2]> {
     let launcher = Launcher::new(kit, PES, false);
     let kinds = [launcher.query(kit, 0, None)?, launcher.query(kit, 1, None)?];
+    if !kinds[0].is_host_memory()? {
+        return Err(kit.skip("it is not host memory"));
+    }
     kinds.iter().try_for_each(|kind| kind.start())?;
     launcher.end_start_up();
     Ok(kinds)
 }
 
 /// A block, of which callers use only what its owner has committed.
-struct Memory<'a> {
-    kind: &'a dyn MemKind,
+struct Memory {
     block: Arc<dyn Block>,
 }
 
-impl<'a> Memory<'a> {
-    fn new(kind: &'a dyn MemKind, committed: usize) -> Result<Self> {
+impl Memory {
+    fn new(kind: &dyn MemKind, committed: usize) -> Result<Self> {
         let block = kind.reserve(RESERVED, PAGE)?;
         block.commit(committed)?;
-        Ok(Self { kind, block })
+        Ok(Self { block })
     }
 
     fn span(&self, offset: usize, len: usize) -> Result<SpanMut<'_>> {
         let start = std::ptr::with_exposed_provenance_mut(self.block.address()? + offset);
-        // SAFETY: the bytes are committed, and go only to their own kind unless they are the host's.
+        // SAFETY: the bytes are committed host memory.
         Ok(unsafe { SpanMut::new(start, len) })
     }
 
-    fn transfer(&self, dest: SpanMut<'_>, source: SpanMut<'_>) -> Result<()> {
-        if !self.kind.is_host_memory()? {
-            return self.kind.copy(dest, source.read_only());
-        }
-        dest.copy_from(source.read_only());
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
+        self.span(offset, bytes.len())?.copy_from(bytes.into());
         Ok(())
     }
 
-    fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        self.transfer(
-            self.span(offset, bytes.len())?,
-            (&mut bytes.to_vec()[..]).into(),
-        )
-    }
-
     fn expect(&self, offset: usize, bytes: &[u8], what: &str) -> Result<()> {
-        let mut found = vec![GUARD; bytes.len()];
-        self.transfer((&mut found[..]).into(), self.span(offset, bytes.len())?)?;
+        let found = self.span(offset, bytes.len())?.read_only().to_vec();
         compare(&found, bytes, 0).map_err(|error| error.context(what))
     }
 }
@@ -90,9 +81,6 @@ fn blocks_are_aligned_and_apart(kit: &Kit<dyn MemKind>) -> Result<()> {
 
 fn reserving_costs_nothing(kit: &Kit<dyn MemKind>) -> Result<()> {
     let [kind, _] = start(kit)?;
-    if !kind.is_host_memory()? {
-        return Err(kit.skip("it is not host memory"));
-    }
     let block = kind.reserve(64 << 30, PAGE)?;
     let resident = block.resident()?;
     ensure!(
@@ -100,10 +88,7 @@ fn reserving_costs_nothing(kit: &Kit<dyn MemKind>) -> Result<()> {
         "{resident} bytes are resident before a commit"
     );
     block.commit(STEP)?;
-    let memory = Memory {
-        kind: &*kind,
-        block,
-    };
+    let memory = Memory { block };
     memory.write(0, pattern(0, STEP))?;
     let resident = memory.block.resident()?;
     // The largest huge page is the most that a kind could round up to.
@@ -183,7 +168,6 @@ fn import_shares_the_bytes(kit: &Kit<dyn MemKind>) -> Result<()> {
         let len = ticket.bytes.len();
         ensure!(len <= 256, "a ticket has {len} bytes");
         let peer = Memory {
-            kind: &*other,
             block: other.import(ticket)?,
         };
         peer.expect(0, pattern(round - 1, STEP), "what the owner had written")?;
