@@ -68,6 +68,24 @@ macro_rules! borrowed_memory {
 
 borrowed_memory!(Span(RawSpan), SpanMut(RawSpan), Remote(RawRemote));
 
+macro_rules! parts {
+    ($($name:ident),*) => {$(
+        impl $name<'_> {
+            /// Some of its bytes.
+            ///
+            /// # Panics
+            /// If the range is not within it.
+            pub fn part(self, range: std::ops::Range<usize>) -> Self {
+                assert!(range.start <= range.end && range.end <= self.len(), "not a part");
+                let (address, len) = (self.0.address.wrapping_add(range.start), range.len());
+                Self(RawSpan { address, len }, PhantomData)
+            }
+        }
+    )*};
+}
+
+parts!(Span, SpanMut);
+
 impl Span<'_> {
     /// # Safety
     /// `len` bytes at `address` can be read for the span's lifetime.
