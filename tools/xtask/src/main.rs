@@ -84,7 +84,16 @@ fn lint() -> Result<()> {
     let shell = shell_scripts().and_then(|scripts| run(Command::new("shellcheck").args(scripts)));
     let strict = ["--all-targets", "--", "-D", "warnings"];
     let clippy = run(cargo("clippy").args(buildable()).args(strict));
-    format.and(shell).and(clippy)
+    let example = lint_example(&strict);
+    format.and(shell).and(clippy).and(example)
+}
+
+/// The example plugin is a workspace of its own.
+fn lint_example(strict: &[&str]) -> Result<()> {
+    let example = ["--manifest-path", "examples/plugin/Cargo.toml"];
+    let apart = ["--locked", "--target-dir", "target/example-plugin"];
+    let format = run(cargo("fmt").args(example).arg("--check"));
+    format.and(run(cargo("clippy").args(example).args(apart).args(strict)))
 }
 
 fn shell_scripts() -> Result<Vec<String>> {
