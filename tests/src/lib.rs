@@ -18,6 +18,7 @@ mod job;
 mod paths;
 mod process;
 mod program;
+pub mod soft_roce;
 pub mod suite;
 
 pub use backend::Backend;

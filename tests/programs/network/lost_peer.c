@@ -1,8 +1,9 @@
-/* usage: lost_peer put|get|wait COMMAND
+/* usage: lost_peer put|get|atomic|wait COMMAND
  * The last PE talks to PE 0, has a shell run COMMAND, and idles. PE 0 goes on as it is told. */
 #include "../support/test.h"
 
 static long word, never;
+static int narrow;
 
 int main(int argc, char **argv) {
     CHECK(argc == 3);
@@ -15,6 +16,7 @@ int main(int argc, char **argv) {
     for (;;) {
         if (strcmp(argv[1], "wait") == 0) shmem_long_wait_until(&never, SHMEM_CMP_NE, 0);
         if (strcmp(argv[1], "get") == 0) shmem_long_g(&word, last);
+        if (strcmp(argv[1], "atomic") == 0) shmem_int_atomic_fetch_inc(&narrow, last);
         /* With no quiet, nothing ever waits for the peer. */
         shmem_long_p(&word, 1, last);
         usleep(1000);

@@ -1,0 +1,47 @@
+//! Runs commands beside the kernel's software RDMA device, in one emulated guest.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use tempfile::TempDir;
+
+use crate::{Backend, repository};
+
+/// The guest stops when this process ends, and with it the session's input.
+static GUEST: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
+    let exchange = TempDir::with_prefix("oxshmem-guest-").expect("a temporary directory");
+    let exchange = exchange.keep();
+    let mut session = Command::new(repository().join("tests/rigs/soft-roce/session"));
+    session.arg(&exchange).stdin(Stdio::piped());
+    let mut session = session.stdout(Stdio::piped()).spawn().expect("the rig");
+    let output = BufReader::new(session.stdout.as_mut().expect("it is piped"));
+    let ready = output
+        .lines()
+        .map_while(Result::ok)
+        .any(|line| line.trim() == "ready");
+    assert!(ready, "the soft-RoCE guest did not start");
+    (exchange, session)
+});
+
+/// The words that make a command run in the guest. The first call boots it.
+pub fn submit() -> [PathBuf; 2] {
+    let script = repository().join("tests/rigs/soft-roce/submit");
+    [script, GUEST.0.clone()]
+}
+
+/// Jobs in the guest whose puts, gets and 8-byte atomics go through the device.
+pub fn with_local_atomics() -> Backend {
+    let backend = Backend::default().wrap_job(submit());
+    // The guest itself ends a job that hangs, so that it does not slow the others.
+    let backend = backend.options(["--timeout", "110", "--bind-to", "none"]);
+    // Unlike `--mca spml ib`, this draws no warning that shared memory goes unused.
+    let backend = backend.mca("spml_ib_priority", "200").mca("atomic", "ib");
+    backend.mca("shmem_heap_first_chunk", "2M").divisor(100)
+}
+
+/// Jobs in the guest whose every operation goes through the device, as between nodes.
+pub fn ib() -> Backend {
+    with_local_atomics().mca("atomic_ib_local", "false")
+}
