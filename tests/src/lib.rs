@@ -20,6 +20,7 @@ mod process;
 mod program;
 pub mod soft_roce;
 pub mod suite;
+pub mod transports;
 
 pub use backend::Backend;
 pub use gpu::Gpu;

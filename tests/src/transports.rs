@@ -1,0 +1,81 @@
+//! Transports that are as awkward as the interfaces allow.
+
+use std::path::{Path, PathBuf};
+use std::process::{self, Command};
+use std::sync::LazyLock;
+use std::{env, fs};
+
+use crate::paths::target_directory;
+use crate::{Backend, repository};
+
+/// Runs Cargo on `examples/plugin`, which is outside the workspace and has its own lock file.
+pub fn cargo_in_example(subcommand: &str) -> String {
+    let output = Command::new(env!("CARGO"))
+        .args([subcommand, "--locked", "--target-dir"])
+        .arg(target_directory().join("example-plugin"))
+        .current_dir(repository().join("examples/plugin"))
+        .output()
+        .expect("cargo");
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "{text}");
+    text
+}
+
+/// The example plugin, with spml `reorder`.
+pub fn reorder_plugin() -> &'static Path {
+    static FILE: LazyLock<PathBuf> = LazyLock::new(|| {
+        cargo_in_example("build");
+        alone(&target_directory().join("example-plugin/debug/liboxshmem_reorder.so"))
+    });
+    &FILE
+}
+
+/// The plugin of `tests/plugins/mock_nic.rs`, with spml and atomic `mock`.
+pub fn mock_plugin() -> &'static Path {
+    static FILE: LazyLock<PathBuf> = LazyLock::new(|| {
+        let test = env::current_exe().expect("the test's own path");
+        alone(&test.with_file_name("../examples/libmock_nic.so"))
+    });
+    &FILE
+}
+
+/// A copy of a plugin, in a directory of its own.
+fn alone(plugin: &Path) -> PathBuf {
+    let name = plugin.file_stem().expect("a plugin has a name");
+    let directory = target_directory().join("test-plugins").join(name);
+    fs::create_dir_all(&directory).expect("a directory for a plugin");
+    // Renamed into place, because another test's job may have the old one open.
+    let (unfinished, file) = (
+        directory.join(process::id().to_string()),
+        directory.join("plugin.so"),
+    );
+    fs::copy(plugin, &unfinished)
+        .expect("the plugin: run `cargo build -p oxshmem-tests --examples` first");
+    fs::rename(unfinished, &file).expect("the copy");
+    file
+}
+
+impl Backend {
+    fn with_only(plugin: &Path) -> Self {
+        let directory = plugin.parent().expect("a file has a parent");
+        let backend = Self::default().mca("mca_base_component_path", directory);
+        // On a busy machine each yield costs a time slice, and these jobs do little but wait.
+        backend.mca("shmem_wait_yield", "0s")
+    }
+
+    /// One node, whose puts and non-blocking gets are late and out of order.
+    pub fn reorder() -> Self {
+        let backend = Self::with_only(reorder_plugin()).mca("spml", "reorder");
+        backend.mca("spml_reorder_delay", "20us")
+    }
+
+    /// `shm` on each node and the mock adapter between them. `nodes` has a word for each PE's node.
+    pub fn mock_nic(nodes: &str) -> Self {
+        // PEs with different host names are on different nodes.
+        let place = r#"hostname "$(shift "$OXSHMEM_PE"; echo "$1")""#;
+        let place = format!(r#"place() {{ {place}; }}; place {nodes} && exec "$@""#);
+        Self::with_only(mock_plugin())
+            .wrap_job(["unshare", "--map-current-user", "--keep-caps"])
+            .wrap_pe(["unshare", "--uts", "sh", "-c", &place, "sh"])
+    }
+}
