@@ -10,7 +10,12 @@ use crate::{Backend, repository};
 
 /// Runs Cargo on `examples/plugin`, which is outside the workspace and has its own lock file.
 pub fn cargo_in_example(subcommand: &str) -> String {
+    // These describe the running test, and would make build scripts that watch them run again.
+    let is_ours =
+        |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     let output = Command::new(env!("CARGO"))
+        .env_clear()
+        .envs(env::vars_os().filter(|(name, _)| !is_ours(&name.to_string_lossy())))
         .args([subcommand, "--locked", "--target-dir"])
         .arg(target_directory().join("example-plugin"))
         .current_dir(repository().join("examples/plugin"))
