@@ -38,9 +38,12 @@ struct Key {
     bytes: Vec<u8>,
 }
 
-/// A list that threads read and extend without a lock. Most PEs are never contacted, and cost one
-/// empty head each.
+/// A list that threads read and extend without a lock.
 type KnownKeys = OnceLock<Box<KnownKey>>;
+
+/// Most PEs are never contacted, so their lists come into being a page at a time.
+type Page = OnceLock<Box<[KnownKeys; PAGE_PES]>>;
+const PAGE_PES: usize = 64;
 
 struct KnownKey {
     region: u32,
@@ -51,8 +54,8 @@ struct KnownKey {
 pub(crate) struct Regions {
     /// By number, which is the same on every PE. Filled from the start.
     list: Vec<OnceLock<Region>>,
-    /// By PE. Empty if no spml uses keys.
-    known: Vec<KnownKeys>,
+    /// In the order of PEs. Empty if no spml uses keys.
+    known: Vec<Page>,
 }
 
 /// A region that is registered here, and perhaps not on every PE.
@@ -69,7 +72,10 @@ impl Regions {
         let peers = if uses_keys { launcher.link.size() } else { 0 };
         let regions = Self {
             list: (0..MAX_REGIONS).map(|_| OnceLock::new()).collect(),
-            known: (0..peers).map(|_| OnceLock::new()).collect(),
+            known: (0..peers)
+                .step_by(PAGE_PES)
+                .map(|_| OnceLock::new())
+                .collect(),
         };
         for (segment, what) in [
             (Segment::CONTROL, "the runtime's own memory"),
@@ -192,7 +198,9 @@ impl Regions {
 
     #[inline]
     fn key(&self, world: &World, region: u32, pe: u32, transport: &dyn Channel) -> Result<&Key> {
-        let mut link = &self.known[pe as usize];
+        let empty = || Box::new([const { OnceLock::new() }; PAGE_PES]);
+        let page = self.known[pe as usize / PAGE_PES].get_or_init(empty);
+        let mut link = &page[pe as usize % PAGE_PES];
         if region != CONTROL_REGION && link.get().is_none() {
             self.key(world, CONTROL_REGION, pe, transport)?;
         }
