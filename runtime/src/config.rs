@@ -9,6 +9,8 @@ use crate::failure::bail;
 
 params! {
     pub struct RuntimeParams {
+        /// Look for mistakes in the program, and report the first with its source line.
+        check: bool = "false", level = 1;
         /// Teams that a PE can belong to at once. Each takes 1 KiB of registered memory.
         max_teams: Ranged<2, 1_000_000> = "2048", level = 5;
         /// Size of the symmetric heap's first chunk. Each later one doubles the heap.

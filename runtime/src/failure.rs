@@ -9,7 +9,7 @@ use oxshmem_framework::{Error, Result};
 use crate::world::{self, World};
 
 /// The name of the routine that the program called. One word, so that passing it costs little.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub struct Routine(*const c_char);
 
@@ -45,7 +45,7 @@ impl Routine {
 
     #[cold]
     fn fail(self, error: Error) -> ! {
-        end_job(format_args!("{self}: {error}"))
+        end_job(crate::check::report(self, &error))
     }
 }
 

@@ -3,6 +3,7 @@
 //! `raw` holds the operations on raw addresses that the C API is a thin layer over. Each tries the
 //! `direct` table and otherwise goes through a `context` to the components that `mca` selected.
 
+mod check;
 mod collectives;
 mod config;
 mod context;
@@ -15,6 +16,7 @@ mod launcher;
 pub mod mca;
 mod memory;
 mod node;
+mod observe;
 #[doc(hidden)]
 pub mod raw;
 mod team;

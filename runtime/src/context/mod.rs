@@ -23,7 +23,7 @@ const QUARANTINE: usize = 64;
 /// `shmem_ctx_t`: one of the constants, or the address of a [`Slot`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
-pub struct CtxHandle(usize);
+pub struct CtxHandle(pub(crate) usize);
 
 /// What the fast path reads of a context. Slots are never freed, so any handle can be followed.
 #[repr(align(64))]
@@ -70,7 +70,8 @@ impl Slot {
             self.stride.store(stride as u32, Relaxed);
             self.size.store(size, Relaxed);
         }
-        self.is_bare.store(context.paths.is_none(), Relaxed);
+        let is_bare = context.paths.is_none() && !crate::observe::is_on();
+        self.is_bare.store(is_bare, Relaxed);
         self.context
             .store(Box::into_raw(Box::new(context)), Release);
     }

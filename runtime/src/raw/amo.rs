@@ -10,6 +10,7 @@ use oxshmem_framework::{Amo, SpanMut};
 
 use super::Call;
 use crate::direct::Access;
+use crate::observe::{Atomic, Fetched, What};
 
 /// A type of 4 or 8 bytes that atomics work on.
 pub trait Word: Copy + Default {
@@ -88,6 +89,20 @@ impl<T: Word> DirectWord<T> {
     }
 }
 
+impl Call {
+    /// For observers.
+    fn atomic(self, target: *mut u8, width: usize, amo: Amo, pe: i32, fetched: Fetched) -> What {
+        What::Atomic(Atomic {
+            ctx: self.ctx,
+            pe,
+            target,
+            width,
+            amo,
+            fetched,
+        })
+    }
+}
+
 /// The kind and the PE in one argument, so that a slow path's all fit in registers.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -116,7 +131,16 @@ pub unsafe fn fetch<T: Word>(
         order: Order,
     ) -> T {
         let amo = amo(order.kind, operand, compare);
-        T::from_bits(call.issue(order.pe, |issuer, pe| {
+        let what = || {
+            call.atomic(
+                target.cast(),
+                size_of::<T>(),
+                amo,
+                order.pe,
+                Fetched::Returned,
+            )
+        };
+        T::from_bits(call.issue(order.pe, what, move |issuer, pe| {
             issuer.fetch(target.cast(), size_of::<T>(), amo, pe)
         }))
     }
@@ -133,7 +157,16 @@ pub unsafe fn post<T: Word>(call: Call, kind: AmoKind, target: *mut T, operand: 
     #[inline(never)]
     extern "C" fn slowly<T: Word>(call: Call, target: *mut T, operand: T, order: Order) {
         let amo = amo(order.kind, operand, T::default());
-        call.issue(order.pe, |issuer, pe| {
+        let what = || {
+            call.atomic(
+                target.cast(),
+                size_of::<T>(),
+                amo,
+                order.pe,
+                Fetched::Dropped,
+            )
+        };
+        call.issue(order.pe, what, move |issuer, pe| {
             issuer.post(target.cast(), size_of::<T>(), amo, pe)
         });
     }
@@ -165,9 +198,12 @@ pub unsafe fn fetch_nbi<T: Word>(
         amo: Amo,
         pe: i32,
     ) {
+        let what = || call.atomic(target, width, amo, pe, Fetched::Stored(result));
         // SAFETY: the caller vouches for `result` until the next quiet.
         let result = unsafe { SpanMut::new(result, width) };
-        call.issue(pe, |issuer, pe| issuer.fetch_nbi(result, target, amo, pe));
+        call.issue(pe, what, move |issuer, pe| {
+            issuer.fetch_nbi(result, target, amo, pe)
+        });
     }
     let amo = amo(kind, operand, compare);
     // SAFETY: the caller vouches for `result`.

@@ -9,6 +9,7 @@ use crate::collectives::{Board, Broadcast, Group, SYNC_WORDS};
 pub use crate::collectives::{Reduction, Scan};
 use crate::direct;
 use crate::failure::{Op, bail};
+use crate::observe::{Collective, What};
 use crate::team::Members;
 use crate::world::ThreadLevel;
 
@@ -72,11 +73,15 @@ impl ActiveSet {
     }
 }
 
-#[inline(always)]
-fn run(routine: Routine, who: Participants, body: impl FnOnce(&Group<'_>) -> Result<()>) {
-    routine.run(|op| {
+impl Participants {
+    #[inline(always)]
+    pub(crate) fn as_group(
+        self,
+        op: Op,
+        body: impl FnOnce(&Group<'_>) -> Result<()>,
+    ) -> Result<()> {
         let resolved;
-        body(&match who {
+        body(&match self {
             Participants::Team(team) => op.world.teams.get(team)?.group(op),
             Participants::ActiveSet(set) => {
                 resolved = set.resolve(op)?;
@@ -88,7 +93,30 @@ fn run(routine: Routine, who: Participants, body: impl FnOnce(&Group<'_>) -> Res
                 }
             }
         })
-    });
+    }
+
+    #[inline(always)]
+    fn sync(self, op: Op) -> Result<()> {
+        match self {
+            Participants::Team(team) => op.world.teams.get(team)?.sync(op),
+            Participants::ActiveSet(_) => self.as_group(op, |group| group.sync()),
+        }
+    }
+}
+
+#[inline(always)]
+fn run(
+    routine: Routine,
+    who: Participants,
+    collective: impl FnOnce() -> Collective,
+    body: impl FnOnce(&Group<'_>) -> Result<()>,
+) {
+    let what = || What::Collective(who, collective());
+    routine.observe(
+        what,
+        #[inline(always)]
+        move |op| who.as_group(op, body),
+    );
 }
 
 /// Every instruction between two barriers shows several times over in their rate, so the usual
@@ -97,7 +125,7 @@ fn run(routine: Routine, who: Participants, body: impl FnOnce(&Group<'_>) -> Res
 pub fn barrier_all(routine: Routine) {
     #[inline(never)]
     extern "C" fn slowly(routine: Routine) {
-        routine.run(Op::barrier_all);
+        routine.observe(|| Collective::Barrier.over_job(), Op::barrier_all);
     }
     #[cold]
     #[inline(never)]
@@ -113,18 +141,26 @@ pub fn barrier_all(routine: Routine) {
 }
 
 pub unsafe fn barrier(routine: Routine, who: Participants) {
-    if !CtxHandle::DEFAULT.is_bare() {
-        routine.run(Op::quiet);
-    }
-    // SAFETY: the caller's promise is the same.
-    unsafe { sync(routine, who) }
+    let what = || What::Collective(who, Collective::Barrier);
+    routine.observe(
+        what,
+        #[inline(always)]
+        move |op| {
+            if !CtxHandle::DEFAULT.is_bare() {
+                op.quiet()?;
+            }
+            who.sync(op)
+        },
+    );
 }
 
 pub unsafe fn sync(routine: Routine, who: Participants) {
-    match who {
-        Participants::Team(team) => routine.run(|op| op.world.teams.get(team)?.sync(op)),
-        Participants::ActiveSet(_) => run(routine, who, |group| group.sync()),
-    }
+    let what = || What::Collective(who, Collective::Sync);
+    routine.observe(
+        what,
+        #[inline(always)]
+        move |op| who.sync(op),
+    );
 }
 
 pub unsafe fn broadcast(
@@ -141,8 +177,20 @@ pub unsafe fn broadcast(
         len,
         fills_root: matches!(who, Participants::Team(_)),
     };
+    let collective = || Collective::Broadcast {
+        dest,
+        source,
+        len,
+        root,
+    };
     // SAFETY: every member calls it alike.
-    run(routine, who, |group| unsafe { group.broadcast(what, root) });
+    run(
+        routine,
+        who,
+        collective,
+        #[inline(always)]
+        move |group| unsafe { group.broadcast(what, root) },
+    );
 }
 
 pub unsafe fn collect(
@@ -152,10 +200,20 @@ pub unsafe fn collect(
     source: *const u8,
     len: usize,
 ) {
+    let collective = || Collective::Collect {
+        dest,
+        source,
+        len,
+        is_fixed: false,
+    };
     // SAFETY: every member calls it alike.
-    run(routine, who, |group| unsafe {
-        group.collect(dest, source, len)
-    });
+    run(
+        routine,
+        who,
+        collective,
+        #[inline(always)]
+        move |group| unsafe { group.collect(dest, source, len) },
+    );
 }
 
 pub unsafe fn fcollect(
@@ -165,10 +223,20 @@ pub unsafe fn fcollect(
     source: *const u8,
     len: usize,
 ) {
+    let collective = || Collective::Collect {
+        dest,
+        source,
+        len,
+        is_fixed: true,
+    };
     // SAFETY: every member calls it alike.
-    run(routine, who, |group| unsafe {
-        group.fcollect(dest, source, len)
-    });
+    run(
+        routine,
+        who,
+        collective,
+        #[inline(always)]
+        move |group| unsafe { group.fcollect(dest, source, len) },
+    );
 }
 
 /// `shape` is what goes to one member.
@@ -179,10 +247,19 @@ pub unsafe fn alltoall(
     source: *const u8,
     shape: Strided,
 ) {
+    let collective = || Collective::Alltoall {
+        dest,
+        source,
+        blocks: shape.in_bytes(),
+    };
     // SAFETY: every member calls it alike.
-    run(routine, who, |group| unsafe {
-        group.alltoall(dest, source, shape.in_bytes())
-    });
+    run(
+        routine,
+        who,
+        collective,
+        #[inline(always)]
+        move |group| unsafe { group.alltoall(dest, source, shape.in_bytes()) },
+    );
 }
 
 pub unsafe fn reduce(
@@ -193,10 +270,20 @@ pub unsafe fn reduce(
     count: usize,
     how: Reduction,
 ) {
+    let collective = || Collective::Reduce {
+        dest,
+        source,
+        count,
+        size: how.size,
+    };
     // SAFETY: every member calls it alike.
-    run(routine, who, |group| unsafe {
-        group.reduce(dest, source, count, how)
-    });
+    run(
+        routine,
+        who,
+        collective,
+        #[inline(always)]
+        move |group| unsafe { group.reduce(dest, source, count, how) },
+    );
 }
 
 /// `sum` is a sum.
@@ -209,8 +296,18 @@ pub unsafe fn scan(
     sum: Reduction,
     scan: Scan,
 ) {
+    let collective = || Collective::Reduce {
+        dest,
+        source,
+        count,
+        size: sum.size,
+    };
     // SAFETY: every member calls it alike.
-    run(routine, who, |group| unsafe {
-        group.scan(dest, source, count, sum, scan)
-    });
+    run(
+        routine,
+        who,
+        collective,
+        #[inline(always)]
+        move |group| unsafe { group.scan(dest, source, count, sum, scan) },
+    );
 }

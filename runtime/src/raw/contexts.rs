@@ -3,6 +3,7 @@
 use std::sync::atomic::{self, Ordering};
 
 use super::{Call, CtxHandle, Routine, TeamHandle};
+use crate::observe::What;
 
 const SERIALIZED: i64 = 1;
 const PRIVATE: i64 = 2;
@@ -13,7 +14,8 @@ pub unsafe fn fence(call: Call) {
     #[inline(never)]
     extern "C" fn slowly(call: Call) {
         if call.ctx != CtxHandle::INVALID {
-            call.routine.run(|op| op.on(call.ctx)?.fence());
+            call.routine
+                .observe(|| What::Fence(call.ctx), move |op| op.on(call.ctx)?.fence());
         }
     }
     match call.ctx.is_bare() {
@@ -28,7 +30,8 @@ pub unsafe fn quiet(call: Call) {
     #[inline(never)]
     extern "C" fn slowly(call: Call) {
         if call.ctx != CtxHandle::INVALID {
-            call.routine.run(|op| op.on(call.ctx)?.quiet());
+            call.routine
+                .observe(|| What::Quiet(call.ctx), move |op| op.on(call.ctx)?.quiet());
         }
     }
     match call.ctx.is_bare() {
@@ -43,7 +46,8 @@ pub unsafe fn quiet_pes(call: Call, pes: *const i32, count: usize) {
     }
     // SAFETY: the caller's array has `count` elements.
     let pes = unsafe { std::slice::from_raw_parts(pes, count) };
-    call.routine.run(|op| {
+    let what = || What::QuietPes(call.ctx, pes);
+    call.routine.observe(what, |op| {
         let issuer = op.on(call.ctx)?;
         pes.iter()
             .try_for_each(|&pe| issuer.quiet_pe(issuer.world_pe(pe)?))
@@ -55,7 +59,10 @@ pub fn create(routine: Routine, team: TeamHandle, options: i64) -> Option<CtxHan
     if team == TeamHandle::INVALID {
         return None;
     }
-    routine.run(|op| {
+    let is_private = options & PRIVATE != 0;
+    let what = || What::CreateContext { team, is_private };
+    let handle = |created: &Option<CtxHandle>| created.map_or(0, |ctx| ctx.0);
+    routine.observe_result(what, handle, |op| {
         let shareable = options & (SERIALIZED | PRIVATE) == 0;
         let created = op
             .world
@@ -68,7 +75,9 @@ pub fn create(routine: Routine, team: TeamHandle, options: i64) -> Option<CtxHan
 
 pub unsafe fn destroy(call: Call) {
     if call.ctx != CtxHandle::INVALID {
-        call.routine.run(|op| op.destroy_context(call.ctx));
+        let what = || What::DestroyContext(call.ctx);
+        call.routine
+            .observe(what, |op| op.destroy_context(call.ctx));
     }
 }
 

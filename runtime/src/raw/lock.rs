@@ -12,6 +12,7 @@ use oxshmem_framework::{AmoKind, Result};
 use super::{Call, CtxHandle, Routine, amo};
 use crate::failure::{Op, bail};
 use crate::memory::Place;
+use crate::observe::{LockAction, What};
 use crate::wait::{self, Bell, Waiter};
 
 const MY_TURN: u32 = 1;
@@ -112,57 +113,76 @@ impl Lock {
 }
 
 pub fn set(routine: Routine, address: *mut i64) {
-    routine.run(|op| {
-        let lock = Lock::at(op, address)?;
-        match lock.update_tail(AmoKind::Swap, lock.name(), 0) {
-            0 => Ok(()),
-            last if last == lock.name() => bail!("this PE already holds the lock at {address:p}"),
-            last if last > op.world.n_pes => {
-                bail!("the lock at {address:p} was not initialized to zero")
+    let what = || What::Lock(LockAction::Set, address);
+    routine.observe(
+        what,
+        #[inline(always)]
+        move |op| {
+            let lock = Lock::at(op, address)?;
+            match lock.update_tail(AmoKind::Swap, lock.name(), 0) {
+                0 => Ok(()),
+                last if last == lock.name() => {
+                    bail!("this PE already holds the lock at {address:p}")
+                }
+                last if last > op.world.n_pes => {
+                    bail!("the lock at {address:p} was not initialized to zero")
+                }
+                last => {
+                    lock.notify(last, lock.name() << SUCCESSOR_SHIFT);
+                    lock.await_turn(last - 1)
+                }
             }
-            last => {
-                lock.notify(last, lock.name() << SUCCESSOR_SHIFT);
-                lock.await_turn(last - 1)
-            }
-        }
-    });
+        },
+    );
 }
 
 /// Returns whether it got the lock.
 pub fn test(routine: Routine, address: *mut i64) -> bool {
-    routine.run(|op| {
-        let lock = Lock::at(op, address)?;
-        let is_ours = lock.update_tail(AmoKind::CompareSwap, lock.name(), 0) == 0;
-        if !is_ours {
-            op.world.idle()?;
-        }
-        Ok(is_ours)
-    })
+    let what = || What::Lock(LockAction::Test, address);
+    let is_ours = |&is_ours: &bool| is_ours.into();
+    routine.observe_result(
+        what,
+        is_ours,
+        #[inline(always)]
+        move |op| {
+            let lock = Lock::at(op, address)?;
+            let is_ours = lock.update_tail(AmoKind::CompareSwap, lock.name(), 0) == 0;
+            if !is_ours {
+                op.world.idle()?;
+            }
+            Ok(is_ours)
+        },
+    )
 }
 
 pub fn clear(routine: Routine, address: *mut i64) {
-    routine.run(|op| {
-        let lock = Lock::at(op, address)?;
-        // In a bare context the atomic that hands the lock on is itself a full fence.
-        if !op.world.is_bare {
-            op.quiet()?;
-        }
-        let successor =
-            || Some(lock.link.load(Acquire) >> SUCCESSOR_SHIFT).filter(|&name| name != 0);
-        let next = match successor() {
-            None => match lock.update_tail(AmoKind::CompareSwap, 0, lock.name()) {
-                0 => bail!("nobody holds the lock at {address:p}"),
-                last if last == lock.name() => None,
-                // It has joined the queue, and is about to say so.
-                _ => Some(op.wait_until(None, successor)?),
-            },
-            known => known,
-        };
-        // Both neighbours have written all that they will.
-        lock.link.store(0, Relaxed);
-        if let Some(next) = next {
-            lock.notify(next, MY_TURN);
-        }
-        Ok(())
-    });
+    let what = || What::Lock(LockAction::Clear, address);
+    routine.observe(
+        what,
+        #[inline(always)]
+        move |op| {
+            let lock = Lock::at(op, address)?;
+            // In a bare context the atomic that hands the lock on is itself a full fence.
+            if !op.world.is_bare {
+                op.quiet()?;
+            }
+            let successor =
+                || Some(lock.link.load(Acquire) >> SUCCESSOR_SHIFT).filter(|&name| name != 0);
+            let next = match successor() {
+                None => match lock.update_tail(AmoKind::CompareSwap, 0, lock.name()) {
+                    0 => bail!("nobody holds the lock at {address:p}"),
+                    last if last == lock.name() => None,
+                    // It has joined the queue, and is about to say so.
+                    _ => Some(op.wait_until(None, successor)?),
+                },
+                known => known,
+            };
+            // Both neighbours have written all that they will.
+            lock.link.store(0, Relaxed);
+            if let Some(next) = next {
+                lock.notify(next, MY_TURN);
+            }
+            Ok(())
+        },
+    );
 }

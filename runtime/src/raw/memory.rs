@@ -7,6 +7,7 @@ use oxshmem_framework::Result;
 use super::{Routine, TeamHandle};
 use crate::direct::{self, Access};
 use crate::failure::Op;
+use crate::observe::{Collective, What};
 use crate::{exit, world};
 
 /// Null on every PE if `len` is 0, `align` is no power of two, or the memory cannot be had.
@@ -14,7 +15,14 @@ pub fn allocate(routine: Routine, len: usize, align: usize, zeroed: bool) -> *mu
     if len == 0 || !align.is_power_of_two() {
         return ptr::null_mut();
     }
-    routine.run(|op| finish(op, op.allocate(len, align, zeroed)?))
+    let what = || Collective::Allocate { len, align }.over_job();
+    routine.observe_result(what, address, |op| {
+        finish(op, op.allocate(len, align, zeroed)?)
+    })
+}
+
+fn address(block: &*mut u8) -> usize {
+    block.addr()
 }
 
 fn finish(op: Op, block: Option<*mut u8>) -> Result<*mut u8> {
@@ -27,7 +35,8 @@ pub unsafe fn free(routine: Routine, block: *mut u8) {
     if block.is_null() || world::get().is_none() || !exit::takes_part() {
         return;
     }
-    routine.run(|op| {
+    let what = || Collective::Free { block }.over_job();
+    routine.observe(what, |op| {
         op.free(block)?;
         op.barrier_all()
     });
@@ -42,7 +51,8 @@ pub unsafe fn reallocate(routine: Routine, block: *mut u8, len: usize) -> *mut u
         unsafe { free(routine, block) };
         return ptr::null_mut();
     }
-    routine.run(|op| {
+    let what = || Collective::Reallocate { block, len }.over_job();
+    routine.observe_result(what, address, |op| {
         op.find_block(block)?;
         op.barrier_all()?;
         finish(op, op.reallocate(block, len)?)
@@ -54,10 +64,11 @@ pub unsafe fn reallocate(routine: Routine, block: *mut u8, len: usize) -> *mut u
 pub fn pointer(routine: Routine, team: TeamHandle, address: *const u8, pe: i32) -> *mut u8 {
     let mapped = (team == TeamHandle::WORLD)
         .then(|| direct::translate(Access::Rma, address.addr(), 1, pe as u32 as usize));
+    let what = || What::Pointer { address, pe };
     match mapped.flatten() {
         Some(mapped) => mapped.as_ptr(),
         None if team == TeamHandle::INVALID => ptr::null_mut(),
-        None => routine.run(|op| {
+        None => routine.observe(what, |op| {
             let segments = &op.world.segments;
             let Some(pe) = op.world.teams.get(team)?.members.get(pe) else {
                 return Ok(ptr::null_mut());

@@ -31,6 +31,7 @@ pub use crate::context::CtxHandle;
 use crate::context::Issuer;
 use crate::direct::{self, Access};
 pub use crate::failure::Routine;
+use crate::observe::What;
 pub use crate::team::TeamHandle;
 
 /// A routine and the context that it was called on.
@@ -56,10 +57,23 @@ impl Call {
 
     /// The slow path: runs `body` with the context and the job's number for its `pe`.
     #[inline(always)]
-    fn issue<T>(self, pe: i32, body: impl FnOnce(Issuer, u32) -> Result<T>) -> T {
-        self.routine.run(|op| {
-            let issuer = op.on(self.ctx)?;
-            body(issuer, issuer.world_pe(pe)?)
-        })
+    fn issue<T: Default>(
+        self,
+        pe: i32,
+        what: impl FnOnce() -> What,
+        body: impl FnOnce(Issuer, u32) -> Result<T>,
+    ) -> T {
+        self.routine.observe(
+            what,
+            #[inline(always)]
+            move |op| {
+                let issuer = op.on(self.ctx)?;
+                let pe = issuer.world_pe(pe)?;
+                match op.is_taken_over()? {
+                    true => Ok(T::default()),
+                    false => body(issuer, pe),
+                }
+            },
+        )
     }
 }

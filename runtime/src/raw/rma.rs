@@ -6,19 +6,42 @@
 use std::mem::MaybeUninit;
 use std::sync::atomic::{Ordering, fence};
 
-use oxshmem_framework::AmoKind;
+use oxshmem_framework::{Amo, AmoKind, Result};
 
 use super::{Call, amo};
 use crate::context::Completion;
 use crate::copy::{self, Blocks};
 use crate::direct::Access;
 use crate::failure::bail;
+use crate::observe::{Transfer, What};
 
 const fn completion(is_nbi: bool) -> Completion {
     if is_nbi {
         Completion::AtQuiet
     } else {
         Completion::OnReturn
+    }
+}
+
+impl Call {
+    /// For observers.
+    fn transfer(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        blocks: Blocks,
+        pe: i32,
+        is_nbi: bool,
+    ) -> Transfer {
+        Transfer {
+            ctx: self.ctx,
+            pe,
+            dest,
+            source,
+            blocks,
+            completion: completion(is_nbi),
+            signal: None,
+        }
     }
 }
 
@@ -54,8 +77,9 @@ unsafe extern "C" fn put_slowly<const NBI: bool>(
     len: usize,
     pe: i32,
 ) {
+    let what = || What::Put(call.transfer(dest, source, Blocks::contiguous(len), pe, NBI));
     // SAFETY: the caller vouches for the source.
-    call.issue(pe, |issuer, pe| unsafe {
+    call.issue(pe, what, move |issuer, pe| unsafe {
         issuer.put(dest, source, len, pe, completion(NBI))
     });
 }
@@ -87,8 +111,9 @@ unsafe extern "C" fn get_slowly<const NBI: bool>(
     len: usize,
     pe: i32,
 ) {
+    let what = || What::Get(call.transfer(dest, source, Blocks::contiguous(len), pe, NBI));
     // SAFETY: the caller vouches for the destination.
-    call.issue(pe, |issuer, pe| unsafe {
+    call.issue(pe, what, move |issuer, pe| unsafe {
         issuer.get(dest, source, len, pe, completion(NBI))
     });
 }
@@ -187,11 +212,12 @@ fn direct_blocks(
 #[inline(never)]
 pub unsafe fn put_strided(call: Call, dest: *mut u8, source: *const u8, shape: Strided, pe: i32) {
     let blocks = shape.in_bytes();
+    let what = || What::Put(call.transfer(dest, source, blocks, pe, false));
     // SAFETY: the destination is mapped or checked, and the caller vouches for the source.
     unsafe {
         match direct_blocks(call, dest, blocks, blocks.dest_stride, pe) {
             Some(mapped) => blocks.copy(mapped, source),
-            None => call.issue(pe, |issuer, pe| {
+            None => call.issue(pe, what, move |issuer, pe| {
                 issuer.put_blocks(dest, source, blocks, pe, Completion::OnReturn)
             }),
         }
@@ -201,11 +227,14 @@ pub unsafe fn put_strided(call: Call, dest: *mut u8, source: *const u8, shape: S
 #[inline(never)]
 pub unsafe fn get_strided(call: Call, dest: *mut u8, source: *const u8, shape: Strided, pe: i32) {
     let blocks = shape.in_bytes();
+    let what = || What::Get(call.transfer(dest, source, blocks, pe, false));
     // SAFETY: the source is mapped or checked, and the caller vouches for the destination.
     unsafe {
         match direct_blocks(call, source, blocks, blocks.source_stride, pe) {
             Some(mapped) => blocks.copy(dest, mapped),
-            None => call.issue(pe, |issuer, pe| issuer.get_blocks(dest, source, blocks, pe)),
+            None => call.issue(pe, what, move |issuer, pe| {
+                issuer.get_blocks(dest, source, blocks, pe)
+            }),
         }
     }
 }
@@ -221,6 +250,17 @@ pub struct Signal {
 
 const SIGNAL_SET: i32 = 0;
 const SIGNAL_ADD: i32 = 1;
+
+impl Signal {
+    pub(crate) fn amo(self) -> Result<Amo> {
+        let kind = match self.operation {
+            SIGNAL_SET => AmoKind::Swap,
+            SIGNAL_ADD => AmoKind::Add,
+            other => bail!("sig_op is {other}, not SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD"),
+        };
+        Ok(amo::amo(kind, self.value, 0))
+    }
+}
 
 #[inline(never)]
 pub unsafe fn put_signal<const NBI: bool>(
@@ -248,15 +288,26 @@ pub unsafe fn put_signal<const NBI: bool>(
             _ => word.post(AmoKind::Add, value),
         };
     }
-    call.issue(pe, |issuer, pe| {
-        let kind = match operation {
-            SIGNAL_SET => AmoKind::Swap,
-            SIGNAL_ADD => AmoKind::Add,
-            _ => bail!("sig_op is {operation}, not SHMEM_SIGNAL_SET or SHMEM_SIGNAL_ADD"),
-        };
+    let what = || {
+        What::Put(Transfer {
+            signal: Some(Signal {
+                address,
+                value,
+                operation,
+            }),
+            ..call.transfer(dest, source, Blocks::contiguous(len), pe, NBI)
+        })
+    };
+    call.issue(pe, what, move |issuer, pe| {
+        let amo = Signal {
+            address,
+            value,
+            operation,
+        }
+        .amo()?;
         // SAFETY: the caller vouches for the source.
         unsafe { issuer.put(dest, source, len, pe, completion(NBI)) }?;
         issuer.fence()?;
-        issuer.post(address.cast(), 8, amo::amo(kind, value, 0), pe)
+        issuer.post(address.cast(), 8, amo, pe)
     });
 }

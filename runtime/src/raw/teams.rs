@@ -4,6 +4,7 @@ use oxshmem_framework::Result;
 
 use super::{Routine, TeamHandle};
 use crate::failure::Op;
+use crate::observe::{Collective, What};
 use crate::team::Team;
 
 /// `None` for `SHMEM_TEAM_INVALID`.
@@ -12,10 +13,21 @@ fn with<T>(
     team: TeamHandle,
     body: impl FnOnce(Op, &Team) -> Result<Option<T>>,
 ) -> Option<T> {
+    with_all(routine, team, None, body)
+}
+
+/// The same, for a routine that is `collective` over the team.
+fn with_all<T>(
+    routine: Routine,
+    team: TeamHandle,
+    collective: Option<Collective>,
+    body: impl FnOnce(Op, &Team) -> Result<Option<T>>,
+) -> Option<T> {
     if team == TeamHandle::INVALID {
         return None;
     }
-    routine.run(|op| body(op, op.world.teams.get(team)?))
+    let what = || collective.map_or(What::Query(team), |collective| collective.over(team));
+    routine.observe(what, |op| body(op, op.world.teams.get(team)?))
 }
 
 pub fn pe(routine: Routine, team: TeamHandle) -> Option<i32> {
@@ -49,7 +61,12 @@ pub fn split_strided(
     size: i32,
     contexts: i32,
 ) -> Option<TeamHandle> {
-    with(routine, parent, |op, parent| {
+    let split = Collective::Split {
+        start,
+        stride,
+        size,
+    };
+    with_all(routine, parent, Some(split), |op, parent| {
         match parent.members.subset(start, stride, size) {
             Some(members) => op.create_team(parent, members, contexts),
             None => Ok(None),
@@ -64,7 +81,8 @@ pub fn split_2d(
     width: i32,
     contexts: [i32; 2],
 ) -> Option<[TeamHandle; 2]> {
-    with(routine, parent, |op, parent| {
+    let split = Collective::Split2d { width };
+    with_all(routine, parent, Some(split), |op, parent| {
         let (size, index) = (parent.members.size() as i32, parent.index as i32);
         if width < 1 {
             return Ok(None);
@@ -91,5 +109,7 @@ pub fn split_2d(
 }
 
 pub unsafe fn destroy(routine: Routine, team: TeamHandle) {
-    with(routine, team, |op, _| op.destroy_team(team).map(Some));
+    with_all(routine, team, Some(Collective::DestroyTeam), |op, _| {
+        op.destroy_team(team).map(Some)
+    });
 }

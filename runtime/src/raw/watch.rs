@@ -8,10 +8,11 @@ use oxshmem_framework::Result;
 
 use super::{CtxHandle, Routine};
 use crate::failure::{Op, bail};
+use crate::observe::What;
 use crate::{direct, wait, world};
 
 /// A type that can be waited on.
-pub trait Watched: Copy + Ord {
+pub trait Watched: Copy + Ord + Into<i128> {
     /// `address` is valid and aligned.
     unsafe fn load(address: *const Self) -> Self;
 }
@@ -89,7 +90,17 @@ impl<T: Watched> Set<T> {
     /// The caller vouches for `status` and the operands.
     #[inline]
     unsafe fn run<R>(self, routine: Routine, body: impl FnOnce(Op, Checked<T>) -> Result<R>) -> R {
-        routine.run(|op| {
+        let what = || What::Watch {
+            variables: self.variables.cast(),
+            count: self.count,
+            size: size_of::<T>(),
+            comparison: self.comparison,
+            operand: match self.operand {
+                Operand::Same(operand) => Some(operand.into()),
+                Operand::Each(_) => None,
+            },
+        };
+        routine.observe(what, move |op| {
             let Some(comparison) = Comparison::new(self.comparison) else {
                 bail!(
                     "cmp is {}, which is none of the SHMEM_CMP constants",

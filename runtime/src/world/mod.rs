@@ -18,6 +18,7 @@ use crate::memory::heap::Heap;
 use crate::memory::regions::Regions;
 use crate::memory::{Segments, control};
 use crate::node::Node;
+use crate::observe::{self, Collective, Observers};
 use crate::team::Teams;
 use crate::wait::Patience;
 use crate::{direct, exit, lock};
@@ -37,6 +38,7 @@ pub(crate) struct World {
     pub n_pes: u32,
     pub thread_level: ThreadLevel,
     pub launcher: Launcher,
+    pub observers: Observers,
     pub patience: Patience,
     pub node: Node,
     /// The node's PEs may all load from and store to each other's memory.
@@ -87,7 +89,9 @@ pub(crate) fn initialize(routine: Routine, level: ThreadLevel) -> Result<ThreadL
         let world = current()?;
         world.open_default_context()?;
         Op { world, routine }.create_predefined_teams()?;
-        world.open_fast_paths();
+        if !observe::is_on() {
+            world.open_fast_paths();
+        }
     }
     *depth += 1;
     Ok(current()?.thread_level)
@@ -107,9 +111,13 @@ pub(crate) unsafe fn finalize(routine: Routine) -> Result<()> {
     };
     let op = Op { world, routine };
     *depth -= 1;
-    if *depth > 0 {
-        return op.barrier_all();
+    if *depth > 0 || observe::is_on() {
+        routine.observe(|| Collective::Finalize.over_job(), Op::barrier_all);
     }
+    if *depth > 0 {
+        return Ok(());
+    }
+    world.observers.finish(op)?;
     op.leave()?;
     let launcher = world.launcher;
     // SAFETY: `initialize` boxed it, and the caller promises that it is not in use.

@@ -15,6 +15,7 @@ use crate::memory::heap::Heap;
 use crate::memory::regions::Regions;
 use crate::memory::{Segments, control};
 use crate::node;
+use crate::observe::Observers;
 use crate::team::Teams;
 use crate::wait::Patience;
 
@@ -40,6 +41,7 @@ impl World {
             config::print_requested_information();
         }
 
+        let observers = Observers::new(&params);
         let (node, link) = node::discover(launcher)?;
         let job = Job {
             pe,
@@ -67,6 +69,7 @@ impl World {
             .collect();
         choices.push(("shmem_max_teams".into(), teams.to_string()));
         choices.push(("shmem_heap_first_chunk".into(), first_chunk.to_string()));
+        choices.push(("shmem_check".into(), params.check.to_string()));
         agree(launcher, &choices)?;
         if config::standard_variable("DEBUG").is_some() {
             eprint!("{}", describe(&registry, &choices, pe)?);
@@ -85,6 +88,7 @@ impl World {
             n_pes,
             thread_level,
             launcher,
+            observers,
             patience: Patience::new(&params, is_crowded, job.threads, has_network, is_bare),
             is_direct: shared.is_direct,
             is_bare,
