@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use oxshmem_framework::Result;
 use ucx_sys::*;
 
-use crate::library::{checked, describe};
+use crate::library::{checked, describe, release};
 use crate::network::Network;
 use crate::operation::{Operation, Tally};
 use crate::worker::Locked;
@@ -59,7 +59,7 @@ impl Endpoint {
                     | UCP_EP_PARAM_FIELD_ERR_HANDLER,
             ),
             address: address.as_ptr().cast(),
-            err_mode: UCP_ERR_HANDLING_MODE_PEER,
+            err_mode: error_mode(network.ucx),
             err_handler: ucp_err_handler_t {
                 cb: Some(on_error),
                 arg: Arc::as_ptr(&endpoint).cast_mut().cast(),
@@ -102,12 +102,14 @@ impl Endpoint {
     pub fn note_end(&self, status: ucs_status_t) {
         // SAFETY: `note_start` added to it.
         unsafe { Tally::settle(&self.unfinished) };
-        if status == UCS_OK {
-            // A probe may be queued behind a long transfer. A full socket soon stops these.
-            self.silent_checks.store(0, Relaxed);
-        } else {
+        if status != UCS_OK {
             self.fail(status);
         }
+    }
+
+    /// Something that had to wait for the peer has completed. A probe may be queued behind more.
+    pub fn note_life(&self) {
+        self.silent_checks.store(0, Relaxed);
     }
 
     fn fail(&self, status: ucs_status_t) {
@@ -150,12 +152,25 @@ impl Endpoint {
                     (ucx.ucp_rkey_destroy)(key);
                 }
             }
+            // Only this mode allows a forced close. Destroying the worker closes the others.
+            if error_mode(ucx) != UCP_ERR_HANDLING_MODE_PEER {
+                return;
+            }
             Operation::on(self, Some(closing)).start(|_, parameters| {
                 parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
                 parameters.flags = UCP_EP_CLOSE_FLAG_FORCE;
                 (ucx.ucp_ep_close_nbx)(self.raw(), parameters)
             });
         }
+    }
+}
+
+/// The protocols that are the default from UCX 1.16 have no atomics on an endpoint that promises to
+/// survive its peer. Without that promise UCX still calls the handler for a closed connection.
+fn error_mode(ucx: &Ucx) -> ucp_err_handling_mode_t {
+    match release(ucx) < (1, 16) {
+        true => UCP_ERR_HANDLING_MODE_PEER,
+        false => UCP_ERR_HANDLING_MODE_NONE,
     }
 }
 

@@ -28,9 +28,7 @@ pub fn open(name: &str) -> Result<&'static Ucx> {
         ))
     })?;
     let ucx = &*Box::leak(Box::new(ucx));
-    let (mut major, mut minor, mut release) = (0, 0, 0);
-    // SAFETY: the three pointers are valid.
-    unsafe { (ucx.ucp_get_version)(&mut major, &mut minor, &mut release) };
+    let (major, minor) = release(ucx);
     if (major, minor) < (UCP_API_MAJOR, UCP_API_MINOR) {
         return Err(Error::declined(format_args!(
             "{name} is UCX {major}.{minor}; {UCP_API_MAJOR}.{UCP_API_MINOR} or later is needed"
@@ -40,6 +38,13 @@ pub fn open(name: &str) -> Result<&'static Ucx> {
     unsafe { (ucx.ucs_log_push_handler)(Some(on_log)) };
     opened.insert(name.to_owned(), ucx);
     Ok(ucx)
+}
+
+pub fn release(ucx: &Ucx) -> (u32, u32) {
+    let (mut major, mut minor, mut patch) = (0, 0, 0);
+    // SAFETY: the three pointers are valid.
+    unsafe { (ucx.ucp_get_version)(&mut major, &mut minor, &mut patch) };
+    (major, minor)
 }
 
 /// Whether UCX may find an RDMA device here, which is not known until it has been configured.

@@ -128,6 +128,7 @@ unsafe extern "C" fn on_completion(request: *mut c_void, status: ucs_status_t, t
     unsafe {
         let operation = Box::from_raw(this.cast::<Operation>());
         (operation.ucx.ucp_request_free)(request);
+        operation.endpoint.as_ref().inspect(|it| it.note_life());
         operation.finish(status);
     }
 }
