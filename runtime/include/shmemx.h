@@ -117,7 +117,7 @@ int shmemx_space_create(shmem_team_t _team, shmemx_kind_t _kind, size_t _size,
  */
 int shmemx_space_create_from(shmem_team_t _team, shmemx_segment_t _segment,
                              shmemx_space_t *_space);
-/* It completes what every context of this PE has outstanding in the space. */
+/* Like shmem_free, it completes the default context only. Destroy a space before its team. */
 int shmemx_space_destroy(shmemx_space_t _space);
 /* This PE's kind and base, and the size that all members share. Any result may be NULL. */
 int shmemx_space_query(shmemx_space_t _space, shmemx_kind_t *_kind, void **_base, size_t *_size);

@@ -18,16 +18,26 @@ params! {
         wait_spins: Ranged<0, 1_000_000_000> = "4000", level = 6;
         /// How long a waiting PE yields its CPU before it starts to sleep.
         wait_yield: Duration = "2ms", level = 6;
+        /// Map the segments that other PEs of the node have in a space, where the driver allows.
+        /// If false, their data is staged through host memory.
+        space_mapping: bool = "true", level = 4;
+        /// The largest piece in which data is staged to another PE's segment. Each member of a
+        /// space pins four times this if it needs staging.
+        space_chunk: ByteSize = "4M", level = 6;
     }
 }
 
 /// The standard's variables, with what `SHMEM_INFO` says of each.
-const VARIABLES: [(&str, &str); 4] = [
+const VARIABLES: [(&str, &str); 5] = [
     ("VERSION", "print the library's version at start-up"),
     ("INFO", "print this text"),
     (
         "SYMMETRIC_SIZE",
         "limit the symmetric heap of each PE, as in 512M; unset, it grows as needed",
+    ),
+    (
+        "DEVICE_SYMMETRIC_SIZE",
+        "the size of a space or segment that is made with size 0; unset, 256M",
     ),
     ("DEBUG", "print each PE's components and parameters"),
 ];
@@ -55,7 +65,16 @@ pub(crate) fn print_requested_information() {
 
 /// The heap's limit, if the user set one.
 pub(crate) fn symmetric_size() -> Result<Option<usize>> {
-    match standard_variable("SYMMETRIC_SIZE") {
+    size_variable("SYMMETRIC_SIZE")
+}
+
+/// The default size of a segment.
+pub(crate) fn device_size() -> Result<usize> {
+    Ok(size_variable("DEVICE_SYMMETRIC_SIZE")?.map_or(256 << 20, |size| size.max(1)))
+}
+
+fn size_variable(name: &str) -> Result<Option<usize>> {
+    match standard_variable(name) {
         Some((name, text)) if !text.trim().is_empty() => match parse_size(&text) {
             Some(size) => Ok(Some(size)),
             None => bail!(

@@ -9,7 +9,10 @@ mod context;
 mod copy;
 mod direct;
 mod exit;
+#[doc(hidden)]
+pub mod extensions;
 mod failure;
+pub mod kinds;
 mod launcher;
 #[doc(hidden)]
 pub mod mca;
@@ -17,6 +20,7 @@ mod memory;
 mod node;
 #[doc(hidden)]
 pub mod raw;
+mod spaces;
 mod team;
 mod wait;
 mod world;

@@ -9,6 +9,7 @@ mod types;
 
 mod atomics;
 mod collectives;
+mod extensions;
 mod long_double;
 mod management;
 mod process;

@@ -5,6 +5,7 @@ mod board;
 pub(crate) mod combine;
 mod flat;
 mod on_node;
+mod on_spaces;
 mod plan;
 
 use std::ptr;
@@ -164,6 +165,10 @@ impl<'a> Group<'a> {
         if len == 0 {
             return Ok(());
         }
+        if let Some(on_spaces) = self.on_spaces(what.dest, what.source) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { on_spaces.broadcast(what, root) };
+        }
         let is_root = root == self.all.index;
         if is_root {
             self.check_source(what.source, len)?;
@@ -211,6 +216,10 @@ impl<'a> Group<'a> {
         if len == 0 {
             return Ok(());
         }
+        if let Some(on_spaces) = self.on_spaces(dest, source) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { on_spaces.combine((dest, source), len, how, None) };
+        }
         self.check_dest(dest, len)?;
         self.check_source(source, len)?;
         // SAFETY: the buffers are checked.
@@ -242,6 +251,10 @@ impl<'a> Group<'a> {
         if len == 0 {
             return Ok(());
         }
+        if let Some(on_spaces) = self.on_spaces(dest, source) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { on_spaces.combine((dest, source), len, how, Some(scan)) };
+        }
         self.check_dest(dest, len)?;
         self.check_source(source, len)?;
         // SAFETY: the buffers are checked.
@@ -261,6 +274,10 @@ impl<'a> Group<'a> {
     pub unsafe fn fcollect(&self, dest: *mut u8, source: *const u8, len: usize) -> Result<()> {
         if len == 0 {
             return Ok(());
+        }
+        if let Some(on_spaces) = self.on_spaces(dest, source) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { on_spaces.fcollect(dest, source, len) };
         }
         let total = len.saturating_mul(self.size());
         self.check_dest(dest, total)?;
@@ -295,6 +312,10 @@ impl<'a> Group<'a> {
 
     /// Members may differ in `len`.
     pub unsafe fn collect(&self, dest: *mut u8, source: *const u8, len: usize) -> Result<()> {
+        if let Some(on_spaces) = self.on_spaces(dest, source) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { on_spaces.collect(dest, source, len) };
+        }
         if len > 0 {
             self.check_source(source, len)?;
         }
@@ -343,6 +364,10 @@ impl<'a> Group<'a> {
     pub unsafe fn alltoall(&self, dest: *mut u8, source: *const u8, blocks: Blocks) -> Result<()> {
         if blocks.is_empty() {
             return Ok(());
+        }
+        if let Some(on_spaces) = self.on_spaces(dest, source) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { on_spaces.alltoall(dest, source, blocks) };
         }
         let count = blocks.count.saturating_mul(self.size());
         let whole = Blocks { count, ..blocks };

@@ -8,10 +8,11 @@ use oxshmem_framework::{
     Amo, AmoKind, AtomicChannel, Channel, Error, Remote, Result, Sharing, Span, SpanMut,
 };
 
-use super::Context;
+use super::{Context, CtxHandle};
 use crate::copy::{self, Blocks};
 use crate::direct::Access;
 use crate::failure::bail;
+use crate::kinds::Direction;
 use crate::mca::Components;
 use crate::memory::Place;
 use crate::world::World;
@@ -41,7 +42,7 @@ impl Paths {
         })
     }
 
-    fn transport(&self) -> &dyn Channel {
+    pub fn transport(&self) -> &dyn Channel {
         &*self.channels[self.channels.len() - 1]
     }
 }
@@ -64,8 +65,8 @@ pub(crate) enum Completion {
 /// A context at work. PEs are numbered as in the job.
 #[derive(Clone, Copy)]
 pub(crate) struct Issuer {
-    world: &'static World,
-    context: &'static Context,
+    pub(super) world: &'static World,
+    pub(super) context: &'static Context,
 }
 
 impl Issuer {
@@ -102,9 +103,28 @@ impl Issuer {
         pe: u32,
         completion: Completion,
     ) -> Result<()> {
-        if len == 0 {
-            return Ok(());
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            match len {
+                0 => Ok(()),
+                _ if self.world.spaces.are_in_use() => {
+                    self.transfer_any_kind(Direction::Put, [dest, source], len, pe, completion)
+                }
+                _ => self.put_plainly(dest, source, len, pe, completion),
+            }
         }
+    }
+
+    /// The same outside any space, for a local buffer that its path can take.
+    #[inline]
+    pub(super) unsafe fn put_plainly(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        pe: u32,
+        completion: Completion,
+    ) -> Result<()> {
         let place = self.world.segments.locate(dest.addr(), len)?;
         if let Some(dest) = self.world.segments.granted(Access::Rma, place, pe) {
             // SAFETY: the place is mapped there, and the caller vouches for the source.
@@ -131,9 +151,28 @@ impl Issuer {
         pe: u32,
         completion: Completion,
     ) -> Result<()> {
-        if len == 0 {
-            return Ok(());
+        // SAFETY: the caller's promise is the same.
+        unsafe {
+            match len {
+                0 => Ok(()),
+                _ if self.world.spaces.are_in_use() => {
+                    self.transfer_any_kind(Direction::Get, [source, dest], len, pe, completion)
+                }
+                _ => self.get_plainly(dest, source, len, pe, completion),
+            }
         }
+    }
+
+    /// The same outside any space, for a local buffer that its path can take.
+    #[inline]
+    pub(super) unsafe fn get_plainly(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+        pe: u32,
+        completion: Completion,
+    ) -> Result<()> {
         let segments = &self.world.segments;
         let source = match segments.locate_source(source.addr(), len)? {
             None => source,
@@ -189,6 +228,12 @@ impl Issuer {
         self.quiet_pe(pe)
     }
 
+    /// Whether an spml other than the transport serves `pe`.
+    #[inline]
+    pub(super) fn is_near(self, paths: &Paths, pe: u32) -> bool {
+        paths.channels.len() > 1 && self.world.node.index_of(pe).is_some()
+    }
+
     /// Calls `issue` for each region that the bytes touch, with the number of bytes before it.
     #[inline]
     fn transfer(
@@ -199,8 +244,7 @@ impl Issuer {
         issue: impl Fn(&dyn Channel, Remote<'_>, usize) -> Result<()>,
     ) -> Result<()> {
         let (world, paths) = (self.world, self.paths()?);
-        let is_near = paths.channels.len() > 1 && world.node.index_of(pe).is_some();
-        let transport = (!is_near).then(|| paths.transport());
+        let transport = (!self.is_near(paths, pe)).then(|| paths.transport());
         let channel = transport.unwrap_or(&*paths.channels[0]);
         let mut done = 0;
         while done < len {
@@ -219,6 +263,9 @@ impl Issuer {
         if let Some(value) = self.fetch_constant(target, width, amo) {
             return Ok(value);
         }
+        if let Some(old) = self.atomic_in_space((target, width), amo, true, pe)? {
+            return Ok(old);
+        }
         self.atomic(
             target,
             width,
@@ -230,6 +277,12 @@ impl Issuer {
 
     /// The same, complete at the next quiet, with no result.
     pub fn post(self, target: *mut u8, width: usize, amo: Amo, pe: u32) -> Result<()> {
+        if self
+            .atomic_in_space((target, width), amo, false, pe)?
+            .is_some()
+        {
+            return Ok(());
+        }
         self.atomic(
             target,
             width,
@@ -241,6 +294,9 @@ impl Issuer {
 
     /// The same, with the old value in `result` by the next quiet.
     pub fn fetch_nbi(self, result: SpanMut<'_>, target: *mut u8, amo: Amo, pe: u32) -> Result<()> {
+        if self.world.spaces.are_in_use() && self.fetch_nbi_any_kind(result, target, amo, pe)? {
+            return Ok(());
+        }
         if let Some(value) = self.fetch_constant(target, result.len(), amo) {
             result.store_word(value);
             return Ok(());
@@ -274,11 +330,7 @@ impl Issuer {
     ) -> Result<T> {
         let world = self.world;
         let place = world.segments.locate(target.addr(), width)?;
-        if !target.addr().is_multiple_of(width) {
-            bail!(
-                "address {target:p} is misaligned: an atomic of {width} bytes needs a multiple of {width}"
-            );
-        }
+        check_aligned(target, width)?;
         if let Some(word) = world.segments.granted(Access::Amo, place, pe) {
             // SAFETY: the place is mapped there.
             return direct(unsafe { SpanMut::new(word, width) });
@@ -306,6 +358,12 @@ impl Issuer {
     }
 
     pub fn fence(self) -> Result<()> {
+        // Device queues and requests are ordered with nothing else. Collectives fence neither.
+        if self.world.spaces.are_in_use()
+            && !std::ptr::eq(self.context, CtxHandle::collective().context()?)
+        {
+            return self.quiet();
+        }
         fence(Ordering::Release);
         self.context
             .paths
@@ -323,6 +381,9 @@ impl Issuer {
 
     #[inline]
     fn complete(self, quiet: impl FnOnce(&dyn framework::Context) -> Result<()>) -> Result<()> {
+        if self.world.spaces.are_in_use() {
+            self.context.lanes.complete()?;
+        }
         match &self.context.paths {
             Some(paths) => quiet(&*paths.order),
             None => {
@@ -333,16 +394,26 @@ impl Issuer {
     }
 
     #[inline]
-    fn paths(self) -> Result<&'static Paths> {
+    pub(super) fn paths(self) -> Result<&'static Paths> {
         let paths = self.context.paths.as_ref();
         paths.ok_or_else(|| Error::failed("the target has no grant and the context no channel"))
     }
 
     #[cold]
-    fn blame(self, pe: u32, error: Error) -> Error {
+    pub(super) fn blame(self, pe: u32, error: Error) -> Error {
         match crate::node::host_name(self.world.launcher, pe) {
             Ok(host) => error.context(format_args!("PE {pe} on {host}")),
             Err(_) => error.context(format_args!("PE {pe}")),
         }
     }
+}
+
+#[inline]
+pub(super) fn check_aligned(target: *mut u8, width: usize) -> Result<()> {
+    if !target.addr().is_multiple_of(width) {
+        bail!(
+            "address {target:p} is misaligned: an atomic of {width} bytes needs a multiple of {width}"
+        );
+    }
+    Ok(())
 }

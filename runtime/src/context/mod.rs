@@ -1,6 +1,7 @@
 //! Contexts: their handles, their teams and their lifetimes.
 
 mod issue;
+mod kinds;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ptr;
@@ -13,6 +14,7 @@ use oxshmem_framework::{Result, Sharing};
 use self::issue::Paths;
 pub(crate) use self::issue::{Completion, Issuer};
 use crate::failure::{Op, bail};
+use crate::kinds::{Lanes, has_devices};
 use crate::lock;
 use crate::team::{Members, Team, TeamHandle};
 use crate::world::{ThreadLevel, World};
@@ -42,11 +44,21 @@ pub(crate) struct Context {
     members: Members,
     /// `None` in a bare context.
     paths: Option<Paths>,
+    lanes: Lanes,
 }
 
 static DEFAULT: Slot = Slot::empty();
 static COLLECTIVE: Slot = Slot::empty();
 static RETIRED: Mutex<VecDeque<&'static Slot>> = Mutex::new(VecDeque::new());
+/// Those that have been filled, by address.
+static FILLED: Mutex<BTreeSet<CtxHandle>> = Mutex::new(BTreeSet::new());
+
+/// Once there is a device kind, any context may have a device's queue to complete.
+pub(crate) fn withdraw_bare_contexts() {
+    for slot in lock(&FILLED).iter().filter_map(|handle| handle.slot()) {
+        slot.is_bare.store(false, Relaxed);
+    }
+}
 
 impl Slot {
     const fn empty() -> Self {
@@ -59,7 +71,7 @@ impl Slot {
         }
     }
 
-    fn fill(&self, context: Context) {
+    fn fill(&'static self, context: Context) {
         if let Members::Strided {
             start,
             stride,
@@ -70,7 +82,10 @@ impl Slot {
             self.stride.store(stride as u32, Relaxed);
             self.size.store(size, Relaxed);
         }
-        self.is_bare.store(context.paths.is_none(), Relaxed);
+        let mut filled = lock(&FILLED);
+        filled.insert(CtxHandle(ptr::from_ref(self).expose_provenance()));
+        self.is_bare
+            .store(context.paths.is_none() && !has_devices(), Relaxed);
         self.context
             .store(Box::into_raw(Box::new(context)), Release);
     }
@@ -150,6 +165,7 @@ impl World {
             team,
             members,
             paths: paths.transpose()?,
+            lanes: Lanes::default(),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oxshmem_framework::{Error, Host, Job, Result, Spml};
+use oxshmem_framework::{Host, Job, Result, Spml};
 
 use crate::failure::end_job;
 use crate::launcher::Launcher;
@@ -62,8 +62,8 @@ impl Host for JobHost {
         Ok(self.transport.clone())
     }
 
-    fn serve(&self, _message: &[u8]) -> Result<Vec<u8>> {
-        Err(Error::unsupported("this PE serves no such request"))
+    fn serve(&self, message: &[u8]) -> Result<Vec<u8>> {
+        crate::spaces::serve(message)
     }
 
     fn end_job(&self, message: &str) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Symmetric memory: the segments of this PE, and where its peers' are.
 
-mod allocator;
+pub(crate) mod allocator;
 pub(crate) mod control;
 pub(crate) mod heap;
 pub(crate) mod regions;

@@ -1,8 +1,8 @@
 //! Passes descriptors between the PEs of a node, through the first of them.
 //!
-//! The socket has an abstract name, so it leaves no file, and exists only during start-up. Anyone
+//! The socket has an abstract name, so it leaves no file, and exists only while they meet. Anyone
 //! can connect to it; only a process of the same user that knows the secret, which travels through
-//! the launcher, gets anything from it.
+//! the launcher or a collective, gets anything from it.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -30,12 +30,32 @@ const MAX_STRANGERS: usize = 64;
 const CONGESTION_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize, Clone)]
-pub(super) struct Invitation {
+pub(crate) struct Invitation {
     name: u128,
     secret: u128,
 }
 
 impl Invitation {
+    pub fn random() -> Result<Self> {
+        Ok(Self {
+            name: random()?,
+            secret: random()?,
+        })
+    }
+
+    pub fn to_words(&self) -> [u64; 4] {
+        [self.name, self.name >> 64, self.secret, self.secret >> 64].map(|word| word as u64)
+    }
+
+    /// The invitation to the socket of `pe`, from random words that a team shares.
+    pub fn from_words(words: [u64; 4], pe: u32) -> Self {
+        let [a, b, c, d] = words.map(u128::from);
+        Self {
+            name: (a | b << 64) ^ u128::from(pe),
+            secret: c | d << 64,
+        }
+    }
+
     fn address(&self) -> Result<SocketAddrUnix> {
         let name = format!("oxshmem-{:032x}", self.name);
         SocketAddrUnix::new_abstract_name(name.as_bytes()).map_err(explain)
@@ -48,18 +68,19 @@ struct Greeting {
     index: usize,
 }
 
-pub(super) struct Listener(OwnedFd);
+pub(crate) struct Listener(OwnedFd);
 
 impl Listener {
     pub fn open() -> Result<(Self, Invitation)> {
-        let invitation = Invitation {
-            name: random()?,
-            secret: random()?,
-        };
+        let invitation = Invitation::random()?;
+        Ok((Self::at(&invitation)?, invitation))
+    }
+
+    pub fn at(invitation: &Invitation) -> Result<Self> {
         let socket = new_socket()?;
         net::bind(&socket, &invitation.address()?).map_err(explain)?;
         net::listen(&socket, i32::MAX).map_err(explain)?;
-        Ok((Self(socket), invitation))
+        Ok(Self(socket))
     }
 
     /// Waits for the node's other PEs.
@@ -110,7 +131,7 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub(super) fn join(invitation: &Invitation, index: usize, pes: usize) -> Result<Self> {
+    pub fn join(invitation: &Invitation, index: usize, pes: usize) -> Result<Self> {
         let socket = new_socket()?;
         let address = invitation.address()?;
         retry_on_intr(|| net::connect(&socket, &address)).map_err(explain)?;
@@ -130,7 +151,7 @@ impl Link {
     /// Gives `own` and its descriptors to every other PE of the node, and theirs to `take`, in the
     /// node's order. PEs speak in turn, so that few descriptors are open at any time.
     pub fn exchange<T: Serialize + DeserializeOwned>(
-        self,
+        &self,
         own: &T,
         descriptors: &[OwnedFd],
         mut take: impl FnMut(usize, T, Vec<OwnedFd>) -> Result<()>,

@@ -10,8 +10,7 @@ use oxshmem_framework::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::headroom::{headroom, total_memory};
-pub(crate) use self::link::Link;
-use self::link::{Invitation, Listener};
+pub(crate) use self::link::{Invitation, Link, Listener};
 use crate::launcher::Launcher;
 
 pub(crate) struct Node {

@@ -144,7 +144,7 @@ pub fn clear(routine: Routine, address: *mut i64) {
     routine.run(|op| {
         let lock = Lock::at(op, address)?;
         // In a bare context the atomic that hands the lock on is itself a full fence.
-        if !op.world.is_bare {
+        if !CtxHandle::DEFAULT.is_bare() {
             op.quiet()?;
         }
         let successor =

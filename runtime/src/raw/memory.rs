@@ -62,6 +62,14 @@ pub fn pointer(routine: Routine, team: TeamHandle, address: *const u8, pe: i32) 
             let Some(pe) = op.world.teams.get(team)?.members.get(pe) else {
                 return Ok(ptr::null_mut());
             };
+            if let Some(space) = op.world.spaces.find(address.addr()) {
+                let copy = |mapped: crate::kinds::Memory<'_>| {
+                    mapped
+                        .as_ptr()
+                        .wrapping_add(space.offset_of(address.addr()))
+                };
+                return Ok(space.mapped(pe).map(copy).unwrap_or_default());
+            }
             Ok(match segments.locate_source(address.addr(), 1) {
                 Ok(Some(place)) if pe != op.world.pe => {
                     segments.granted(Access::Rma, place, pe).unwrap_or_default()
@@ -76,6 +84,9 @@ pub fn pointer(routine: Routine, team: TeamHandle, address: *const u8, pe: i32) 
 /// Whether `pe` exists and, if given, `address` is symmetric.
 pub fn is_accessible(routine: Routine, address: Option<*const u8>, pe: i32) -> bool {
     routine.run(|op| {
+        if let Some(space) = address.and_then(|address| op.world.spaces.find(address.addr())) {
+            return Ok(space.members.index_of(pe as u32).is_some());
+        }
         let is_symmetric =
             |address: *const u8| op.world.segments.locate_source(address.addr(), 1).is_ok();
         Ok((pe as u32) < op.world.n_pes && address.is_none_or(is_symmetric))

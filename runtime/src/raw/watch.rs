@@ -71,9 +71,9 @@ pub struct Set<T> {
     pub operand: Operand<T>,
 }
 
-/// A [`Set`] whose arguments are checked.
+/// A [`Set`] whose arguments are checked, and whether its variables are on a device.
 #[derive(Clone, Copy)]
-struct Checked<T>(Set<T>, Comparison);
+struct Checked<T>(Set<T>, Comparison, bool);
 
 impl<T: Watched> Set<T> {
     fn one(variable: *const T, comparison: i32, operand: T) -> Self {
@@ -96,8 +96,9 @@ impl<T: Watched> Set<T> {
                     self.comparison
                 );
             };
+            let mut is_on_device = false;
             if self.count > 0 {
-                op.world.segments.locate(
+                is_on_device = op.world.locate_watched(
                     self.variables.addr(),
                     self.count.saturating_mul(size_of::<T>()),
                 )?;
@@ -105,7 +106,7 @@ impl<T: Watched> Set<T> {
                     bail!("address {:p} is misaligned for its type", self.variables);
                 }
             }
-            body(op, Checked(self, comparison))
+            body(op, Checked(self, comparison, is_on_device))
         })
     }
 }
@@ -134,7 +135,11 @@ impl<T: Watched> Checked<T> {
                 Operand::Same(operand) => operand,
                 Operand::Each(operands) => operands.add(index).read(),
             };
-            (T::load(self.0.variables.add(index)), operand)
+            let variable = self.0.variables.wrapping_add(index);
+            match self.2 {
+                true => (crate::spaces::load_from_device(variable), operand),
+                false => (T::load(variable), operand),
+            }
         };
         self.1.holds(value, operand).then_some(value)
     }

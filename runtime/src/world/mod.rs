@@ -12,12 +12,14 @@ use oxshmem_framework::{Error, Reach, Result};
 use crate::collectives::{Boards, Islands};
 use crate::context::{Contexts, CtxHandle};
 use crate::failure::{Op, Routine};
+use crate::kinds::Owner;
 use crate::launcher::Launcher;
 use crate::mca::Components;
 use crate::memory::heap::Heap;
 use crate::memory::regions::Regions;
 use crate::memory::{Segments, control};
 use crate::node::Node;
+use crate::spaces::Spaces;
 use crate::team::Teams;
 use crate::wait::Patience;
 use crate::{direct, exit, lock};
@@ -49,6 +51,7 @@ pub(crate) struct World {
     pub teams: Teams,
     pub contexts: Contexts,
     pub heap: Heap,
+    pub spaces: Spaces,
     pub control: control::Layout,
     pub components: Components,
     pub regions: Regions,
@@ -145,7 +148,7 @@ impl Op {
     #[inline(always)]
     pub fn barrier_all(self) -> Result<()> {
         // In a bare context the barrier's own release and acquire complete everything.
-        if !self.world.is_bare {
+        if !CtxHandle::DEFAULT.is_bare() {
             self.quiet()?;
         }
         self.world.teams.world().sync(self)
@@ -154,6 +157,7 @@ impl Op {
     /// Brings the job to where no PE needs anything of this one.
     fn leave(self) -> Result<()> {
         let world = self.world;
+        let own_segments = world.spaces.leave_all();
         self.destroy_all_contexts()?;
         self.barrier_all()?;
         self.on(CtxHandle::collective())?.quiet()?;
@@ -170,6 +174,8 @@ impl Op {
         meet()?;
         world.close_default_context();
         meet()?;
+        drop(own_segments);
+        Owner::end();
         world.regions.deregister_all(&world.components)
     }
 }

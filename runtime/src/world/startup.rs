@@ -9,12 +9,14 @@ use super::{ThreadLevel, World};
 use crate::config::{self, RuntimeParams};
 use crate::context::Contexts;
 use crate::failure::bail;
+use crate::kinds::Owner;
 use crate::launcher::Launcher;
 use crate::mca::{self, Components, JobHost, Record};
 use crate::memory::heap::Heap;
 use crate::memory::regions::Regions;
 use crate::memory::{Segments, control};
 use crate::node;
+use crate::spaces::Spaces;
 use crate::team::Teams;
 use crate::wait::Patience;
 
@@ -80,6 +82,7 @@ impl World {
             && shared.is_direct
             && shared.has_direct_atomics
             && components.ctx.grants_direct()?;
+        Owner::begin(registry, job, launcher, &components.spmls);
         Ok(Self {
             pe,
             n_pes,
@@ -94,6 +97,7 @@ impl World {
             teams: Teams::new(teams),
             contexts: Contexts::default(),
             heap,
+            spaces: Spaces::new(&params),
             control,
             components,
             regions,

@@ -1,0 +1,188 @@
+//! The owner of kinds: one initialization of the runtime.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, Mutex, Weak};
+
+use oxshmem_framework as framework;
+use oxshmem_framework::{DeviceChoice, ErrorKind, Host, Job, MemKind, Registry, Spml};
+
+use super::{Cause, Error, Gpu, Kind, Result, refuse};
+use crate::launcher::Launcher;
+use crate::mca::JobHost;
+use crate::{context, direct, lock};
+
+pub(crate) struct Owner {
+    /// Counted from 1.
+    pub number: u32,
+    pub registry: Registry,
+    job: Job,
+    launcher: Launcher,
+    /// Weak, since a Rust program's kind may outlive them.
+    spmls: Vec<Weak<dyn Spml>>,
+    classes: Mutex<BTreeMap<String, Arc<dyn MemKind>>>,
+    kinds_made: AtomicU32,
+}
+
+static CURRENT: Mutex<Option<Arc<Owner>>> = Mutex::new(None);
+static GPUS: Mutex<Vec<Weak<Gpu>>> = Mutex::new(Vec::new());
+static HAS_DEVICES: AtomicBool = AtomicBool::new(false);
+
+/// Whether this initialization has made a device kind, so that a local buffer may be on a device.
+#[inline]
+pub(crate) fn has_devices() -> bool {
+    HAS_DEVICES.load(SeqCst)
+}
+
+fn live_gpus() -> Vec<Arc<Gpu>> {
+    lock(&GPUS).iter().filter_map(Weak::upgrade).collect()
+}
+
+/// Asks the driver of each live kind.
+pub(super) fn device_of(address: usize) -> framework::Result<Option<Arc<Gpu>>> {
+    for gpu in live_gpus() {
+        if gpu.device.owns(address)? {
+            return Ok(Some(gpu));
+        }
+    }
+    Ok(None)
+}
+
+impl Owner {
+    /// Opens no plugin: a class is loaded when the program first names it.
+    pub fn begin(registry: Registry, job: Job, launcher: Launcher, spmls: &[Arc<dyn Spml>]) {
+        static OWNERS: AtomicU32 = AtomicU32::new(0);
+        *lock(&CURRENT) = Some(Arc::new(Self {
+            number: OWNERS.fetch_add(1, Relaxed) + 1,
+            registry,
+            job,
+            launcher,
+            spmls: spmls.iter().map(Arc::downgrade).collect(),
+            classes: Mutex::default(),
+            kinds_made: AtomicU32::new(0),
+        }));
+    }
+
+    pub fn settle_devices() {
+        live_gpus().iter().for_each(|gpu| gpu.settle());
+    }
+
+    pub fn end() {
+        lock(&CURRENT).take();
+        lock(&GPUS).clear();
+        HAS_DEVICES.store(false, SeqCst);
+    }
+
+    pub fn current() -> Result<Arc<Self>> {
+        match &*lock(&CURRENT) {
+            Some(owner) => Ok(owner.clone()),
+            None => refuse!(
+                State,
+                "the library is not initialized: this call is before shmem_init or after shmem_finalize"
+            ),
+        }
+    }
+
+    /// What a component is given to talk to the runtime.
+    pub fn host(&self, framework: &'static str, component: &str) -> Arc<dyn Host> {
+        Arc::new(JobHost {
+            framework,
+            component: component.into(),
+            verbosity: self.registry.verbosity(framework),
+            job: self.job,
+            launcher: self.launcher,
+            transport: None,
+        })
+    }
+
+    /// The component of a class of devices.
+    pub fn class(&self, name: &str) -> Result<Arc<dyn MemKind>> {
+        let mut classes = lock(&self.classes);
+        let name = name.to_ascii_lowercase();
+        if let Some(class) = classes.get(&name) {
+            return Ok(class.clone());
+        }
+        let unavailable = |error: framework::Error| match error.kind() {
+            ErrorKind::Declined => Error::new(Cause::Unavailable, error)
+                .context(format_args!("class {name:?} is not available")),
+            _ => error.into(),
+        };
+        let host = self.host("memkind", &name);
+        let class: Arc<dyn MemKind> = self.registry.query(&name, host).map_err(unavailable)?;
+        if class.is_host_memory()? {
+            refuse!(
+                Argument,
+                "class {name:?} is host memory, which is the constant SHMEMX_KIND_HOST"
+            );
+        }
+        class.start()?;
+        classes.insert(name, class.clone());
+        Ok(class)
+    }
+
+    pub fn create_kind(&self, name: &str, choice: DeviceChoice) -> Result<Kind> {
+        let class = self.class(name)?;
+        let name = name.to_ascii_lowercase();
+        let devices = class.devices()?;
+        match devices.len() {
+            0 => refuse!(Unavailable, "class {name:?} has no device here"),
+            count if choice.native_device == 0 && choice.ordinal as usize >= count => refuse!(
+                Argument,
+                "there is no {name} device {}: the class has devices 0 to {}",
+                choice.ordinal,
+                count - 1
+            ),
+            _ => {}
+        }
+        let opening = |error: framework::Error| error.context(format_args!("{name} device"));
+        let device = class.open(choice).map_err(opening)?;
+        let ordinal = device.ordinal()?;
+        let model = devices.get(ordinal as usize).map_or("?", String::as_str);
+        let description = format!("{name} device {ordinal} ({model})");
+
+        let mut notice = Notice {
+            number: self.kinds_made.fetch_add(1, Relaxed) + 1,
+            told: Vec::new(),
+            log: None,
+        };
+        for spml in self.spmls.iter().filter_map(Weak::upgrade) {
+            spml.kind_created(notice.number, &name, ordinal)
+                .map_err(|error| error.context(format_args!("the spml refuses {description}")))?;
+            notice.told.push(Arc::downgrade(&spml));
+        }
+        let log = self.host("memkind", &name);
+        log.log(1, &format!("created kind {}: {description}", notice.number))?;
+        notice.log = Some(log);
+
+        let gpu = Arc::new(Gpu::new(device, name, ordinal, description, notice));
+        let mut gpus = lock(&GPUS);
+        gpus.retain(|gpu| gpu.strong_count() > 0);
+        gpus.push(Arc::downgrade(&gpu));
+        // The fast path would copy a device's buffer with the CPU, and fence without its queues.
+        HAS_DEVICES.store(true, SeqCst);
+        direct::close();
+        context::withdraw_bare_contexts();
+        Ok(Kind(Some(gpu)))
+    }
+}
+
+/// Tells of a kind's end those who heard of its beginning.
+#[derive(Default)]
+pub(super) struct Notice {
+    pub number: u32,
+    told: Vec<Weak<dyn Spml>>,
+    log: Option<Arc<dyn Host>>,
+}
+
+impl Drop for Notice {
+    fn drop(&mut self) {
+        // The kind is gone whatever they answer.
+        for spml in self.told.iter().filter_map(Weak::upgrade) {
+            let _ = spml.kind_destroyed(self.number);
+        }
+        if let Some(log) = &self.log {
+            let _ = log.log(1, &format!("destroyed kind {}", self.number));
+        }
+    }
+}
