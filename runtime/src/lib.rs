@@ -10,7 +10,10 @@ mod context;
 mod copy;
 mod direct;
 mod exit;
+#[doc(hidden)]
+pub mod extensions;
 mod failure;
+pub mod kinds;
 mod launcher;
 #[doc(hidden)]
 pub mod mca;
@@ -19,6 +22,7 @@ mod node;
 mod observe;
 #[doc(hidden)]
 pub mod raw;
+mod spaces;
 mod team;
 mod wait;
 mod world;

@@ -9,6 +9,7 @@ use super::{ThreadLevel, World};
 use crate::config::{self, RuntimeParams};
 use crate::context::Contexts;
 use crate::failure::bail;
+use crate::kinds::Owner;
 use crate::launcher::Launcher;
 use crate::mca::{self, Components, JobHost, Record};
 use crate::memory::heap::Heap;
@@ -16,6 +17,7 @@ use crate::memory::regions::Regions;
 use crate::memory::{Segments, control};
 use crate::node;
 use crate::observe::Observers;
+use crate::spaces::Spaces;
 use crate::team::Teams;
 use crate::wait::Patience;
 
@@ -83,6 +85,7 @@ impl World {
             && shared.is_direct
             && shared.has_direct_atomics
             && components.ctx.grants_direct()?;
+        Owner::begin(registry, job, launcher, &components.spmls);
         Ok(Self {
             pe,
             n_pes,
@@ -98,6 +101,7 @@ impl World {
             teams: Teams::new(teams),
             contexts: Contexts::default(),
             heap,
+            spaces: Spaces::new(&params),
             control,
             components,
             regions,
