@@ -40,11 +40,12 @@ impl OnSpaces<'_, '_> {
         self.0.sync()
     }
 
-    /// Every member, starting after this one so that all do not turn to the same at once.
-    fn in_turn(self) -> impl Iterator<Item = u32> {
+    /// Every member's number in the group and in the job. They start after this one, so that all do
+    /// not turn to the same at once.
+    fn in_turn(self) -> impl Iterator<Item = (u32, u32)> {
         let (members, own) = (self.0.all.members, self.0.all.index);
         let indices = (own + 1..members.size()).chain(0..=own);
-        indices.map(|index| members.at(index))
+        indices.map(|index| (index, members.at(index)))
     }
 
     #[inline(never)]
@@ -77,7 +78,7 @@ impl OnSpaces<'_, '_> {
             // SAFETY: `source` has `len` bytes.
             let put =
                 |pe| unsafe { issuer.put(dest.wrapping_add(offset), source, len, pe, AtQuiet) };
-            self.in_turn().try_for_each(put)
+            self.in_turn().try_for_each(|(_, pe)| put(pe))
         })
     }
 
@@ -108,8 +109,15 @@ impl OnSpaces<'_, '_> {
 
     #[inline(never)]
     pub unsafe fn alltoall(self, dest: *mut u8, source: *const u8, blocks: Blocks) -> Result<()> {
-        // SAFETY: the caller's promise is the same.
-        self.between_barriers(|_| unsafe { self.0.all.put_to_each(dest, source, blocks) })
+        let part = |stride: isize, index: u32| stride * blocks.count as isize * index as isize;
+        let dest = dest.wrapping_offset(part(blocks.dest_stride, self.0.all.index));
+        self.between_barriers(|issuer| {
+            self.in_turn().try_for_each(|(index, pe)| {
+                let source = source.wrapping_offset(part(blocks.source_stride, index));
+                // SAFETY: the source holds these blocks.
+                unsafe { issuer.put_blocks(dest, source, blocks, pe, AtQuiet) }
+            })
+        })
     }
 
     /// A reduction, or a scan. Each member combines one share of the elements for all, on its CPU,
@@ -150,7 +158,7 @@ impl OnSpaces<'_, '_> {
                     }
                 }
                 if scan.is_none() {
-                    self.in_turn().try_for_each(give)?;
+                    self.in_turn().try_for_each(|(_, pe)| give(pe))?;
                 }
             }
             Ok(())

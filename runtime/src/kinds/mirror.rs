@@ -148,8 +148,8 @@ impl Machine {
                 };
                 self.half(side).owned = Some(memory);
             }
-            // SAFETY: as the caller promises.
             Content::Copy(source) => {
+                // SAFETY: as the caller promises.
                 unsafe { self.fill(side, None, source) }.inspect_err(|_| {
                     // What it owned may be partly overwritten.
                     let half = self.half(side);

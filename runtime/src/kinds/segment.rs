@@ -69,12 +69,10 @@ impl Segment {
         if !address.is_multiple_of(LEAST_ALIGN) {
             refuse!(Argument, "{refusal}: align them to {LEAST_ALIGN} bytes");
         }
+        // SAFETY: as the caller promises.
+        let span = unsafe { kind.memory(address, len).span() };
         let backing = match kind.gpu() {
-            // SAFETY: as the caller promises.
-            Some(gpu) => match gpu
-                .device
-                .adopt(unsafe { kind.memory(address, len).span() })
-            {
+            Some(gpu) => match gpu.device.adopt(span) {
                 Ok(buffer) => Backing::Device(buffer),
                 Err(error) => refuse!(Argument, "{refusal}: {error}"),
             },

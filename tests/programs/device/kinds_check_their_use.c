@@ -1,4 +1,4 @@
-/* Kinds and segments: what they can be asked, and what is refused. TEST_KIND is a device class. */
+/* Kinds and segments: what they can be asked, and what is refused. TEST_CLASS is a device class. */
 #include "../support/kinds.h"
 
 static void creation_is_checked(void) {

@@ -1,7 +1,7 @@
 /*
  * For programs that test memory kinds. They touch device memory only through shmemx calls.
  *
- * TEST_KIND names a class, such as cuda, or a list that the PEs take in turn, such as cuda,host.
+ * TEST_CLASS names a class, such as cuda, or a list that the PEs take in turn, such as cuda,host.
  */
 #ifndef KINDS_H
 #define KINDS_H
@@ -26,8 +26,8 @@ static inline const char *class_of(int pe) {
     static char list[256];
     char *classes[16];
     int count = 0;
-    CHECK(getenv("TEST_KIND"));
-    snprintf(list, sizeof list, "%s", getenv("TEST_KIND"));
+    CHECK(getenv("TEST_CLASS"));
+    snprintf(list, sizeof list, "%s", getenv("TEST_CLASS"));
     for (char *name = strtok(list, ","); name && count < 16; name = strtok(NULL, ","))
         classes[count++] = name;
     CHECK(count > 0);
