@@ -26,6 +26,7 @@ mod spaces;
 mod team;
 mod wait;
 mod world;
+mod yielding;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

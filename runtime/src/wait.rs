@@ -95,8 +95,8 @@ impl<'a> Waiter<'a> {
             self.spins_left = self.op.world.patience.spins;
             (self.yielding_since, self.next_sleep) = (None, FIRST_SLEEP);
         }
-        if now - *self.yielding_since.get_or_insert(now) < self.op.world.patience.yielding {
-            thread::yield_now();
+        let waited = now - *self.yielding_since.get_or_insert(now);
+        if waited < self.op.world.patience.yielding && crate::yielding::try_yield(now) {
             return Ok(());
         }
         self.heed_launcher()?;
