@@ -1,6 +1,7 @@
 //! What differs between one way of running a job and another.
 
 use std::ffi::{OsStr, OsString};
+use std::time::Duration;
 
 /// A way to run jobs. The default is `oshrun` with no settings.
 #[derive(Clone, Default)]
@@ -10,6 +11,7 @@ pub struct Backend {
     pub(crate) job_wrapper: Vec<OsString>,
     pub(crate) pe_wrapper: Vec<OsString>,
     pub(crate) sizes: Option<&'static [usize]>,
+    pub(crate) deadline: Option<Duration>,
 }
 
 impl Backend {

@@ -55,6 +55,7 @@ impl Job {
             environment,
             job_wrapper,
             pe_wrapper,
+            deadline,
             ..
         } = self.backend;
         let oshrun = vec![
@@ -64,6 +65,7 @@ impl Job {
         ];
         let words = [job_wrapper, oshrun, options, pe_wrapper, self.command].concat();
         let process = Process::new(&words[0]).args(&words[1..]);
+        let process = deadline.into_iter().fold(process, Process::deadline);
         environment
             .into_iter()
             .fold(process, |process, (name, value)| process.env(name, value))

@@ -4,10 +4,14 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
 use crate::{Backend, repository};
+
+/// For anything in the guest, which on a busy machine is very slow.
+pub const DEADLINE: Duration = Duration::from_secs(610);
 
 /// The guest stops when this process ends, and with it the session's input.
 static GUEST: LazyLock<(PathBuf, Child)> = LazyLock::new(|| {
@@ -33,9 +37,10 @@ pub fn submit() -> [PathBuf; 2] {
 
 /// Jobs in the guest whose puts, gets and 8-byte atomics go through the device.
 pub fn with_local_atomics() -> Backend {
-    let backend = Backend::default().wrap_job(submit());
+    let mut backend = Backend::default().wrap_job(submit());
+    backend.deadline = Some(DEADLINE);
     // The guest itself ends a job that hangs, so that it does not slow the others.
-    let backend = backend.options(["--timeout", "110", "--bind-to", "none"]);
+    let backend = backend.options(["--timeout", "600", "--bind-to", "none"]);
     // Unlike `--mca spml ib`, this draws no warning that shared memory goes unused.
     let backend = backend.mca("spml_ib_priority", "200").mca("atomic", "ib");
     backend.mca("shmem_heap_first_chunk", "2M").divisor(100)

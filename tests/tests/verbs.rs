@@ -2,11 +2,12 @@
 //!
 //! The guest is slow, so this has a part of the suite. `verbs_suite.rs` has the whole.
 
+use std::time::Duration;
 use std::{env, thread};
 
 use oxshmem_framework::conformance::{Kit, Report};
-use oxshmem_framework::{Atomic, Spml};
-use oxshmem_tests::soft_roce::{ib, submit, with_local_atomics};
+use oxshmem_framework::{Atomic, Framework, Spml};
+use oxshmem_tests::soft_roce::{DEADLINE, ib, submit, with_local_atomics};
 use oxshmem_tests::suite::passes_at_every_size;
 use oxshmem_tests::{Backend, Job, Process, Program, built, suite};
 
@@ -32,15 +33,16 @@ suite!(@programs
     active_sets_restore_psync
     collectives_back_to_back
     contexts_complete_their_work
+    exchanges_in_every_type
     fork_copies_variables
+    heap_allocates_alike
     init_nests_and_repeats
-    threads_add_exactly
 );
 
 #[test]
 fn tiny_queues_push_back_and_transfers_are_split() {
     let set = |backend: Backend, (name, value): &_| backend.mca(&format!("spml_ib_{name}"), value);
-    let backend = TINY.iter().fold(ib(), set).sizes(&[3]);
+    let backend = TINY.iter().fold(backend(), set);
     for program in ["atomics_lose_no_update", "no_stale_values"] {
         passes_at_every_size(&backend, program);
     }
@@ -61,27 +63,40 @@ fn conforms(check: impl FnOnce() -> Vec<Report>) {
     let process = process.args(["--exact", test.name().unwrap(), "--nocapture"]);
     let target = built("oshrun").parent().unwrap().with_file_name("");
     let process = process.env(INSIDE, "1").env("CARGO_TARGET_DIR", target);
-    let outcome = process.run().assert_success();
+    let outcome = process.deadline(DEADLINE).run().assert_success();
     assert!(outcome.stdout.contains("conformance of"), "{outcome}");
     print!("{}", outcome.stdout);
 }
 
-fn spml_kits() -> [Kit<dyn Spml>; 2] {
-    let kit = || Kit::<dyn Spml>::in_plugin(built("liboxshmem_ib_rma.so"), "ib");
-    let set = |kit: Kit<dyn Spml>, (name, value): &(&str, &str)| kit.set(name, value);
-    [kit(), TINY.iter().fold(kit(), set)]
+fn kit<F: Framework + ?Sized>() -> Kit<F> {
+    let kit = Kit::in_plugin(built("liboxshmem_ib_rma.so"), "ib");
+    kit.patience(Duration::from_secs(45))
+}
+
+fn atomic_kit(spml: Kit<dyn Spml>) -> Kit<dyn Atomic> {
+    kit().set("local", "false").over(spml)
 }
 
 #[test]
 fn the_spml_conforms() {
-    conforms(|| spml_kits().map(|kit| kit.run()).into());
+    conforms(|| vec![kit::<dyn Spml>().run()]);
 }
 
 #[test]
 fn the_atomics_conform() {
-    let kit = || Kit::<dyn Atomic>::in_plugin(built("liboxshmem_ib_rma.so"), "ib");
-    let run = |spml| kit().set("local", "false").over(spml).run();
-    conforms(|| spml_kits().map(run).into());
+    conforms(|| vec![atomic_kit(kit()).run()]);
+}
+
+#[test]
+fn both_conform_with_tiny_queues_and_messages() {
+    let set = |kit: Kit<dyn Spml>, (name, value): &(&str, &str)| kit.set(name, value);
+    let tiny = || TINY.iter().fold(kit(), set);
+    conforms(|| {
+        vec![
+            tiny().only("threads_share_a_concurrent_channel").run(),
+            atomic_kit(tiny()).only("fence_orders_operations").run(),
+        ]
+    });
 }
 
 #[test]

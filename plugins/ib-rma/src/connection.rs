@@ -169,10 +169,13 @@ impl Connection {
     }
 
     /// Whether its work takes more than the device to reach the target.
+    pub fn needs_polling(&self) -> bool {
+        self.handshake.is_some() || self.posted < self.issued() || self.retired < self.loops
+    }
+
+    /// Whether [`Self::tend`] may have something to do.
     pub fn needs_tending(&self) -> bool {
-        self.handshake.is_some()
-            || self.posted < self.issued()
-            || self.retired < self.loops.max(self.replies)
+        self.needs_polling() || self.retired < self.replies
     }
 
     /// Queues `work` after the lane's first `fences` fences, unless there is no room.

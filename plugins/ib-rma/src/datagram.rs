@@ -53,7 +53,7 @@ impl Mailbox {
         // SAFETY: an address handle refers to its domain alone.
         let route = unsafe {
             let route = ibv_create_ah(domain.raw(), &mut path);
-            Owned::new(route, ibv_destroy_ah, &[domain.clone()])
+            Owned::new(route, ibv_destroy_ah, vec![domain.clone()])
         };
         let route = route.map_err(cannot(format_args!(
             "find a route from {}",

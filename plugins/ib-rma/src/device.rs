@@ -40,7 +40,7 @@ impl Device {
                 continue;
             }
             // SAFETY: as above.
-            let context = unsafe { Owned::new(ibv_open_device(device), ibv_close_device, &[]) };
+            let context = unsafe { Owned::new(ibv_open_device(device), ibv_close_device, vec![]) };
             let context = context.map_err(cannot("open it"));
             match context.and_then(|context| Self::on_any_port(&name, &context, params)) {
                 Ok(device) => return Ok(device),
@@ -122,7 +122,7 @@ impl Device {
             Owned::new(
                 ibv_alloc_pd(context.raw()),
                 ibv_dealloc_pd,
-                &[context.clone()],
+                vec![context.clone()],
             )
         };
         Ok(Self {

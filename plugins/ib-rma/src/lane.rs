@@ -20,9 +20,10 @@ use crate::operation::{Store, Work};
 use crate::queue::Completions;
 use crate::verbs::outcome;
 
-/// Fruitless polls after which a waiting thread yields, and after which it sleeps.
-const SPINS: u32 = 64;
-const YIELDS: u32 = 2048;
+/// Fruitless polls after which a waiting thread yields.
+const SPINS: u32 = 32;
+/// How long it yields before it sleeps, a nap at a time.
+const YIELDING: Duration = Duration::from_millis(1);
 const NAP: Duration = Duration::from_micros(100);
 
 pub struct Lane {
@@ -31,8 +32,8 @@ pub struct Lane {
     endpoint: Arc<Endpoint>,
     number: u32,
     fences: AtomicU64,
-    /// Whether `State::tended` has members.
-    needs_tending: AtomicBool,
+    /// Whether some connection may need polling.
+    needs_polling: AtomicBool,
 }
 
 struct State {
@@ -64,7 +65,7 @@ impl Lane {
             endpoint: endpoint.clone(),
             number,
             fences: AtomicU64::new(0),
-            needs_tending: AtomicBool::new(false),
+            needs_polling: AtomicBool::new(false),
         })
     }
 
@@ -91,8 +92,10 @@ impl Lane {
         };
         // SAFETY: the promise of `issue`'s caller.
         let queued = unsafe { connection.push(&mut state.store, work, self.fences.load(Relaxed)) }?;
-        if connection.needs_tending() && state.tended.insert(pe) {
-            self.needs_tending.store(true, SeqCst);
+        if connection.needs_tending() {
+            state.tended.insert(pe);
+        }
+        if connection.needs_polling() && !self.needs_polling.swap(true, SeqCst) {
             self.endpoint.bell.ring();
         }
         Ok(queued.then(|| connection.issued()))
@@ -122,8 +125,8 @@ impl Lane {
         connection.is_none_or(|it| it.retired == it.issued())
     }
 
-    pub fn needs_tending(&self) -> bool {
-        self.needs_tending.load(SeqCst)
+    pub fn needs_polling(&self) -> bool {
+        self.needs_polling.load(SeqCst)
     }
 
     /// Polls once for the program, unless another thread is at it.
@@ -138,7 +141,7 @@ impl Lane {
     /// The progress thread's turn: runs the timers, and moves what the program has left alone.
     pub fn tend(&self) -> Result<()> {
         lock(&self.state).unless_failed(|state| {
-            if !mem::take(&mut state.polled) && !state.tended.is_empty() {
+            if !mem::take(&mut state.polled) && self.needs_polling() {
                 self.completions.arm()?;
             }
             while self.poll(state)? {}
@@ -146,7 +149,9 @@ impl Lane {
             state
                 .tended
                 .retain(|pe| state.connections[pe].needs_tending());
-            self.needs_tending.store(!state.tended.is_empty(), SeqCst);
+            let busy = |pe| state.connections[pe].needs_polling();
+            self.needs_polling
+                .store(state.tended.iter().any(busy), SeqCst);
             for pe in state.tended.clone() {
                 self.on(state, pe, |connection, store| {
                     connection.tend(&self.endpoint, store, now)
@@ -187,7 +192,7 @@ impl Lane {
 
     /// Polls until `attempt` gives a value. Other threads get the lane between attempts.
     fn wait<T>(&self, mut attempt: impl FnMut(&mut State) -> Result<Option<T>>) -> Result<T> {
-        let mut fruitless = 0u32;
+        let (mut fruitless, mut yielding_since) = (0u32, None);
         loop {
             let value = lock(&self.state).unless_failed(|state| {
                 let value = attempt(state)?;
@@ -201,11 +206,16 @@ impl Lane {
                 }
                 Ok(value)
             })?;
-            match (value, fruitless) {
-                (Some(value), _) => return Ok(value),
-                (None, ..SPINS) => hint::spin_loop(),
-                (None, SPINS..YIELDS) => thread::yield_now(),
-                (None, YIELDS..) => thread::sleep(NAP),
+            if let Some(value) = value {
+                return Ok(value);
+            }
+            if fruitless < SPINS {
+                yielding_since = None;
+                hint::spin_loop();
+            } else if yielding_since.get_or_insert_with(Instant::now).elapsed() < YIELDING {
+                thread::yield_now();
+            } else {
+                thread::sleep(NAP);
             }
         }
     }

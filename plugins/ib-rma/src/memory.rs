@@ -26,7 +26,7 @@ impl Registration {
         // SAFETY: the memory is valid, and the registration refers to its domain alone.
         let handle = unsafe {
             let handle = ibv_reg_mr(domain.raw(), memory.as_ptr().cast(), len, access.0 as _);
-            Owned::new(handle, ibv_dereg_mr, &[domain.clone()])
+            Owned::new(handle, ibv_dereg_mr, vec![domain.clone()])
         };
         let handle = handle.map_err(cannot(format_args!(
             "register {len} bytes with {}",

@@ -18,9 +18,9 @@ use crate::responder::Responder;
 use crate::verbs::{blank, cannot};
 use crate::wire::{Datagram, Step};
 
-/// Between turns while some lane needs tending.
+/// Between turns while some lane needs polling.
 const TICK: Duration = Duration::from_millis(1);
-/// Between turns otherwise. They find the failure of a put that nobody waits for.
+/// Between turns otherwise. They find a silent peer, and the failure of a put that nobody waits for.
 const IDLE_TICK: Duration = Duration::from_secs(1);
 
 /// Wakes the thread.
@@ -151,7 +151,7 @@ fn sleep(engine: &Engine) -> Result<()> {
     // Cleared before looking: a lane that gets work after the look then rings.
     bell.ticking.store(false, SeqCst);
     let mut tick = IDLE_TICK;
-    if engine.lanes().any(|lane| lane.needs_tending()) {
+    if engine.lanes().any(|lane| lane.needs_polling()) {
         bell.ticking.store(true, SeqCst);
         tick = TICK;
     }

@@ -25,7 +25,7 @@ impl Events {
         // SAFETY: the channel refers to its context alone.
         let channel = unsafe {
             let channel = ibv_create_comp_channel(context.raw());
-            Owned::new(channel, ibv_destroy_comp_channel, &[context.clone()])
+            Owned::new(channel, ibv_destroy_comp_channel, vec![context.clone()])
         };
         Ok(Self(channel.map_err(cannot("make a completion channel"))?))
     }
@@ -58,7 +58,7 @@ impl Completions {
         // SAFETY: the queue refers to its channel, which holds the context.
         let queue = unsafe {
             let queue = ibv_create_cq(context, depth as c_int, null_mut(), channel, 0);
-            Owned::new(queue, ibv_destroy_cq, &[events.0.clone()])
+            Owned::new(queue, ibv_destroy_cq, vec![events.0.clone()])
         };
         let failure = cannot(format!("make a queue of {depth} completions"));
         Ok(Self(queue.map_err(failure)?))
@@ -107,7 +107,7 @@ impl SharedReceives {
         // SAFETY: the queue refers to its domain alone.
         let queue = unsafe {
             let queue = ibv_create_srq(domain.raw(), &mut wanted);
-            Owned::new(queue, ibv_destroy_srq, &[domain.clone()])
+            Owned::new(queue, ibv_destroy_srq, vec![domain.clone()])
         };
         Ok(Self(queue.map_err(cannot("make a shared receive queue"))?))
     }
@@ -222,7 +222,7 @@ impl QueuePair {
             // SAFETY: `parents` has all that `wanted` names.
             let made = unsafe {
                 let pair = ibv_create_qp(device.domain.raw(), &mut wanted);
-                Owned::new(pair, ibv_destroy_qp, &parents)
+                Owned::new(pair, ibv_destroy_qp, parents.clone())
             };
             match made {
                 Err(error) if error.kind() == io::ErrorKind::InvalidInput && inline > 0 => {

@@ -27,7 +27,7 @@ use crate::wire::{
 #[repr(C)]
 pub struct Link<T> {
     library: &'static u8,
-    object: Box<Arc<T>>,
+    object: Arc<T>,
 }
 
 static LIBRARY: u8 = 0;
@@ -49,7 +49,7 @@ where
     fn new(object: T) -> Self {
         Self {
             library: &LIBRARY,
-            object: Box::new(Arc::new(object)),
+            object: Arc::new(object),
         }
     }
 

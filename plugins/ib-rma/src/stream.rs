@@ -71,7 +71,7 @@ impl Stream {
 
     /// A PE may wait on this context for the answer to what it issued on another.
     pub fn progress(&self) -> Result<()> {
-        let mut lanes = self.engine.lanes().filter(|lane| lane.needs_tending());
+        let mut lanes = self.engine.lanes().filter(|lane| lane.needs_polling());
         lanes.try_for_each(|lane| lane.progress())
     }
 }

@@ -31,12 +31,12 @@ impl<T> Owned<T> {
     pub unsafe fn new(
         object: *mut T,
         destroy: Destructor<T>,
-        parents: &[Arc<dyn Send + Sync>],
+        parents: Vec<Arc<dyn Send + Sync>>,
     ) -> io::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             object: NonNull::new(object).ok_or_else(io::Error::last_os_error)?,
             destroy,
-            _parents: parents.to_vec(),
+            _parents: parents,
         }))
     }
 
