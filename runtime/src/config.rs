@@ -11,6 +11,13 @@ params! {
     pub struct RuntimeParams {
         /// Look for mistakes in the program, and report the first with its source line.
         check: bool = "false", level = 1;
+        /// Decides which operations check mode delays. With 0 it chooses a seed and prints it.
+        check_seed: Ranged<0, 1_000_000_000> = "0", level = 2;
+        /// The longest that check mode holds an operation back. With 0s it holds none.
+        check_delay: Duration = "3ms", level = 2;
+        /// Calls from each place in the program that check mode may all delay. After those, it
+        /// delays the Nth with a chance of one in N.
+        check_delayed_calls: Ranged<0, 1_000_000_000> = "8", level = 3;
         /// Teams that a PE can belong to at once. Each takes 1 KiB of registered memory.
         max_teams: Ranged<2, 1_000_000> = "2048", level = 5;
         /// Size of the symmetric heap's first chunk. Each later one doubles the heap.

@@ -22,6 +22,11 @@ impl Routine {
         }
     }
 
+    pub(crate) fn name(self) -> &'static CStr {
+        // SAFETY: it points to a static C string.
+        unsafe { CStr::from_ptr(self.0) }
+    }
+
     /// Runs `body`, and ends the job if it fails or panics.
     #[inline(always)]
     pub(crate) fn guard<T>(self, body: impl FnOnce() -> Result<T>) -> T {
@@ -51,8 +56,7 @@ impl Routine {
 
 impl Display for Routine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // SAFETY: it points to a static C string.
-        f.write_str(&unsafe { CStr::from_ptr(self.0) }.to_string_lossy())
+        f.write_str(&self.name().to_string_lossy())
     }
 }
 

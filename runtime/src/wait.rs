@@ -8,6 +8,7 @@ use std::{hint, thread};
 use oxshmem_framework::{Extension, Result, Traffic};
 use rustix::thread::futex;
 
+use crate::check::Stall;
 use crate::config::RuntimeParams;
 use crate::exit;
 use crate::failure::{Op, bail};
@@ -59,6 +60,8 @@ pub(crate) struct Waiter<'a> {
     counted_in: Option<&'a AtomicU32>,
     /// A PE that was needed has gone; the condition gets one more test.
     deserted_by: Option<u32>,
+    /// In check mode, from the first sleep on.
+    stall: Option<Stall>,
 }
 
 impl<'a> Waiter<'a> {
@@ -73,6 +76,7 @@ impl<'a> Waiter<'a> {
             traffic_seen: 0,
             counted_in: None,
             deserted_by: None,
+            stall: None,
         }
     }
 
@@ -100,6 +104,11 @@ impl<'a> Waiter<'a> {
             return Ok(());
         }
         self.heed_launcher()?;
+        match (&self.stall, &self.op.world.observers.checker) {
+            (Some(stall), _) => stall.goes_on()?,
+            (None, Some(checker)) => self.stall = checker.stall(self.op, self.awaited),
+            (None, None) => {}
+        }
         let longest = match bell {
             Some(bell) => {
                 self.sleep_on(bell);

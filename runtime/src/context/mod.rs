@@ -23,7 +23,7 @@ use crate::world::{ThreadLevel, World};
 const QUARANTINE: usize = 64;
 
 /// `shmem_ctx_t`: one of the constants, or the address of a [`Slot`].
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub struct CtxHandle(pub(crate) usize);
 
@@ -158,6 +158,7 @@ impl World {
     fn new_context(&self, team: TeamHandle, members: Members, shareable: bool) -> Result<Context> {
         let sharing = match self.thread_level {
             ThreadLevel::Multiple if shareable => Sharing::Concurrent,
+            _ if shareable && self.observers.has_thread() => Sharing::Concurrent,
             _ => Sharing::Serialized,
         };
         let paths = (!self.is_bare).then(|| Paths::open(&self.components, sharing));

@@ -10,10 +10,12 @@ const DIRECTORY: usize = (MAX_REGIONS * DIRECTORY_ENTRY).next_multiple_of(64);
 const SYNC_ARRAY: usize = SYNC_WORDS * 8;
 /// Only the first teams have one, since a network adapter pins them.
 const MAILBOXES: usize = 6;
-const SYNC_ARRAYS: usize = DIRECTORY + MAILBOXES * MAILBOX_LEN;
+/// Where a PE in check mode shows what it waits for.
+pub(crate) const NOTICE_BOARD: usize = 4096;
+const SYNC_ARRAYS: usize = DIRECTORY + MAILBOXES * MAILBOX_LEN + NOTICE_BOARD;
 
-/// In order: the directory of regions, the mailboxes, two sync arrays for each team, and a bit for
-/// each PE.
+/// In order: the directory of regions, the mailboxes, the notice board, two sync arrays for each
+/// team, and a bit for each PE.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
     pub teams: usize,
@@ -32,6 +34,10 @@ impl Layout {
 
     pub fn mailbox(slot: usize) -> Option<Place> {
         (slot < MAILBOXES).then(|| at(DIRECTORY + slot * MAILBOX_LEN))
+    }
+
+    pub fn notice_board() -> Place {
+        at(SYNC_ARRAYS - NOTICE_BOARD)
     }
 
     /// One for all of the team's members, and one for the first member on each node.

@@ -5,7 +5,6 @@
 
 mod caller;
 mod describe;
-#[expect(dead_code, reason = "no observer reads all of it yet")]
 mod event;
 
 use std::cell::Cell;
@@ -20,10 +19,12 @@ pub(crate) use self::event::{Atomic, Collective, Event, Fetched, LockAction, Tra
 use crate::check::Checker;
 use crate::config::RuntimeParams;
 use crate::failure::{Op, Routine};
-use crate::world::World;
 
 /// Any thread may call it. The calls that the library makes for itself are not shown to it.
 pub(crate) trait Observer: Send + Sync {
+    /// The library works, and the program has not used it yet. Every PE is here.
+    fn start(&self, op: Op) -> Result<()>;
+
     /// An error ends the job.
     fn before(&self, op: Op, event: &Event) -> Result<()>;
 
@@ -68,7 +69,7 @@ pub(crate) struct Observers {
 }
 
 impl Observers {
-    /// Those that the parameters ask for. It comes before any component is opened.
+    /// Those that the parameters ask for. It comes before start-up has made any thread.
     pub fn new(params: &RuntimeParams) -> Self {
         let observers = Self {
             checker: Checker::new(params),
@@ -80,6 +81,15 @@ impl Observers {
     fn iter(&self) -> impl DoubleEndedIterator<Item = &dyn Observer> {
         let all = [self.checker.as_ref().map(|it| it as &dyn Observer)];
         all.into_iter().flatten()
+    }
+
+    /// Whether one has a thread that issues operations.
+    pub fn has_thread(&self) -> bool {
+        self.checker.as_ref().is_some_and(Checker::has_thread)
+    }
+
+    pub fn start(&self, op: Op) -> Result<()> {
+        self.iter().try_for_each(|observer| observer.start(op))
     }
 
     pub fn finish(&self, op: Op) -> Result<()> {
@@ -150,7 +160,7 @@ impl Routine {
 #[inline(never)]
 fn begin(routine: Routine, event: Option<&Event>) -> Result<Op> {
     event.inspect(|&event| CURRENT.set(event));
-    let world: &World = crate::world::current()?;
+    let world = crate::world::current()?;
     let op = Op { world, routine };
     if let Some(event) = event {
         for observer in world.observers.iter() {

@@ -11,7 +11,7 @@ use crate::direct;
 use crate::failure::{Op, bail};
 use crate::observe::{Collective, What};
 use crate::team::Members;
-use crate::world::ThreadLevel;
+use crate::world::{ThreadLevel, World};
 
 /// The PEs that take part in a collective.
 #[derive(Clone, Copy)]
@@ -30,6 +30,12 @@ pub struct ActiveSet {
 }
 
 impl ActiveSet {
+    #[inline]
+    fn members(self, world: &World) -> Option<Members> {
+        let stride = 2i32.checked_pow(self.log_stride.try_into().ok()?)?;
+        Members::first(world.n_pes).subset(self.start, stride, self.size)
+    }
+
     /// The members and this PE's place among them, unless the world team can stand in for them.
     #[inline]
     fn resolve(self, op: Op) -> Result<Option<(Members, u32)>> {
@@ -51,15 +57,10 @@ impl ActiveSet {
         {
             return Ok(None);
         }
-        let stride = u32::try_from(log_stride)
-            .ok()
-            .and_then(|log| 2i32.checked_pow(log));
-        let members =
-            stride.and_then(|stride| Members::first(world.n_pes).subset(start, stride, size));
         let described = || {
             format!("the active set (PE_start {start}, logPE_stride {log_stride}, PE_size {size})")
         };
-        let Some(members) = members else {
+        let Some(members) = self.members(world) else {
             bail!(
                 "{} is out of range: the job has PEs 0 to {}",
                 described(),
@@ -74,6 +75,15 @@ impl ActiveSet {
 }
 
 impl Participants {
+    /// Their number and this PE's place among them, if they are valid.
+    pub(crate) fn place(self, world: &World) -> Option<(u32, u32)> {
+        let place = |members: &Members| Some((members.size(), members.index_of(world.pe)?));
+        match self {
+            Self::Team(team) => place(&world.teams.find(team)?.members),
+            Self::ActiveSet(set) => place(&set.members(world)?),
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn as_group(
         self,

@@ -92,6 +92,7 @@ pub(crate) fn initialize(routine: Routine, level: ThreadLevel) -> Result<ThreadL
         let world = current()?;
         world.open_default_context()?;
         Op { world, routine }.create_predefined_teams()?;
+        world.observers.start(Op { world, routine })?;
         if !observe::is_on() {
             world.open_fast_paths();
         }

@@ -29,12 +29,13 @@ const CHOICES: &str = "choices";
 impl World {
     /// Collective over the job. The result has no teams or contexts yet.
     pub(super) fn start(thread_level: ThreadLevel) -> Result<Self> {
+        let registry = mca::registry(&mca::own_launch())?;
+        let params: RuntimeParams = registry.settings().read("shmem")?;
+        let observers = Observers::new(&params);
         let launcher = Launcher::connect()?;
         launcher.link.set_active(true);
         let (pe, n_pes) = (launcher.link.rank(), launcher.link.size());
         let symmetric_size = config::symmetric_size()?;
-        let registry = mca::registry(&mca::own_launch())?;
-        let params: RuntimeParams = registry.settings().read("shmem")?;
         registry
             .warnings()
             .iter()
@@ -43,13 +44,12 @@ impl World {
             config::print_requested_information();
         }
 
-        let observers = Observers::new(&params);
         let (node, link) = node::discover(launcher)?;
         let job = Job {
             pe,
             n_pes,
             node_pes: node.pes.len() as u32,
-            threads: thread_level == ThreadLevel::Multiple,
+            threads: thread_level == ThreadLevel::Multiple || observers.has_thread(),
         };
         let (components, record) = select(&registry, job, launcher)?;
         components.start()?;
