@@ -21,8 +21,8 @@ fn tcp() -> Backend {
 suite!(
     correct_programs,
     shm()
-        .mca("shmem_check_delay", "200us")
-        .divisor(20)
+        .mca("shmem_check_delayed_calls", "1")
+        .divisor(50)
         .sizes(&[3])
 );
 

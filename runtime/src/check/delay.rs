@@ -22,8 +22,8 @@ use crate::observe::{Caller, Event, What};
 
 const MOST_HELD: usize = 256;
 const MOST_BYTES: usize = 64 << 20;
-/// After so many, delays get shorter, so that their sum grows only as a logarithm.
-const FULL_DELAYS: u32 = 200;
+/// After the first calls of so many places, delays get rarer: their sum grows as a logarithm.
+const PLACES: u64 = 25;
 
 pub(super) struct Delay {
     longest: Duration,
@@ -38,7 +38,8 @@ struct State {
     seed: u64,
     calls: u64,
     calls_from: FxHashMap<Caller, u64>,
-    delays: u32,
+    /// Calls that their place would let be held.
+    candidates: u64,
     streams: FxHashMap<CtxHandle, Stream>,
     /// In the order of the calls.
     held: Vec<Held>,
@@ -166,14 +167,16 @@ impl Delay {
         if *calls > self.first_calls && random.u64(..*calls) > 0 {
             return None;
         }
+        state.candidates += 1;
+        if random.u64(..state.candidates) > self.first_calls * PLACES {
+            return None;
+        }
         let stream = state.streams.entry(ctx).or_default();
         // Nothing is reordered unless some operations go first.
         if std::mem::replace(&mut stream.can_overtake, true) && random.u32(..4) > 0 {
             return None;
         }
-        state.delays = state.delays.saturating_add(1);
-        let share = f64::from(FULL_DELAYS) / f64::from(state.delays.max(FULL_DELAYS));
-        Some(self.longest.mul_f64(share * (0.25 + 0.75 * random.f64())))
+        Some(self.longest.mul_f64(0.25 + 0.75 * random.f64()))
     }
 
     /// The thread's work.

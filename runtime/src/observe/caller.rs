@@ -4,11 +4,13 @@
 //! the stack that routine's return address lies, and later calls read it from there.
 
 use std::cell::RefCell;
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::fmt::{self, Display};
 use std::hint::black_box;
 use std::mem::{Discriminant, discriminant};
-use std::ptr;
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::{ptr, slice};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -71,32 +73,42 @@ impl Caller {
 
 /// The first return address outside the library, and the stack pointer of its frame.
 fn unwind() -> (Caller, usize) {
-    let library = object_of(unwind as *const c_void).dli_fbase;
-    // SAFETY: `getauxval` has no preconditions.
-    let executable = object_of(unsafe { libc::getauxval(libc::AT_PHDR) } as *const c_void);
-    let mut found = (Caller::UNKNOWN, 0);
-    // Linked into the executable, the library has no edge to find.
-    if library != executable.dli_fbase {
-        let mut has_entered = false;
-        backtrace::trace(|frame| {
-            let is_ours = object_of(frame.ip()).dli_fbase == library;
-            has_entered |= is_ours;
-            if has_entered && !is_ours {
-                found = (Caller(frame.ip().addr()), frame.sp().addr());
-            }
-            is_ours || !has_entered
-        });
-    }
+    static LIBRARY: OnceLock<Range<usize>> = OnceLock::new();
+    let library = LIBRARY.get_or_init(library_code);
+    let (mut found, mut has_entered) = ((Caller::UNKNOWN, 0), false);
+    backtrace::trace(|frame| {
+        let is_ours = library.contains(&frame.ip().addr());
+        has_entered |= is_ours;
+        if has_entered && !is_ours {
+            found = (Caller(frame.ip().addr()), frame.sp().addr());
+        }
+        is_ours || !has_entered
+    });
     found
 }
 
-fn object_of(address: *const c_void) -> libc::Dl_info {
-    // SAFETY: all zeros is a valid `Dl_info`, and `dladdr` does not follow the address.
-    unsafe {
-        let mut info = std::mem::zeroed();
-        libc::dladdr(address, &raw mut info);
-        info
+/// Empty if the library is linked into the executable, where it has no edge to find.
+fn library_code() -> Range<usize> {
+    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an object that is loaded, and passes on our pointer.
+        unsafe {
+            let info = &*info;
+            let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            let is_executable = info.dlpi_name.as_ref().is_none_or(|&first| first == 0);
+            for header in headers.iter().filter(|it| it.p_type == libc::PT_LOAD) {
+                let start = (info.dlpi_addr + header.p_vaddr) as usize;
+                let range = start..start + header.p_memsz as usize;
+                if !is_executable && range.contains(&(unwind as *const ()).addr()) {
+                    out.cast::<Range<usize>>().write(range);
+                }
+            }
+        }
+        0
     }
+    let mut code = 0..0usize;
+    // SAFETY: the callback writes only `code`.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut code).cast()) };
+    code
 }
 
 /// `file:line`, or as much as is known.
@@ -111,12 +123,10 @@ impl Display for Caller {
             }
             function = symbol.name().map(|name| name.to_string());
         });
-        let offset = self.0 - object_of(address).dli_fbase.addr();
         match (line, function) {
             (Some(line), _) => f.write_str(&line),
             (_, Some(function)) => write!(f, "{function} (compile with -g for the line)"),
-            _ if *self == Self::UNKNOWN => f.write_str("an unknown place"),
-            _ => write!(f, "offset {offset:#x} (compile with -g for the line)"),
+            _ => f.write_str("an unknown place"),
         }
     }
 }
