@@ -91,8 +91,8 @@ impl Checker {
 }
 
 /// Whether buffers may be on a device, where they cannot be copied or compared.
-fn has_other_memory(_world: &World) -> bool {
-    false
+fn has_other_memory(world: &World) -> bool {
+    world.spaces.are_in_use()
 }
 
 impl Observer for Checker {

@@ -18,6 +18,7 @@ pub(crate) use self::caller::Caller;
 pub(crate) use self::event::{Atomic, Collective, Event, Fetched, LockAction, Transfer, What};
 use crate::check::Checker;
 use crate::config::RuntimeParams;
+use crate::context::CtxHandle;
 use crate::failure::{Op, Routine};
 
 /// Any thread may call it. The calls that the library makes for itself are not shown to it.
@@ -182,6 +183,14 @@ fn end(op: Op, event: Option<&Event>, result: usize) -> Result<()> {
 }
 
 impl Op {
+    /// Tells observers that a routine which they do not see is about to quiet the default context.
+    pub fn announce_quiet(self) {
+        if is_on() {
+            self.routine
+                .observe(|| What::Quiet(CtxHandle::DEFAULT), |_| Ok(()));
+        }
+    }
+
     /// Whether an observer will perform the current call in the routine's place.
     #[inline(always)]
     pub fn is_taken_over(self) -> Result<bool> {

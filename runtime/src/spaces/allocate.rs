@@ -67,6 +67,7 @@ impl Op {
     /// A barrier that completes the default context, and checks that all mean the same block.
     fn agree_on_block<T>(self, space: &Space, own: Result<T>, block: [usize; 2]) -> Result<T> {
         let team = self.team_of(space)?;
+        self.announce_quiet();
         let completed = self.on(CtxHandle::DEFAULT)?.quiet();
         let own = completed.map_err(Into::into).and(own);
         let [len, offset] = block.map(|value| value as u64);

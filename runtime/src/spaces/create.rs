@@ -203,6 +203,7 @@ impl Op {
 
     /// Collective over the space's team. The caller gives up the last reference but the list's.
     pub fn destroy_space(self, team: &Team, space: Arc<Space>) -> Result<()> {
+        self.announce_quiet();
         let completed = self.on(CtxHandle::DEFAULT)?.quiet();
         lock(&self.world.spaces.list).retain(|other| !Arc::ptr_eq(other, &space));
         // Peers' memory is unmapped before anyone frees it.
