@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use oxshmem_tests::{Backend, Job, Outcome, Program, repository, suite};
+use oxshmem_tests::{Backend, Gpu, Job, Outcome, Program, repository, suite};
 
 /// With a seed given, none is printed.
 fn checking(backend: Backend) -> Backend {
@@ -126,6 +126,8 @@ reports! { memory:
     ]
     stride_past_the_end ["*source runs 24 bytes past the end*5 blocks of 8 bytes, strides 8 and 24, pe=2) at <call>"]
     collective_past_the_end ["*shmem_long_fcollect: dest runs 16 bytes past the end* at <call>"]
+    total_past_the_end ["*shmem_long_collect: dest runs 8 bytes past the end* at <call>"]
+    past_a_variable ["*256 bytes from source run past the end of the variable local, which has 256 * at <call>"]
     past_a_shrunken_block ["*dest runs 8 bytes past*32 bytes*allocated at <allocated>;* at <call>"]
     use_after_free ["*PE 1: *use after free*allocated at <allocated> and freed at <freed>;* at <call>"]
     double_free ["*freed already*allocated at <allocated> and freed at <freed>; in shmem_free(ptr=0x*) at <call>"]
@@ -220,6 +222,15 @@ fn delays_break_no_correct_program() {
         case(backend, "ordering", "plain_spin").assert_twin_passes();
     }
     patient(shm(), "store_after_fence").assert_twin_passes();
+}
+
+#[test]
+fn device_memory_passes() {
+    for name in ["transfers_cross_kinds", "collectives_in_a_space"] {
+        let program = Program::new(&format!("device/{name}")).build();
+        let outcome = Job::on(&Gpu::Cuda.on(shm().divisor(50)), program, 2).assert_passes();
+        assert_eq!(outcome.stderr, "", "{outcome}");
+    }
 }
 
 #[test]

@@ -18,41 +18,40 @@ const WORDS: usize = 16;
 /// Collective. The first member reports a difference.
 pub(super) fn check(
     op: Op,
+    group: &Group<'_>,
     event: &Event,
     who: Participants,
     collective: Collective,
 ) -> Result<()> {
-    who.as_group(op, |group| {
-        // An argument that is wrong in itself says more than its being different.
-        match collective {
-            Collective::Free { block } | Collective::Reallocate { block, .. } => {
-                op.find_block(block)?;
-            }
-            Collective::Broadcast {
-                dest, source, root, ..
-            } => {
-                let nothing = Broadcast {
-                    dest,
-                    source,
-                    len: 0,
-                    fills_root: false,
-                };
-                // SAFETY: it moves no bytes and meets nobody.
-                unsafe { group.broadcast(nothing, root) }?;
-            }
-            _ => {}
+    // An argument that is wrong in itself says more than its being different.
+    match collective {
+        Collective::Free { block } | Collective::Reallocate { block, .. } => {
+            op.find_block(block)?;
         }
-        let own = Signature::of(op, event, who, collective);
-        let [least, not_most] = group.least([hash(own), !hash(own)])?;
-        if least == !not_most {
-            return Ok(());
+        Collective::Broadcast {
+            dest, source, root, ..
+        } => {
+            let nothing = Broadcast {
+                dest,
+                source,
+                len: 0,
+                fills_root: false,
+            };
+            // SAFETY: it moves no bytes and meets nobody.
+            unsafe { group.broadcast(nothing, root) }?;
         }
-        let report = compare(op, group, event, own)?;
-        if who.place(op.world).is_some_and(|(_, index)| index > 0) {
-            return op.wait_until(None, || None);
-        }
-        bail!("{report}")
-    })
+        _ => {}
+    }
+    let own = Signature::of(op, event, who, collective);
+    let [least, not_most] = group.least([hash(own), !hash(own)])?;
+    if least == !not_most {
+        return Ok(());
+    }
+    let report = compare(op, group, event, own)?;
+    if who.place(op.world).is_some_and(|(_, index)| index > 0) {
+        return op.wait_until(None, || None);
+    }
+    bail!("{report}")
 }
 
 /// What the members must have in common, in the order of [`Signature::PARTS`].

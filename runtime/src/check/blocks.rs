@@ -1,10 +1,11 @@
-//! Keeps every access to the heap within one allocated block.
+//! Keeps every access within one allocated block, or one variable.
 
 use std::collections::BTreeMap;
 use std::sync::{PoisonError, RwLock};
 
 use oxshmem_framework::{Result, Segment};
 
+use super::variables;
 use crate::copy::Blocks;
 use crate::failure::bail;
 use crate::observe::{Caller, Collective, Event, Fetched, Transfer, What};
@@ -153,12 +154,25 @@ impl HeapBlocks {
         self.access(world, "source", lowest, len)
     }
 
-    /// Memory outside the heap passes.
-    fn access(&self, world: &World, name: &str, address: usize, len: usize) -> Result<()> {
-        let offset = address.wrapping_sub(world.segments.base(Segment::HEAP));
-        if len == 0 || offset >= world.segments.len(Segment::HEAP) {
-            return Ok(());
+    /// Memory outside the heap and the variables passes.
+    pub fn access(&self, world: &World, name: &str, address: usize, len: usize) -> Result<()> {
+        let place = world.segments.find(address, 1).filter(|_| len > 0);
+        match place.map(|place| place.segment) {
+            Some(Segment::HEAP) => self.access_heap(name, address, len),
+            Some(Segment::STATICS) => match variables::around(address) {
+                Some(variable) if len > variable.end - address => bail!(
+                    "{len} bytes from {name} run past the end of the variable {}, which has {} bytes at {:#x}",
+                    variable.name,
+                    variable.end - variable.start,
+                    variable.start
+                ),
+                _ => Ok(()),
+            },
+            _ => Ok(()),
         }
+    }
+
+    fn access_heap(&self, name: &str, address: usize, len: usize) -> Result<()> {
         let excess = |block: &Block| address.saturating_add(len).saturating_sub(block.end());
         match self.at_or_before(address) {
             Some(block) if block.freed.is_none() && excess(&block) == 0 => Ok(()),

@@ -8,6 +8,7 @@ mod delay;
 mod handles;
 mod held;
 mod threads;
+mod variables;
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::OnceLock;
@@ -116,7 +117,20 @@ impl Observer for Checker {
         }
         self.delay.before(op, what, completed);
         match *what {
-            What::Collective(who, collective) => agreement::check(op, event, who, collective),
+            What::Collective(who, collective) => who.as_group(op, |group| {
+                agreement::check(op, group, event, who, collective)?;
+                if let Collective::Collect {
+                    dest,
+                    len,
+                    is_fixed: false,
+                    ..
+                } = collective
+                {
+                    let total = group.total(len as u64)? as usize;
+                    self.blocks.access(op.world, "dest", dest.addr(), total)?;
+                }
+                Ok(())
+            }),
             _ => Ok(()),
         }
     }

@@ -138,17 +138,21 @@ impl<'a> Group<'a> {
 
     /// For each value, the least that any member gives.
     pub fn least<const N: usize>(&self, values: [u64; N]) -> Result<[u64; N]> {
+        self.combine(values, Reduction::of::<u64, Min>())
+    }
+
+    /// The sum of what the members give.
+    pub fn total(&self, value: u64) -> Result<u64> {
+        Ok(self.combine([value], Reduction::of::<u64, Sum>())?[0])
+    }
+
+    fn combine<const N: usize>(&self, values: [u64; N], how: Reduction) -> Result<[u64; N]> {
         const { assert!(N <= SCRATCH_WORDS) };
         let scratch = self.all.scratch().cast::<[u64; N]>();
         // SAFETY: the scratch words are symmetric, and peers touch them only in the reduction.
         unsafe {
             scratch.write(values);
-            self.reduce(
-                scratch.cast(),
-                scratch.cast(),
-                N,
-                Reduction::of::<u64, Min>(),
-            )?;
+            self.reduce(scratch.cast(), scratch.cast(), N, how)?;
             Ok(scratch.replace([0; N]))
         }
     }

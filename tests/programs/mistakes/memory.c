@@ -18,6 +18,16 @@ static void collective_past_the_end(void) {
     shmem_long_fcollect(SHMEM_TEAM_WORLD, block, local, 1); // collective_past_the_end: call
 }
 
+static void total_past_the_end(void) {
+    long *block = allocate((npes - wrong) * sizeof(long));
+    shmem_long_collect(SHMEM_TEAM_WORLD, block, local, 1); // total_past_the_end: call
+}
+
+static void past_a_variable(void) {
+    long values[32];
+    if (me == 1) shmem_long_get(values, local + 1, wrong ? 32 : 31, right); // past_a_variable: call
+}
+
 static void past_a_shrunken_block(void) {
     long *block = allocate(32 * sizeof(long));
     block = shmem_realloc(block, 4 * sizeof(long)); // past_a_shrunken_block: allocated
@@ -58,6 +68,8 @@ int main(int argc, char **argv) {
     CASE(put_past_the_end);
     CASE(stride_past_the_end);
     CASE(collective_past_the_end);
+    CASE(total_past_the_end);
+    CASE(past_a_variable);
     CASE(past_a_shrunken_block);
     CASE(use_after_free);
     CASE(double_free);
