@@ -7,13 +7,8 @@
 
 #include <sched.h>
 #include <shmem.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
+
+#include "serve.h"
 
 #define HAS_1_5 (SHMEM_MAJOR_VERSION * 100 + SHMEM_MINOR_VERSION >= 105)
 
@@ -24,18 +19,8 @@ enum {
     BUFFER_BYTES = 2 * LARGEST_PAYLOAD,
 };
 
-typedef enum { RIGHT, WRONG, ABSENT } verdict;
-
-static int me, pes, cpus[2];
+static int cpus[2];
 static long *sources[2], *dests[2], *heap_word, *static_word;
-static int64_t started_ns, elapsed_ns;
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 static void start(void)
 {
@@ -47,14 +32,6 @@ static void stop(void)
 {
     elapsed_ns = now_ns() - started_ns;
     shmem_barrier_all();
-}
-
-static void require(bool holds, const char *what)
-{
-    if (!holds) {
-        fprintf(stderr, "PE %d could not %s\n", me, what);
-        _exit(1);
-    }
 }
 
 static void pin_thread(int cpu)
@@ -71,8 +48,6 @@ static void *allocate(size_t bytes)
     require(block != NULL, "allocate symmetric memory");
     return block;
 }
-
-static verdict judge(bool right) { return right ? RIGHT : WRONG; }
 
 /* Never zero, and different for each PE and place. */
 static long pattern(int pe, long index) { return 2 * index + pe + 1; }

@@ -9,8 +9,6 @@
 #include "hand_off.h"
 #include "one_sided.h"
 #include "threads.h"
-#include <sys/socket.h>
-#include <sys/un.h>
 
 static verdict run(const char *name, long words, long count)
 {
@@ -63,36 +61,6 @@ static void allocate_state(void)
     *lock = 0;
     allocate_collective_state();
     shmem_barrier_all();
-}
-
-static int connect_to(const char *path)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    int driver = socket(AF_UNIX, SOCK_STREAM, 0);
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
-    require(connect(driver, (struct sockaddr *)&address, sizeof address) == 0, "reach oshbench");
-    return driver;
-}
-
-/* The alarm ends a PE that hangs, even if oshbench is no longer there to do it. */
-static void serve(int driver, unsigned limit_seconds)
-{
-    FILE *requests = fdopen(driver, "r");
-    char name[64];
-    long bytes, count;
-    alarm(0);
-    while (fscanf(requests, "%63s %ld %ld", name, &bytes, &count) == 3) {
-        long words = bytes / sizeof(long);
-        alarm(limit_seconds);
-        verdict warm_up = run(name, words, count / 8 + 1);
-        verdict timed = run(name, words, count);
-        alarm(0);
-        if (warm_up == RIGHT && timed == RIGHT)
-            dprintf(driver, "%lld\n", (long long)elapsed_ns);
-        else
-            dprintf(driver, "%s\n", timed == ABSENT ? "absent" : "wrong");
-    }
-    alarm(limit_seconds);
 }
 
 int main(int argc, char **argv)

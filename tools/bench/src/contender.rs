@@ -17,7 +17,13 @@ macro_rules! sources {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../kernels/", $name)))),*] };
 }
 
-const SOURCES: [(&str, &str); 9] = sources!(
+const SOURCES: [(&str, &str); 15] = sources!(
+    "device.c",
+    "device/cuda.h",
+    "device/fork.h",
+    "device/nvshmem.h",
+    "device/spaces.h",
+    "serve.h",
     "empty.c",
     "kernels.c",
     "kernel.h",
@@ -87,6 +93,13 @@ impl Contender {
         }
     }
 
+    /// Tells the device kernels which class to use.
+    pub fn on_class(mut self, class: Option<&str>) -> Self {
+        let class = class.map(|class| ("OSHBENCH_CLASS".into(), class.into()));
+        self.env.extend(class);
+        self
+    }
+
     pub fn peer(peer: Peer, transport: Transport) -> Self {
         let (mut role, mut env) = (Role::Peer, peer.env);
         env.extend(transport_env(transport));
@@ -135,6 +148,9 @@ impl Contender {
         if shape == Shape::Crowded {
             command.envs(&self.crowded_env);
         }
+        if shape == Shape::Staged {
+            command.env("OXSHMEM_MCA_shmem_space_mapping", "false");
+        }
         command
     }
 
@@ -147,7 +163,9 @@ impl Contender {
     /// Compiles `source`, unless `cache` has it from the same compiler and the same headers.
     pub fn build(&self, source: &str, cache: &Path) -> Result<PathBuf, Fault> {
         let scratch = TempDir::new_in(cache)?;
-        fs::create_dir(scratch.path().join("floor"))?;
+        for directory in ["device", "floor"] {
+            fs::create_dir(scratch.path().join(directory))?;
+        }
         for (name, text) in SOURCES {
             fs::write(scratch.path().join(name), text)?;
         }

@@ -49,6 +49,9 @@ struct Options {
     /// How the PEs reach each other
     #[arg(long, default_value = "shm")]
     transport: Transport,
+    /// Run the rows for device memory of this class, such as cuda, in place of the others
+    #[arg(long, value_name = "CLASS")]
+    device: Option<String>,
     /// Set a parameter in oxshmem's jobs
     #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"])]
     mca: Vec<String>,
@@ -68,7 +71,10 @@ struct Options {
 
 impl Options {
     fn rows(&self) -> Result<Vec<Row>> {
-        let mut rows = rows::all(self.transport);
+        let mut rows = match &self.device {
+            Some(class) => rows::on_device(class),
+            None => rows::all(self.transport),
+        };
         for start in &self.rows {
             let known = rows.iter().any(|row| row.name.starts_with(start));
             ensure!(known, "no row starts with `{start}`: see --list");
@@ -111,11 +117,8 @@ impl Options {
 
     /// Ours first, then the peers, then each floor that some row needs.
     fn contenders(&self, rows: &[Row], settings: &Settings) -> Result<Vec<Contender>> {
-        let mut all = vec![Contender::ours(
-            &settings.bin_dir,
-            self.transport,
-            &self.mca,
-        )];
+        let ours = Contender::ours(&settings.bin_dir, self.transport, &self.mca);
+        let mut all = vec![ours.on_class(self.device.as_deref())];
         if let Some(file) = &self.peers {
             let peers = fs::read_to_string(file)
                 .map_err(Into::into)

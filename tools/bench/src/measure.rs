@@ -57,6 +57,8 @@ pub fn measure(rows: &[Row], contenders: &[Contender], settings: &Settings) -> V
         Some(Shape::Pair),
         Some(Shape::Threaded),
         Some(Shape::Crowded),
+        Some(Shape::Device),
+        Some(Shape::Staged),
         None,
     ] {
         let chosen: Vec<_> = (0..rows.len())
@@ -137,7 +139,10 @@ impl Runner<'_> {
     fn sample(&mut self, row: &Row, count: &mut u64) -> Result<f64, Fault> {
         let takes_part = match self.contender.role {
             Role::Ours => true,
-            Role::Peer => !matches!(row.probe, Probe::Plugins | Probe::Info),
+            Role::Peer => !matches!(
+                row.probe,
+                Probe::Plugins | Probe::Info | Probe::Kernel(Shape::Staged, ..)
+            ),
             Role::Bystander => false,
             Role::Floor(floor) => row.floors.contains(&floor),
         };
@@ -222,7 +227,7 @@ impl Runner<'_> {
     fn empty_job(&mut self, shape: Shape, options: &[&str]) -> Result<Command, Fault> {
         let mut command = self
             .contender
-            .launch(shape, options, &self.program("empty.c")?);
+            .launch(shape, options, &self.program(shape.sources()[1])?);
         command.arg(self.settings.alarm());
         Ok(command)
     }
@@ -232,7 +237,7 @@ impl Runner<'_> {
             Some(job) => job,
             None => Job::start(
                 self.contender,
-                &self.program("kernels.c")?,
+                &self.program(shape.sources()[0])?,
                 shape,
                 self.settings,
             )

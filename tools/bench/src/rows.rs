@@ -23,9 +23,21 @@ pub enum Shape {
     Threaded,
     /// Four PEs on each of the two CPUs.
     Crowded,
+    /// A pair with device memory.
+    Device,
+    /// The same with peer mapping off.
+    Staged,
 }
 
 impl Shape {
+    /// The program whose job serves kernels, and the one that only starts and ends.
+    pub fn sources(self) -> [&'static str; 2] {
+        match self {
+            Self::Device | Self::Staged => ["device.c"; 2],
+            _ => ["kernels.c", "empty.c"],
+        }
+    }
+
     pub fn pes(self) -> usize {
         if self == Self::Crowded { 8 } else { 2 }
     }
@@ -106,13 +118,8 @@ pub fn all(transport: Transport) -> Vec<Row> {
             add(kernel, Probe::Kernel(Shape::Pair, kernel, 8), floors);
         }
         for &bytes in sizes {
-            let size = match bytes {
-                MEBIBYTE => "1M",
-                PAGE => "4K",
-                _ => "8",
-            };
             add(
-                &format!("{kernel}.{size}"),
+                &sized(kernel, bytes),
                 Probe::Kernel(Shape::Pair, kernel, bytes),
                 floors,
             );
@@ -134,6 +141,41 @@ pub fn all(transport: Transport) -> Vec<Row> {
     add("resident", Probe::Resident, BARE);
     add("oshinfo", Probe::Info, BARE);
     rows
+}
+
+/// The rows for device memory of a class. Only CUDA has a floor.
+pub fn on_device(class: &str) -> Vec<Row> {
+    let floors = if class == "cuda" { BARE } else { &[] };
+    let row = |name: &str, probe| Row {
+        name: format!("device.{name}"),
+        probe,
+        floors,
+    };
+    let (large, largest) = (64 * MEBIBYTE, 256 * MEBIBYTE);
+    let sizes = [8, PAGE, 16 * PAGE, MEBIBYTE, 16 * MEBIBYTE, largest];
+    let mut rows = Vec::new();
+    for (kernel, sizes, shape) in [
+        ("put", &sizes[..], Shape::Device),
+        ("get", &sizes, Shape::Device),
+        ("fetch_add", &[8], Shape::Device),
+        ("from_heap", &[large], Shape::Device),
+        ("from_malloc", &[large], Shape::Device),
+        ("staged_put", &[8, large], Shape::Staged),
+        ("staged_get", &[large], Shape::Staged),
+    ] {
+        let of_size = |&bytes| row(&sized(kernel, bytes), Probe::Kernel(shape, kernel, bytes));
+        rows.extend(sizes.iter().map(of_size));
+    }
+    rows.push(row("job.2", Probe::EmptyJob(Shape::Device)));
+    rows
+}
+
+fn sized(kernel: &str, bytes: u64) -> String {
+    match bytes {
+        MEBIBYTE.. => format!("{kernel}.{}M", bytes >> 20),
+        PAGE.. => format!("{kernel}.{}K", bytes >> 10),
+        _ => format!("{kernel}.{bytes}"),
+    }
 }
 
 /// A row's floors over the network, or `None` if the row is left out there.
