@@ -1,6 +1,6 @@
 /*
- * The calls in which CUDA and HIP differ by name alone. Before including this, define the names
- * and `current_device`, which gives -1 if there is none.
+ * The calls in which CUDA and HIP differ by name alone. Before including this, define NAME,
+ * IPC_FLAGS and `current_device`, which gives -1 if there is none.
  */
 #include <string.h>
 
@@ -76,7 +76,7 @@ EXPORT int NAME(cuIpcGetMemHandle, hipIpcGetMemHandle)(ipc_handle *handle, void 
 EXPORT int NAME(cuIpcOpenMemHandle_v2, hipIpcOpenMemHandle)(void **address, ipc_handle handle,
                                                             unsigned flags) {
     CALL_ON_DEVICE;
-    return flags == 1 ? import_handle(address, handle) : INVALID_VALUE;
+    return flags == IPC_FLAGS ? import_handle(address, handle) : INVALID_VALUE;
 }
 
 #define GIVES_BACK(function, origin)                                                               \

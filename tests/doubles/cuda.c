@@ -17,6 +17,7 @@ static _Thread_local int depth;
 static int current_device(void) { return depth ? stack[depth - 1]->device : -1; }
 
 #define NAME(cuda, hip) cuda
+#define IPC_FLAGS 1
 #include "alike.h"
 
 EXPORT int cuDriverGetVersion(int *version) {

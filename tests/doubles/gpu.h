@@ -6,7 +6,7 @@
  *
  *   GPU_DOUBLE_DEVICES  how many devices there are (2)
  *   GPU_DOUBLE_MEMORY   the largest allocation, in bytes (4 GiB)
- *   GPU_DOUBLE_PEERS    0 if devices have no atomics on each other's memory
+ *   GPU_DOUBLE_PEERS    0 if devices have no atomics on each other, so that importing is a misuse
  *   GPU_DOUBLE_FAIL     N: the Nth call fails. NAME: every call of that function fails.
  *                       Calls that give something back, and so could only leak, do not count.
  *   GPU_DOUBLE_FAIL_PE  the one PE in which they do
@@ -103,6 +103,7 @@ typedef struct {
 
 const struct range *range_at(const void *address);
 bool is_device_memory(const struct range *range);
+enum status bounds_of(void **base, size_t *len, const void *address);
 enum status allocate(void **address, size_t len, int device);
 enum status allocate_host(void **address, size_t len);
 enum status register_host(void *address, size_t len);

@@ -35,6 +35,14 @@ bool is_device_memory(const struct range *range) {
     return range && (range->origin == DEVICE || range->origin == IMPORTED);
 }
 
+enum status bounds_of(void **base, size_t *len, const void *address) {
+    const struct range *range = range_at(address);
+    REQUIRE(range, NOT_FOUND);
+    *base = range->base;
+    *len = range->len;
+    return OK;
+}
+
 char *bytes_at(const void *address, size_t len) {
     const struct range *range = range_at(address);
     if (!range)
@@ -93,6 +101,8 @@ enum status register_host(void *address, size_t len) {
 enum status import_file(void **address, int file, size_t len, int device) {
     struct stat status;
     REQUIRE(fstat(file, &status) == 0 && len > 0 && (size_t)status.st_size >= len, INVALID_HANDLE);
+    if (!setting("GPU_DOUBLE_PEERS", 1))
+        misuse("memory is mapped where atomics would not hold");
     imports++;
     return map(address,
                (struct range){.origin = IMPORTED, .len = len, .device = device, .file = file});

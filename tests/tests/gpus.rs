@@ -1,9 +1,228 @@
 //! The kinds for GPUs, through each plugin's real code.
 
-use oxshmem_tests::Gpu;
+use std::fs;
+
+use oxshmem_tests::{Backend, Gpu, Job, Outcome, Process, Program, built, repository};
+use tempfile::TempDir;
+
+/// A double that fails a process which ends with anything still held.
+fn strict(gpu: Gpu) -> Backend {
+    gpu.backend().env("GPU_DOUBLE_LEAKS", "1")
+}
+
+fn job(backend: &Backend, program: &str) -> Job {
+    Job::on(backend, Program::new(program).build(), 2)
+}
+
+fn the_kit_passes(gpu: Gpu) {
+    let outcome = gpu
+        .kit()
+        .env("GPU_DOUBLE_LEAKS", "1")
+        .run()
+        .assert_success();
+    let skipped = outcome.stdout.matches("skipped").count();
+    // Level Zero cannot pin existing memory.
+    assert_eq!(skipped, usize::from(gpu == Gpu::Ze), "{outcome}");
+}
+
+fn the_example_is_right(gpu: Gpu) {
+    let example = Program::at("examples/gpu_halo.c").build();
+    for (pes, mapping) in [(1, "true"), (4, "true"), (2, "false")] {
+        let job = Job::on(&strict(gpu), &example, pes).args([gpu.class()]);
+        let outcome = job
+            .mca("shmem_space_mapping", mapping)
+            .run()
+            .assert_success();
+        assert!(outcome.stdout.contains(" 0 pixels are wrong"), "{outcome}");
+    }
+}
+
+/// The runtime may do without sharing and pinning, and without what only tidies up.
+fn must_be_reported(function: &str) -> bool {
+    let is_any_of = |parts: &[&str]| parts.iter().any(|part| function.contains(part));
+    is_any_of(&["MemAlloc_v2", "hipMalloc", "Memcpy", "MemoryCopy", "Launch"])
+}
+
+/// The function that the double made fail, if the run got as far as that.
+fn injected(outcome: &Outcome) -> Option<&str> {
+    let mut lines = outcome.stderr.lines();
+    lines.find_map(|line| line.strip_prefix("GPU double: failing "))
+}
+
+fn each_call_can_fail(gpu: Gpu) {
+    let text = match gpu {
+        Gpu::Ze => "ZE_RESULT_ERROR_DEVICE_LOST",
+        _ => "injected failure",
+    };
+    let backend = strict(gpu).env("GPU_DOUBLE_FAIL_PE", "1");
+    let mut functions = String::new();
+    for call in 1.. {
+        let job = job(&backend, "vendors/every_driver_call");
+        // A PE that was left waiting would reach the job's deadline.
+        let outcome = job.env("GPU_DOUBLE_FAIL", call.to_string()).run();
+        for trouble in ["leaked", "false: ", "SIG", "panicked"] {
+            assert!(!outcome.stderr.contains(trouble), "call {call}\n{outcome}");
+        }
+        let Some(function) = injected(&outcome) else {
+            assert_eq!(outcome.assert_success().stderr, "");
+            break;
+        };
+        let is_reported = outcome.stderr.contains(text);
+        let is_survived = outcome.status.success() && !must_be_reported(function);
+        assert!(is_reported || is_survived, "call {call}\n{outcome}");
+        functions += function;
+    }
+    let sharing = match gpu {
+        Gpu::Ze => ["MemGetAllocProperties", "P2PProperties"],
+        _ => ["IpcGetMemHandle", "IpcOpenMemHandle"],
+    };
+    for part in sharing.into_iter().chain(["Launch"]) {
+        assert!(functions.contains(part), "no {part} in {functions}");
+    }
+}
+
+/// The double ends a process that maps such a device's memory.
+fn devices_without_peer_atomics_are_not_mapped(gpu: Gpu) {
+    let backend = strict(gpu).env("GPU_DOUBLE_PEERS", "0");
+    let outcome = job(&backend, "vendors/every_driver_call").assert_passes();
+    assert_eq!(outcome.stderr, "", "{outcome}");
+}
+
+fn oshinfo_lists_the_devices(gpu: Gpu) {
+    let oshinfo = || gpu.process(built("oshinfo")).args(["--parsable"]);
+    let stdout = oshinfo().run().assert_success().stdout;
+    let key = format!("mca:memkind:{}", gpu.class());
+    let second = format!("{key}:device:1:Test double 1\n");
+    assert!(stdout.contains(&second), "{stdout}");
+
+    let outcome = oshinfo()
+        .env("GPU_DOUBLE_DEVICES", "0")
+        .run()
+        .assert_success();
+    let is_declined = outcome.stdout.contains(&format!("{key}:outcome:declined"));
+    assert!(
+        is_declined && !outcome.stdout.contains(":device:"),
+        "{outcome}"
+    );
+}
+
+macro_rules! on_each_double {
+    ($($test:ident),*) => {$(
+        mod $test {
+            use super::Gpu;
+
+            #[test]
+            fn cuda() { super::$test(Gpu::Cuda) }
+            #[test]
+            fn hip() { super::$test(Gpu::Hip) }
+            #[test]
+            fn ze() { super::$test(Gpu::Ze) }
+        }
+    )*};
+}
+
+on_each_double!(
+    the_kit_passes,
+    the_example_is_right,
+    each_call_can_fail,
+    devices_without_peer_atomics_are_not_mapped,
+    oshinfo_lists_the_devices
+);
 
 #[test]
-fn the_kit_passes_and_leaks_nothing() {
-    let kit = Gpu::Cuda.kit().env("GPU_DOUBLE_LEAKS", "1");
+fn the_programs_context_is_used_and_stays_current() {
+    let rocm_5 = strict(Gpu::Hip).env("GPU_DOUBLE_ROCM", "5");
+    for backend in [strict(Gpu::Cuda), strict(Gpu::Hip), rocm_5] {
+        job(&backend, "vendors/context_is_the_programs").assert_passes();
+    }
+}
+
+#[test]
+fn hip_works_with_rocm_5s_numbers() {
+    let kit = Gpu::Hip.kit().env("GPU_DOUBLE_ROCM", "5");
     kit.run().assert_success();
+}
+
+#[test]
+fn hip_is_served_by_cuda_on_nvidias_platform() {
+    the_example_is_right(Gpu::HipOnCuda);
+}
+
+#[test]
+fn a_ze_kind_takes_the_programs_handles() {
+    let program = Program::new("vendors/level_zero_handles").flags(&["-lze_loader"]);
+    Job::on(&strict(Gpu::Ze), program.build(), 1).assert_passes();
+}
+
+/// This is the real HIP library and the real Level Zero loader, and CUDA's driver or its absence.
+#[test]
+fn without_a_device_programs_are_silent_and_oshinfo_says_why() {
+    let hidden = [
+        ("CUDA_VISIBLE_DEVICES", ""),
+        ("HIP_VISIBLE_DEVICES", "-1"),
+        ("ZE_AFFINITY_MASK", "99"),
+    ];
+    let hide = |process| {
+        let set = |process: Process, (name, value)| process.env(name, value);
+        hidden.into_iter().fold(process, set).run()
+    };
+    let plain = hide(job(&Backend::default(), "one_put").process());
+    assert_eq!(plain.assert_success().stderr, "");
+
+    let oshinfo = hide(Process::new(built("oshinfo")).args(["--parsable"])).assert_success();
+    let example = Program::at("examples/gpu_halo.c").build();
+    for (class, why) in [("cuda", "CUDA"), ("hip", "hipInit"), ("ze", "zeInit")] {
+        let key = format!("mca:memkind:{class}:reason:");
+        let says_why = |line: &str| line.starts_with(&key) && line.contains(why);
+        assert!(oshinfo.stdout.lines().any(says_why), "{oshinfo}");
+        let job = Job::new(&example, 1).args([class]);
+        hide(job.process()).assert_failure_saying(&["gpu_halo: ", why]);
+    }
+}
+
+/// Runs a command line in `directory`, with a source file of the repository as its last argument.
+fn compile(directory: &TempDir, command: &str, source: Option<&str>) {
+    let source = source.map(|source| repository().join(source));
+    Process::new("env")
+        .args(["--chdir".as_ref(), directory.path()])
+        .args(command.split_whitespace())
+        .args(source)
+        .run()
+        .assert_success();
+}
+
+#[test]
+fn the_level_zero_kernel_matches_its_source() {
+    let scratch = TempDir::new().unwrap();
+    let clang = "clang-14 -c -cl-std=CL2.0 -target spir64 -O0 -emit-llvm -Werror -o atomic.bc";
+    compile(&scratch, clang, Some("plugins/ze-kind/src/atomic.cl"));
+    let translate = "llvm-spirv-14 --spirv-max-version=1.0 atomic.bc -o atomic.spv";
+    compile(&scratch, translate, None);
+    compile(&scratch, "spirv-val atomic.spv", None);
+    let kept = fs::read(repository().join("plugins/ze-kind/src/atomic.spv")).unwrap();
+    let made = fs::read(scratch.path().join("atomic.spv")).unwrap();
+    assert!(
+        made == kept,
+        "remake atomic.spv with `{clang}` and `{translate}`"
+    );
+}
+
+#[test]
+fn the_hip_kernel_compiles_for_an_amd_gpu() {
+    let clang = "clang-14 -x hip --offload-arch=gfx90a --cuda-device-only -nogpulib -nogpuinc \
+                 -O2 -S -Wall -Wextra -Werror -o atomic.s";
+    let source = Some("plugins/hip-kind/src/atomic.hip");
+    compile(&TempDir::new().unwrap(), clang, source);
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn everything_passes_on_a_real_gpu() {
+    let (rig, packed) = (repository().join("tests/rigs/gpu"), TempDir::new().unwrap());
+    let pack =
+        Process::new(rig.join("pack")).args([packed.path(), &built("oshrun").with_file_name("")]);
+    let long = std::time::Duration::from_secs(900);
+    pack.deadline(long).run().assert_success();
+    let check = Gpu::RealNvidia.process(packed.path().join("check"));
+    check.deadline(long).run().assert_success();
 }

@@ -213,7 +213,7 @@ impl Gpu for CudaGpu {
         Ok(address as usize)
     }
 
-    fn open_stream(&self) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(CudaStream::open(self.kernel.load(Relaxed))?))
+    fn open_stream(&self, flag: usize) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(CudaStream::open(self.kernel.load(Relaxed), flag)?))
     }
 }

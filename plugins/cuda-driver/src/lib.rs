@@ -13,7 +13,7 @@ mod stream;
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::{CUdevice, CUresult};
 use oxshmem_framework::{DeviceChoice, Error, Result};
-use oxshmem_gpu_kind::{Driver, Gpu, text_in};
+use oxshmem_gpu_kind::{Driver, Gpu, cannot_load, only_an_ordinal, text_in};
 
 const LIBRARY: &str = "libcuda.so.1";
 /// The first that has every call made here, as the driver writes it.
@@ -24,11 +24,7 @@ pub fn load() -> Result<Box<dyn Driver>> {
     // `cudarc` panics if there is no library. Its own test for one gives no reason, and unloads it.
     // SAFETY: the driver's constructors may run at any time.
     let library = unsafe { libloading::Library::new(LIBRARY) };
-    let library = library.map_err(|error| {
-        let cause = std::error::Error::source(&error).unwrap_or(&error);
-        Error::declined(format_args!("cannot load the CUDA driver: {cause}"))
-    })?;
-    std::mem::forget(library);
+    std::mem::forget(library.map_err(|error| cannot_load("the CUDA driver", &error))?);
 
     let mut version = 0;
     // SAFETY: the only pointer is to a local.
@@ -59,12 +55,7 @@ impl Driver for CudaDriver {
     }
 
     fn open(&self, choice: DeviceChoice) -> Result<Box<dyn Gpu>> {
-        if choice.native_context != 0 || choice.memory_ordinal != 0 {
-            return Err(Error::unsupported(
-                "this class takes a device's ordinal only, and uses the current context",
-            ));
-        }
-        Ok(Box::new(gpu::CudaGpu::open(choice.ordinal as i32)?))
+        Ok(Box::new(gpu::CudaGpu::open(only_an_ordinal(choice)?)?))
     }
 }
 

@@ -19,8 +19,8 @@ pub struct Shared {
     results: Mutex<Results>,
 }
 
-/// Pinned words that the kernel leaves old values in, one for each queue. They are kept until the
-/// device is closed, because freeing pinned memory waits for the program's kernels.
+/// Pinned slots for old values and flags, one for each queue. They are kept until the device
+/// is closed, because freeing pinned memory waits for the program's kernels.
 #[derive(Default)]
 struct Results {
     pages: Vec<usize>,

@@ -16,7 +16,7 @@ use oxshmem_framework::{Component, Device, DeviceChoice, Error, Host, MemKind, R
 
 pub use crate::vendor::{
     Allocation, Current, Driver, Gpu, KERNEL_NAME, KernelArguments, Origin, Stream, Vendor,
-    handle_in, text_in, ticket_of,
+    cannot_load, handle_in, only_an_ordinal, text_in, ticket_of,
 };
 
 /// The memkind component for a vendor's GPUs.

@@ -8,26 +8,38 @@ use crate::buffer::pinned_from;
 use crate::device::Shared;
 use crate::{Current, KernelArguments, Stream, lock};
 
+struct Work {
+    stream: Box<dyn Stream>,
+    /// Asking the driver to wait for nothing can take a microsecond.
+    is_outstanding: bool,
+}
+
 pub struct GpuQueue {
     // Dropped before the device.
-    stream: Mutex<Box<dyn Stream>>,
+    work: Mutex<Work>,
     result: usize,
     shared: Arc<Shared>,
 }
 
 impl GpuQueue {
     pub fn open(shared: &Arc<Shared>) -> Result<Self> {
-        let stream = shared.with(|gpu| gpu.open_stream())?;
+        let result = shared.take_result_slot()?;
+        let stream = shared.with(|gpu| gpu.open_stream(result + size_of::<u64>()));
         Ok(Self {
-            stream: Mutex::new(stream),
-            result: shared.take_result_slot()?,
+            work: Mutex::new(Work {
+                stream: stream.inspect_err(|_| shared.return_result_slot(result))?,
+                is_outstanding: false,
+            }),
+            result,
             shared: shared.clone(),
         })
     }
 
     fn with(&self, call: impl FnOnce(&mut dyn Stream) -> Result<()>) -> Result<()> {
         let _current = Current::enter(&*self.shared.gpu)?;
-        call(&mut **lock(&self.stream))
+        let mut work = lock(&self.work);
+        work.is_outstanding = true;
+        call(&mut *work.stream)
     }
 
     fn launch(&self, stream: &mut dyn Stream, word: SpanMut<'_>, amo: Amo) -> Result<()> {
@@ -126,7 +138,12 @@ impl Queue for GpuQueue {
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.with(|stream| stream.synchronize())
+        let mut work = lock(&self.work);
+        if work.is_outstanding {
+            self.shared.with(|_| work.stream.synchronize())?;
+            work.is_outstanding = false;
+        }
+        Ok(())
     }
 }
 

@@ -87,8 +87,8 @@ pub trait Gpu: Send + Sync {
     /// Maps a whole allocation of `len` bytes.
     fn import(&self, ticket: Ticket, len: usize) -> Result<usize>;
 
-    /// The stream is dropped before the device is.
-    fn open_stream(&self) -> Result<Box<dyn Stream>>;
+    /// The stream is dropped before the device is. `flag` is a pinned word that it may use.
+    fn open_stream(&self, flag: usize) -> Result<Box<dyn Stream>>;
 }
 
 /// The vendor's side of a [`Queue`](oxshmem_framework::Queue). Its device is [`Current`] in every
@@ -148,6 +148,22 @@ impl Drop for Current<'_> {
             self.gpu.leave(previous);
         }
     }
+}
+
+/// The ordinal, for a class that has no contexts or memories to choose from.
+pub fn only_an_ordinal(choice: DeviceChoice) -> Result<i32> {
+    match (choice.native_context, choice.memory_ordinal) {
+        (0, 0) => Ok(choice.ordinal as i32),
+        _ => Err(Error::unsupported(
+            "this class takes a device's ordinal only",
+        )),
+    }
+}
+
+/// Why a library could not be opened, in the dynamic linker's words.
+pub fn cannot_load(what: &str, error: &dyn std::error::Error) -> Error {
+    let cause = error.source().unwrap_or(error);
+    Error::declined(format_args!("cannot load {what}: {cause}"))
 }
 
 /// The text that a C function left in `buffer`.

@@ -17,6 +17,8 @@ const TOOLS: &[&[&str]] = &[
     &["git", "shellcheck"],
     // `cargo xtask bindings`.
     &["libclang-dev", "pkgconf", "libpmix-dev", "libucx-dev"],
+    // Level Zero's loader and headers, and the compiler of its kind's kernel.
+    &["libze-dev", "clang-14", "llvm-spirv-14", "spirv-tools"],
     // Network namespaces that stand for hosts.
     &["iproute2", "util-linux"],
     // The soft-RoCE rig, which unpacks its own QEMU and kernel.
@@ -27,7 +29,10 @@ const TOOLS: &[&[&str]] = &[
 ];
 
 /// Crates that cannot be compiled without packages, by their Cargo name.
-const CRATES: &[(&str, &[&str])] = &[("oxshmem-ib-rma", &["cmake", "make", "libclang-dev"])];
+const CRATES: &[(&str, &[&str])] = &[
+    ("oxshmem-hip-kind", &["libamdhip64-dev"]),
+    ("oxshmem-ib-rma", &["cmake", "make", "libclang-dev"]),
+];
 
 /// The crates that cannot be built here, each with the packages that it lacks.
 pub fn unbuildable() -> Vec<(&'static str, Vec<&'static str>)> {

@@ -30,6 +30,9 @@ pub fn pretty(out: &mut impl Write, report: &Report, options: &Options) -> Resul
         } else if !component.help.is_empty() {
             line("", component.help)?;
         }
+        for (ordinal, name) in component.devices.iter().enumerate() {
+            line("", &format!("device {ordinal}: {name}"))?;
+        }
     }
     for skipped in &report.skipped {
         line("Skipped", &format!("{}: {}", skipped.file, skipped.reason))?;
@@ -110,6 +113,9 @@ pub fn parsable(out: &mut impl Write, report: &Report, options: &Options) -> Res
             ("reason", &component.reason),
         ] {
             value.iter().try_for_each(|value| fact(key(field), value))?;
+        }
+        for (ordinal, name) in component.devices.iter().enumerate() {
+            fact(format!("{}:{ordinal}", key("device")), name)?;
         }
     }
     for skipped in &report.skipped {

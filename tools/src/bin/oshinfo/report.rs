@@ -38,6 +38,8 @@ pub struct ComponentFact {
     /// `None` unless components were queried.
     pub outcome: Option<String>,
     pub reason: Option<String>,
+    /// A memory kind's devices, by ordinal.
+    pub devices: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -134,6 +136,10 @@ fn component(component: &Installed, trial: &Trial) -> ComponentFact {
         file: component.file().map(|file| file.display().to_string()),
         outcome: outcome.map(|outcome| outcome.fate.to_string()),
         reason: outcome.map(|outcome| outcome.reason.clone()),
+        devices: match (description.framework, trial.devices.get(description.name)) {
+            ("memkind", Some(devices)) => devices.clone(),
+            _ => Vec::new(),
+        },
     }
 }
 

@@ -1,6 +1,7 @@
 //! Selects components as PE 0 of a job would, and starts none.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -17,6 +18,8 @@ pub struct Trial {
     pub record: Record,
     /// What would stop the job.
     pub failure: Option<Error>,
+    /// The names of the devices of each kind that can run.
+    pub devices: BTreeMap<&'static str, Vec<String>>,
 }
 
 impl Trial {
@@ -44,10 +47,22 @@ impl Trial {
                 .extend(warnings.map(|text| format!("{framework} {name}: {text}")));
         }
 
-        let mut trial = Self { record, failure };
+        let mut trial = Self {
+            record,
+            failure,
+            ..Self::default()
+        };
         trial.ask_losers::<dyn Spml>(registry, &made);
         trial.ask_losers::<dyn Atomic>(registry, &made);
-        trial.ask_losers::<dyn MemKind>(registry, &made);
+        for (name, kind) in trial.ask_losers::<dyn MemKind>(registry, &made) {
+            match kind.devices() {
+                Ok(devices) => drop(trial.devices.insert(name, devices)),
+                Err(error) => trial
+                    .record
+                    .warnings
+                    .push(format!("memkind {name}: {error}")),
+            }
+        }
         trial.ask_losers::<dyn Ctx>(registry, &made);
         trial
     }
@@ -60,13 +75,15 @@ impl Trial {
     }
 
     /// A job never queries what it does not need, but a user wants to know if it could run.
+    /// Gives those that could.
     fn ask_losers<F: Framework + ?Sized>(
         &mut self,
         registry: &Registry,
         hosts: &[(&str, String, Arc<Standalone>)],
-    ) {
+    ) -> Vec<(&'static str, Arc<F>)> {
+        let mut able = Vec::new();
         let Some((_, _, host)) = hosts.iter().find(|host| host.0 == F::NAME) else {
-            return;
+            return able;
         };
         let ours = self
             .record
@@ -78,10 +95,14 @@ impl Trial {
             .filter(|o| o.fate == Fate::Lost)
         {
             match registry.probe::<F>(outcome.component, host.clone()) {
-                Ok(Ok(_)) => outcome.reason += "; it can run here",
+                Ok(Ok(ready)) => {
+                    outcome.reason += "; it can run here";
+                    able.push((outcome.component, ready));
+                }
                 Ok(Err(failure)) => *outcome = failure,
                 Err(fatal) => (outcome.fate, outcome.reason) = (Fate::Skipped, fatal.to_string()),
             }
         }
+        able
     }
 }

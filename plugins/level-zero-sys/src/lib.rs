@@ -1,0 +1,7 @@
+//! Level Zero's loader, opened at run time.
+//!
+//! The bindings come from the headers of loader 1.8. Later releases keep that ABI.
+
+mod generated;
+
+pub use generated::*;

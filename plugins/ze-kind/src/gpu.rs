@@ -1,0 +1,288 @@
+//! One device, in one context.
+//!
+//! Memory is shared as a dma-buf. An IPC handle may hide a descriptor in a place that Level Zero
+//! does not specify, and so cannot be sent as bytes.
+
+use std::ffi::c_void;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::ptr::{self, null_mut};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use level_zero_sys::*;
+use oxshmem_framework::{DeviceChoice, Error, Result, Ticket};
+use oxshmem_gpu_kind::{Allocation, Gpu, Origin, Stream};
+
+use crate::stream::ZeStream;
+use crate::{Listed, list};
+
+const ALIGNMENT: usize = 256;
+const DMA_BUF: u32 = ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF;
+
+/// SPIR-V is read as words.
+#[repr(align(4))]
+struct Words<T: ?Sized>(T);
+
+static KERNEL: &Words<[u8]> = &Words(*include_bytes!("atomic.spv"));
+
+pub struct ZeGpu {
+    pub ze: &'static Ze,
+    pub context: ze_context_handle_t,
+    pub device: Listed,
+    /// The group of engines that can both copy and run kernels.
+    pub engines: u32,
+    /// Null unless the kernel was loaded.
+    pub module: AtomicPtr<_ze_module_handle_t>,
+    owns_context: bool,
+    memory_ordinal: u32,
+    siblings: Vec<Listed>,
+}
+
+// SAFETY: Level Zero lets several threads use a context, a device and a module at once.
+unsafe impl Send for ZeGpu {}
+// SAFETY: as above.
+unsafe impl Sync for ZeGpu {}
+
+impl ZeGpu {
+    pub fn open(ze: &'static Ze, devices: &[Listed], choice: DeviceChoice) -> Result<Self> {
+        let device = devices[choice.ordinal as usize].clone();
+        let (handle, mut memories) = (device.handle, 0);
+        // SAFETY: the pointer is to a local.
+        unsafe {
+            call!(
+                ze,
+                zeDeviceGetMemoryProperties(handle, &mut memories, null_mut())
+            )
+        }?;
+        if choice.memory_ordinal >= memories {
+            return Err(Error::failed(format_args!(
+                "there is no memory {}: the device has {memories}",
+                choice.memory_ordinal
+            )));
+        }
+
+        let blank = structure!(ze_command_queue_group_properties_t: ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES);
+        // SAFETY: `list` gives room for as many as it asks for.
+        let groups = list(blank, |n, all| unsafe {
+            call!(ze, zeDeviceGetCommandQueueGroupProperties(handle, n, all))
+        })?;
+        let wanted = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE
+            | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
+        let engines = groups.iter().position(|it| it.flags & wanted == wanted);
+        let engines =
+            engines.ok_or_else(|| Error::unsupported("no engine can both copy and compute"))?;
+
+        let mut context: ze_context_handle_t =
+            ptr::with_exposed_provenance_mut(choice.native_context);
+        let owns_context = context.is_null();
+        if owns_context {
+            let plain = structure!(ze_context_desc_t: ZE_STRUCTURE_TYPE_CONTEXT_DESC);
+            // SAFETY: the pointers are to locals.
+            unsafe { call!(ze, zeContextCreate(device.driver, &plain, &mut context)) }?;
+        }
+        let siblings = devices.iter().filter(|it| it.driver == device.driver);
+        Ok(Self {
+            ze,
+            context,
+            engines: engines as u32,
+            module: AtomicPtr::default(),
+            owns_context,
+            memory_ordinal: choice.memory_ordinal,
+            siblings: siblings.cloned().collect(),
+            device,
+        })
+    }
+
+    /// # Safety
+    /// `extension` is a structure that may extend a device allocation's description.
+    unsafe fn allocate_with(&self, extension: *const c_void, len: usize) -> Result<usize> {
+        let relaxed = structure!(
+            ze_relaxed_allocation_limits_exp_desc_t: ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC,
+            pNext: extension,
+            flags: ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE,
+        );
+        let is_oversized = len as u64 > self.device.largest_allocation;
+        let wanted = structure!(
+            ze_device_mem_alloc_desc_t: ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC,
+            pNext: if is_oversized { (&raw const relaxed).cast() } else { extension },
+            ordinal: self.memory_ordinal,
+        );
+        let (context, device, mut memory) = (self.context, self.device.handle, null_mut());
+        // SAFETY: the pointers are to locals, and to the caller's extension.
+        unsafe {
+            call!(
+                self.ze,
+                zeMemAllocDevice(context, &wanted, len, ALIGNMENT, device, &mut memory)
+            )
+        }?;
+        Ok(memory.expose_provenance())
+    }
+
+    /// The type of the memory at `address`, and its device.
+    ///
+    /// # Safety
+    /// `extension` is null, or a structure that may extend an allocation's properties.
+    unsafe fn examine(
+        &self,
+        address: usize,
+        extension: *mut c_void,
+    ) -> Result<(ze_memory_type_t, ze_device_handle_t)> {
+        let mut facts = structure!(
+            ze_memory_allocation_properties_t: ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES,
+            pNext: extension,
+        );
+        let (memory, mut device) = (ptr::with_exposed_provenance(address), null_mut());
+        // SAFETY: the pointers are to locals, and to the caller's extension.
+        unsafe {
+            call!(
+                self.ze,
+                zeMemGetAllocProperties(self.context, memory, &mut facts, &mut device)
+            )
+        }?;
+        Ok((facts.type_, device))
+    }
+}
+
+impl Drop for ZeGpu {
+    fn drop(&mut self) {
+        let module = *self.module.get_mut();
+        // SAFETY: the handles are this value's own, and its streams and memory have gone.
+        unsafe {
+            if !module.is_null() {
+                self.ze.zeModuleDestroy(module);
+            }
+            if self.owns_context {
+                self.ze.zeContextDestroy(self.context);
+            }
+        }
+    }
+}
+
+impl Gpu for ZeGpu {
+    fn load_kernel(&self) -> Result<()> {
+        let code = structure!(
+            ze_module_desc_t: ZE_STRUCTURE_TYPE_MODULE_DESC,
+            format: ZE_MODULE_FORMAT_IL_SPIRV,
+            inputSize: KERNEL.0.len(),
+            pInputModule: KERNEL.0.as_ptr(),
+            pBuildFlags: c"-ze-opt-greater-than-4GB-buffer-required".as_ptr(),
+        );
+        let (context, device, mut module) = (self.context, self.device.handle, null_mut());
+        // SAFETY: the pointers are to locals and statics.
+        unsafe {
+            call!(
+                self.ze,
+                zeModuleCreate(context, device, &code, &mut module, null_mut())
+            )
+        }?;
+        self.module.store(module, Relaxed);
+        Ok(())
+    }
+
+    fn allocate(&self, len: usize) -> Result<usize> {
+        let exportable = structure!(
+            ze_external_memory_export_desc_t: ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_DESC,
+            flags: DMA_BUF,
+        );
+        // SAFETY: it is such an extension.
+        unsafe { self.allocate_with((&raw const exportable).cast(), len) }
+    }
+
+    fn allocate_pinned(&self, len: usize) -> Result<usize> {
+        let plain = structure!(ze_host_mem_alloc_desc_t: ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC);
+        let mut memory = null_mut();
+        // SAFETY: the pointers are to locals.
+        unsafe {
+            call!(
+                self.ze,
+                zeMemAllocHost(self.context, &plain, len, ALIGNMENT, &mut memory)
+            )
+        }?;
+        Ok(memory.expose_provenance())
+    }
+
+    unsafe fn release(&self, _origin: Origin, address: usize) {
+        let memory = ptr::with_exposed_provenance_mut(address);
+        // SAFETY: all that this device gives is an allocation of its context.
+        unsafe { self.ze.zeMemFree(self.context, memory) };
+    }
+
+    fn locate(&self, address: usize) -> Result<Option<Allocation>> {
+        // SAFETY: there is no extension.
+        let (memory_type, device) = unsafe { self.examine(address, null_mut()) }?;
+        if !matches!(memory_type, ZE_MEMORY_TYPE_DEVICE | ZE_MEMORY_TYPE_SHARED) {
+            return Ok(None);
+        }
+        let (memory, mut base, mut len) = (ptr::with_exposed_provenance(address), null_mut(), 0);
+        // SAFETY: the pointers that are written are to locals.
+        unsafe {
+            call!(
+                self.ze,
+                zeMemGetAddressRange(self.context, memory, &mut base, &mut len)
+            )
+        }?;
+        Ok(Some(Allocation {
+            base: base.expose_provenance(),
+            len,
+            is_here: device == self.device.handle,
+        }))
+    }
+
+    fn identity(&self) -> Result<String> {
+        Ok(self.device.uuid.clone())
+    }
+
+    fn reaches(&self, identity: &str) -> Result<bool> {
+        let Some(peer) = self.siblings.iter().find(|it| it.uuid == identity) else {
+            return Ok(false);
+        };
+        let mut link =
+            structure!(ze_device_p2p_properties_t: ZE_STRUCTURE_TYPE_DEVICE_P2P_PROPERTIES);
+        // SAFETY: the pointer is to a local.
+        unsafe {
+            call!(
+                self.ze,
+                zeDeviceGetP2PProperties(self.device.handle, peer.handle, &mut link)
+            )
+        }?;
+        let wanted = ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS | ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS;
+        Ok(link.flags & wanted == wanted)
+    }
+
+    fn export(&self, base: usize) -> Result<Ticket> {
+        let mut file = structure!(
+            ze_external_memory_export_fd_t: ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD,
+            flags: DMA_BUF,
+            fd: -1,
+        );
+        // SAFETY: it is such an extension.
+        unsafe { self.examine(base, (&raw mut file).cast()) }?;
+        if file.fd < 0 {
+            return Err(Error::unsupported(
+                "the driver gives no dma-buf for this memory",
+            ));
+        }
+        Ok(Ticket {
+            bytes: Vec::new(),
+            // SAFETY: it is open. The driver may hand it out again, so only a copy is closed.
+            descriptor: Some(unsafe { BorrowedFd::borrow_raw(file.fd) }.try_clone_to_owned()?),
+        })
+    }
+
+    fn import(&self, ticket: Ticket, len: usize) -> Result<usize> {
+        let descriptor = ticket
+            .descriptor
+            .ok_or_else(|| Error::failed("the ticket is for another class of device"))?;
+        let file = structure!(
+            ze_external_memory_import_fd_t: ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD,
+            flags: DMA_BUF,
+            fd: descriptor.as_raw_fd(),
+        );
+        // SAFETY: it is such an extension.
+        unsafe { self.allocate_with((&raw const file).cast(), len) }
+    }
+
+    fn open_stream(&self, _flag: usize) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(ZeStream::open(self)?))
+    }
+}
