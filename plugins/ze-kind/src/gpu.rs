@@ -96,11 +96,11 @@ impl ZeGpu {
     /// # Safety
     /// `extension` is a structure that may extend a device allocation's description.
     unsafe fn allocate_with(&self, extension: *const c_void, len: usize) -> Result<usize> {
-        let relaxed = structure!(
-            ze_relaxed_allocation_limits_exp_desc_t: ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC,
+        let relaxed = ze_relaxed_allocation_limits_exp_desc_t {
+            stype: ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC,
             pNext: extension,
             flags: ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE,
-        );
+        };
         let is_oversized = len as u64 > self.device.largest_allocation;
         let wanted = structure!(
             ze_device_mem_alloc_desc_t: ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC,
