@@ -315,7 +315,6 @@ static ze_result_t KernelSetArgumentValue(ze_kernel_handle_t kernel, uint32_t in
     DONE;
 }
 
-/* The loader asks for each table, and goes without those that are missing. */
 #define TABLE(Name, name, ...)                                                                     \
     ze_result_t zeGet##Name##ProcAddrTable(ze_api_version_t version,                               \
                                            ze_##name##_dditable_t *table) {                        \
@@ -340,3 +339,20 @@ TABLE(Event, event, F(Event, Create), F(Event, Destroy), F(Event, HostSynchroniz
 TABLE(Module, module, F(Module, Create), F(Module, Destroy))
 TABLE(Kernel, kernel, F(Kernel, Create), F(Kernel, Destroy), F(Kernel, SetGroupSize),
       F(Kernel, SetArgumentValue))
+
+/* The loader refuses a driver that lacks one of these tables, though they may be empty. */
+#define EMPTY(name)                                                                                \
+    EXPORT ze_result_t empty_##name(void) __asm__(#name "ProcAddrTable");                          \
+    ze_result_t empty_##name(void) { DONE; }
+
+EMPTY(zeGetCommandQueue) EMPTY(zeGetDeviceExp) EMPTY(zeGetEventExp) EMPTY(zeGetFabricEdgeExp)
+EMPTY(zeGetFabricVertexExp) EMPTY(zeGetFence) EMPTY(zeGetImageExp) EMPTY(zeGetImage)
+EMPTY(zeGetKernelExp) EMPTY(zeGetModuleBuildLog) EMPTY(zeGetPhysicalMem) EMPTY(zeGetSampler)
+EMPTY(zeGetVirtualMem) EMPTY(zesGetDevice) EMPTY(zesGetDiagnostics) EMPTY(zesGetDriver)
+EMPTY(zesGetEngine) EMPTY(zesGetFabricPort) EMPTY(zesGetFan) EMPTY(zesGetFirmware)
+EMPTY(zesGetFrequency) EMPTY(zesGetLed) EMPTY(zesGetMemory) EMPTY(zesGetPerformanceFactor)
+EMPTY(zesGetPower) EMPTY(zesGetPsu) EMPTY(zesGetRas) EMPTY(zesGetScheduler) EMPTY(zesGetStandby)
+EMPTY(zesGetTemperature) EMPTY(zetGetCommandList) EMPTY(zetGetContext) EMPTY(zetGetDebug)
+EMPTY(zetGetDevice) EMPTY(zetGetKernel) EMPTY(zetGetMetricGroupExp) EMPTY(zetGetMetricGroup)
+EMPTY(zetGetMetric) EMPTY(zetGetMetricQueryPool) EMPTY(zetGetMetricQuery)
+EMPTY(zetGetMetricStreamer) EMPTY(zetGetModule) EMPTY(zetGetTracerExp)

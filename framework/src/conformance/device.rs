@@ -55,9 +55,9 @@ fn amo(kind: AmoKind, operand: u64, compare: u64) -> Amo {
 }
 
 /// Skips a check of an ability that is optional.
-fn optional<T>(result: Result<T>) -> Result<T> {
+fn optional<T>(kit: &Kit<dyn MemKind>, result: Result<T>) -> Result<T> {
     result.map_err(|error| match error.kind() {
-        ErrorKind::Unsupported => Error::declined(error),
+        ErrorKind::Unsupported => kit.skip(error),
         _ => error,
     })
 }
@@ -71,7 +71,7 @@ struct Bench {
 
 impl Bench {
     fn new(kit: &Kit<dyn MemKind>) -> Result<Self> {
-        let [kind, _] = memkind::start(kit)?;
+        let [kind, _] = memkind::start_any(kit)?;
         let device = kind.open(DeviceChoice::default())?;
         Ok(Self {
             queue: device.open_queue()?,
@@ -103,7 +103,7 @@ impl Bench {
 }
 
 fn listed_devices_open_and_no_others(kit: &Kit<dyn MemKind>) -> Result<()> {
-    let [kind, _] = memkind::start(kit)?;
+    let [kind, _] = memkind::start_any(kit)?;
     ensure!(!kind.is_host_memory()?, "it claims to be host memory");
     let names = kind.devices()?;
     let is_named = !names.is_empty() && names.iter().all(|name| !name.is_empty());
@@ -207,7 +207,7 @@ fn copies_may_run_out_of_pinned_memory(kit: &Kit<dyn MemKind>) -> Result<()> {
     let bench = Bench::new(kit)?;
     let room = buffer::Buffer::new(5 * PART);
     let start = room.whole().as_ptr().align_offset(PART);
-    let _first = optional(bench.device.pin(room.span(start, PART)))?;
+    let _first = optional(kit, bench.device.pin(room.span(start, PART)))?;
     let _second = bench.device.pin(room.span(start + PART, PART))?;
     let (host, bytes) = (room.span(start + 1, 3 * PART), pattern(1, 3 * PART));
     host.copy_from(bytes.into());
@@ -255,7 +255,7 @@ fn atomics_agree_with_the_cpus(kit: &Kit<dyn MemKind>) -> Result<()> {
             let amo = amo(kind, operand & mask, compare);
             let expected = twin.apply(amo)?;
             if round < kinds.len() {
-                let found = optional(bench.queue.fetch(word, amo))?;
+                let found = optional(kit, bench.queue.fetch(word, amo))?;
                 ensure!(found == expected, "{amo:?} gave {found}, not {expected}");
             } else {
                 bench.queue.post(word, amo)?;
@@ -273,7 +273,7 @@ fn atomics_of_several_threads_lose_nothing(kit: &Kit<dyn MemKind>) -> Result<()>
     bench.write(0, &[0; 8])?;
     let count = || {
         let (queue, word) = (bench.device.open_queue()?, bench.span(0, 8)?);
-        let add = |_| optional(queue.fetch(word, amo(AmoKind::Add, 1, 0)));
+        let add = |_| optional(kit, queue.fetch(word, amo(AmoKind::Add, 1, 0)));
         (0..ADDS).map(add).sum::<Result<u64>>()
     };
     let sum = thread::scope(|scope| {
@@ -334,7 +334,7 @@ fn buffers_and_queues_outlive_their_device(kit: &Kit<dyn MemKind>) -> Result<()>
 
 fn tickets_are_short_and_checked(kit: &Kit<dyn MemKind>) -> Result<()> {
     let bench = Bench::new(kit)?;
-    let len = optional(bench.memory.export())?.bytes.len();
+    let len = optional(kit, bench.memory.export())?.bytes.len();
     ensure!(len <= 256, "a ticket has {len} bytes");
     for len in [0, 7, 256] {
         let junk = Ticket {

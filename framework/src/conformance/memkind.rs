@@ -22,15 +22,20 @@ const STEP: usize = 256 << 10;
 const RESERVED: usize = 4 * STEP;
 
 /// The component on two PEs of one node.
-pub fn start(kit: &Kit<dyn MemKind>) -> Result<[Arc<dyn MemKind>; 2]> {
+pub fn start_any(kit: &Kit<dyn MemKind>) -> Result<[Arc<dyn MemKind>; 2]> {
     let launcher = Launcher::new(kit, PES, false);
     let kinds = [launcher.query(kit, 0, None)?, launcher.query(kit, 1, None)?];
-    if !kinds[0].is_host_memory()? {
-        return Err(kit.skip("it is not host memory"));
-    }
     kinds.iter().try_for_each(|kind| kind.start())?;
     launcher.end_start_up();
     Ok(kinds)
+}
+
+fn start(kit: &Kit<dyn MemKind>) -> Result<[Arc<dyn MemKind>; 2]> {
+    let kinds = start_any(kit)?;
+    match kinds[0].is_host_memory()? {
+        true => Ok(kinds),
+        false => Err(kit.skip("it is not host memory")),
+    }
 }
 
 /// A block, of which callers use only what its owner has committed.
