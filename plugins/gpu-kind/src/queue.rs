@@ -6,7 +6,7 @@ use oxshmem_framework::{Amo, AmoKind, Error, QUEUE_EVENTS, Queue, Result, Span, 
 
 use crate::buffer::pinned_from;
 use crate::device::Shared;
-use crate::{Current, KernelArguments, Stream, lock};
+use crate::{KernelArguments, Stream, lock};
 
 struct Work {
     stream: Box<dyn Stream>,
@@ -36,10 +36,13 @@ impl GpuQueue {
     }
 
     fn with(&self, call: impl FnOnce(&mut dyn Stream) -> Result<()>) -> Result<()> {
-        let _current = Current::enter(&*self.shared.gpu)?;
         let mut work = lock(&self.work);
         work.is_outstanding = true;
-        call(&mut *work.stream)
+        let stream = &mut *work.stream;
+        self.shared.with(|_| call(stream)).inspect_err(|_| {
+            // The caller may now free what earlier operations use, so they should have ended.
+            let _ = self.shared.with(|_| stream.synchronize());
+        })
     }
 
     fn launch(&self, stream: &mut dyn Stream, word: SpanMut<'_>, amo: Amo) -> Result<()> {
@@ -138,10 +141,9 @@ impl Queue for GpuQueue {
     }
 
     fn synchronize(&self) -> Result<()> {
-        let mut work = lock(&self.work);
-        if work.is_outstanding {
-            self.shared.with(|_| work.stream.synchronize())?;
-            work.is_outstanding = false;
+        if lock(&self.work).is_outstanding {
+            self.with(|stream| stream.synchronize())?;
+            lock(&self.work).is_outstanding = false;
         }
         Ok(())
     }

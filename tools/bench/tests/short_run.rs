@@ -3,19 +3,23 @@
 use std::fs;
 use std::process::{Command, Output};
 
-use oxshmem_tests::built;
+use oxshmem_tests::{Gpu, built};
 use serde_json::Value;
 use tempfile::TempDir;
 
-fn oshbench(scratch: &TempDir, arguments: &str) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_oshbench"))
+fn command(scratch: &TempDir, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_oshbench"));
+    command
         .current_dir(scratch)
         .arg("--bin-dir")
         .arg(built("oshrun").with_file_name(""))
         .args("--cache-dir cache --rounds 1 --slice 1 --json -".split(' '))
-        .args(arguments.split(' '))
-        .output()
-        .unwrap()
+        .args(arguments.split(' '));
+    command
+}
+
+fn oshbench(scratch: &TempDir, arguments: &str) -> Output {
+    command(scratch, arguments).output().unwrap()
 }
 
 fn report(output: &Output) -> Value {
@@ -91,4 +95,25 @@ fn a_failure_of_our_own_job_fails_the_run() {
         "{ours}"
     );
     assert!(!output.status.success());
+}
+
+#[test]
+fn device_rows_run_on_the_cuda_double() {
+    let scratch = TempDir::new().unwrap();
+    let rows = "device.put.4K device.get.8 device.fetch_add device.staged_put.8 device.job";
+    let mut command = command(&scratch, &format!("--timeout 60 --device cuda {rows}"));
+    let output = command.envs(Gpu::Cuda.environment()).output().unwrap();
+    let report = report(&output);
+    let rows = report["rows"].as_array().unwrap();
+
+    assert_eq!(rows.len(), 5);
+    for row in rows {
+        let has_floor = row["name"] != "device.fetch_add.8";
+        assert_eq!(row["results"]["oxshmem"]["status"], "ok", "{row}");
+        assert_eq!(
+            row["results"]["floor"]["status"] == "ok",
+            has_floor,
+            "{row}"
+        );
+    }
 }
