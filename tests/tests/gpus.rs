@@ -37,6 +37,24 @@ fn the_example_is_right(gpu: Gpu) {
     }
 }
 
+fn spaces_and_mirrors_work(gpu: Gpu) {
+    for mapping in ["true", "false"] {
+        let backend = strict(gpu).divisor(50).mca("shmem_space_mapping", mapping);
+        for program in [
+            "atomics_in_a_space",
+            "collectives_in_a_space",
+            "finalize_after_the_driver",
+            "kinds_check_their_use",
+            "mirrors_copy_when_stale",
+            "spaces_allocate_alike",
+            "threads_share_a_space",
+            "transfers_cross_kinds",
+        ] {
+            job(&backend, &format!("device/{program}")).assert_passes();
+        }
+    }
+}
+
 /// The runtime may do without sharing and pinning, and without what only tidies up.
 fn must_be_reported(function: &str) -> bool {
     let is_any_of = |parts: &[&str]| parts.iter().any(|part| function.contains(part));
@@ -124,6 +142,7 @@ macro_rules! on_each_double {
 on_each_double!(
     the_kit_passes,
     the_example_is_right,
+    spaces_and_mirrors_work,
     each_call_can_fail,
     devices_without_peer_atomics_are_not_mapped,
     oshinfo_lists_the_devices
