@@ -14,7 +14,6 @@ static pid_t initializer;
 static bool has_ended, was_called_late;
 
 long gpu_double_calls(void) { return __atomic_load_n(&calls, __ATOMIC_RELAXED); }
-long gpu_double_held(void) { return __atomic_load_n(&held, __ATOMIC_RELAXED); }
 
 long setting(const char *name, long otherwise) {
     const char *text = getenv(name);

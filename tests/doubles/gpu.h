@@ -23,11 +23,8 @@
 
 enum { MOST_DEVICES = 8 };
 
-/* For tests, which find these with dlsym. */
+/* For tests, which find it with dlsym. */
 EXPORT long gpu_double_calls(void);
-EXPORT long gpu_double_copies(void);
-EXPORT long gpu_double_imports(void);
-EXPORT long gpu_double_held(void);
 
 /* ---- Calls. Each vendor's function starts with CALL or RELEASE, which hold the one lock. ---- */
 

@@ -20,9 +20,6 @@ struct exported {
 };
 
 static struct range *ranges;
-static long imports;
-
-long gpu_double_imports(void) { return imports; }
 
 const struct range *range_at(const void *address) {
     const struct range *range = ranges;
@@ -103,7 +100,6 @@ enum status import_file(void **address, int file, size_t len, int device) {
     REQUIRE(fstat(file, &status) == 0 && len > 0 && (size_t)status.st_size >= len, INVALID_HANDLE);
     if (!setting("GPU_DOUBLE_PEERS", 1))
         misuse("memory is mapped where atomics would not hold");
-    imports++;
     return map(address,
                (struct range){.origin = IMPORTED, .len = len, .device = device, .file = file});
 }

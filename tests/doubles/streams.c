@@ -32,11 +32,8 @@ struct stream {
 };
 
 static struct stream *streams;
-static long copies;
 static sem_t doorbell;
 static bool has_engine, has_rung;
-
-long gpu_double_copies(void) { return copies; }
 
 #define APPLY(type)                                                                                \
     static uint64_t apply_##type(type *word, const struct work *work) {                            \
@@ -159,7 +156,6 @@ static enum status start(struct stream *stream, struct work work) {
 
 enum status start_copy(struct stream *stream, void *dest, const void *source, size_t len) {
     REQUIRE(bytes_at(source, len), INVALID_VALUE);
-    copies++;
     return start(stream, (struct work){.what = COPY, .dest = dest, .source = source, .len = len});
 }
 

@@ -157,6 +157,11 @@ fn the_programs_context_is_used_and_stays_current() {
 }
 
 #[test]
+fn reading_a_valid_side_of_a_mirror_calls_no_driver() {
+    job(&strict(Gpu::Cuda), "vendors/valid_reads_call_no_driver").assert_passes();
+}
+
+#[test]
 fn hip_works_with_rocm_5s_numbers() {
     let kit = Gpu::Hip.kit().env("GPU_DOUBLE_ROCM", "5");
     kit.run().assert_success();

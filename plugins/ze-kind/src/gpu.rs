@@ -208,6 +208,10 @@ impl Gpu for ZeGpu {
     }
 
     fn locate(&self, address: usize) -> Result<Option<Allocation>> {
+        // Level Zero answers for any address but this.
+        if address == 0 {
+            return Ok(None);
+        }
         // SAFETY: there is no extension.
         let (memory_type, device) = unsafe { self.examine(address, null_mut()) }?;
         if !matches!(memory_type, ZE_MEMORY_TYPE_DEVICE | ZE_MEMORY_TYPE_SHARED) {
