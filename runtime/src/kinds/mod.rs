@@ -2,12 +2,12 @@
 
 mod allocation;
 mod error;
-#[cfg(test)]
-mod fake;
 mod gpu;
 mod guards;
 mod lanes;
 mod mirror;
+#[cfg(test)]
+mod model;
 mod owner;
 mod segment;
 

@@ -1,0 +1,122 @@
+//! Kinds, spaces and mirrors: the programs of `tests/programs/device`, on the CUDA double.
+
+use oxshmem_tests::{Backend, Gpu, Job, Program};
+
+fn mapped() -> Backend {
+    let backend = Gpu::Cuda.backend().divisor(10);
+    backend.env("GPU_DOUBLE_LEAKS", "1")
+}
+
+/// Small pieces, so that a transfer takes many.
+fn staged() -> Backend {
+    let backend = mapped().mca("shmem_space_mapping", "false");
+    backend.mca("shmem_space_chunk", "128K")
+}
+
+fn tcp() -> Backend {
+    let backend = Gpu::Cuda.on(Backend::ucx()).env("UCX_NET_DEVICES", "lo");
+    let backend = backend.mca("spml_ucx_priority", "200");
+    backend.env("GPU_DOUBLE_LEAKS", "1")
+}
+
+fn job(backend: &Backend, name: &str, pes: usize) -> Job {
+    Job::on(
+        backend,
+        Program::new(&format!("device/{name}")).build(),
+        pes,
+    )
+}
+
+macro_rules! on_each {
+    ($($module:ident: $backend:expr, $pes:literal;)*) => {$(
+        mod $module {
+            use super::*;
+
+            on_each!(@tests $backend, $pes,
+                atomics_in_a_space
+                collectives_in_a_space
+                finalize_after_the_driver
+                spaces_allocate_alike
+                threads_share_a_space
+                transfers_cross_kinds
+            );
+        }
+    )*};
+    (@tests $backend:expr, $pes:literal, $($program:ident)*) => {$(
+        #[test]
+        fn $program() {
+            job(&$backend, stringify!($program), $pes).assert_passes();
+        }
+    )*};
+}
+
+on_each! {
+    with_mapping: mapped().env("TEST_MAPPED", "1"), 3;
+    without_mapping: staged().env("TEST_MAPPED", "0"), 3;
+    beside_host_members: mapped().env("TEST_CLASS", "cuda,host"), 3;
+    over_tcp: tcp().env("TEST_MAPPED", "0"), 2;
+    over_tcp_beside_host_members: tcp().env("TEST_CLASS", "cuda,host"), 2;
+}
+
+#[test]
+fn kinds_check_their_use() {
+    job(&mapped(), "kinds_check_their_use", 2).assert_passes();
+}
+
+#[test]
+fn mirrors_copy_when_stale() {
+    for class in ["cuda", "host"] {
+        let job = job(&mapped(), "mirrors_copy_when_stale", 1);
+        job.env("TEST_CLASS", class).assert_passes();
+    }
+}
+
+#[test]
+fn devices_without_atomics_on_each_other_are_staged() {
+    let backend = mapped().env("GPU_DOUBLE_PEERS", "0");
+    let job = job(&backend, "spaces_allocate_alike", 2);
+    job.env("TEST_MAPPED", "0").assert_passes();
+}
+
+#[test]
+fn the_device_symmetric_size_is_a_spaces_default() {
+    let job = |size, fits| {
+        let job = job(&mapped(), "default_size", 2).args(["536870912", fits]);
+        job.env("SHMEM_DEVICE_SYMMETRIC_SIZE", size)
+    };
+    job("1", "0").assert_passes();
+    job("1G", "1").assert_passes();
+    let outcome = job("abc", "0").run();
+    let says_why = outcome
+        .stderr
+        .contains("SHMEM_DEVICE_SYMMETRIC_SIZE is \"abc\"");
+    assert!(says_why && !outcome.status.success(), "{outcome}");
+}
+
+#[test]
+fn the_life_of_a_kind_is_traced() {
+    let job = job(&mapped(), "finalize_after_the_driver", 1);
+    let outcome = job.mca("memkind_base_verbose", "1").assert_passes();
+    outcome
+        .assert_success_saying(&["created kind 1", "cuda device 0"])
+        .assert_success_saying(&["destroyed kind 1"]);
+}
+
+#[test]
+fn a_class_without_a_device_says_so() {
+    let job = job(&mapped(), "mirrors_copy_when_stale", 1);
+    let outcome = job.env("GPU_DOUBLE_DEVICES", "0").run();
+    outcome.assert_failure_saying(&["status 2", "\"cuda\"", "device"]);
+}
+
+#[test]
+fn misuse_of_a_space_ends_the_job_with_its_cause() {
+    for (misuse, words) in [
+        ("overrun", "past the end of the space"),
+        ("outsider", "not in the team of the space"),
+        ("misaligned", "misaligned"),
+    ] {
+        let job = job(&mapped(), "misuse_of_a_space", 2).args([misuse]);
+        job.run().assert_failure_saying(&["PE 0", words]);
+    }
+}
