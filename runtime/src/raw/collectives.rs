@@ -86,12 +86,12 @@ impl Participants {
 
     #[inline(always)]
     pub(crate) fn as_group(
-        self,
+        &self,
         op: Op,
         body: impl FnOnce(&Group<'_>) -> Result<()>,
     ) -> Result<()> {
         let resolved;
-        body(&match self {
+        body(&match *self {
             Participants::Team(team) => op.world.teams.get(team)?.group(op),
             Participants::ActiveSet(set) => {
                 resolved = set.resolve(op)?;
@@ -106,22 +106,23 @@ impl Participants {
     }
 
     #[inline(always)]
-    fn sync(self, op: Op) -> Result<()> {
-        match self {
+    fn sync(&self, op: Op) -> Result<()> {
+        match *self {
             Participants::Team(team) => op.world.teams.get(team)?.sync(op),
             Participants::ActiveSet(_) => self.as_group(op, |group| group.sync()),
         }
     }
 }
 
+/// Structures are borrowed: copying one that the caller has just written stalls the processor.
 #[inline(always)]
 fn run(
     routine: Routine,
-    who: Participants,
+    who: &Participants,
     collective: impl FnOnce() -> Collective,
     body: impl FnOnce(&Group<'_>) -> Result<()>,
 ) {
-    let what = || What::Collective(who, collective());
+    let what = || What::Collective(*who, collective());
     routine.observe(
         what,
         #[inline(always)]
@@ -155,7 +156,7 @@ pub unsafe fn barrier(routine: Routine, who: Participants) {
     routine.observe(
         what,
         #[inline(always)]
-        move |op| {
+        |op| {
             if !CtxHandle::DEFAULT.is_bare() {
                 op.quiet()?;
             }
@@ -169,7 +170,7 @@ pub unsafe fn sync(routine: Routine, who: Participants) {
     routine.observe(
         what,
         #[inline(always)]
-        move |op| who.sync(op),
+        |op| who.sync(op),
     );
 }
 
@@ -181,12 +182,7 @@ pub unsafe fn broadcast(
     len: usize,
     root: i32,
 ) {
-    let what = Broadcast {
-        dest,
-        source,
-        len,
-        fills_root: matches!(who, Participants::Team(_)),
-    };
+    let fills_root = matches!(who, Participants::Team(_));
     let collective = || Collective::Broadcast {
         dest,
         source,
@@ -196,10 +192,20 @@ pub unsafe fn broadcast(
     // SAFETY: every member calls it alike.
     run(
         routine,
-        who,
+        &who,
         collective,
         #[inline(always)]
-        move |group| unsafe { group.broadcast(what, root) },
+        move |group| unsafe {
+            group.broadcast(
+                Broadcast {
+                    dest,
+                    source,
+                    len,
+                    fills_root,
+                },
+                root,
+            )
+        },
     );
 }
 
@@ -219,7 +225,7 @@ pub unsafe fn collect(
     // SAFETY: every member calls it alike.
     run(
         routine,
-        who,
+        &who,
         collective,
         #[inline(always)]
         move |group| unsafe { group.collect(dest, source, len) },
@@ -242,7 +248,7 @@ pub unsafe fn fcollect(
     // SAFETY: every member calls it alike.
     run(
         routine,
-        who,
+        &who,
         collective,
         #[inline(always)]
         move |group| unsafe { group.fcollect(dest, source, len) },
@@ -257,6 +263,7 @@ pub unsafe fn alltoall(
     source: *const u8,
     shape: Strided,
 ) {
+    let shape = &shape;
     let collective = || Collective::Alltoall {
         dest,
         source,
@@ -265,7 +272,7 @@ pub unsafe fn alltoall(
     // SAFETY: every member calls it alike.
     run(
         routine,
-        who,
+        &who,
         collective,
         #[inline(always)]
         move |group| unsafe { group.alltoall(dest, source, shape.in_bytes()) },
@@ -289,7 +296,7 @@ pub unsafe fn reduce(
     // SAFETY: every member calls it alike.
     run(
         routine,
-        who,
+        &who,
         collective,
         #[inline(always)]
         move |group| unsafe { group.reduce(dest, source, count, how) },
@@ -315,7 +322,7 @@ pub unsafe fn scan(
     // SAFETY: every member calls it alike.
     run(
         routine,
-        who,
+        &who,
         collective,
         #[inline(always)]
         move |group| unsafe { group.scan(dest, source, count, sum, scan) },
