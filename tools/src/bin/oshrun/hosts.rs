@@ -73,9 +73,10 @@ impl Hosts {
             ensure!(is_name, "{name:?} is not a host name");
             // Case does not tell hosts apart, but it matters to Slurm and in a user's name.
             let written = entry
-                .trim_start_matches(['"', '\'', ' '])
+                .trim_start_matches(|c: char| c.is_whitespace() || "\"'".contains(c))
                 .get(..name.len())
-                .unwrap_or(name);
+                .filter(|written| written.eq_ignore_ascii_case(name))
+                .with_context(|| format!("{entry:?} is not a host name"))?;
             let position = *self
                 .index
                 .entry((*name).to_owned())
@@ -164,6 +165,7 @@ mod tests {
             "a:2, b,",
             "# rack 1\r\n\r\n  a\tSLOTS = 2 max_slots=4 # old\r\n\"b\" slots='1'\r\n",
             "a : 2\rb\r",
+            "'\ta':2,b",
         ] {
             assert_eq!(placed(text, 3), "a:2,b:1", "{text:?}");
         }
@@ -185,6 +187,8 @@ mod tests {
             ("b:2 slots=3", "given twice"),
             ("-b", "not a host name"),
             ("b;c", "not a host name"),
+            ("b\"c", "not a host name"),
+            ("\u{212a}bc", "not a host name"),
         ] {
             let error = format!(
                 "{:#}",
