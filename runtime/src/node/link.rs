@@ -106,7 +106,7 @@ impl Listener {
                 continue;
             };
             let socket = unknown.remove(speaker);
-            if let Ok((Greeting { secret, index }, _)) = receive(&socket)
+            if let Ok((Greeting { secret, index }, _)) = try_receive(&socket)
                 && secret == invitation.secret
                 && let Some(place @ None) = admitted.get_mut(index.wrapping_sub(1))
             {
@@ -221,18 +221,22 @@ fn send(socket: &OwnedFd, message: &impl Serialize, descriptors: &[OwnedFd]) -> 
 }
 
 fn receive<T: DeserializeOwned>(socket: &OwnedFd) -> Result<(T, Vec<OwnedFd>)> {
+    try_receive(socket).map_err(explain)
+}
+
+/// For a stranger's packet too, whose faults need no explaining and must cost no time.
+fn try_receive<T: DeserializeOwned>(socket: &OwnedFd) -> Result<(T, Vec<OwnedFd>), Errno> {
     let mut bytes = [0; MAX_MESSAGE];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let buffers = &mut [IoSliceMut::new(&mut bytes)];
     let received =
-        retry_on_intr(|| net::recvmsg(socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC))
-            .map_err(explain)?;
+        retry_on_intr(|| net::recvmsg(socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC))?;
     if received.flags.contains(ReturnFlags::CTRUNC) {
-        return Err(explain(Errno::MFILE));
+        return Err(Errno::MFILE);
     }
     if received.bytes == 0 {
-        return Err(explain(Errno::CONNRESET));
+        return Err(Errno::CONNRESET);
     }
     let mut descriptors = Vec::new();
     for message in control.drain() {
@@ -240,7 +244,7 @@ fn receive<T: DeserializeOwned>(socket: &OwnedFd) -> Result<(T, Vec<OwnedFd>)> {
             descriptors.extend(rights);
         }
     }
-    let message = postcard::from_bytes(&bytes[..received.bytes]).map_err(Error::failed)?;
+    let message = postcard::from_bytes(&bytes[..received.bytes]).or(Err(Errno::BADMSG))?;
     Ok((message, descriptors))
 }
 
@@ -297,5 +301,38 @@ mod tests {
             let heard = net::recv(stranger, &mut [0; 64], RecvFlags::empty());
             assert!(matches!(heard, Ok((0, _)) | Err(Errno::CONNRESET)));
         }
+    }
+
+    /// A PE that hangs up is given half a second for its own message. A stranger is not.
+    #[test]
+    fn strangers_that_hang_up_do_not_slow_start_up() {
+        let (listener, invitation) = Listener::open().unwrap();
+        for _ in 0..100 {
+            net::connect(new_socket().unwrap(), &invitation.address().unwrap()).unwrap();
+        }
+        let _member = Link::join(&invitation, 1, 2).unwrap();
+        let start = Instant::now();
+        listener.admit(&invitation, 2).unwrap();
+        assert!(start.elapsed() < Duration::from_secs(20));
+    }
+
+    #[test]
+    fn another_user_is_refused_even_with_the_secret() {
+        if !rustix::process::geteuid().is_root() {
+            return eprintln!("skipped: only root can act as another user");
+        }
+        let (listener, invitation) = Listener::open().unwrap();
+        let as_nobody = || {
+            rustix::thread::set_thread_uid(rustix::process::Uid::from_raw(65534)).unwrap();
+            let (socket, secret) = (new_socket().unwrap(), invitation.secret);
+            net::connect(&socket, &invitation.address().unwrap()).unwrap();
+            send(&socket, &Greeting { secret, index: 1 }, &[]).unwrap();
+            socket
+        };
+        let stranger = thread::scope(|scope| scope.spawn(as_nobody).join().unwrap());
+        let _member = Link::join(&invitation, 1, 2).unwrap();
+        let _first = listener.admit(&invitation, 2).unwrap();
+        let heard = net::recv(stranger, &mut [0; 64], RecvFlags::DONTWAIT);
+        assert!(matches!(heard, Ok((0, _)) | Err(Errno::CONNRESET)));
     }
 }
