@@ -1,6 +1,6 @@
 //! The symmetric heap. It is one reserved range, of which more is committed as it is needed.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, Once};
 
 use oxshmem_framework::{Result, Segment, Span, SpanMut};
 use rustix::process::{Resource, getrlimit};
@@ -19,6 +19,8 @@ const CHUNK_ALIGN: usize = 2 << 20;
 pub(crate) struct Heap {
     /// What the range can hold on this PE.
     limit: usize,
+    /// What the user would change to raise it.
+    limited_by: &'static str,
     first_chunk: usize,
     state: Mutex<State>,
 }
@@ -44,8 +46,16 @@ impl Heap {
             .min(share)
             .max(1)
             .next_multiple_of(page);
+        let limited_by = if symmetric_size.is_some_and(|size| size <= share) {
+            "SHMEM_SYMMETRIC_SIZE"
+        } else if addresses < node::total_memory() {
+            "the limit on virtual memory (ulimit -v)"
+        } else {
+            "its share of the node's memory"
+        };
         Self {
             limit,
+            limited_by,
             first_chunk,
             state: Mutex::default(),
         }
@@ -53,6 +63,21 @@ impl Heap {
 
     pub fn limit(&self) -> usize {
         self.limit
+    }
+
+    /// Programs seldom test for NULL, so the first refusal is explained.
+    fn explain_refusal(&self, op: Op, needed: usize, most: usize) {
+        static ONCE: Once = Once::new();
+        let (most, cause) = match needed > self.limit {
+            true => (self.limit, self.limited_by),
+            false => (most, "the memory that is free on a node or in its cgroup"),
+        };
+        ONCE.call_once(|| {
+            op.world.launcher.link.warn(&format!(
+                "an allocation fails: it needs a symmetric heap of {needed} bytes, \
+                 and a PE is held to {most} by {cause}"
+            ));
+        });
     }
 }
 
@@ -148,6 +173,9 @@ impl Op {
         )?;
         let most = most as usize;
         if needed > most {
+            if world.pe == 0 {
+                heap.explain_refusal(self, needed, most);
+            }
             return Ok(false);
         }
         let doubled = needed.max(2 * old).max(heap.first_chunk);
