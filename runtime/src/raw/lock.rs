@@ -1,22 +1,19 @@
-//! Locks: first come, first served, and each waiter watches only its own memory (an MCS queue).
+//! Locks: first come, first served, and each waiter watches only its own memory.
 //!
-//! The program's `long` is two words. The first, on the lock's home PE, names the last PE in the
-//! queue. The second, on each PE in the queue, names its successor and says whether its turn has
-//! come. PEs are named by their number plus one, and a free lock is all zeros.
+//! The program's `long` is the two words of a [`queue`]: the tail, then the link.
+
+mod queue;
 
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use oxshmem_framework::{AmoKind, Result};
 
+use self::queue::Words;
 use super::{Call, CtxHandle, Routine, amo};
 use crate::failure::{Op, bail};
 use crate::memory::Place;
 use crate::observe::{LockAction, What};
 use crate::wait::{self, Bell, Waiter};
-
-const MY_TURN: u32 = 1;
-const SUCCESSOR_SHIFT: u32 = 1;
 
 struct Lock {
     op: Op,
@@ -49,6 +46,12 @@ impl Lock {
         let (routine, ctx) = (self.op.routine, CtxHandle::DEFAULT);
         Call { routine, ctx }
     }
+}
+
+impl Words for Lock {
+    fn link(&self) -> &AtomicU32 {
+        self.link
+    }
 
     fn name(&self) -> u32 {
         self.op.world.pe + 1
@@ -60,7 +63,6 @@ impl Lock {
         unsafe { amo::fetch(self.call(), kind, self.tail, new, expected, self.home) }
     }
 
-    /// Adds to the link of the PE with this name.
     fn notify(&self, name: u32, bits: u32) {
         let (world, pe) = (self.op.world, name - 1);
         // SAFETY: the context is the default one, and the word is checked.
@@ -86,23 +88,21 @@ impl Lock {
         }
     }
 
-    fn await_turn(&self, predecessor: u32) -> Result<()> {
+    fn wait(&self, predecessor: Option<u32>, look: impl Fn() -> Result<u32, u32>) -> Result<u32> {
         let world = self.op.world;
-        if wait::glance(world, || {
-            (self.link.load(Acquire) & MY_TURN != 0).then_some(())
-        })
-        .is_some()
-        {
-            return Ok(());
+        if let Some(found) = wait::glance(world, || look().ok()) {
+            return Ok(found);
         }
+        let awaited = predecessor.map(|name| name - 1);
         // Only a PE whose atomics land at once can ring after them.
-        let ringer = world.node.index_of(predecessor).filter(|_| world.is_bare);
-        let mut waiter = Waiter::new(self.op, Some(predecessor));
+        let ringer = awaited.and_then(|pe| world.node.index_of(pe));
+        let ringer = ringer.filter(|_| world.is_bare);
+        let mut waiter = Waiter::new(self.op, awaited);
         loop {
-            let last_seen = self.link.load(Acquire);
-            if last_seen & MY_TURN != 0 {
-                return Ok(());
-            }
+            let last_seen = match look() {
+                Ok(found) => return Ok(found),
+                Err(seen) => seen,
+            };
             waiter.pause(ringer.map(|index| Bell {
                 word: self.link,
                 last_seen,
@@ -119,7 +119,7 @@ pub fn set(routine: Routine, address: *mut i64) {
         #[inline(always)]
         move |op| {
             let lock = Lock::at(op, address)?;
-            match lock.update_tail(AmoKind::Swap, lock.name(), 0) {
+            match queue::join(&lock) {
                 0 => Ok(()),
                 last if last == lock.name() => {
                     bail!("this PE already holds the lock at {address:p}")
@@ -127,10 +127,7 @@ pub fn set(routine: Routine, address: *mut i64) {
                 last if last > op.world.n_pes => {
                     bail!("the lock at {address:p} was not initialized to zero")
                 }
-                last => {
-                    lock.notify(last, lock.name() << SUCCESSOR_SHIFT);
-                    lock.await_turn(last - 1)
-                }
+                last => queue::await_turn(&lock, last),
             }
         },
     );
@@ -146,7 +143,7 @@ pub fn test(routine: Routine, address: *mut i64) -> bool {
         #[inline(always)]
         move |op| {
             let lock = Lock::at(op, address)?;
-            let is_ours = lock.update_tail(AmoKind::CompareSwap, lock.name(), 0) == 0;
+            let is_ours = queue::take_if_free(&lock);
             if !is_ours {
                 op.world.idle()?;
             }
@@ -166,21 +163,8 @@ pub fn clear(routine: Routine, address: *mut i64) {
             if !CtxHandle::DEFAULT.is_bare() {
                 op.quiet()?;
             }
-            let successor =
-                || Some(lock.link.load(Acquire) >> SUCCESSOR_SHIFT).filter(|&name| name != 0);
-            let next = match successor() {
-                None => match lock.update_tail(AmoKind::CompareSwap, 0, lock.name()) {
-                    0 => bail!("nobody holds the lock at {address:p}"),
-                    last if last == lock.name() => None,
-                    // It has joined the queue, and is about to say so.
-                    _ => Some(op.wait_until(None, successor)?),
-                },
-                known => known,
-            };
-            // Both neighbours have written all that they will.
-            lock.link.store(0, Relaxed);
-            if let Some(next) = next {
-                lock.notify(next, MY_TURN);
+            if !queue::leave(&lock)? {
+                bail!("nobody holds the lock at {address:p}");
             }
             Ok(())
         },
