@@ -1,0 +1,22 @@
+//! What the targets share. A parser that is private to its crate is included by its path.
+
+use std::path::Path;
+
+/// Runs `test` on a file that holds `bytes`.
+pub fn with_file<T>(suffix: &str, bytes: &[u8], test: impl FnOnce(&Path) -> T) -> T {
+    let file = tempfile::NamedTempFile::with_suffix(suffix).unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    test(file.path())
+}
+
+/// Stands in for the runtime's module.
+pub mod failure {
+    pub use crate::bail;
+
+    #[macro_export]
+    macro_rules! bail {
+        ($($message:tt)*) => {
+            return Err(oxshmem_framework::Error::failed(format_args!($($message)*)))
+        };
+    }
+}
