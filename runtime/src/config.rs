@@ -1,6 +1,7 @@
 //! The runtime's own parameters, and the environment variables of the standard.
 
 use std::env;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use oxshmem_framework::{ByteSize, Ranged, Result, params};
@@ -18,6 +19,10 @@ params! {
         /// Calls from each place in the program that check mode may all delay. After those, it
         /// delays the Nth with a chance of one in N.
         check_delayed_calls: Ranged<0, 1_000_000_000> = "8", level = 3;
+        /// Write a timeline of the job to this file, and a report beside it.
+        trace: PathBuf = "", level = 1;
+        /// Room for each PE's calls in a trace, at 40 bytes each. Beyond it the oldest are dropped.
+        trace_size: ByteSize = "8M", level = 2;
         /// Teams that a PE can belong to at once. Each takes 1 KiB of registered memory.
         max_teams: Ranged<2, 1_000_000> = "2048", level = 5;
         /// Size of the symmetric heap's first chunk. Each later one doubles the heap.

@@ -23,6 +23,11 @@ impl Launcher {
         })
     }
 
+    /// How many initializations came before this one.
+    pub fn generation(self) -> u32 {
+        self.generation
+    }
+
     pub fn put(self, key: &str, value: &[u8]) -> Result<()> {
         self.link.put(&self.key(key), value).map_err(Error::failed)
     }

@@ -24,6 +24,8 @@ mod observe;
 pub mod raw;
 mod spaces;
 mod team;
+#[doc(hidden)]
+pub mod trace;
 mod wait;
 mod world;
 mod yielding;

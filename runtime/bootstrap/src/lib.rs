@@ -14,6 +14,7 @@ mod pmix;
 pub mod wire;
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{env, fmt, io};
 
@@ -72,6 +73,11 @@ pub trait Bootstrap: Send + Sync {
 
     /// Answers [`Notices::timed_out`] with what this PE waits in, such as `shmem_barrier_all`.
     fn describe_wait(&self, _what: &str) {}
+
+    /// Asks the launcher to merge the trace `file` when the job is over. False if it cannot.
+    fn merge_trace_later(&self, _file: &Path) -> bool {
+        false
+    }
 
     /// Takes leave of the launcher, when a PE that has finalized exits.
     fn close(&self) {}

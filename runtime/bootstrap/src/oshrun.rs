@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::Mutex;
 
 use rustix::fs::FileType;
@@ -176,6 +178,11 @@ impl Bootstrap for Oshrun {
             while let Ok(Received::Something) = self.receive(&mut packet, RecvFlags::DONTWAIT) {}
         }
         lock(&self.notices).clone()
+    }
+
+    fn merge_trace_later(&self, file: &Path) -> bool {
+        self.send(&Request::Trace(file.as_os_str().as_bytes()))
+            .is_ok()
     }
 
     fn describe_wait(&self, what: &str) {

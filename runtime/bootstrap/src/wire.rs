@@ -13,7 +13,7 @@ use rustix::net::{RecvFlags, SendFlags};
 use serde::{Deserialize, Serialize};
 
 /// Raised with every change to the messages. `Hello` and `Welcome` never change, and stay first.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Holds `DESCRIPTOR:INODE` of the PE's socket.
 pub const LINK_VARIABLE: &str = "OXSHMEM_OSHRUN_LINK";
@@ -43,6 +43,8 @@ pub enum Request<'a> {
     Leaving,
     /// The answer to [`Reply::TimedOut`].
     Waiting(&'a str),
+    /// The PE records a part of the trace that has this path.
+    Trace(&'a [u8]),
 }
 
 /// From `oshrun` to a PE.

@@ -66,6 +66,10 @@ impl Caller {
             .unwrap_or_else(|_| Self::by_unwinding())
     }
 
+    pub fn address(self) -> usize {
+        self.0
+    }
+
     pub(super) fn by_unwinding() -> Self {
         unwind().0
     }

@@ -20,11 +20,15 @@ use crate::check::Checker;
 use crate::config::RuntimeParams;
 use crate::context::CtxHandle;
 use crate::failure::{Op, Routine};
+use crate::launcher::Launcher;
+use crate::trace::Tracer;
 
 /// Any thread may call it. The calls that the library makes for itself are not shown to it.
 pub(crate) trait Observer: Send + Sync {
     /// The library works, and the program has not used it yet. Every PE is here.
-    fn start(&self, op: Op) -> Result<()>;
+    fn start(&self, _op: Op) -> Result<()> {
+        Ok(())
+    }
 
     /// An error ends the job.
     fn before(&self, op: Op, event: &Event) -> Result<()>;
@@ -67,6 +71,7 @@ pub(crate) fn current_event(routine: Routine) -> Event {
 
 pub(crate) struct Observers {
     pub checker: Option<Checker>,
+    tracer: Option<Tracer>,
 }
 
 impl Observers {
@@ -74,13 +79,24 @@ impl Observers {
     pub fn new(params: &RuntimeParams) -> Self {
         let observers = Self {
             checker: Checker::new(params),
+            tracer: None,
         };
         IS_ON.store(observers.iter().next().is_some(), Relaxed);
         observers
     }
 
+    /// Collective, once the PEs are known to agree on whether to trace.
+    pub fn start_tracing(&mut self, params: &RuntimeParams, launcher: Launcher) -> Result<()> {
+        self.tracer = Tracer::start(params, launcher)?;
+        IS_ON.fetch_or(self.tracer.is_some(), Relaxed);
+        Ok(())
+    }
+
     fn iter(&self) -> impl DoubleEndedIterator<Item = &dyn Observer> {
-        let all = [self.checker.as_ref().map(|it| it as &dyn Observer)];
+        let all = [
+            self.tracer.as_ref().map(|it| it as &dyn Observer),
+            self.checker.as_ref().map(|it| it as &dyn Observer),
+        ];
         all.into_iter().flatten()
     }
 
@@ -94,7 +110,7 @@ impl Observers {
     }
 
     pub fn finish(&self, op: Op) -> Result<()> {
-        self.iter().try_for_each(|observer| observer.finish(op))
+        self.iter().rev().try_for_each(|it| it.finish(op))
     }
 }
 

@@ -31,7 +31,7 @@ impl World {
     pub(super) fn start(thread_level: ThreadLevel) -> Result<Self> {
         let registry = mca::registry(&mca::own_launch())?;
         let params: RuntimeParams = registry.settings().read("shmem")?;
-        let observers = Observers::new(&params);
+        let mut observers = Observers::new(&params);
         let launcher = Launcher::connect()?;
         launcher.link.set_active(true);
         let (pe, n_pes) = (launcher.link.rank(), launcher.link.size());
@@ -72,6 +72,7 @@ impl World {
         choices.push(("shmem_max_teams".into(), teams.to_string()));
         choices.push(("shmem_heap_first_chunk".into(), first_chunk.to_string()));
         choices.push(("shmem_check".into(), params.check.to_string()));
+        choices.push(("shmem_trace".into(), format!("{:?}", params.trace)));
         agree(launcher, &choices)?;
         if config::standard_variable("DEBUG").is_some() {
             eprint!("{}", describe(&registry, &choices, pe)?);
@@ -85,6 +86,7 @@ impl World {
             && shared.is_direct
             && shared.has_direct_atomics
             && components.ctx.grants_direct()?;
+        observers.start_tracing(&params, launcher)?;
         Owner::begin(registry, job, launcher, &components.spmls);
         Ok(Self {
             pe,

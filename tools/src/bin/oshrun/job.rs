@@ -1,7 +1,9 @@
 //! The state of a job on this node: what its PEs have asked for, and when and how it ends.
 
 use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
@@ -53,6 +55,7 @@ pub struct Job {
     /// Put since the last fence.
     entries: Vec<(u32, String, Vec<u8>)>,
     warnings: BTreeSet<String>,
+    pub traces: BTreeSet<OsString>,
     timeout: Duration,
     agenda: BTreeSet<(Instant, Step)>,
     /// The first cause of the job's end. Whatever follows is taken for its consequence.
@@ -173,6 +176,7 @@ impl Job {
             }
             Request::GlobalExit(_) | Request::Leaving => pe.leave = pe.leave.max(Leave::BeforeKill),
             Request::Waiting(what) => pe.waits_in = Some(what.to_owned()),
+            Request::Trace(file) => drop(self.traces.insert(OsStr::from_bytes(file).into())),
         }
     }
 

@@ -1,10 +1,10 @@
 //! Runs a job on this node, from the first process to the last byte of output.
 
-use std::ffi::OsString;
-use std::io;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
+use std::{env, io};
 
 use anyhow::Result;
 use libc::{SIGCHLD, SIGTSTP};
@@ -15,7 +15,7 @@ use crate::binding::Topology;
 use crate::cli::Options;
 use crate::job::Job;
 use crate::output::{Output, Streams};
-use crate::signals::{FATAL, Signals};
+use crate::signals::{self, FATAL, Signals};
 use crate::spawn::Spawner;
 use crate::{Verdict, poll_until, say};
 
@@ -46,6 +46,7 @@ pub fn run(
 
     let leftovers_end = job.kill_time().unwrap_or_else(|| Instant::now() + LINGER);
     interrupted |= await_output(&output, &signals, Some(leftovers_end))? == Wait::Interrupted;
+    let traces = std::mem::take(&mut job.traces);
     let verdict = job.into_verdict();
     output.wind_up();
     // A slow reader is waited for, unless the user has asked for an end.
@@ -59,10 +60,28 @@ pub fn run(
         // Standard error may well be what is blocked.
         return Ok(Verdict::silent(status));
     }
-    if output.join()? && verdict.message.is_some() {
+    if output.join()? && (verdict.message.is_some() || !traces.is_empty()) {
         say("");
     }
+    for file in traces {
+        // A large trace takes a while, and Ctrl-C may stop that.
+        signals::set_mask(&signals.inherited_mask);
+        merge_trace(&file);
+    }
     Ok(verdict)
+}
+
+/// The job's status stands whatever happens here.
+fn merge_trace(file: &OsStr) {
+    let tool = env::current_exe()
+        .unwrap_or_default()
+        .with_file_name("oshtrace");
+    if let Err(error) = Command::new(&tool).arg("--clean").arg(file).status() {
+        let (tool, file) = (tool.display(), file.display());
+        say(&format!(
+            "oshrun: warning: cannot run {tool} on {file}: {error}"
+        ));
+    }
 }
 
 /// Serves the PEs until all have exited, and returns whether a signal ended the job.
