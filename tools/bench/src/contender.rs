@@ -34,7 +34,9 @@ const SOURCES: [(&str, &str); 15] = sources!(
     "floor/machine.h",
     "floor/shmem.h"
 );
-const FLAGS: [&str; 6] = [
+const EXAMPLES: [(&str, &str); 1] = [("heat.c", include_str!("../../../examples/heat.c"))];
+const FLAGS: [&str; 7] = [
+    "-g",
     "-std=gnu11",
     "-O3",
     "-pthread",
@@ -132,6 +134,7 @@ impl Contender {
             }
             Floor::Perftest(test) => test.into(),
             Floor::NoPlugins => "no plugins".into(),
+            Floor::ModesOff => "modes off".into(),
         };
         contender
     }
@@ -166,7 +169,7 @@ impl Contender {
         for directory in ["device", "floor"] {
             fs::create_dir(scratch.path().join(directory))?;
         }
-        for (name, text) in SOURCES {
+        for (name, text) in SOURCES.into_iter().chain(EXAMPLES) {
             fs::write(scratch.path().join(name), text)?;
         }
         let compile = |options: &[&str]| {

@@ -9,7 +9,7 @@ use crate::contender::{Contender, Role};
 use crate::job::Job;
 use crate::perftest;
 use crate::process::{Fault, Process};
-use crate::rows::{Floor, Probe, Row, Shape};
+use crate::rows::{Floor, Mode, Probe, Row, Shape};
 use crate::stats::Samples;
 
 /// Jobs are started afresh this often, so that no result hangs on one placement of pages.
@@ -141,7 +141,10 @@ impl Runner<'_> {
             Role::Ours => true,
             Role::Peer => !matches!(
                 row.probe,
-                Probe::Plugins | Probe::Info | Probe::Kernel(Shape::Staged, ..)
+                Probe::Plugins
+                    | Probe::Info
+                    | Probe::Application(..)
+                    | Probe::Kernel(Shape::Staged, ..)
             ),
             Role::Bystander => false,
             Role::Floor(floor) => row.floors.contains(&floor),
@@ -184,6 +187,16 @@ impl Runner<'_> {
                 std::fs::create_dir_all(&none)?;
                 let path = if role == Role::Ours { plugins } else { &none }.to_string_lossy();
                 self.empty_job(Shape::Pair, &["--mca", "mca_base_component_path", &path])?
+            }
+            (Probe::Application(source, mode), _) => {
+                let trace = settings.cache.join("trace.json").display().to_string();
+                let options = match mode {
+                    _ if role != Role::Ours => vec![],
+                    Mode::Check => vec!["--mca", "shmem_check", "1"],
+                    Mode::Trace => vec!["--mca", "shmem_trace", &trace],
+                };
+                self.contender
+                    .launch(Shape::Pair, &options, &self.program(source)?)
             }
             (Probe::Info, Role::Ours) => {
                 let mut command = Command::new(settings.bin_dir.join("oshinfo"));

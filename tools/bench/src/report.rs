@@ -33,6 +33,9 @@ pub struct ReportRow {
     pub unit: &'static str,
     floor_kind: Option<String>,
     pub results: BTreeMap<String, Outcome>,
+    /// The cost of checking or tracing is no part of the library's speed.
+    #[serde(skip)]
+    counts_in_means: bool,
 }
 
 #[derive(Serialize, Default)]
@@ -114,6 +117,7 @@ impl ReportRow {
             unit,
             floor_kind,
             results,
+            counts_in_means: !matches!(row.probe, Probe::Application(..)),
         }
     }
 }
@@ -143,7 +147,8 @@ impl Report {
                     .filter_map(|name| row.results[name].ratio)
                     .reduce(f64::min)
             };
-            geometric_mean(&rows.iter().filter_map(least).collect::<Vec<_>>())
+            let counted = rows.iter().filter(|row| row.counts_in_means);
+            geometric_mean(&counted.filter_map(least).collect::<Vec<_>>())
         };
         let geometric_means = peers
             .iter()

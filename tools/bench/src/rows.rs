@@ -50,6 +50,14 @@ pub enum Probe {
     Resident,
     Plugins,
     Info,
+    /// An example program, by its source file.
+    Application(&'static str, Mode),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Check,
+    Trace,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,6 +68,8 @@ pub enum Floor {
     Perftest(&'static str),
     /// Our own job with no plugin to find.
     NoPlugins,
+    /// Our own job, neither checked nor traced.
+    ModesOff,
 }
 
 const BARE: &[Floor] = &[Floor::Bare("OWN_LINES")];
@@ -140,6 +150,9 @@ pub fn all(transport: Transport) -> Vec<Row> {
     add("job.plugins", Probe::Plugins, &[Floor::NoPlugins]);
     add("resident", Probe::Resident, BARE);
     add("oshinfo", Probe::Info, BARE);
+    for (name, mode) in [("heat.check", Mode::Check), ("heat.trace", Mode::Trace)] {
+        add(name, Probe::Application("heat.c", mode), &[Floor::ModesOff]);
+    }
     rows
 }
 
@@ -192,6 +205,7 @@ fn network_floors(probe: Probe) -> Option<&'static [Floor]> {
             _ => &[],
         },
         Probe::EmptyJob(Shape::Pair) | Probe::Resident => &[],
+        Probe::Application(..) => &[Floor::ModesOff],
         _ => return None,
     })
 }
