@@ -62,8 +62,8 @@ macro_rules! models {
         }
 
         pub fn quick_barriers() {
-            explore(2, 2, |pes| team(pes, &[QuickBarrier; 2]));
-            explore(3, 0, |pes| team(pes, &[QuickBarrier]));
+            explore(2, 2, |pes| team(pes, &[QuickBarrier]));
+            explore(2, 1, |pes| team(pes, &[QuickBarrier; 2]));
         }
 
         pub fn exchanges() {
