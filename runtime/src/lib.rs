@@ -13,6 +13,8 @@ mod exit;
 #[doc(hidden)]
 pub mod extensions;
 mod failure;
+#[doc(hidden)]
+pub mod kernels;
 pub mod kinds;
 mod launcher;
 #[doc(hidden)]

@@ -10,6 +10,7 @@
  *   GPU_DOUBLE_FAIL     N: the Nth call fails. NAME: every call of that function fails.
  *                       Calls that give something back, and so could only leak, do not count.
  *   GPU_DOUBLE_FAIL_PE  the one PE in which they do
+ *   GPU_DOUBLE_KERNELS  1: device pointers do not fault, for kernels that the CPU simulates
  *   GPU_DOUBLE_LEAKS    1: a process that ends with anything still held says so, and fails
  */
 #ifndef GPU_DOUBLE_H

@@ -57,7 +57,8 @@ static enum status add(void **address, struct range range) {
 }
 
 static enum status map(void **address, struct range range) {
-    range.base = mmap(NULL, range.len, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int access = setting("GPU_DOUBLE_KERNELS", 0) ? PROT_READ | PROT_WRITE : PROT_NONE;
+    range.base = mmap(NULL, range.len, access, MAP_SHARED, range.file, 0);
     range.bytes = mmap(NULL, range.len, PROT_READ | PROT_WRITE, MAP_SHARED, range.file, 0);
     if (range.base == MAP_FAILED || range.bytes == MAP_FAILED)
         misuse("cannot map %zu bytes: %m", range.len);

@@ -64,6 +64,7 @@ impl Program {
             &compiler,
             &repository().join("runtime/include"),
             &repository().join("tests/programs/support"),
+            &repository().join("tests/programs/kernels"),
         ];
         if inputs
             .iter()

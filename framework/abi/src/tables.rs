@@ -140,6 +140,7 @@ pub struct QueueTable {
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct CtxTable {
+    pub serves_host: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
     pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
     pub grants_direct: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
     pub create: unsafe extern "C" fn(
@@ -147,6 +148,7 @@ pub struct CtxTable {
         RVec<Object<ChannelTable>>,
         Object<AtomicChannelTable>,
     ) -> Reply<Object<ContextTable>>,
+    pub create_for_device: unsafe extern "C" fn(This<'_>, Object<MembersTable>, u32) -> Reply<Object<DeviceContextTable>>,
     pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
 }
 
@@ -158,5 +160,31 @@ pub struct ContextTable {
     pub quiet: unsafe extern "C" fn(This<'_>) -> Reply<()>,
     pub quiet_pe: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
     pub progress: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct MembersTable {
+    pub device: unsafe extern "C" fn(This<'_>) -> Reply<Object<DeviceTable>>,
+    pub own: unsafe extern "C" fn(This<'_>) -> Reply<u32>,
+    pub count: unsafe extern "C" fn(This<'_>) -> Reply<u32>,
+    pub size: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
+    pub mapped: unsafe extern "C" fn(This<'_>, u32) -> Reply<ROption<usize>>,
+    pub scratch: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
+    pub put: unsafe extern "C" fn(This<'_>, u32, usize, RawSpan) -> Reply<()>,
+    pub get: unsafe extern "C" fn(This<'_>, u32, usize, RawSpan) -> Reply<()>,
+    pub post: unsafe extern "C" fn(This<'_>, u32, usize, usize, Amo) -> Reply<()>,
+    pub fetch: unsafe extern "C" fn(This<'_>, u32, usize, usize, Amo) -> Reply<u64>,
+    pub fence: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub quiet: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct DeviceContextTable {
+    pub handle: unsafe extern "C" fn(This<'_>) -> Reply<RVec<u8>>,
+    pub close: unsafe extern "C" fn(This<'_>) -> Reply<()>,
     pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
 }

@@ -2,7 +2,9 @@
 #ifndef OXSHMEM_CONSTANTS_H
 #define OXSHMEM_CONSTANTS_H
 
+#ifndef __CUDACC_RTC__
 #include <stddef.h>
+#endif
 
 typedef struct oxshmem_ctx *shmem_ctx_t;
 typedef struct oxshmem_team *shmem_team_t;

@@ -7,14 +7,19 @@
 #ifndef OXSHMEM_TYPES_H
 #define OXSHMEM_TYPES_H
 
+/* NVRTC has neither these headers nor complex types. */
+#ifndef __CUDACC_RTC__
 #include <stddef.h>
 #include <stdint.h>
+#endif
 
 #include "declare.h"
 
 /* C++ has _Complex only as an extension. */
+#ifndef __CUDACC_RTC__
 OXSHMEM_EXTENSION typedef float _Complex oxshmem_complexf_t;
 OXSHMEM_EXTENSION typedef double _Complex oxshmem_complexd_t;
+#endif
 
 #define OXSHMEM_SIGNED(X, A) X(A, _int, int) X(A, _long, long) X(A, _longlong, long long)
 #define OXSHMEM_UNSIGNED(X, A) \

@@ -18,6 +18,14 @@ impl Issuer {
         }
     }
 
+    /// Opens the queue and the bounce buffer for the device of `sample`, which it reads. A driver
+    /// may not do either while a kernel waits for this context.
+    pub fn prepare_device(self, sample: Memory<'_>) -> Result<()> {
+        let lanes = &self.context.lanes;
+        // SAFETY: the sample is borrowed, and the copy is complete on return.
+        unsafe { lanes.bounce(Direction::Put, sample, |_, _| Ok(())) }
+    }
+
     /// A put or a get whose ends may be of any kind.
     ///
     /// # Safety

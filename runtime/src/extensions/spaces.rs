@@ -11,7 +11,7 @@ use crate::spaces::Space;
 use crate::team::TeamHandle;
 use crate::{exit, world};
 
-fn op(routine: Routine) -> Result<Op> {
+pub(crate) fn op(routine: Routine) -> Result<Op> {
     if !exit::takes_part() {
         refuse!(
             State,
@@ -130,7 +130,8 @@ pub fn destroy(routine: Routine, handle: Handle) -> Result<()> {
     let (op, space) = (op(routine)?, space(handle)?);
     let team = op.team_of(&space)?;
     Handles::with(|handles| Ok(handles.spaces.entries.remove(&handle)))?;
-    op.destroy_space(team, space)
+    let ended = op.end_device_contexts(Some(&space));
+    op.destroy_space(team, space).and(ended)
 }
 
 pub fn extent(space: Handle) -> Result<Extent> {

@@ -142,8 +142,14 @@ impl Components {
                 false => Verdict::Unsuitable("the symmetric heap has to be host memory".into()),
             })
         })?;
+        let ctx = chooser.choose_one::<dyn Ctx>(|ctx| {
+            Ok(match ctx.serves_host()? {
+                true => Verdict::Enough,
+                false => Verdict::Unsuitable("it makes contexts for kernels only".into()),
+            })
+        })?;
         Ok(Self {
-            ctx: chooser.choose_one::<dyn Ctx>(|_| Ok(Verdict::Enough))?,
+            ctx,
             atomics_ordered_with_transport: atomic.ordered_with_transport()?,
             atomic,
             spmls,

@@ -64,7 +64,7 @@ struct Offer {
 
 /// The members of a team, deciding together.
 #[derive(Clone, Copy)]
-pub(super) struct Council<'a> {
+pub(crate) struct Council<'a> {
     pub op: Op,
     pub team: &'a Team,
 }

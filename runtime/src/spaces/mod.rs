@@ -33,6 +33,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use oxshmem_framework::{Error, Result};
 
+pub(crate) use self::create::Council;
 use self::create::{Home, Neighbour};
 pub(crate) use self::route::Courier;
 use self::service::Card;

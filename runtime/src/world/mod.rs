@@ -167,6 +167,7 @@ impl Op {
     fn leave(self) -> Result<()> {
         let world = self.world;
         let own_segments = world.spaces.leave_all();
+        self.end_device_contexts(None).map_err(Error::failed)?;
         self.destroy_all_contexts()?;
         self.barrier_all()?;
         self.on(CtxHandle::collective())?.quiet()?;

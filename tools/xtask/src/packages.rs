@@ -13,6 +13,8 @@ const TOOLS: &[&[&str]] = &[
     &["gcc", "g++", "libc6-dev", "clang", "lld"],
     // Running UCX, and its benchmark as a floor.
     &["libucx0", "ucx-utils"],
+    // Compiling kernels for AMD, and fetching NVIDIA's compilers.
+    &["hipcc", "libamdhip64-dev", "rocm-device-libs", "python3-pip"],
     // `cargo xtask lint`.
     &["git", "shellcheck"],
     // `cargo xtask bindings`.
@@ -43,7 +45,30 @@ pub fn unbuildable() -> Vec<(&'static str, Vec<&'static str>)> {
     lacking.filter(|(_, missing)| !missing.is_empty()).collect()
 }
 
+/// NVIDIA's compilers for the tests of `shmemg.h`. Debian's main archive has none, so these are
+/// NVIDIA's own wheels.
+const WHEELS: &[&str] = &[
+    "nvidia-cuda-cccl==13.0.85",
+    "nvidia-cuda-crt==13.0.88",
+    "nvidia-cuda-nvcc==13.0.88",
+    "nvidia-cuda-nvrtc==13.0.88",
+    "nvidia-cuda-runtime==13.0.96",
+    "nvidia-nvvm==13.0.88",
+];
+
 pub fn install_missing() -> Result<()> {
+    install_debian_packages()?;
+    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
+    let place = std::path::Path::new(&target).join("cuda");
+    if place.join("nvidia/cu13/bin/nvcc").exists() {
+        return Ok(());
+    }
+    let pip = ["-m", "pip", "install", "--quiet", "--no-deps", "--target"];
+    run(Command::new("python3").args(pip).arg(place).args(WHEELS))
+        .context("cannot install NVIDIA's compilers")
+}
+
+fn install_debian_packages() -> Result<()> {
     let mut needed = TOOLS.to_vec();
     needed.extend(CRATES.iter().map(|(_, packages)| packages));
     let installed = installed();

@@ -1,0 +1,96 @@
+/* From a symmetric address and a PE to the way there, and what becomes of a wrong one. */
+#ifndef OXSHMEM_GPU_PEERS_H
+#define OXSHMEM_GPU_PEERS_H
+
+#ifndef __CUDACC_RTC__
+#include <stdio.h>
+#endif
+
+#include "group.h"
+#include "layout.h"
+
+namespace oxshmem_gpu {
+
+typedef const shmemg_ctx_t &Ctx;
+
+/* Has the proxy end the job. The trap comes late, or the program might exit before the message. */
+OXSHMEM_DEVICE_COLD void report(oxshmem_gpu_state *state, Mistake mistake, u64 value, u64 len) {
+    if (!state) {
+        printf("oxshmem: a kernel's context is not set, or is of another version than its "
+               "shmemg.h: see shmemg_ctx_set_default\n");
+    } else {
+        if (apply<u64>(SWAP, &state->has_failed, 1) == 0) {
+            Fault *fault = state->fault;
+            fault->value = value, fault->len = len, fault->thread = thread_rank();
+            fault->block = blockIdx.x + (u64)gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+            order_for_system();
+            store<u64>(&fault->mistake, mistake);
+        }
+        for (u32 naps = 0; naps < 1 << 26; naps++)
+            nap();
+    }
+    trap();
+}
+
+OXSHMEM_DEVICE void require(Ctx ctx, bool holds, Mistake mistake, u64 value, u64 len = 0) {
+    bool is_ours = ctx._layout == OXSHMEM_GPU_LAYOUT;
+    if (__builtin_expect(!(holds && is_ours), 0)) {
+        report(is_ours ? ctx._state : nullptr, mistake, value, len);
+        __builtin_unreachable();
+    }
+}
+
+/* For a call that has no argument to check. */
+OXSHMEM_DEVICE Ctx checked(Ctx ctx) {
+    require(ctx, true, BAD_PE, 0);
+    return ctx;
+}
+
+OXSHMEM_DEVICE u64 offset_of(Ctx ctx, const void *address, u64 len) {
+    u64 offset = (u64)address - ctx._base;
+    require(ctx, offset < ctx._size && len <= ctx._size - offset, BAD_ADDRESS, (u64)address, len);
+    return offset;
+}
+
+template <class T> OXSHMEM_DEVICE u64 offset_of_word(Ctx ctx, const T *word) {
+    require(ctx, (u64)word % sizeof(T) == 0, MISALIGNED, (u64)word, sizeof(T));
+    return offset_of(ctx, word, sizeof(T));
+}
+
+struct Peer {
+    u64 word;
+    OXSHMEM_DEVICE bool is_mapped() const { return word % 2 == 0; }
+    OXSHMEM_DEVICE char *at(u64 offset) const { return global_at(word + offset); }
+    OXSHMEM_DEVICE Queue *queue() const { return (Queue *)(word - 1); }
+};
+
+OXSHMEM_DEVICE Peer peer_of(Ctx ctx, int pe) {
+    require(ctx, (u32)pe < ctx._n_pes, BAD_PE, pe);
+    return Peer{load_constant(&ctx._peers[pe])};
+}
+
+OXSHMEM_DEVICE void *pointer_to(Ctx ctx, const void *address, int pe) {
+    Peer peer = peer_of(ctx, pe);
+    u64 offset = (u64)address - ctx._base;
+    return peer.is_mapped() && offset < ctx._size ? peer.at(offset) : nullptr;
+}
+
+/* The unsigned type of each width, and conversions that keep the bits. */
+template <int WIDTH> struct Unsigned;
+template <> struct Unsigned<1> { typedef unsigned char Type; };
+template <> struct Unsigned<2> { typedef unsigned short Type; };
+template <> struct Unsigned<4> { typedef u32 Type; };
+template <> struct Unsigned<8> { typedef u64 Type; };
+template <class T> using Bits = typename Unsigned<sizeof(T)>::Type;
+
+template <class To, class From> OXSHMEM_DEVICE To same_bits(From from) {
+    union {
+        From from;
+        To to;
+    } both = {from};
+    return both.to;
+}
+
+} // namespace oxshmem_gpu
+
+#endif

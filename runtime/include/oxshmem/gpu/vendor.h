@@ -1,0 +1,188 @@
+/*
+ * All that differs between NVIDIA and AMD. Atomics are relaxed and, like the loads and stores
+ * here, of system scope. A function that takes lanes is called by exactly those lanes.
+ */
+#ifndef OXSHMEM_GPU_VENDOR_H
+#define OXSHMEM_GPU_VENDOR_H
+
+#include "handle.h"
+
+#if defined(OXSHMEM_GPU_VENDOR)
+/* The tests' simulator. */
+#include OXSHMEM_GPU_VENDOR
+#elif defined(__HIP__)
+#include <hip/hip_runtime.h>
+#endif
+
+#define OXSHMEM_DEVICE __device__ __forceinline__
+#define OXSHMEM_DEVICE_COLD inline __device__ __attribute__((noinline))
+
+namespace oxshmem_gpu {
+
+typedef unsigned int u32;
+typedef unsigned long long u64;
+
+/* In the order of the library's own list. */
+enum Amo { FETCH, SWAP, COMPARE_SWAP, ADD, AND, OR, XOR };
+
+#if defined(OXSHMEM_GPU_VENDOR)
+#elif defined(__HIP__)
+
+#define OXSHMEM_GPU_API(name) hip##name
+
+typedef u64 Lanes;
+#ifdef __AMDGCN_WAVEFRONT_SIZE
+enum { WARP = __AMDGCN_WAVEFRONT_SIZE };
+#elif defined(__GFX9__)
+enum { WARP = 64 };
+#else
+enum { WARP = 32 };
+#endif
+
+/* A wavefront's lanes run in step, so a mask says nothing new. */
+OXSHMEM_DEVICE Lanes active_lanes() { return __ballot(1); }
+OXSHMEM_DEVICE Lanes ballot(Lanes, bool vote) { return __ballot(vote); }
+OXSHMEM_DEVICE u64 shuffle(Lanes, u64 value, u32 lane) { return __shfl(value, lane); }
+OXSHMEM_DEVICE void sync_lanes(Lanes) {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    __builtin_amdgcn_wave_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+OXSHMEM_DEVICE void order_for_system() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, ""); }
+OXSHMEM_DEVICE void flush_host_path(uint32_t *flush) {
+    if (flush)
+        __atomic_store_n(flush, 1u, __ATOMIC_SEQ_CST);
+}
+
+OXSHMEM_DEVICE void nap() { __builtin_amdgcn_s_sleep(2); }
+OXSHMEM_DEVICE void trap() { __builtin_trap(); }
+
+#ifdef __HIP_DEVICE_COMPILE__
+#define OXSHMEM_GPU_IS(space, address) \
+    __builtin_amdgcn_is_##space((const __attribute__((address_space(0))) void *)address)
+#else
+#define OXSHMEM_GPU_IS(space, address) !address
+#endif
+OXSHMEM_DEVICE bool is_private(const void *address) { return OXSHMEM_GPU_IS(private, address); }
+OXSHMEM_DEVICE bool is_global(const void *address) {
+    return !is_private(address) && !OXSHMEM_GPU_IS(shared, address);
+}
+OXSHMEM_DEVICE char *global_at(u64 address) { return (char *)address; }
+OXSHMEM_DEVICE u64 load_constant(const uint64_t *word) { return *word; }
+
+#else
+
+#define OXSHMEM_GPU_API(name) cuda##name
+
+typedef u32 Lanes;
+enum { WARP = 32 };
+
+OXSHMEM_DEVICE Lanes active_lanes() { return __activemask(); }
+OXSHMEM_DEVICE Lanes ballot(Lanes lanes, bool vote) { return __ballot_sync(lanes, vote); }
+OXSHMEM_DEVICE u64 shuffle(Lanes lanes, u64 value, u32 lane) {
+    return __shfl_sync(lanes, value, lane);
+}
+OXSHMEM_DEVICE void sync_lanes(Lanes lanes) { __syncwarp(lanes); }
+
+OXSHMEM_DEVICE void order_for_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+OXSHMEM_DEVICE void flush_host_path(uint32_t *) {}
+
+OXSHMEM_DEVICE void nap() { __nanosleep(64); }
+OXSHMEM_DEVICE void trap() { __trap(); }
+
+OXSHMEM_DEVICE bool is_private(const void *address) { return __isLocal(address); }
+OXSHMEM_DEVICE bool is_global(const void *address) { return __isGlobal(address); }
+OXSHMEM_DEVICE char *global_at(u64 address) { return (char *)__cvta_global_to_generic(address); }
+/* Unlike __ldg, this may be moved out of a loop. */
+OXSHMEM_DEVICE u64 load_constant(const uint64_t *word) {
+    u64 value;
+    asm("ld.global.nc.u64 %0, [%1];" : "=l"(value) : "l"(word));
+    return value;
+}
+
+#endif
+
+#if defined(OXSHMEM_GPU_VENDOR) || defined(__HIP__)
+
+template <class W> OXSHMEM_DEVICE W load(const W *word) {
+    return __atomic_load_n(word, __ATOMIC_RELAXED);
+}
+template <class W> OXSHMEM_DEVICE W load_acquire(const W *word) {
+    return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+template <class W> OXSHMEM_DEVICE void store(W *word, W value) {
+    __atomic_store_n(word, value, __ATOMIC_RELAXED);
+}
+template <class W> OXSHMEM_DEVICE W compare_swap(W *word, W expected, W value) {
+    __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+    return expected;
+}
+#define OXSHMEM_GPU_RMW(nvidia, gnu, word, value) __atomic_##gnu(word, value, __ATOMIC_RELAXED)
+
+#else
+
+template <class W> OXSHMEM_DEVICE W load(const W *word) { return *(const volatile W *)word; }
+#define OXSHMEM_GPU_ACQUIRE(W, type, constraint)                                                \
+    OXSHMEM_DEVICE W load_acquire(const W *word) {                                              \
+        W value;                                                                                \
+        asm volatile("ld.acquire.sys." type " %0, [%1];" : constraint(value) : "l"(word) : "memory"); \
+        return value;                                                                           \
+    }
+OXSHMEM_GPU_ACQUIRE(unsigned short, "u16", "=h")
+OXSHMEM_GPU_ACQUIRE(u32, "u32", "=r")
+OXSHMEM_GPU_ACQUIRE(u64, "u64", "=l")
+template <class W> OXSHMEM_DEVICE void store(W *word, W value) { *(volatile W *)word = value; }
+template <class W> OXSHMEM_DEVICE W compare_swap(W *word, W expected, W value) {
+    return atomicCAS_system(word, expected, value);
+}
+#define OXSHMEM_GPU_RMW(nvidia, gnu, word, value) atomic##nvidia##_system(word, value)
+
+#endif
+
+/* Returns the old value. W is u32 or u64. */
+template <class W> OXSHMEM_DEVICE W apply(Amo amo, W *word, W operand, W compare = 0) {
+    switch (amo) {
+    case SWAP:
+        return OXSHMEM_GPU_RMW(Exch, exchange_n, word, operand);
+    case COMPARE_SWAP:
+        return compare_swap(word, compare, operand);
+    case ADD:
+        return OXSHMEM_GPU_RMW(Add, fetch_add, word, operand);
+    case AND:
+        return OXSHMEM_GPU_RMW(And, fetch_and, word, operand);
+    case OR:
+        return OXSHMEM_GPU_RMW(Or, fetch_or, word, operand);
+    case XOR:
+        return OXSHMEM_GPU_RMW(Xor, fetch_xor, word, operand);
+    default:
+        return load(word);
+    }
+}
+
+#if !defined(OXSHMEM_GPU_VENDOR) && !defined(__CUDACC_RTC__)
+
+typedef OXSHMEM_GPU_API(Stream_t) Stream;
+
+inline const char *error_text(OXSHMEM_GPU_API(Error_t) status) {
+    return status == OXSHMEM_GPU_API(Success) ? nullptr : OXSHMEM_GPU_API(GetErrorString)(status);
+}
+
+/* These two return NULL, or the vendor's error. */
+template <class A>
+const char *launch(void (*kernel)(A), u32 blocks, u32 threads, Stream stream, A argument) {
+    void *arguments[] = {&argument};
+    return error_text(
+        OXSHMEM_GPU_API(LaunchKernel)((const void *)kernel, blocks, threads, arguments, 0, stream));
+}
+
+inline const char *write_symbol(const shmemg_ctx_t &symbol, const void *value) {
+    const char *error = error_text(OXSHMEM_GPU_API(MemcpyToSymbol)(symbol, value, sizeof symbol));
+    return error ? error : error_text(OXSHMEM_GPU_API(StreamSynchronize)(0));
+}
+
+#endif
+
+} // namespace oxshmem_gpu
+
+#endif
