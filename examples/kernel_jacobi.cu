@@ -49,7 +49,9 @@ int main() {
     Shared *shared = (Shared *)shmemx_space_calloc(space, 1, sizeof *shared);
     check(!shared);
     double across = M_PI / (COLUMNS + 1), down = M_PI / (ROWS * shmem_n_pes() + 1);
-    auto initial = [&](int y, int x) { return sin((shmem_my_pe() * ROWS + y) * down) * sin(x * across); };
+    auto initial = [&](int y, int x) {
+        return sin((shmem_my_pe() * ROWS + y) * down) * sin(x * across);
+    };
 
     std::vector<double> band((ROWS + 2) * (COLUMNS + 2));
     for (int y = 0; y < ROWS + 2; y++)

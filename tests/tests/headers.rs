@@ -113,9 +113,7 @@ fn assert_all_in(names: &BTreeSet<String>, others: &BTreeSet<String>, otherwise:
 
 #[test]
 fn the_library_exports_exactly_what_the_headers_declare() {
-    let mut declared = &declared("pshmem.h") | &declared("shmemg.h");
-    // These are inline.
-    declared.retain(|name| !name.starts_with("shmemg_"));
+    let declared = &declared("pshmem.h") | &declared("shmemg.h");
     let exported = symbols(&built("liboxshmem.so"), "--defined-only");
     assert_all_in(&declared, &exported, "declared but not exported");
     assert_all_in(&exported, &declared, "exported but not declared");

@@ -14,7 +14,10 @@ fn path(relative: &str) -> String {
 /// The suite, for warps of so many lanes. The simulator tells lanes apart by their call stacks.
 fn simulated(lanes: u32) -> PathBuf {
     let files = SUITE.map(|name| path(&format!("tests/programs/kernels/{name}.cu")));
-    let (support, warp) = (path("tests/programs/support"), format!("-DSIMULATOR_WARP={lanes}"));
+    let (support, warp) = (
+        path("tests/programs/support"),
+        format!("-DSIMULATOR_WARP={lanes}"),
+    );
     Program::at("tests/programs/support/simulator/lanes.cpp")
         .flags(&["-O0", "-Wno-unknown-pragmas", "-I", &support, &warp])
         .flags(&["-DOXSHMEM_GPU_VENDOR=<simulator/vendor.h>", "-xc++"])
@@ -33,13 +36,19 @@ enum Way {
 fn job(way: Way, lanes: u32, pes: usize) -> Job {
     let backend = match way {
         Way::Mapped => Backend::default().divisor(60),
-        Way::Queued => Backend::default().mca("shmem_space_mapping", "false").divisor(400),
+        Way::Queued => Backend::default()
+            .mca("shmem_space_mapping", "false")
+            .divisor(400),
         Way::Ucx => {
             let ucx = Backend::ucx().mca("spml_ucx_priority", "200");
             ucx.env("UCX_NET_DEVICES", "lo").divisor(1000)
         }
     };
-    let reach = if way == Way::Mapped { "mapped" } else { "queued" };
+    let reach = if way == Way::Mapped {
+        "mapped"
+    } else {
+        "queued"
+    };
     Job::on(&Gpu::Cuda.on(backend), simulated(lanes), pes)
         .env("GPU_DOUBLE_KERNELS", "1")
         .env("GPU_DOUBLE_LEAKS", "1")
@@ -64,29 +73,60 @@ fn the_suite_passes_over_ucx() {
 
 #[test]
 fn the_suite_passes_with_wavefronts_and_queues_shorter_than_one() {
-    job(Way::Queued, 64, 3).mca("ctx_cuda_queue_depth", "4").assert_passes();
+    job(Way::Queued, 64, 3)
+        .mca("ctx_cuda_queue_depth", "4")
+        .assert_passes();
 }
 
 #[test]
 fn a_kernels_mistake_ends_the_job_and_is_named() {
     for (way, mistake, text) in [
-        (Way::Mapped, "pe", "thread 5 of block 1 of a kernel: PE -3 is out of range"),
-        (Way::Queued, "address", "address 0x1230 is not symmetric: 8 bytes"),
-        (Way::Mapped, "length", "is not symmetric: 18446744073709551615 bytes"),
-        (Way::Queued, "alignment", "is misaligned for a value of 4 bytes"),
+        (
+            Way::Mapped,
+            "pe",
+            "thread 5 of block 1 of a kernel: PE -3 is out of range",
+        ),
+        (
+            Way::Queued,
+            "address",
+            "address 0x1230 is not symmetric: 8 bytes",
+        ),
+        (
+            Way::Mapped,
+            "length",
+            "is not symmetric: 18446744073709551615 bytes",
+        ),
+        (
+            Way::Queued,
+            "alignment",
+            "is misaligned for a value of 4 bytes",
+        ),
         (Way::Mapped, "comparison", "comparison 99 is none of"),
         (Way::Mapped, "signal", "signal operation 42 is none of"),
-        (Way::Queued, "local_buffer", "a kernel's put of 262144 bytes: PE 1"),
+        (
+            Way::Queued,
+            "local_buffer",
+            "a kernel's put of 262144 bytes: PE 1",
+        ),
     ] {
-        job(way, 32, 2).args([format!("mistake_{mistake}")]).run().assert_failure_saying(&[text]);
+        job(way, 32, 2)
+            .args([format!("mistake_{mistake}")])
+            .run()
+            .assert_failure_saying(&[text]);
     }
 }
 
 #[test]
 fn a_context_that_cannot_be_made_says_why() {
     let queued = || job(Way::Queued, 32, 2);
-    queued().mca("ctx_cuda_queue_memory", "500").run().assert_failure_saying(&["queue_memory"]);
-    queued().mca("ctx", "^cuda").run().assert_failure_saying(&["ctx cuda"]);
+    queued()
+        .mca("ctx_cuda_queue_memory", "500")
+        .run()
+        .assert_failure_saying(&["queue_memory"]);
+    queued()
+        .mca("ctx", "^cuda")
+        .run()
+        .assert_failure_saying(&["ctx cuda"]);
 }
 
 const SOURCES: [&str; 2] = ["examples/kernel_ring.cu", "examples/kernel_jacobi.cu"];
@@ -98,7 +138,10 @@ fn toolkit(relative: &str) -> PathBuf {
 
 fn compile(compiler: impl AsRef<Path>, flags: &[&str]) {
     let scratch = tempfile::tempdir().unwrap();
-    for source in SOURCES.into_iter().chain(["tests/programs/kernels/contexts.cu"]) {
+    for source in SOURCES
+        .into_iter()
+        .chain(["tests/programs/kernels/contexts.cu"])
+    {
         Process::new(compiler.as_ref())
             .args(flags)
             .args(["-I", &path("runtime/include"), "-c", &path(source), "-o"])
@@ -112,12 +155,18 @@ fn compile(compiler: impl AsRef<Path>, flags: &[&str]) {
 #[test]
 fn the_examples_compile_for_sm_90() {
     let strict = "-Xcompiler=-Wall,-Wextra,-Werror";
-    compile(toolkit("bin/nvcc"), &["-arch=sm_90", "-Werror=all-warnings", strict]);
+    compile(
+        toolkit("bin/nvcc"),
+        &["-arch=sm_90", "-Werror=all-warnings", strict],
+    );
 }
 
 #[test]
 fn the_examples_compile_for_gfx90a() {
-    compile("hipcc", &["--offload-arch=gfx90a", "-Wall", "-Wextra", "-Werror"]);
+    compile(
+        "hipcc",
+        &["--offload-arch=gfx90a", "-Wall", "-Wextra", "-Werror"],
+    );
 }
 
 #[test]
@@ -127,8 +176,15 @@ fn the_header_compiles_under_nvrtc() {
         .flags(&["-isystem", &include, "-L", &lib, "-l:libnvrtc.so.13"])
         .build();
     let compiler = Process::new(compiler).env("LD_LIBRARY_PATH", lib);
-    let ptx = compiler.args([path("runtime/include")]).run().assert_success().stdout;
-    assert!(ptx.contains(".entry send") && ptx.contains("shmemg_default_ctx["), "{ptx}");
+    let ptx = compiler
+        .args([path("runtime/include")])
+        .run()
+        .assert_success()
+        .stdout;
+    assert!(
+        ptx.contains(".entry send") && ptx.contains("shmemg_default_ctx["),
+        "{ptx}"
+    );
 }
 
 #[test]
@@ -140,5 +196,8 @@ fn the_suite_and_the_examples_pass_on_a_real_gpu() {
         std::os::unix::fs::symlink(place, prefix.path().join(name)).unwrap();
     }
     let rig = Gpu::RealNvidia.process(path("tests/rigs/kernels/run"));
-    rig.args([prefix.path()]).deadline(Duration::from_secs(1200)).run().assert_success();
+    rig.args([prefix.path()])
+        .deadline(Duration::from_secs(1200))
+        .run()
+        .assert_success();
 }

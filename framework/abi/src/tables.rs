@@ -148,7 +148,11 @@ pub struct CtxTable {
         RVec<Object<ChannelTable>>,
         Object<AtomicChannelTable>,
     ) -> Reply<Object<ContextTable>>,
-    pub create_for_device: unsafe extern "C" fn(This<'_>, Object<MembersTable>, u32) -> Reply<Object<DeviceContextTable>>,
+    pub create_for_device: unsafe extern "C" fn(
+        This<'_>,
+        Object<MembersTable>,
+        u32,
+    ) -> Reply<Object<DeviceContextTable>>,
     pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
 }
 

@@ -132,7 +132,9 @@ impl Tables {
             image.extend(queue.bytes());
         }
         let mut queues = (state.queues + 1..).step_by(size_of::<Queue>());
-        let peers = mapped.iter().filter_map(|base| base.or_else(|| queues.next()));
+        let peers = mapped
+            .iter()
+            .filter_map(|base| base.or_else(|| queues.next()));
         image.extend(peers.flat_map(usize::to_ne_bytes));
         image.resize(len, 0);
 

@@ -82,7 +82,12 @@ pub struct Proxy {
 
 impl Proxy {
     /// `queued` has the PE of each queue.
-    pub fn new(members: Arc<dyn Members>, rings: Arc<Rings>, queued: &[u32], spin: Duration) -> Self {
+    pub fn new(
+        members: Arc<dyn Members>,
+        rings: Arc<Rings>,
+        queued: &[u32],
+        spin: Duration,
+    ) -> Self {
         let cursor = |&pe| Cursor {
             pe,
             ticket: 0,

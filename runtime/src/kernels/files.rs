@@ -45,8 +45,14 @@ impl File {
         let error = unsafe { (self.setter)(handle.as_ptr()) };
         if !error.is_null() {
             // SAFETY: the vendors' texts are static C strings.
-            let (name, error) = (&self.name, unsafe { CStr::from_ptr(error) }.to_string_lossy());
-            refuse!(Failed, "cannot give the kernels of {name} their default context: {error}");
+            let (name, error) = (
+                &self.name,
+                unsafe { CStr::from_ptr(error) }.to_string_lossy(),
+            );
+            refuse!(
+                Failed,
+                "cannot give the kernels of {name} their default context: {error}"
+            );
         }
         Ok(())
     }
@@ -57,7 +63,14 @@ impl File {
 /// # Safety
 /// `setter` reads a handle of `version`, and can be called until it is [removed](remove).
 pub unsafe fn add(setter: Setter, version: u32, name: String) {
-    let (mut files, file) = (lock(&FILES), File { setter, version, name });
+    let (mut files, file) = (
+        lock(&FILES),
+        File {
+            setter,
+            version,
+            name,
+        },
+    );
     if let Some(handle) = &files.default
         && let Err(error) = file.check(handle).and_then(|()| file.set(handle))
     {
@@ -68,7 +81,9 @@ pub unsafe fn add(setter: Setter, version: u32, name: String) {
 
 pub fn remove(setter: Setter) {
     let mut files = lock(&FILES);
-    files.all.retain(|file| !std::ptr::fn_addr_eq(file.setter, setter));
+    files
+        .all
+        .retain(|file| !std::ptr::fn_addr_eq(file.setter, setter));
 }
 
 pub(super) fn set_default(handle: &[u8]) -> Result<()> {
@@ -91,5 +106,7 @@ pub(super) fn forget_default(handle: &[u8]) {
 
 /// Ends the job: a stream-ordered call has no status.
 pub fn launch_failed(cause: &str) -> ! {
-    end_job(format_args!("cannot launch the kernel of a shmemg_*_on_stream call: {cause}"))
+    end_job(format_args!(
+        "cannot launch the kernel of a shmemg_*_on_stream call: {cause}"
+    ))
 }

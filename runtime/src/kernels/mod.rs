@@ -29,7 +29,12 @@ struct Live {
 static LIVE: Mutex<Vec<Live>> = Mutex::new(Vec::new());
 
 /// Collective over the space's team. `place` is where the caller wants the handle.
-pub fn create(routine: Routine, space: Handle, version: u32, place: Option<&mut [u8]>) -> Result<()> {
+pub fn create(
+    routine: Routine,
+    space: Handle,
+    version: u32,
+    place: Option<&mut [u8]>,
+) -> Result<()> {
     let (op, space) = (spaces::op(routine)?, spaces::space(space)?);
     let team = op.team_of(&space)?;
     let scratch = op.allocate_in(&space, SCRATCH_BYTES, 16, true)?;
@@ -41,7 +46,10 @@ pub fn create(routine: Routine, space: Handle, version: u32, place: Option<&mut 
         place.fill(0);
         let live = made.insert(op.open_device_context(&space, scratch, version)?);
         if live.handle.len() != place.len() {
-            refuse!(Argument, "the program's shmemg_ctx_t is not the ctx component's");
+            refuse!(
+                Argument,
+                "the program's shmemg_ctx_t is not the ctx component's"
+            );
         }
         Ok(place)
     };
@@ -64,7 +72,10 @@ pub fn create(routine: Routine, space: Handle, version: u32, place: Option<&mut 
 fn position(live: &[Live], handle: &[u8]) -> Result<usize> {
     match live.iter().position(|live| live.handle == handle) {
         Some(position) => Ok(position),
-        None => refuse!(Argument, "the context has been destroyed, or was never made"),
+        None => refuse!(
+            Argument,
+            "the context has been destroyed, or was never made"
+        ),
     }
 }
 
@@ -109,10 +120,15 @@ fn stop_proxies_at_exit() {
 impl Op {
     fn open_device_context(self, space: &Arc<Space>, scratch: usize, version: u32) -> Result<Live> {
         let Some(gpu) = space.kind().gpu() else {
-            refuse!(Argument, "its segment is host memory, and a device context needs a device's");
+            refuse!(
+                Argument,
+                "its segment is host memory, and a device context needs a device's"
+            );
         };
         let (owner, class) = (Owner::current()?, &gpu.class);
-        let component = owner.registry.query::<dyn Ctx>(class, owner.host("ctx", class));
+        let component = owner
+            .registry
+            .query::<dyn Ctx>(class, owner.host("ctx", class));
         let component = component.map_err(|error| match error.kind() {
             ErrorKind::Declined => Error::new(Cause::Unavailable, error),
             _ => error.into(),

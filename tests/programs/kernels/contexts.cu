@@ -1,4 +1,5 @@
-/* Contexts, stream-ordered calls and mistakes. Like the other files, it uses the default context. */
+/* Contexts, stream-ordered calls and mistakes. Like the other files, it uses the default context.
+ */
 #include "../support/kernels.h"
 
 static __global__ void greet(Job job, shmemg_ctx_t ctx, uint64_t *word, uint64_t value) {
@@ -58,7 +59,8 @@ static bool error_has(const char *text) { return strstr(shmemx_last_error(), tex
 TEST(one_members_refusal_is_everyones) {
     shmemg_ctx_t ctx;
     bool is_odd = job.me == job.npes - 1;
-    CHECK(oxshmem_gpu_create(space, OXSHMEM_GPU_LAYOUT + is_odd, &ctx, sizeof ctx) != SHMEMX_SUCCESS);
+    CHECK(oxshmem_gpu_create(space, OXSHMEM_GPU_LAYOUT + is_odd, &ctx, sizeof ctx) !=
+          SHMEMX_SUCCESS);
     CHECK(error_has("version 2") && error_has("compile it again"));
     CHECK(shmemg_ctx_create(space, is_odd ? nullptr : &ctx) != SHMEMX_SUCCESS && error_has("NULL"));
     CHECK(shmemg_ctx_create(SHMEMX_SPACE_INVALID, &ctx) == SHMEMX_ERR_ARGUMENT);
@@ -93,7 +95,8 @@ TEST(stream_calls_take_effect_in_order) {
     shmemg_putmem_on_stream(job.ctx, job.inbox + part, job.outbox + part, part, job.right, stream);
     shmemg_barrier_all_on_stream(job.ctx, stream);
     LAUNCH(has_arrived, 1, 64, job, part, 2 * part, job.left);
-    shmemg_getmem_on_stream(job.ctx, job.inbox + 2 * part, job.outbox + 2 * part, part, job.right, stream);
+    shmemg_getmem_on_stream(job.ctx, job.inbox + 2 * part, job.outbox + 2 * part, part, job.right,
+                            stream);
     shmemg_getmem_on_stream(job.ctx, nullptr, nullptr, 0, job.right, stream);
     shmemg_quiet_on_stream(job.ctx, stream);
     RUN(has_arrived, 1, 64, 2 * part, 3 * part, job.right);

@@ -1,26 +1,26 @@
 /* Atomics, signals, fences, waits and barriers. Round trips are few: PEs may share one GPU. */
 #include "../support/kernels.h"
 
-#define ATOMICS(N, T, word)                                                        \
-    {                                                                              \
-        T *it = (T *)(word) + 1;                                                   \
-        int pe = job.right;                                                        \
-        shmemg##N##_atomic_set(it, -7, pe);                                        \
-        shmemg_pe_fence(pe);                                                       \
-        EXPECT(shmemg##N##_atomic_fetch_add(it, -3, pe) == -7);                    \
-        EXPECT(shmemg##N##_atomic_fetch_inc(it, pe) == -10);                       \
-        EXPECT(shmemg##N##_atomic_compare_swap(it, 0, 1, pe) == -9);               \
-        EXPECT(shmemg##N##_atomic_compare_swap(it, -9, -1, pe) == -9);             \
-        EXPECT(shmemg##N##_atomic_fetch_and(it, -16, pe) == -1);                   \
-        EXPECT(shmemg##N##_atomic_fetch_or(it, 19, pe) == -16);                    \
-        EXPECT(shmemg##N##_atomic_fetch_xor(it, 6, pe) == -13);                    \
-        EXPECT(shmemg_ctx##N##_atomic_swap(job.ctx, it, -1, pe) == -11);           \
-        shmemg##N##_atomic_add(it, 5, pe);                                         \
-        shmemg_fence();                                                            \
-        shmemg##N##_atomic_xor(it, 5, pe);                                         \
-        shmemg_quiet();                                                            \
-        EXPECT(shmemg##N##_atomic_fetch(it, pe) == 1);                             \
-        EXPECT(shmemg##N##_g(it - 1, pe) == 0 && shmemg##N##_g(it + 1, pe) == 0);  \
+#define ATOMICS(N, T, word)                                                       \
+    {                                                                             \
+        T *it = (T *)(word) + 1;                                                  \
+        int pe = job.right;                                                       \
+        shmemg##N##_atomic_set(it, -7, pe);                                       \
+        shmemg_pe_fence(pe);                                                      \
+        EXPECT(shmemg##N##_atomic_fetch_add(it, -3, pe) == -7);                   \
+        EXPECT(shmemg##N##_atomic_fetch_inc(it, pe) == -10);                      \
+        EXPECT(shmemg##N##_atomic_compare_swap(it, 0, 1, pe) == -9);              \
+        EXPECT(shmemg##N##_atomic_compare_swap(it, -9, -1, pe) == -9);            \
+        EXPECT(shmemg##N##_atomic_fetch_and(it, -16, pe) == -1);                  \
+        EXPECT(shmemg##N##_atomic_fetch_or(it, 19, pe) == -16);                   \
+        EXPECT(shmemg##N##_atomic_fetch_xor(it, 6, pe) == -13);                   \
+        EXPECT(shmemg_ctx##N##_atomic_swap(job.ctx, it, -1, pe) == -11);          \
+        shmemg##N##_atomic_add(it, 5, pe);                                        \
+        shmemg_fence();                                                           \
+        shmemg##N##_atomic_xor(it, 5, pe);                                        \
+        shmemg_quiet();                                                           \
+        EXPECT(shmemg##N##_atomic_fetch(it, pe) == 1);                            \
+        EXPECT(shmemg##N##_g(it - 1, pe) == 0 && shmemg##N##_g(it + 1, pe) == 0); \
     }
 
 static __global__ void use_atomics(Job job) {
@@ -66,7 +66,8 @@ static __global__ void signal_rounds(Job job) {
         if (round % 4 == 0)
             shmemg_putmem_signal_tg(to, from, MESSAGE, flag, 7, SHMEM_SIGNAL_SET, job.right);
         else if (round % 4 == 1 && threadIdx.x < LANES)
-            shmemg_uchar_put_signal_nbi_htg(to, from, MESSAGE, flag, 7, SHMEM_SIGNAL_ADD, job.right);
+            shmemg_uchar_put_signal_nbi_htg(to, from, MESSAGE, flag, 7, SHMEM_SIGNAL_ADD,
+                                            job.right);
         else if (round % 4 == 2 && threadIdx.x == 0) {
             shmemg_putmem_nbi(to, from, MESSAGE, job.right);
             shmemg_fence();
@@ -78,7 +79,8 @@ static __global__ void signal_rounds(Job job) {
             shmemg_putmem_signal(nullptr, nullptr, 0, flag, 4, SHMEM_SIGNAL_ADD, job.right);
         }
         /* It was read before, so a stale line in a cache would show. */
-        EXPECT(to[threadIdx.x] == 0 || to[threadIdx.x] == pattern(job.left, to - job.inbox + threadIdx.x));
+        EXPECT(to[threadIdx.x] == 0 ||
+               to[threadIdx.x] == pattern(job.left, to - job.inbox + threadIdx.x));
         if (threadIdx.x == 0)
             EXPECT(shmemg_signal_wait_until(flag, SHMEM_CMP_GE, 7) == 7);
         __syncthreads();
@@ -131,7 +133,8 @@ TEST(a_barrier_completes_puts) { RUN(barrier_rounds, 1, 96); }
 /* More waiting blocks than a GPU holds leave no room for a kernel of the runtime's. */
 static __global__ void wait_everywhere(Job job) {
     if (grid_rank() == 0)
-        shmemg_putmem_signal(job.inbox, job.outbox, 5000, job.words, 1, SHMEM_SIGNAL_SET, job.right);
+        shmemg_putmem_signal(job.inbox, job.outbox, 5000, job.words, 1, SHMEM_SIGNAL_SET,
+                             job.right);
     if (threadIdx.x == 0)
         shmemg_signal_wait_until(job.words, SHMEM_CMP_EQ, 1);
     __syncthreads();
@@ -145,3 +148,19 @@ TEST(a_signal_reaches_a_gpu_that_is_full) {
     RUN(wait_everywhere, 4096, 256);
 #endif
 }
+
+#if defined(OXSHMEM_GPU_VENDOR) || defined(__HIP__)
+/* A word of the space stands for AMD's register. */
+static __global__ void flush_by_fences(Job job) {
+    uint32_t *flushes = (uint32_t *)job.words;
+    job.ctx._flush = flushes;
+    shmemg_ctx_fence(job.ctx);
+    job.ctx._flush++;
+    shmemg_ctx_pe_fence(job.ctx, job.me);
+    job.ctx._flush++;
+    shmemg_ctx_threadfence_system(job.ctx);
+    EXPECT(flushes[0] == 1 && flushes[1] == 1 && flushes[2] == 1);
+}
+
+TEST(fences_flush_the_host_data_path) { RUN(flush_by_fences, 1, 1); }
+#endif

@@ -4,12 +4,12 @@
 enum Scope { THREAD, WARP, BLOCK };
 
 /* Each form, with its own result complete on return. */
-static __device__ __attribute__((noinline)) void move(Scope scope, bool puts, bool blocks, void *dest,
-                                                      const void *source, size_t len, int pe) {
-#define FORMS(SCOPE)                                                                   \
-    puts     ? blocks ? shmemg_putmem##SCOPE(dest, source, len, pe)                    \
-                      : shmemg_putmem_nbi##SCOPE(dest, source, len, pe)                \
-    : blocks ? shmemg_getmem##SCOPE(dest, source, len, pe)                             \
+static __device__ __attribute__((noinline)) void
+move(Scope scope, bool puts, bool blocks, void *dest, const void *source, size_t len, int pe) {
+#define FORMS(SCOPE)                                                    \
+    puts     ? blocks ? shmemg_putmem##SCOPE(dest, source, len, pe)     \
+                      : shmemg_putmem_nbi##SCOPE(dest, source, len, pe) \
+        : blocks ? shmemg_getmem##SCOPE(dest, source, len, pe)          \
              : shmemg_getmem_nbi##SCOPE(dest, source, len, pe)
     if (scope == BLOCK)
         FORMS(_tg);
@@ -23,7 +23,13 @@ static __device__ __attribute__((noinline)) void move(Scope scope, bool puts, bo
 }
 
 /* Every length up to 112 and a few long ones, at every pair of alignments. */
-enum { SHORT = 113, LENGTHS = SHORT + 8, CASES = LENGTHS * 16 * 16, ROOM = 8192, BATCH = AREA / ROOM };
+enum {
+    SHORT = 113,
+    LENGTHS = SHORT + 8,
+    CASES = LENGTHS * 16 * 16,
+    ROOM = 8192,
+    BATCH = AREA / ROOM
+};
 
 struct Case {
     size_t len, to, from;
@@ -33,8 +39,9 @@ struct Case {
     }
 };
 
-/* Block `slot` takes one case after another, and checks what it did with gets or local loads. */
-static __global__ void send_cases(Job job, Scope scope, bool puts, unsigned first, unsigned stride) {
+/* Each case of a batch has a slot of its own in the areas. */
+static __global__ void send_cases(Job job, Scope scope, bool puts, unsigned first,
+                                  unsigned stride) {
     for (unsigned slot = blockIdx.x; slot < BATCH; slot += gridDim.x) {
         Case it((first + slot) * stride % CASES, slot);
         move(scope, puts, slot % 2, job.inbox + it.to, job.outbox + it.from, it.len,
@@ -70,7 +77,8 @@ TEST(every_size_and_alignment_arrives) {
 }
 
 /* The inbox holds the left PE's bytes wherever `stride * i + [0, len)` has bit i % 64 set. */
-static __global__ void check_pieces(Job job, size_t count, size_t stride, size_t len, uint64_t bits) {
+static __global__ void check_pieces(Job job, size_t count, size_t stride, size_t len,
+                                    uint64_t bits) {
     for (size_t at = grid_rank(); at < count * stride + 64; at += grid_size()) {
         bool is_sent = at / stride < count && at % stride < len && bits >> at / stride % 64 & 1;
         EXPECT(job.inbox[at] == (is_sent ? pattern(job.left, at) : 0));
@@ -96,8 +104,12 @@ TEST(diverged_and_partial_warps_move_their_own_bytes) {
     const struct {
         size_t stride, len;
         uint64_t bits;
-    } shapes[] = {{256, 256, ~0ull}, {67, 67, ~0ull},   {8, 8, ~0ull},
-                  {3, 3, 0xff0fff0f00f0ffff}, {100, 100, 0x7ffffffe0001fff0}, {96, 80, 0x1111111111111111}};
+    } shapes[] = {{256, 256, ~0ull},
+                  {67, 67, ~0ull},
+                  {8, 8, ~0ull},
+                  {3, 3, 0xff0fff0f00f0ffff},
+                  {100, 100, 0x7ffffffe0001fff0},
+                  {96, 80, 0x1111111111111111}};
     for (auto shape : shapes) {
         for (bool puts : {true, false}) {
             RUN(send_pieces, 1, dim3(15, 5), puts, shape.stride, shape.len, shape.bits);
@@ -126,7 +138,8 @@ TEST(a_short_last_warp_shares_its_copy) {
 enum { BUFFER = 1301 };
 
 /* Forth from a local buffer that is spoiled at once, and back into it. */
-static __device__ void echo(Job job, Scope scope, unsigned char *buffer, bool is_shared, size_t at) {
+static __device__ void echo(Job job, Scope scope, unsigned char *buffer, bool is_shared,
+                            size_t at) {
     size_t rank = is_shared ? threadIdx.x : 0, size = is_shared ? blockDim.x : 1;
     for (size_t i = rank; i < BUFFER; i += size)
         buffer[i] = pattern(job.me, at + i);
@@ -172,10 +185,10 @@ TEST(shared_and_private_buffers_are_bounced) {
 static __global__ void count_messages(Job job) {
     unsigned lane = threadIdx.x;
     uint64_t before = messages(job.ctx, job.right), each = shmemg_ptr(job.words, job.right) ? 0 : 1;
-#define SENDS(count, call)                                            \
-    __syncthreads();                                                  \
-    call;                                                             \
-    __syncthreads();                                                  \
+#define SENDS(count, call) \
+    __syncthreads();       \
+    call;                  \
+    __syncthreads();       \
     EXPECT(messages(job.ctx, job.right) == (before += count * each))
     SENDS(1, shmemg_putmem(job.inbox + lane * 64, job.outbox + lane * 64, 64, job.right));
     SENDS(1, shmemg_uint64_p(job.words + lane, lane + 1, job.right));
@@ -223,8 +236,9 @@ template <class T> static __device__ T sample(int pe, int i) { return (T)(pe * 1
 
 static __global__ void move_types(Job job) {
     int slot = 0;
-    TYPED(, _schar, signed char) TYPED(, _short, short) TYPED(, _float, float) TYPED(, _double, double)
-    shmemg_putmem(nullptr, nullptr, 0, job.right);
+    TYPED(, _schar, signed char)
+    TYPED(, _short, short) TYPED(, _float, float) TYPED(, _double, double)
+        shmemg_putmem(nullptr, nullptr, 0, job.right);
     shmemg_getmem(nullptr, nullptr, 0, job.right);
 }
 

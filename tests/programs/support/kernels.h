@@ -66,8 +66,8 @@ __device__ inline uint64_t messages(const shmemg_ctx_t &ctx, int pe) {
 struct Test {
     Test(const char *name, void (*body)());
 };
-#define TEST(name)                          \
-    static void name();                     \
+#define TEST(name)                         \
+    static void name();                    \
     static Test name##_entry(#name, name); \
     static void name()
 

@@ -2,8 +2,9 @@
 #include "contender.h"
 
 template <Work WORK>
-static __global__ __launch_bounds__(WORK == BLOCK_PUT ? 1024 : 256) void kernel(Load load, char *dest,
-                                                                               const char *source) {
+static __global__ __launch_bounds__(WORK == BLOCK_PUT ? 1024
+                                                      : 256) void kernel(Load load, char *dest,
+                                                                         const char *source) {
     size_t rank = blockIdx.x * (size_t)blockDim.x + threadIdx.x, len = load.len;
     unsigned long long *words = (unsigned long long *)dest, sum = 0;
     for (int i = 0; i < (WORK == THREAD_PUT ? 1 : load.repeats); i++) {
@@ -14,7 +15,8 @@ static __global__ __launch_bounds__(WORK == BLOCK_PUT ? 1024 : 256) void kernel(
         if (WORK == THREAD_PUT)
             API(putmem)(dest + rank * len, source + rank * len, len, 1);
         if (WORK == FETCH_ADD || WORK == INDEXED_ADD)
-            sum += API(ulonglong_atomic_fetch_add)(words + (WORK == FETCH_ADD ? 0 : rank * len), 1, 1);
+            sum +=
+                API(ulonglong_atomic_fetch_add)(words + (WORK == FETCH_ADD ? 0 : rank * len), 1, 1);
         if (WORK == P_QUIET || WORK == P_APART || WORK == P_TOGETHER)
             API(ulonglong_p)(words + (WORK == P_APART ? 2 * rank : rank), i, 1);
         if (WORK == P_QUIET)
@@ -31,7 +33,8 @@ static __global__ __launch_bounds__(WORK == BLOCK_PUT ? 1024 : 256) void kernel(
 
 static void launch(Load load, char *dest, const char *source) {
     void (*const kernels[])(Load, char *, const char *) = {
-        kernel<WARP_PUT>, kernel<BLOCK_PUT>, kernel<THREAD_PUT>, kernel<FETCH_ADD>, kernel<INDEXED_ADD>,
-        kernel<P_QUIET>,  kernel<P_APART>,   kernel<P_TOGETHER>, kernel<G>};
+        kernel<WARP_PUT>,  kernel<BLOCK_PUT>,   kernel<THREAD_PUT>,
+        kernel<FETCH_ADD>, kernel<INDEXED_ADD>, kernel<P_QUIET>,
+        kernel<P_APART>,   kernel<P_TOGETHER>,  kernel<G>};
     kernels[load.work]<<<load.blocks, load.threads>>>(load, dest, source);
 }

@@ -25,7 +25,9 @@ static void require(bool holds, const char *what) {
     }
 }
 
-static void check(cudaError_t status) { require(status == cudaSuccess, cudaGetErrorString(status)); }
+static void check(cudaError_t status) {
+    require(status == cudaSuccess, cudaGetErrorString(status));
+}
 
 /* The median seconds of each, timed by events, after a turn that does not count. */
 static std::vector<double> in_turns(std::vector<Launch> launches) {
@@ -113,8 +115,9 @@ static void measure_mapped(Contender ours, Contender theirs) {
                 check(cudaMemcpyAsync(ours.dest, ours.source, WHOLE, cudaMemcpyDeviceToDevice));
             });
         std::vector<double> seconds = in_turns(launches);
-        printf("%-24s %6s %9.2f %9.2f %7.2f", row.name, row.unit, figure(row.load, row.unit, seconds[0]),
-               figure(row.load, row.unit, seconds[1]), seconds[1] / seconds[0]);
+        printf("%-24s %6s %9.2f %9.2f %7.2f", row.name, row.unit,
+               figure(row.load, row.unit, seconds[0]), figure(row.load, row.unit, seconds[1]),
+               seconds[1] / seconds[0]);
         if (seconds.size() > 2)
             printf(" %10.2f (%.3f of it)", WHOLE / seconds[2] / 1e9, seconds[2] / seconds[0]);
         printf("\n");

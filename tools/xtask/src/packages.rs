@@ -14,7 +14,12 @@ const TOOLS: &[&[&str]] = &[
     // Running UCX, and its benchmark as a floor.
     &["libucx0", "ucx-utils"],
     // Compiling kernels for AMD, and fetching NVIDIA's compilers.
-    &["hipcc", "libamdhip64-dev", "rocm-device-libs", "python3-pip"],
+    &[
+        "hipcc",
+        "libamdhip64-dev",
+        "rocm-device-libs",
+        "python3-pip",
+    ],
     // `cargo xtask lint`.
     &["git", "shellcheck"],
     // `cargo xtask bindings`.

@@ -35,7 +35,9 @@ struct Thread {
 struct Warp {
     enum { IS_ALONE = false };
     static OXSHMEM_DEVICE u32 rank() { return lane(); }
-    static OXSHMEM_DEVICE u32 size() { return least<u32>(block_size() - thread_rank() + lane(), WARP); }
+    static OXSHMEM_DEVICE u32 size() {
+        return least<u32>(block_size() - thread_rank() + lane(), WARP);
+    }
     static OXSHMEM_DEVICE void sync() { sync_lanes(~(Lanes)0 >> (8 * sizeof(Lanes) - size())); }
 };
 

@@ -74,7 +74,8 @@ template <class T> OXSHMEM_DEVICE bool compares(T found, int comparison, T value
 }
 
 template <class T> OXSHMEM_DEVICE T watch(Ctx ctx, const T *word, int comparison = SHMEM_CMP_EQ) {
-    require(ctx, comparison >= SHMEM_CMP_EQ && comparison <= SHMEM_CMP_LE, BAD_COMPARISON, comparison);
+    require(ctx, comparison >= SHMEM_CMP_EQ && comparison <= SHMEM_CMP_LE, BAD_COMPARISON,
+            comparison);
     offset_of_word(ctx, word);
     return same_bits<T>(load_acquire((const Bits<T> *)word));
 }

@@ -31,8 +31,9 @@ OXSHMEM_DEVICE void await(Queue *queue, u64 count) {
 /* Device memory is asked first, so that at most `depth` threads poll across the bus. */
 OXSHMEM_DEVICE bool is_free(Queue *queue, u64 ticket) {
     u64 depth = queue->depth;
-    return ticket < depth || (load_acquire(&queue->released[ticket & (depth - 1)]) + depth > ticket &&
-                              has_completed(queue, ticket - depth + 1));
+    return ticket < depth ||
+           (load_acquire(&queue->released[ticket & (depth - 1)]) + depth > ticket &&
+            has_completed(queue, ticket - depth + 1));
 }
 
 /* Neighbouring lanes that make one message, for the bytes from `start` to `end` of the segment. */

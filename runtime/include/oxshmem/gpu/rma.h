@@ -23,7 +23,8 @@ OXSHMEM_DEVICE bool is_by_address(const void *local, u64 len) {
 
 /* `op` is PUT or GET. A get through the payload has to wait, so one that need not avoids it. */
 template <class Group>
-OXSHMEM_DEVICE void queue_transfer(Queue *queue, Op op, u64 offset, char *local, u64 len, bool waits) {
+OXSHMEM_DEVICE void queue_transfer(Queue *queue, Op op, u64 offset, char *local, u64 len,
+                                   bool waits) {
     Op carried = op == PUT ? PUT_INLINE : GET_INLINE;
     if (is_by_address(local, len) || (op == GET && !waits && is_global(local))) {
         if (Group::rank() == 0)
@@ -103,7 +104,8 @@ template <class W> OXSHMEM_DEVICE W add(Peer peer, Op op, u64 offset, W operand)
     /* Each lane's fences must hold for the addition that the first makes for it. */
     sync_lanes(lanes);
     if (place == 0)
-        old = update<W>(peer, op, offset, ADD, is_merged ? operand * count_of(lanes) : operand, 0, false);
+        old = update<W>(peer, op, offset, ADD, is_merged ? operand * count_of(lanes) : operand, 0,
+                        false);
     sync_lanes(lanes);
     if (is_merged && op == FETCHING_ATOMIC)
         old = shuffle(lanes, old, first_of(lanes)) + place * operand;

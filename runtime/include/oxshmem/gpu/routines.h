@@ -79,7 +79,8 @@ OXSHMEM_GPU_BARRIERS(_tg, Block)
     OXSHMEM_GPU_TRANSFERS(TO, FROM, _nbi_tg, T, Block, false)
 #define OXSHMEM_GPU_TYPED(A, N, T)                                                                 \
     OXSHMEM_GPU_SCOPES(N##_put, N##_get, T)                                                        \
-    OXSHMEM_GPU_ROW(void, N##_p, (T *_dest, T _value, int _pe), put_value(_ctx, _dest, _value, _pe)) \
+    OXSHMEM_GPU_ROW(void, N##_p, (T *_dest, T _value, int _pe),                                   \
+                    put_value(_ctx, _dest, _value, _pe))                                           \
     OXSHMEM_GPU_ROW(T, N##_g, (const T *_source, int _pe), get_value(_ctx, _source, _pe))
 
 /* The standard's RMA types but long double, which devices lack. */
@@ -94,7 +95,8 @@ OXSHMEM_GPU_RMA_TYPES(OXSHMEM_GPU_TYPED, )
 
 #define OXSHMEM_GPU_AMO(result, NAME, T, parameters, OP, AMO, operand, compare) \
     OXSHMEM_GPU_ROW(result, NAME, parameters,                                   \
-                    atomic<T>(_ctx, oxshmem_gpu::OP, oxshmem_gpu::AMO, _dest, operand, compare, _pe))
+                    atomic<T>(_ctx, oxshmem_gpu::OP, oxshmem_gpu::AMO, _dest,   \
+                              operand, compare, _pe))
 #define OXSHMEM_GPU_UPDATES(POSTED, FETCHING, T, AMO)                                    \
     OXSHMEM_GPU_AMO(void, POSTED, T, (T *_dest, T _value, int _pe), ATOMIC, AMO, _value, 0) \
     OXSHMEM_GPU_AMO(T, FETCHING, T, (T *_dest, T _value, int _pe), FETCHING_ATOMIC, AMO, _value, 0)

@@ -32,8 +32,9 @@ template <int> __global__ void perform(Task task) {
         u64 share = peer_of(ctx, task.pe).is_mapped() ? (u64)TASK_SHARE : task.value;
         offset_of(ctx, task.symmetric, task.value);
         for (u64 at = blockIdx.x * share; at < task.value; at += gridDim.x * share)
-            transfer<Block>(ctx, task.step == STEP_PUT ? PUT : GET, (const char *)task.symmetric + at,
-                            (const char *)task.local + at, least(share, task.value - at), task.pe, true);
+            transfer<Block>(ctx, task.step == STEP_PUT ? PUT : GET,
+                            (const char *)task.symmetric + at, (const char *)task.local + at,
+                            least(share, task.value - at), task.pe, true);
         /* The kernel's end completes its stores, and the queue has the rest. */
         if (blockIdx.x > 0 || threadIdx.x > 0)
             return;
@@ -54,8 +55,9 @@ template <int N> void enqueue(Stream stream, Task task) {
     if (is_transfer && task.value == 0)
         return;
     u64 blocks = is_transfer ? (task.value - 1) / TASK_SHARE + 1 : 1;
-    const char *error = launch(perform<N>, blocks < MOST_TASK_BLOCKS ? blocks : (u64)MOST_TASK_BLOCKS,
-                               is_transfer ? TASK_THREADS : 1, stream, task);
+    const char *error =
+        launch(perform<N>, blocks < MOST_TASK_BLOCKS ? blocks : (u64)MOST_TASK_BLOCKS,
+               is_transfer ? TASK_THREADS : 1, stream, task);
     if (error)
         oxshmem_gpu_launch_failed(error);
 }
@@ -68,13 +70,15 @@ typedef oxshmem_gpu::Stream shmemg_stream_t;
 template <int N = 0>
 void shmemg_putmem_on_stream(shmemg_ctx_t _ctx, void *_dest, const void *_source, size_t _nelems,
                              int _pe, shmemg_stream_t _stream) {
-    oxshmem_gpu::enqueue<N>(_stream, {_ctx, oxshmem_gpu::STEP_PUT, _dest, _source, _nelems, 0, _pe});
+    oxshmem_gpu::enqueue<N>(_stream,
+                            {_ctx, oxshmem_gpu::STEP_PUT, _dest, _source, _nelems, 0, _pe});
 }
 
 template <int N = 0>
 void shmemg_getmem_on_stream(shmemg_ctx_t _ctx, void *_dest, const void *_source, size_t _nelems,
                              int _pe, shmemg_stream_t _stream) {
-    oxshmem_gpu::enqueue<N>(_stream, {_ctx, oxshmem_gpu::STEP_GET, _source, _dest, _nelems, 0, _pe});
+    oxshmem_gpu::enqueue<N>(_stream,
+                            {_ctx, oxshmem_gpu::STEP_GET, _source, _dest, _nelems, 0, _pe});
 }
 
 template <int N = 0>
@@ -95,8 +99,8 @@ void shmemg_putmem_signal_on_stream(shmemg_ctx_t _ctx, void *_dest, const void *
 template <int N = 0>
 void shmemg_signal_wait_until_on_stream(shmemg_ctx_t _ctx, uint64_t *_sig_addr, int _cmp,
                                         uint64_t _cmp_value, shmemg_stream_t _stream) {
-    oxshmem_gpu::enqueue<N>(_stream,
-                            {_ctx, oxshmem_gpu::STEP_WAIT, _sig_addr, nullptr, _cmp_value, _cmp, 0});
+    oxshmem_gpu::enqueue<N>(
+        _stream, {_ctx, oxshmem_gpu::STEP_WAIT, _sig_addr, nullptr, _cmp_value, _cmp, 0});
 }
 
 template <int N = 0> void shmemg_quiet_on_stream(shmemg_ctx_t _ctx, shmemg_stream_t _stream) {

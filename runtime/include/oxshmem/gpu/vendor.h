@@ -123,11 +123,14 @@ template <class W> OXSHMEM_DEVICE W compare_swap(W *word, W expected, W value) {
 #else
 
 template <class W> OXSHMEM_DEVICE W load(const W *word) { return *(const volatile W *)word; }
-#define OXSHMEM_GPU_ACQUIRE(W, type, constraint)                                                \
-    OXSHMEM_DEVICE W load_acquire(const W *word) {                                              \
-        W value;                                                                                \
-        asm volatile("ld.acquire.sys." type " %0, [%1];" : constraint(value) : "l"(word) : "memory"); \
-        return value;                                                                           \
+#define OXSHMEM_GPU_ACQUIRE(W, type, constraint)         \
+    OXSHMEM_DEVICE W load_acquire(const W *word) {       \
+        W value;                                         \
+        asm volatile("ld.acquire.sys." type " %0, [%1];" \
+                     : constraint(value)                 \
+                     : "l"(word)                         \
+                     : "memory");                        \
+        return value;                                    \
     }
 OXSHMEM_GPU_ACQUIRE(unsigned short, "u16", "=h")
 OXSHMEM_GPU_ACQUIRE(u32, "u32", "=r")

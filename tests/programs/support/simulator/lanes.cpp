@@ -56,7 +56,8 @@ unsigned long long pause_in(State state) {
 
 unsigned long long meet(Lanes lanes, unsigned long long value, int wanted) {
     Lane *lane = block->current;
-    if (!(lanes >> (lane - block->lanes.data()) % WARP & 1) || (wanted >= 0 && !(lanes >> wanted & 1)))
+    if (!(lanes >> (lane - block->lanes.data()) % WARP & 1) ||
+        (wanted >= 0 && !(lanes >> wanted & 1)))
         misuse("a lane is not in the mask that names it");
     lane->lanes = lanes, lane->value = value, lane->wanted = wanted;
     return pause_in(MEETING);
@@ -68,7 +69,8 @@ void release(Lane *warp, unsigned size, const Lane &first) {
     bool converges = first.state == CONVERGING;
     for (unsigned i = 0; i < size; i++) {
         const Lane &lane = warp[i];
-        if (lane.state == first.state && (converges ? lane.site == first.site : lane.lanes == first.lanes))
+        if (lane.state == first.state &&
+            (converges ? lane.site == first.site : lane.lanes == first.lanes))
             alike |= (Lanes)1 << i, votes |= (Lanes)(lane.value != 0) << i;
     }
     if (!converges && alike != first.lanes)
@@ -137,7 +139,8 @@ void run(Block own) {
     size_t count = own.size.x * own.size.y * own.size.z;
     block = &own;
     own.lanes.resize(count);
-    own.stacks = (char *)mmap(0, count * STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    own.stacks =
+        (char *)mmap(0, count * STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     dl_iterate_phdr(find_shared, nullptr);
     for (size_t rank = 0; rank < count; rank++)
         prepare(&own.lanes[rank], rank);
@@ -172,7 +175,8 @@ namespace oxshmem_gpu {
 /* Lanes are together if they came by the same calls. */
 Lanes active_lanes() {
     uintptr_t path = 0;
-    for (void **frame = (void **)__builtin_frame_address(0); is_private(frame); frame = (void **)*frame)
+    for (void **frame = (void **)__builtin_frame_address(0); is_private(frame);
+         frame = (void **)*frame)
         path = path * 31 + (uintptr_t)frame[1];
     block->current->site = (void *)path;
     return pause_in(CONVERGING);
