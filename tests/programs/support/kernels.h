@@ -24,7 +24,8 @@ extern shmemx_space_t space;
 
 #define EXPECT(condition) ((condition) ? (void)0 : (void)(*job.failed = __LINE__))
 
-#define SUCCEEDS(call) check((call) == SHMEMX_SUCCESS, __func__, __LINE__, shmemx_last_error())
+#define SUCCEEDS(call) \
+    ((call) == SHMEMX_SUCCESS ? (void)0 : check(0, __func__, __LINE__, shmemx_last_error()))
 
 #ifdef OXSHMEM_GPU_VENDOR
 #define LAUNCH(kernel, blocks, threads, ...) simulate(blocks, threads, [&] { kernel(__VA_ARGS__); })
