@@ -118,15 +118,24 @@ fn a_kernels_mistake_ends_the_job_and_is_named() {
 
 #[test]
 fn a_context_that_cannot_be_made_says_why() {
-    let queued = || job(Way::Queued, 32, 2);
-    queued()
-        .mca("ctx_cuda_queue_memory", "500")
-        .run()
-        .assert_failure_saying(&["queue_memory"]);
-    queued()
-        .mca("ctx", "^cuda")
-        .run()
-        .assert_failure_saying(&["ctx cuda"]);
+    for (name, value, cause) in [
+        ("ctx_cuda_queue_memory", "500", "queue_memory parameter"),
+        ("ctx", "^cuda", "ctx cuda"),
+    ] {
+        let outcome = job(Way::Queued, 32, 2).mca(name, value).run();
+        let is_named = |line: &str| line.contains("shmemg_ctx_create") && line.contains(cause);
+        assert!(!outcome.status.success(), "{outcome}");
+        assert!(outcome.stderr.lines().any(is_named), "{outcome}");
+    }
+}
+
+#[test]
+fn the_hip_component_serves_the_hip_kind() {
+    let backend = Backend::default().mca("shmem_space_mapping", "false");
+    Job::on(&Gpu::Hip.on(backend.divisor(1000)), simulated(64), 2)
+        .env("GPU_DOUBLE_KERNELS", "1")
+        .args(["hip", "queued"])
+        .assert_passes();
 }
 
 const SOURCES: [&str; 2] = ["examples/kernel_ring.cu", "examples/kernel_jacobi.cu"];
