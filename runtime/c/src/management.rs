@@ -57,9 +57,11 @@ const TEAM_NUM_CONTEXTS: c_long = 1;
 
 /// `config` is valid if the mask selects any of it.
 unsafe fn num_contexts(config: *const TeamConfig, mask: c_long) -> c_int {
+    if mask & TEAM_NUM_CONTEXTS == 0 {
+        return 0;
+    }
     // SAFETY: as the caller promises.
-    let config = (mask & TEAM_NUM_CONTEXTS != 0).then(|| unsafe { config.as_ref() });
-    config.flatten().map_or(0, |config| config.num_contexts)
+    unsafe { config.as_ref() }.map_or(0, |config| config.num_contexts)
 }
 
 /// Writes the handle, or `invalid`, to the caller's variable, and gives the routine's status.
