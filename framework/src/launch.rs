@@ -10,7 +10,8 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_decode, percent_encode};
 
 use crate::Result;
 
-const PREFIX_VARIABLE: &str = "OXSHMEM_PREFIX";
+pub(crate) const PREFIX_VARIABLE: &str = "OXSHMEM_PREFIX";
+const PLUGIN_DIR: &str = "lib/oxshmem";
 
 /// Holds `mca:NAME:VALUE` and `tune:FILE` items, separated by commas. The parts are
 /// percent-encoded, so that they pass through any launcher and remote shell.
@@ -54,6 +55,21 @@ impl Launch {
         }
     }
 
+    /// What the launcher in `file` starts from: the prefix that the user named, or else its own.
+    ///
+    /// One from `cargo install` has none, and must not hide that of the program's library.
+    pub fn for_launcher(file: &Path) -> Self {
+        let is_installation = |prefix: &PathBuf| {
+            let has = |directory| prefix.join(directory).is_dir();
+            has(PLUGIN_DIR) || has(NAMING.system_dir) || is_build_tree(prefix)
+        };
+        let own = || Some(prefix_of(file)).filter(is_installation);
+        Self {
+            prefix: directory_in(PREFIX_VARIABLE).or_else(own),
+            ..Self::default()
+        }
+    }
+
     /// The variables from which [`from_env`](Self::from_env) makes this again, in any directory.
     pub fn to_env(&self) -> Vec<(OsString, OsString)> {
         // Set even when empty, so that an outer launcher's options do not leak into this job.
@@ -78,7 +94,7 @@ impl Launch {
 
     /// The directories that `SYSTEM_DEFAULT` stands for in `mca_base_component_path`.
     pub(crate) fn plugin_directories(&self) -> impl Iterator<Item = PathBuf> {
-        let installed = self.prefix.iter().map(|prefix| prefix.join("lib/oxshmem"));
+        let installed = self.prefix.iter().map(|prefix| prefix.join(PLUGIN_DIR));
         installed.chain(self.prefix.clone().filter(|prefix| is_build_tree(prefix)))
     }
 

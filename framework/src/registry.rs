@@ -9,6 +9,7 @@ use oxshmem_params::{
 };
 
 use crate::filter::Filter;
+use crate::launch::PREFIX_VARIABLE;
 use crate::loader::{Library, Scan};
 use crate::plugin::Entry;
 use crate::{BuiltIn, Description, Error, FRAMEWORKS, Launch, NAMING, Result, Skipped};
@@ -190,9 +191,16 @@ impl Registry {
         Some(&self.filters.iter().find(|f| f.0 == framework)?.1)
     }
 
-    /// Adds the skipped files to a message about a lack: what is lacking may be in one.
+    /// Adds the skipped files to a message about a lack: what is lacking may be in one. With no
+    /// plugin at all, as after `cargo install`, says that instead.
     pub(crate) fn with_skipped(&self, mut message: String) -> String {
         message.extend(self.skipped.iter().map(|file| format!("\n  {file}")));
+        if self.skipped.is_empty() && self.components.iter().all(|c| c.file().is_none()) {
+            message += &format!(
+                "\n  no plugins were found; install them, or set {PREFIX_VARIABLE} to an \
+                 installation that has them"
+            );
+        }
         message
     }
 

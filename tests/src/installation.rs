@@ -20,6 +20,8 @@ impl Default for Installation {
             let link = installation.path(&format!("bin/{tool}"));
             fs::hard_link(built(tool), link).expect("a link to a tool");
         }
+        // Without it `oshrun` would leave the prefix to the program's library.
+        fs::create_dir(installation.path("lib/oxshmem")).expect("a directory for plugins");
         installation
     }
 }

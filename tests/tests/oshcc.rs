@@ -69,6 +69,7 @@ fn an_installation_works_wherever_it_is_moved() {
         let copy = Process::new("cp").args([built(file), prefix.join(directory)]);
         copy.run().assert_success();
     }
+    symlink("liboxshmem.so", prefix.join("lib/liboxshmem.so.1")).unwrap();
     symlink("oshcc", prefix.join("bin/oshc++")).unwrap();
     symlink(repository().join("runtime/include"), prefix.join("include")).unwrap();
 

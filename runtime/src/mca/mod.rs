@@ -31,12 +31,18 @@ pub(crate) fn own_launch() -> Launch {
     launch
 }
 
+/// `None` in a Rust program: the runtime is linked into it, and its place is no installation.
 fn own_prefix() -> Option<PathBuf> {
-    // SAFETY: all zeros is a valid `Dl_info`, and a name that `dladdr` gives is the loader's own.
+    // SAFETY: all zeros is a valid `Dl_info`, `dladdr` takes any address, and a name that it gives
+    // is the loader's own.
     let file = unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(own_prefix as *const _, &raw mut info);
-        CStr::from_ptr(info.dli_fname.as_ref()?)
+        let [mut runtime, mut program]: [libc::Dl_info; 2] = std::mem::zeroed();
+        libc::dladdr(own_prefix as *const _, &raw mut runtime);
+        libc::dladdr(libc::getauxval(libc::AT_PHDR) as _, &raw mut program);
+        if runtime.dli_fbase == program.dli_fbase {
+            return None;
+        }
+        CStr::from_ptr(runtime.dli_fname.as_ref()?)
     };
     Some(prefix_of(Path::new(OsStr::from_bytes(file.to_bytes()))))
 }

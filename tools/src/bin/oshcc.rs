@@ -31,8 +31,9 @@ const CXX: Language = Language {
 
 fn main() -> ExitCode {
     let mut arguments = env::args_os();
-    let name = arguments.next().unwrap_or_default();
-    let language = if name.as_encoded_bytes().ends_with(b"++") {
+    // Debian's package adds a suffix, as in `oshc++.oxshmem`.
+    let name = PathBuf::from(arguments.next().unwrap_or_default()).with_extension("");
+    let language = if name.as_os_str().as_encoded_bytes().ends_with(b"++") {
         CXX
     } else {
         C
@@ -136,7 +137,9 @@ impl Installation {
         let libraries = directory.with_file_name("lib");
         ensure!(
             libraries.join(LIBRARY).exists(),
-            "{LIBRARY} is in neither {} nor {}; run `cargo build --release`, or install again",
+            "{LIBRARY} is in neither {} nor {}; `cargo install` brings no C library or headers, \
+             so use oxshmem's packages, or in its checkout run `cargo build --release` or \
+             `cargo xtask install --prefix DIR`",
             directory.display(),
             libraries.display()
         );

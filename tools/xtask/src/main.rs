@@ -1,11 +1,18 @@
-//! `cargo xtask`: sets up, builds, tests and lints the workspace.
+//! `cargo xtask`: sets up, builds, tests, lints and packages the workspace.
 //!
 //! Everything uses the release profile: the tests run the release build, and a second profile would
 //! compile every dependency again.
 
 #[cfg(feature = "bindings")]
 mod bindings;
+mod copyright;
+mod debian;
+mod dist;
+mod install;
 mod packages;
+mod parts;
+mod tree;
+mod workspace;
 
 use std::path::Path;
 use std::process::{Command, ExitCode};
@@ -15,11 +22,14 @@ use anyhow::{Context, Result, bail, ensure};
 
 const USAGE: &str = "\
 usage: cargo xtask COMMAND
-  setup              install the missing Debian packages that plugins and tests need
-  build              build everything whose packages are there
-  test [ARG...]      set up, build and run the tests; the arguments go to `cargo test`
-  lint               run rustfmt, clippy and shellcheck
-  bindings [NAME...] regenerate the checked-in bindings to C libraries";
+  setup                 install the missing Debian packages that plugins and tests need
+  build                 build everything whose packages are there
+  install --prefix DIR  build that, and install it in DIR
+  dist [--partial]      make a tarball and Debian packages in target/dist; with --partial, even
+                        if some plugins cannot be built
+  test [ARG...]         set up, build and run the tests; the arguments go to `cargo test`
+  lint                  run rustfmt, clippy and shellcheck
+  bindings [NAME...]    regenerate the checked-in bindings to C libraries";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args().skip(1).collect();
@@ -34,10 +44,16 @@ fn main() -> ExitCode {
 }
 
 fn task(arguments: &[&str]) -> Result<()> {
+    let started_in = env::current_dir()?;
     env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."))?;
     match arguments {
         ["setup"] => packages::install_missing(),
-        ["build"] => run(cargo("build").args(buildable())),
+        ["build"] => build(),
+        ["install", "--prefix", prefix] if !prefix.is_empty() => {
+            install::install(&started_in.join(prefix))
+        }
+        ["dist"] => dist::dist(false),
+        ["dist", "--partial"] => dist::dist(true),
         ["test", rest @ ..] => test(rest),
         ["lint"] => lint(),
         #[cfg(feature = "bindings")]
@@ -55,12 +71,20 @@ fn task(arguments: &[&str]) -> Result<()> {
     }
 }
 
+fn build() -> Result<()> {
+    run(cargo("build").args(buildable()))
+}
+
 /// Cargo's arguments for all that can be built here. Says what cannot.
 fn buildable() -> Vec<&'static str> {
     let mut arguments = vec!["--release", "--workspace"];
     for (plugin, missing) in packages::unbuildable() {
         let missing = missing.join(", ");
-        eprintln!("xtask: leaving out {plugin}, which needs {missing} (see `cargo xtask setup`)");
+        eprintln!(
+            "xtask: leaving out {plugin}, which needs Debian's {missing}; if their equivalents \
+             are here, name it in {}",
+            packages::BUILD_ALSO
+        );
         arguments.extend(["--exclude", plugin]);
     }
     arguments

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::{output, run};
 
-/// Needed by tests, lints and `cargo xtask bindings`.
+/// Needed by tests, lints, `cargo xtask bindings` and `cargo xtask dist`.
 const TOOLS: &[&[&str]] = &[
     // Compiling the test programs.
     &["gcc", "g++", "libc6-dev", "clang", "lld"],
@@ -33,6 +33,10 @@ const TOOLS: &[&[&str]] = &[
     // The launchers, and programs that also use MPI.
     &["openmpi-bin", "libopenmpi-dev", "mpich", "libmpich-dev"],
     &["slurmctld", "slurmd", "slurm-client"],
+    // `cargo xtask dist`, and using what it makes.
+    &["dpkg-dev", "cmake", "make", "pkgconf", "man-db"],
+    // The manual's example of a wrapper.
+    &["valgrind"],
 ];
 
 /// Crates that cannot be compiled without packages, by their Cargo name.
@@ -41,11 +45,16 @@ const CRATES: &[(&str, &[&str])] = &[
     ("oxshmem-ib-rma", &["cmake", "make", "libclang-dev"]),
 ];
 
+/// Names crates whose needs are met by something other than Debian's packages.
+pub const BUILD_ALSO: &str = "OXSHMEM_BUILD_ALSO";
+
 /// The crates that cannot be built here, each with the packages that it lacks.
 pub fn unbuildable() -> Vec<(&'static str, Vec<&'static str>)> {
     let installed = installed().unwrap_or_default();
+    let also = std::env::var(BUILD_ALSO).unwrap_or_default();
     let lacking = CRATES
         .iter()
+        .filter(|(name, _)| !also.split(',').any(|it| it == *name))
         .map(|(name, needed)| (*name, missing(&[needed], &installed)));
     lacking.filter(|(_, missing)| !missing.is_empty()).collect()
 }

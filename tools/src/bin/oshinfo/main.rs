@@ -20,6 +20,7 @@ use crate::trial::Trial;
 fn main() -> ExitCode {
     // SAFETY: no other thread runs yet. With the default action, `oshinfo | head` ends in silence.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    oxshmem_manual::print_if_asked::<Options>();
     match run(&Options::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

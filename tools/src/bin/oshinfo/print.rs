@@ -34,6 +34,17 @@ pub fn pretty(out: &mut impl Write, report: &Report, options: &Options) -> Resul
             line("", &format!("device {ordinal}: {name}"))?;
         }
     }
+    let has_plugins = report.components.iter().any(|it| it.file.is_some());
+    if options.shows_summary() && !options.selected_only && !has_plugins {
+        line(
+            "Plugins",
+            "none, so jobs are limited to one node and host memory",
+        )?;
+        line(
+            "",
+            "`cargo install` brings none; set OXSHMEM_PREFIX to an installation that has them",
+        )?;
+    }
     for skipped in &report.skipped {
         line("Skipped", &format!("{}: {}", skipped.file, skipped.reason))?;
     }

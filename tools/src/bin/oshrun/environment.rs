@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Context, Result, ensure};
-use oxshmem_framework::{Launch, prefix_of};
+use oxshmem_framework::Launch;
 
 use crate::cli::Options;
 use crate::say;
@@ -16,7 +16,7 @@ pub fn for_pes(options: &Options) -> Result<Vec<(OsString, OsString)>> {
     let launch = Launch {
         mca: pairs.iter().cloned().map(Into::into).collect(),
         tune: options.tune.clone(),
-        prefix: Some(prefix_of(&oshrun)),
+        ..Launch::for_launcher(&oshrun)
     };
     let mut variables = launch.to_env();
     for export in &options.export {

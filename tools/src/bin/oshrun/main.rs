@@ -47,6 +47,7 @@ impl Verdict {
 }
 
 fn main() {
+    oxshmem_manual::print_if_asked::<Options>();
     let verdict = run(&Options::from_command_line())
         .unwrap_or_else(|error| Verdict::failure(1, format!("{error:#}")));
     if let Some(message) = &verdict.message {

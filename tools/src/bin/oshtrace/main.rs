@@ -22,7 +22,7 @@ use crate::totals::Totals;
 
 /// Makes the timeline and the report of a traced job that did not make them itself
 #[derive(Parser)]
-#[command(version)]
+#[command(name = "oshtrace", version)]
 struct Options {
     /// The value that shmem_trace had
     file: PathBuf,
@@ -32,6 +32,7 @@ struct Options {
 }
 
 fn main() -> ExitCode {
+    oxshmem_manual::print_if_asked::<Options>();
     match merge(&Options::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -1,0 +1,61 @@
+//! A part's `copyright` file: its terms, and the notices of the crates that are compiled into it.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::parts::Part;
+use crate::tree::{names_in, read};
+use crate::workspace::Workspace;
+
+const OURS: &str = "\
+oxshmem's own code is Copyright (c) The oxshmem developers, under the Apache License 2.0 or the MIT
+licence, at your choice. It is compiled together with Rust's standard library, which offers the same
+choice, and with these crates, whose sources are at https://crates.io:
+";
+
+pub fn of(part: &Part, workspace: &Workspace) -> Result<String> {
+    let crates = workspace.linked_into(part.crates)?;
+    let mut page = format!("{}: {}\n\n", part.name, part.summary);
+    // Many crates carry the same text.
+    let mut texts = BTreeMap::<_, Vec<_>>::new();
+    let mut quote = |owner: &str, directory: &Path, file: &str| -> Result<()> {
+        let text = String::from_utf8_lossy(&read(&directory.join(file))?).into_owned();
+        let owners = texts.entry(text).or_default();
+        owners.push(format!("{owner}/{file}"));
+        Ok(())
+    };
+
+    if let Some(terms) = &part.terms {
+        let (name, file) = terms.text;
+        let owner = crates.iter().find(|it| it.name == name);
+        let owner = owner.with_context(|| format!("{} no longer links {name}", part.name))?;
+        quote(name, &owner.directory, file)?;
+        writeln!(page, "{}", terms.explanation)?;
+    }
+    writeln!(page, "{OURS}")?;
+    for it in &crates {
+        writeln!(page, "  {} {}: {}", it.name, it.version, it.licence)?;
+    }
+    let others = crates.iter().map(|it| (&*it.name, &*it.directory));
+    for (owner, directory) in others.chain([("oxshmem", Path::new("."))]) {
+        for file in names_in(directory)? {
+            let file = file.to_string_lossy();
+            if is_notice(&file) && directory.join(&*file).is_file() {
+                quote(owner, directory, &file)?;
+            }
+        }
+    }
+    for (text, owners) in texts {
+        let (rule, owners) = ("=".repeat(80), owners.join("\n"));
+        write!(page, "\n{rule}\n{owners}\n{rule}\n{text}")?;
+    }
+    Ok(page)
+}
+
+fn is_notice(file: &str) -> bool {
+    let starts = ["LICEN", "COPYING", "COPYRIGHT", "NOTICE"];
+    starts.iter().any(|it| file.to_uppercase().starts_with(it))
+}

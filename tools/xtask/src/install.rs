@@ -1,0 +1,128 @@
+//! What goes where in a prefix. No file names the prefix, so that it can be moved.
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::parts::{BASE, PLUGINS, Part};
+use crate::tree::{Node, Tree, names_in, read};
+use crate::workspace::Workspace;
+use crate::{build, copyright, output, packages};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// As `runtime/c/build.rs` has it.
+pub const SONAME: &str = "liboxshmem.so.1";
+pub const COMMANDS: [&str; 6] = [
+    "oshcc", "oshc++", "oshrun", "oshinfo", "oshtrace", "oshbench",
+];
+
+pub fn install(prefix: &Path) -> Result<()> {
+    let is_ours = prefix.join("lib").join(SONAME).exists();
+    for file in ["bin/oshcc", "bin/oshrun", "include/shmem.h"].map(|file| prefix.join(file)) {
+        ensure!(
+            is_ours || file.symlink_metadata().is_err(),
+            "{} belongs to another installation; remove that, or choose another prefix",
+            file.display()
+        );
+    }
+    for (_, tree) in build_parts(&Workspace::read()?)? {
+        tree.write(prefix)?;
+    }
+    let bin = prefix.join("bin");
+    eprintln!("xtask: installed; put {} on PATH", bin.display());
+    Ok(())
+}
+
+/// Builds every part that can be built here, and gives the files of each.
+pub fn build_parts(workspace: &Workspace) -> Result<Vec<(&'static Part, Tree)>> {
+    build()?;
+    let mut parts = vec![(&BASE, base(workspace)?)];
+    // What an earlier build left of the others may be out of date.
+    let left_out = packages::unbuildable();
+    let is_built = |part: &&Part| !left_out.iter().any(|(name, _)| part.crates.contains(name));
+    for part in PLUGINS.iter().filter(is_built) {
+        let mut tree = Tree::default();
+        for name in part.crates {
+            let file = format!("lib{}.so", name.replace('-', "_"));
+            tree.copy(format!("lib/oxshmem/{file}"), workspace.built(&file))?;
+        }
+        parts.push((part, tree));
+    }
+    for (part, tree) in &mut parts {
+        let text = Node::Data(copyright::of(part, workspace)?.into());
+        tree.add(format!("share/doc/{}/copyright", part.name), text);
+    }
+    Ok(parts)
+}
+
+fn base(workspace: &Workspace) -> Result<Tree> {
+    let mut tree = Tree::default();
+    // First, since it marks the prefix as ours should the rest fail.
+    tree.copy(format!("lib/{SONAME}"), workspace.built("liboxshmem.so"))?;
+    tree.add("lib/liboxshmem.so", Node::Link(SONAME.into()));
+    tree.add("lib/oxshmem", Node::Directory);
+    tree.copy("include", "runtime/include")?;
+    for command in COMMANDS {
+        let node = match command {
+            "oshc++" => Node::Link("oshcc".into()),
+            _ => Node::Program(read(&workspace.built(command))?),
+        };
+        tree.add(format!("bin/{command}"), node);
+        add_manual(&mut tree, workspace, command, command)?;
+    }
+
+    tree.add("etc/oxshmem", Node::Directory);
+    let settings = Node::Setting(include_bytes!("../files/mca-params.toml").into());
+    tree.add("etc/oxshmem/mca-params.toml", settings);
+
+    tree.add("lib/pkgconfig/oxshmem.pc", pkg_config("${pcfiledir}/../.."));
+    let config = filled(include_str!("../files/oxshmem-config.cmake"));
+    tree.add("lib/cmake/oxshmem/oxshmem-config.cmake", config);
+    let version = filled(include_str!("../files/oxshmem-config-version.cmake"));
+    tree.add("lib/cmake/oxshmem/oxshmem-config-version.cmake", version);
+
+    tree.copy("share/doc/oxshmem", "docs")?;
+    for name in names_in("examples".as_ref())? {
+        let example = Path::new("examples").join(name);
+        let is_c = |ending: &_| ["c", "h", "cu"].iter().any(|it| ending == *it);
+        if example.extension().is_some_and(is_c) {
+            tree.copy(Path::new("share/oxshmem").join(&example), &example)?;
+        }
+    }
+    Ok(tree)
+}
+
+pub fn pkg_config(prefix: &str) -> Node {
+    filled(&include_str!("../files/oxshmem.pc").replace("@PREFIX@", prefix))
+}
+
+/// Adds the man page and the completions of `command`, for when it is run as `name`.
+pub fn add_manual(tree: &mut Tree, workspace: &Workspace, command: &str, name: &str) -> Result<()> {
+    let page = format!("share/man/man1/{name}.1");
+    // Nearly all of the wrappers' options are the compiler's.
+    if matches!(command, "oshcc" | "oshc++") {
+        tree.add(page, filled(include_str!("../files/oshcc.1")));
+        return Ok(());
+    }
+    for (format, path) in [
+        ("man", page),
+        ("bash", format!("share/bash-completion/completions/{name}")),
+        ("zsh", format!("share/zsh/site-functions/_{name}")),
+        (
+            "fish",
+            format!("share/fish/vendor_completions.d/{name}.fish"),
+        ),
+    ] {
+        let mut tool = Command::new(workspace.built(command));
+        let text = output(tool.arg0(name).args(["--generate", format]))?;
+        tree.add(path, Node::Data(text.into()));
+    }
+    Ok(())
+}
+
+fn filled(template: &str) -> Node {
+    let text = template.replace("@VERSION@", VERSION);
+    Node::Data(text.replace("@SONAME@", SONAME).into())
+}
