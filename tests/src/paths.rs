@@ -10,7 +10,8 @@ pub fn repository() -> &'static Path {
         .expect("the crate is inside the repository")
 }
 
-pub(crate) fn target_directory() -> PathBuf {
+/// Where Cargo builds.
+pub fn target_directory() -> PathBuf {
     repository().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 

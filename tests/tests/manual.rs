@@ -1,0 +1,111 @@
+//! The manual's commands, run against an installed prefix in a cluster of namespaces.
+
+use std::fs;
+use std::io::{Write, stderr};
+use std::path::Path;
+use std::sync::LazyLock;
+
+use oxshmem_tests::manual::{Runner, blocks, left_to};
+use oxshmem_tests::{Shell, repository, target_directory};
+
+/// What the pages take for granted: a prefix, the examples, and programs of the reader's own.
+const READER: &str = r#"
+cd
+cp -a "$INSTALLED" prefix
+export PREFIX=$PWD/prefix
+export PATH=$PREFIX/bin:$PATH
+ln -s "$CHECKOUT/examples" .
+oshcc examples/hello.c -o program
+cat >both.c <<'END'
+#include <mpi.h>
+#include <shmem.h>
+int main(void) { MPI_Init(0, 0); shmem_init(); shmem_finalize(); return MPI_Finalize(); }
+END
+"#;
+
+/// What a site would have set up, for the cluster's rig.
+const SITE: &str = r#"
+rsh=$CHECKOUT/tests/rigs/cluster/rsh
+ssh() { "$rsh" "$@"; }
+export OMPI_MCA_plm_rsh_agent=$rsh OMPI_MCA_rmaps_base_oversubscribe=1
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+"#;
+
+fn pages() -> Vec<String> {
+    let docs = fs::read_dir(repository().join("docs")).unwrap();
+    let docs = docs.map(|file| format!("docs/{}", file.unwrap().file_name().display()));
+    let pages = docs.chain(["README.md".into()]);
+    let is_page = |page: &String| page.ends_with(".md") && repository().join(page).exists();
+    pages.filter(is_page).collect()
+}
+
+fn installed() -> &'static Path {
+    static PREFIX: LazyLock<Box<Path>> = LazyLock::new(|| {
+        let prefix = target_directory().join("test-prefix");
+        let script = r#"rm -rf "$PREFIX"; cargo xtask install --prefix "$PREFIX""#;
+        let admin = Shell::default();
+        let install = admin.script_with_cargo(script).env("PREFIX", &prefix);
+        install.run().assert_success();
+        prefix.into()
+    });
+    &PREFIX
+}
+
+#[test]
+fn each_page_runs_from_top_to_bottom() {
+    let (mut pages_run, mut failures) = (0, String::new());
+    for page in pages() {
+        let ours = blocks(&page).into_iter();
+        let ours = ours.filter(|block| block.runner == Runner::Page);
+        let script = String::from_iter(ours.map(|block| block.script));
+        if script.is_empty() {
+            continue;
+        }
+        let reader = Shell::default();
+        let process = reader.script_in("cluster", &format!("{SITE}{READER}{script}"));
+        let outcome = process.env("INSTALLED", installed()).run();
+        pages_run += 1;
+        if !outcome.status.success() {
+            failures += &format!("=== {page}\n{}{}", outcome.stdout, outcome.stderr);
+        }
+    }
+    assert!(
+        pages_run > 0 && failures.is_empty(),
+        "{failures}\ntests/src/manual.rs says how to mark a block that cannot run here"
+    );
+}
+
+#[test]
+fn the_other_blocks_are_accounted_for() {
+    for page in pages() {
+        for block in blocks(&page) {
+            let place = format!("{page}:{}", block.line);
+            match block.runner {
+                Runner::Page => {}
+                Runner::Test(test) => {
+                    let (file, name) = test.split_once("::").unwrap_or_default();
+                    let file = repository().join(format!("tests/tests/{file}.rs"));
+                    let source = fs::read_to_string(file).unwrap_or_default();
+                    let exists = source.contains(&format!("fn {name}("));
+                    assert!(exists, "{place} is left to {test}, which does not exist");
+                }
+                // Not by `eprintln`, which the harness hides.
+                Runner::Nobody { reason } => {
+                    writeln!(stderr(), "not run: {place}: {reason}").unwrap();
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn the_example_plugin_is_tried() {
+    let [script] = left_to("docs/plugins.md", "manual::the_example_plugin_is_tried");
+    let script = script.replace("./program", "~/program");
+    let script = format!("{READER}cd \"$CHECKOUT\"\n{script}");
+    let reader = Shell::default();
+    let process = reader.script_with_cargo(&script);
+    let outcome = process.env("INSTALLED", installed()).run().assert_success();
+    assert!(outcome.stdout.contains("spml_reorder_seed"), "{outcome}");
+    assert!(outcome.stdout.contains("PE 3 of 4"), "{outcome}");
+}
