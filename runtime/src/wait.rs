@@ -205,12 +205,17 @@ impl Patience {
             _ if is_crowded => 0,
             // A poll of a network is dearer, and may be a system call.
             spins if has_network => spins / 100,
-            // The thread that is awaited may need this very CPU.
-            spins if has_threads => spins / 10,
             spins => spins,
         };
+        let glances = if is_bare { spins.clamp(1, GLANCES) } else { 1 };
+        // The thread that is awaited may need this very CPU.
+        let spins = if has_threads && !has_network {
+            spins / 10
+        } else {
+            spins
+        };
         Self {
-            glances: if is_bare { spins.clamp(1, GLANCES) } else { 1 },
+            glances,
             spins,
             yielding: params.wait_yield,
             is_crowded,

@@ -12,8 +12,6 @@ use crate::raw::collectives::Participants;
 
 /// Different calls that a report shows.
 const SIDES: usize = 6;
-/// Words of text that one reduction carries.
-const WORDS: usize = 16;
 
 /// Collective. The first member reports a difference.
 pub(super) fn check(
@@ -145,21 +143,8 @@ fn compare(op: Op, group: &Group<'_>, event: &Event, own: Signature) -> Result<S
             last if last == second => format!(" (and PE {last})"),
             last => format!(" (and PE {second}, and more up to PE {last})"),
         };
-        let call = share(group, (pe == first).then(|| event.to_string()))?;
+        let call = group.share_text((pe == first).then(|| event.to_string()))?;
         let _ = write!(report, "\n  PE {first}{others}: {call}");
     }
     Ok(report)
-}
-
-/// Collective: one member's text goes to all. Reductions carry it, since they need no buffer.
-fn share(group: &Group<'_>, text: Option<String>) -> Result<String> {
-    let [len] = group.least([text.as_ref().map_or(u64::MAX, |text| text.len() as u64)])?;
-    let mut bytes = text.map_or(Vec::new(), String::into_bytes);
-    bytes.resize((len as usize).next_multiple_of(WORDS * 8), u8::MAX);
-    for piece in bytes.as_chunks_mut::<8>().0.as_chunks_mut::<WORDS>().0 {
-        *piece = group
-            .least(piece.map(u64::from_ne_bytes))?
-            .map(u64::to_ne_bytes);
-    }
-    Ok(String::from_utf8_lossy(&bytes[..len as usize]).into_owned())
 }

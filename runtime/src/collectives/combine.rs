@@ -1,9 +1,14 @@
 //! The element-wise operations of reductions, vectorised for the CPU at hand.
 
+use bytemuck::{Pod, Zeroable};
+
+use crate::failure::Routine;
+
 /// `out[i] = a[i] op b[i]` for `count` elements. `out` may be `a` or `b`.
 pub type Kernel = unsafe extern "C" fn(out: *mut u8, a: *const u8, b: *const u8, count: usize);
 
 /// An operation on one type of element.
+#[doc(hidden)]
 #[derive(Clone, Copy)]
 pub struct Reduction {
     /// Of an element: a power of two, at most 16.
@@ -28,20 +33,46 @@ impl Reduction {
     }
 }
 
-pub trait Operator<T> {
-    fn apply(a: T, b: T) -> T;
+/// A way to combine two elements of type `T`.
+pub trait Operator<T>: sealed::Operator<T> {}
+
+impl<T, O: sealed::Operator<T>> Operator<T> for O {}
+
+mod sealed {
+    pub trait Operator<T> {
+        /// What messages call a Rust program's reduction, and what check mode compares.
+        const REDUCE: crate::failure::Routine;
+
+        fn apply(a: T, b: T) -> T;
+    }
 }
 
-/// C's `_Complex` of a floating type.
-#[derive(Clone, Copy)]
+/// A complex number, laid out as C's `_Complex` is.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(C)]
-pub struct Complex<T>(T, T);
+pub struct Complex<T> {
+    /// The real part.
+    pub re: T,
+    /// The imaginary part.
+    pub im: T,
+}
+
+// SAFETY: it is two values of plain data, with no padding.
+unsafe impl<T: Pod> Zeroable for Complex<T> {}
+// SAFETY: the same.
+unsafe impl<T: Pod> Pod for Complex<T> {}
 
 macro_rules! operators {
-    ($($name:ident { $([$($type:ty),*] |$a:ident, $b:ident| $result:expr;)* })*) => {$(
+    ($($(#[$doc:meta])* $name:ident { $([$($type:ty),*] |$a:ident, $b:ident| $result:expr;)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
         pub struct $name;
 
-        $($(impl Operator<$type> for $name {
+        $($(impl sealed::Operator<$type> for $name {
+            const REDUCE: Routine = Routine::new(concat!(
+                "Team::reduce<", stringify!($type), ", ", stringify!($name), ">\0"
+            ));
+
             #[inline(always)]
             fn apply($a: $type, $b: $type) -> $type {
                 $result
@@ -51,20 +82,34 @@ macro_rules! operators {
 }
 
 operators! {
-    And { [i8, i16, i32, i64, u8, u16, u32, u64] |a, b| a & b; }
-    Or { [i8, i16, i32, i64, u8, u16, u32, u64] |a, b| a | b; }
-    Xor { [i8, i16, i32, i64, u8, u16, u32, u64] |a, b| a ^ b; }
-    Max { [i8, i16, i32, i64, u8, u16, u32, u64, f32, f64] |a, b| if a > b { a } else { b }; }
-    Min { [i8, i16, i32, i64, u8, u16, u32, u64, f32, f64] |a, b| if a < b { a } else { b }; }
-    Sum {
-        [i8, i16, i32, i64, u8, u16, u32, u64] |a, b| a.wrapping_add(b);
-        [f32, f64] |a, b| a + b;
-        [Complex<f32>, Complex<f64>] |a, b| Complex(a.0 + b.0, a.1 + b.1);
+    /// Bitwise and, of integers.
+    And { [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a & b; }
+    /// Bitwise or, of integers.
+    Or { [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a | b; }
+    /// Bitwise exclusive or, of integers.
+    Xor { [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a ^ b; }
+    /// The greatest, of integers or floats.
+    Max {
+        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64]
+        |a, b| if a > b { a } else { b };
     }
+    /// The least, of integers or floats.
+    Min {
+        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64]
+        |a, b| if a < b { a } else { b };
+    }
+    /// The sum, of integers, which wrap around, or of floats, real or [`Complex`].
+    Sum {
+        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a.wrapping_add(b);
+        [f32, f64] |a, b| a + b;
+        [Complex<f32>, Complex<f64>] |a, b| Complex { re: a.re + b.re, im: a.im + b.im };
+    }
+    /// The product, of the same types as [`Sum`].
     Prod {
-        [i8, i16, i32, i64, u8, u16, u32, u64] |a, b| a.wrapping_mul(b);
+        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a.wrapping_mul(b);
         [f32, f64] |a, b| a * b;
-        [Complex<f32>, Complex<f64>] |a, b| Complex(a.0 * b.0 - a.1 * b.1, a.0 * b.1 + a.1 * b.0);
+        [Complex<f32>, Complex<f64>]
+        |a, b| Complex { re: a.re * b.re - a.im * b.im, im: a.re * b.im + a.im * b.re };
     }
 }
 

@@ -10,6 +10,7 @@ mod plan;
 
 use std::ptr;
 
+use bytemuck::Pod;
 use oxshmem_framework::Result;
 
 pub(crate) use self::board::{Board, Boards};
@@ -24,6 +25,7 @@ use crate::copy::{self, Blocks};
 use crate::failure::{Op, bail};
 use crate::team::Members;
 
+#[doc(hidden)]
 #[derive(Clone, Copy, PartialEq)]
 pub enum Scan {
     Inclusive,
@@ -146,15 +148,50 @@ impl<'a> Group<'a> {
         Ok(self.combine([value], Reduction::of::<u64, Sum>())?[0])
     }
 
-    fn combine<const N: usize>(&self, values: [u64; N], how: Reduction) -> Result<[u64; N]> {
-        const { assert!(N <= SCRATCH_WORDS) };
-        let scratch = self.all.scratch().cast::<[u64; N]>();
+    /// A reduction of a few values that are not symmetric. `how` is one for `T`.
+    pub fn combine<T: Pod, const N: usize>(
+        &self,
+        values: [T; N],
+        how: Reduction,
+    ) -> Result<[T; N]> {
+        const { assert!(size_of::<[T; N]>() <= SCRATCH_WORDS * 8 && align_of::<T>() <= 8) };
+        let scratch = self.all.scratch().cast::<[T; N]>();
         // SAFETY: the scratch words are symmetric, and peers touch them only in the reduction.
         unsafe {
             scratch.write(values);
             self.reduce(scratch.cast(), scratch.cast(), N, how)?;
-            Ok(scratch.replace([0; N]))
+            Ok(scratch.replace([T::zeroed(); N]))
         }
+    }
+
+    /// A barrier that also tells whether all members give the same word.
+    #[inline(always)]
+    pub fn all_give(&self, word: u64) -> Result<bool> {
+        let Levels::OnNode(OnNode { op, board }) = self.levels else {
+            return self
+                .least([word, !word])
+                .map(|[least, not_most]| least == !not_most);
+        };
+        // SAFETY: every member posts a word, which stays until this PE's next step.
+        unsafe {
+            let posting = board.exchange(op, (&raw const word).cast(), size_of::<u64>())?;
+            let mut others = board.others();
+            Ok(others.all(|(_, seat)| seat.payload(posting).cast::<u64>().read() == word))
+        }
+    }
+
+    /// One member's text goes to all. Reductions carry it, since they need no buffer.
+    pub fn share_text(&self, text: Option<String>) -> Result<String> {
+        const WORDS: usize = 16;
+        let [len] = self.least([text.as_ref().map_or(u64::MAX, |text| text.len() as u64)])?;
+        let mut bytes = text.map_or(Vec::new(), String::into_bytes);
+        bytes.resize((len as usize).next_multiple_of(WORDS * 8), u8::MAX);
+        for piece in bytes.as_chunks_mut::<8>().0.as_chunks_mut::<WORDS>().0 {
+            *piece = self
+                .least(piece.map(u64::from_ne_bytes))?
+                .map(u64::to_ne_bytes);
+        }
+        Ok(String::from_utf8_lossy(&bytes[..len as usize]).into_owned())
     }
 
     #[inline]

@@ -11,7 +11,7 @@ use super::board::{Board, PAYLOAD, Seat};
 use super::{Broadcast, Reduction, Scan};
 use crate::copy::{self, Blocks};
 use crate::failure::Op;
-use crate::memory::Place;
+use crate::memory::{Place, SEGMENTS};
 
 /// Bytes reduced at a time: results are still in the first-level cache when they are handed out.
 const TILE: usize = 8 << 10;
@@ -92,29 +92,7 @@ impl OnNode<'_> {
             let posted = board.announce(op, root, note.as_ptr().cast(), size_of_val(&note))?;
             posted.cast::<[u64; 2]>().read()
         };
-        let offset = offset as usize;
-        let source = match u32::try_from(segment) {
-            Ok(segment) => {
-                let place = Place {
-                    segment: Segment(segment),
-                    offset,
-                };
-                let mapped = op
-                    .world
-                    .segments
-                    .mapped(place, board.seats[root].node_index as usize);
-                mapped.ok_or_else(|| Error::failed("the root's source is not mapped"))?
-            }
-            // Constant data lies at the same distance from the statics on every PE.
-            Err(_) => op
-                .world
-                .segments
-                .own(Place {
-                    segment: Segment::STATICS,
-                    offset: 0,
-                })
-                .wrapping_add(offset),
-        };
+        let source = self.posted_source(root, segment, offset as usize, len)?;
         fill(source);
         let step = board.enter(op);
         if is_root {
@@ -122,6 +100,32 @@ impl OnNode<'_> {
         } else {
             Ok(())
         }
+    }
+
+    /// Where the root's note points. If it called another collective, the note may be anything.
+    #[inline]
+    fn posted_source(
+        self,
+        root: usize,
+        segment: u64,
+        offset: usize,
+        len: usize,
+    ) -> Result<*const u8> {
+        let segments = &self.op.world.segments;
+        let found = match SEGMENTS.get(segment as usize) {
+            Some(&segment) if offset.saturating_add(len) <= segments.len(segment) => {
+                let node_index = self.board.seats[root].node_index as usize;
+                segments.mapped(Place { segment, offset }, node_index)
+            }
+            Some(_) => None,
+            // Constant data lies at the same distance from the statics on every PE.
+            None => Some(segments.base(Segment::STATICS).wrapping_add(offset))
+                .filter(|&address| segments.is_constant(address, len))
+                .map(std::ptr::with_exposed_provenance_mut),
+        };
+        found.map(<*mut u8>::cast_const).ok_or_else(|| {
+            Error::failed("the root's source cannot be reached: do all PEs make this same call?")
+        })
     }
 
     /// Puts `len` bytes of this PE at `offset` of every member's `dest`.

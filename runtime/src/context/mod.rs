@@ -25,6 +25,7 @@ const QUARANTINE: usize = 64;
 /// `shmem_ctx_t`: one of the constants, or the address of a [`Slot`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
+#[doc(hidden)]
 pub struct CtxHandle(pub(crate) usize);
 
 /// What the fast path reads of a context. Slots are never freed, so any handle can be followed.

@@ -75,14 +75,17 @@ impl Allocation {
         self.memory().as_ptr()
     }
 
+    /// Its size in bytes.
     pub fn len(&self) -> usize {
         self.len
     }
 
+    /// Whether its size is 0.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
+    /// The kind that allocated it.
     pub fn kind(&self) -> &Kind {
         &self.kind
     }

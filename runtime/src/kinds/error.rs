@@ -1,4 +1,4 @@
-//! The error of kinds, segments, spaces and mirrors.
+//! The failures that a program can handle.
 
 use std::fmt::{self, Display};
 
@@ -23,6 +23,7 @@ pub struct Error {
     message: String,
 }
 
+/// A value, or an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
@@ -35,6 +36,7 @@ impl Error {
         Self::new(self.cause, format_args!("{doing}: {self}"))
     }
 
+    /// What sort of failure it is.
     pub fn cause(&self) -> Cause {
         self.cause
     }

@@ -170,6 +170,7 @@ impl<'a> Mirror<'a> {
         lock(&self.machine).has_valid()
     }
 
+    /// Whether this side is in a buffer that was lent.
     pub fn has_borrowed<S: Side>(&self, _side: S) -> bool {
         lock(&self.machine).has_borrowed(S::WHICH)
     }

@@ -81,30 +81,37 @@ impl Heap {
     }
 }
 
+fn request(len: usize, align: usize) -> Option<Request> {
+    Request::new(len, align).filter(|_| align <= MAX_ALIGN)
+}
+
 /// These are collective over the job, and leave the closing barrier to the caller. They give `None`
 /// on every PE or on none.
 impl Op {
     pub fn allocate(self, len: usize, align: usize, zeroed: bool) -> Result<Option<*mut u8>> {
-        let Some(request) = Request::new(len, align).filter(|_| align <= MAX_ALIGN) else {
+        if let Some(block) = self.allocate_if_room(len, align, zeroed) {
+            return Ok(Some(block));
+        }
+        let Some(request) = request(len, align) else {
             return Ok(None);
         };
-        let state = || lock(&self.world.heap.state);
-        let mut offset = state().allocator.allocate(request);
-        if offset.is_none() {
-            let needed = state().allocator.capacity_for(request);
-            if self.grow_heap(needed)? {
-                offset = state().allocator.allocate(request);
-            }
+        let needed = lock(&self.world.heap.state).allocator.capacity_for(request);
+        let has_grown = self.grow_heap(needed)?;
+        Ok(has_grown
+            .then(|| self.allocate_if_room(len, align, zeroed))
+            .flatten())
+    }
+
+    /// It does not grow the heap, and so meets no other PE.
+    pub fn allocate_if_room(self, len: usize, align: usize, zeroed: bool) -> Option<*mut u8> {
+        let mut state = lock(&self.world.heap.state);
+        let offset = state.allocator.allocate(request(len, align)?)?;
+        let (used_before, block) = (state.hand_out(offset, len), self.heap_address(offset));
+        if zeroed {
+            // SAFETY: the bytes are within the new block.
+            unsafe { block.write_bytes(0, used_before) };
         }
-        Ok(offset.map(|offset| {
-            let used_before = state().hand_out(offset, len);
-            let block = self.heap_address(offset);
-            if zeroed {
-                // SAFETY: the bytes are within the new block.
-                unsafe { block.write_bytes(0, used_before) };
-            }
-            block
-        }))
+        Some(block)
     }
 
     pub fn free(self, block: *mut u8) -> Result<()> {

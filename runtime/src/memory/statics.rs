@@ -62,6 +62,26 @@ pub(crate) fn get() -> Result<&'static Statics> {
     Ok(statics)
 }
 
+/// Leaves the variables alone, and has an unused page stand for them. A Rust program's are not
+/// symmetric, and its other threads may be writing them.
+pub(crate) fn forgo() -> Result<()> {
+    if shared_statics().is_none() {
+        let (len, flags) = (page_size(), MapFlags::SHARED);
+        let file = oxshmem_components::memory_file(len)?;
+        // SAFETY: the kernel picks an unused range.
+        let page = unsafe { mm::mmap(ptr::null_mut(), len, READ_WRITE, flags, &file, 0) };
+        let start = page.map_err(io::Error::from)?.expose_provenance();
+        let statics = Statics {
+            range: start..start + len,
+            constants: Vec::new(),
+            pieces: Vec::new(),
+            file,
+        };
+        SHARED.store(Box::leak(Box::new(statics)), Release);
+    }
+    Ok(())
+}
+
 impl Statics {
     pub fn file(&self) -> BorrowedFd<'_> {
         self.file.as_fd()

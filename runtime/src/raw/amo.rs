@@ -36,7 +36,14 @@ macro_rules! words {
 }
 
 words!(
-    i32 as u32, u32 as u32, f32 as u32, i64 as u64, u64 as u64, f64 as u64
+    i32 as u32,
+    u32 as u32,
+    f32 as u32,
+    i64 as u64,
+    u64 as u64,
+    f64 as u64,
+    isize as u64,
+    usize as u64
 );
 
 #[inline(always)]

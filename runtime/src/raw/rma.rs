@@ -70,7 +70,7 @@ pub unsafe fn put<T, const NBI: bool>(
 
 #[cold]
 #[inline(never)]
-unsafe extern "C" fn put_slowly<const NBI: bool>(
+pub(crate) unsafe extern "C" fn put_slowly<const NBI: bool>(
     call: Call,
     dest: *mut u8,
     source: *const u8,
@@ -104,7 +104,7 @@ pub unsafe fn get<T, const NBI: bool>(
 
 #[cold]
 #[inline(never)]
-unsafe extern "C" fn get_slowly<const NBI: bool>(
+pub(crate) unsafe extern "C" fn get_slowly<const NBI: bool>(
     call: Call,
     dest: *mut u8,
     source: *const u8,
@@ -248,8 +248,8 @@ pub struct Signal {
     pub operation: i32,
 }
 
-const SIGNAL_SET: i32 = 0;
-const SIGNAL_ADD: i32 = 1;
+pub(crate) const SIGNAL_SET: i32 = 0;
+pub(crate) const SIGNAL_ADD: i32 = 1;
 
 impl Signal {
     pub(crate) fn amo(self) -> Result<Amo> {

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Acquire;
-use std::sync::atomic::{AtomicI16, AtomicI32, AtomicI64, AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::{
+    AtomicI16, AtomicI32, AtomicI64, AtomicIsize, AtomicU16, AtomicU32, AtomicU64, AtomicUsize,
+};
 
 use oxshmem_framework::Result;
 
@@ -12,7 +14,7 @@ use crate::observe::What;
 use crate::{direct, wait, world};
 
 /// A type that can be waited on.
-pub trait Watched: Copy + Ord + Into<i128> {
+pub trait Watched: Copy + Ord + TryInto<i128> {
     /// `address` is valid and aligned.
     unsafe fn load(address: *const Self) -> Self;
 }
@@ -30,6 +32,7 @@ macro_rules! watched {
 }
 
 watched!(i16: AtomicI16, i32: AtomicI32, i64: AtomicI64, u16: AtomicU16, u32: AtomicU32, u64: AtomicU64);
+watched!(isize: AtomicIsize, usize: AtomicUsize);
 
 pub const CMP_NE: i32 = 2;
 
@@ -96,7 +99,7 @@ impl<T: Watched> Set<T> {
             size: size_of::<T>(),
             comparison: self.comparison,
             operand: match self.operand {
-                Operand::Same(operand) => Some(operand.into()),
+                Operand::Same(operand) => operand.try_into().ok(),
                 Operand::Each(_) => None,
             },
         };

@@ -19,6 +19,7 @@ const SLOT_BITS: u32 = 24;
 /// `shmem_team_t`: the slot's number plus one, and above that how often the slot has been reused.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(transparent)]
+#[doc(hidden)]
 pub struct TeamHandle(pub(crate) usize);
 
 impl TeamHandle {

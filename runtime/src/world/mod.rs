@@ -27,6 +27,7 @@ use crate::{direct, exit, lock};
 
 /// The values are those of `SHMEM_THREAD_*`.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[doc(hidden)]
 pub enum ThreadLevel {
     Single,
     Funneled,

@@ -7,7 +7,7 @@ use crate::{Backend, Job, Program};
 
 /// Makes a module of the whole suite, run on one [`Backend`](crate::Backend).
 ///
-/// ```ignore
+/// ```text
 /// suite!(tcp, Backend::default().mca("spml", "ucx").divisor(20));
 /// ```
 #[macro_export]
