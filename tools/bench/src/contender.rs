@@ -10,14 +10,15 @@ use tempfile::TempDir;
 
 use crate::peers::{Environment, Peer};
 use crate::process::{Fault, Process};
-use crate::report::OURS;
+use crate::report::{OURS, RUST};
 use crate::rows::{Floor, Shape, Transport};
 
 macro_rules! sources {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("../kernels/", $name)))),*] };
+    ($folder:literal: $($name:literal),*) => { [$(($name, include_str!(concat!($folder, $name)))),*] };
 }
 
 const SOURCES: [(&str, &str); 15] = sources!(
+    "../kernels/":
     "device.c",
     "device/cuda.h",
     "device/fork.h",
@@ -34,7 +35,8 @@ const SOURCES: [(&str, &str); 15] = sources!(
     "floor/machine.h",
     "floor/shmem.h"
 );
-const EXAMPLES: [(&str, &str); 1] = [("heat.c", include_str!("../../../examples/heat.c"))];
+const EXAMPLES: [(&str, &str); 4] =
+    sources!("../../../examples/": "gups.c", "heat.c", "sort.c", "work_queue.c");
 const FLAGS: [&str; 7] = [
     "-g",
     "-std=gnu11",
@@ -50,6 +52,8 @@ pub const LOOPBACK: [(&str, &str); 2] = [("UCX_TLS", "tcp"), ("UCX_NET_DEVICES",
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Ours,
+    /// Ours again, through the safe Rust API.
+    Rust,
     Peer,
     /// A peer that is not described for this transport.
     Bystander,
@@ -64,6 +68,12 @@ pub struct Contender {
     launcher: Vec<String>,
     env: Environment,
     crowded_env: Environment,
+}
+
+/// An executable, and the C source that it is built from or stands for.
+pub struct Program {
+    pub path: PathBuf,
+    pub source: &'static str,
 }
 
 fn transport_env(transport: Transport) -> Environment {
@@ -100,6 +110,14 @@ impl Contender {
         let class = class.map(|class| ("OSHBENCH_CLASS".into(), class.into()));
         self.env.extend(class);
         self
+    }
+
+    pub fn in_rust(ours: &Self) -> Self {
+        Self {
+            name: RUST.into(),
+            role: Role::Rust,
+            ..ours.clone()
+        }
     }
 
     pub fn peer(peer: Peer, transport: Transport) -> Self {
@@ -139,15 +157,18 @@ impl Contender {
         contender
     }
 
-    /// Runs `program` with the number of PEs as its first argument. `options` are the launcher's.
-    pub fn launch(&self, shape: Shape, options: &[&str], program: &Path) -> Command {
+    /// `options` are the launcher's.
+    pub fn launch(&self, shape: Shape, options: &[&str], program: &Program) -> Command {
         let pes = shape.pes().to_string();
         let launcher = self.launcher.iter().map(|word| word.replace("{n}", &pes));
         let mut words: Vec<_> = launcher
             .chain(options.iter().map(|&word| word.into()))
             .collect();
-        words.extend([program.display().to_string(), pes]);
+        words.push(program.path.display().to_string());
         let mut command = self.command(&words);
+        if self.role == Role::Rust {
+            command.env("OSHBENCH_PROGRAM", program.source);
+        }
         if shape == Shape::Crowded {
             command.envs(&self.crowded_env);
         }
@@ -194,7 +215,7 @@ impl Contender {
             .hash(&mut key);
         let program = cache.join(format!("{:016x}", key.finish()));
         if !program.exists() {
-            compile(&["-o", "program"])?;
+            compile(&["-o", "program", "-lm"])?;
             fs::rename(scratch.path().join("program"), &program)?;
         }
         Ok(program)

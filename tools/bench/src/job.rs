@@ -2,12 +2,11 @@
 
 use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::contender::Contender;
+use crate::contender::{Contender, Program};
 use crate::measure::Settings;
 use crate::process::{Fault, Process};
 use crate::rows::Shape;
@@ -20,7 +19,7 @@ pub struct Job {
 impl Job {
     pub fn start(
         contender: &Contender,
-        program: &Path,
+        program: &Program,
         shape: Shape,
         settings: &Settings,
     ) -> Result<Self, Fault> {
@@ -30,6 +29,7 @@ impl Job {
         listener.set_nonblocking(true)?;
         let mut command = contender.launch(shape, &[], program);
         command
+            .arg(shape.pes().to_string())
             .arg(socket)
             .args(settings.cpus.map(|cpu| cpu.to_string()));
         command.arg(if shape == Shape::Threaded {

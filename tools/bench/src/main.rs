@@ -5,6 +5,7 @@ mod job;
 mod measure;
 mod peers;
 mod perftest;
+mod plot;
 mod process;
 mod report;
 mod rows;
@@ -52,6 +53,9 @@ struct Options {
     /// Run the rows for device memory of this class, such as cuda, in place of the others
     #[arg(long, value_name = "CLASS")]
     device: Option<String>,
+    /// Also run each row through the safe Rust API
+    #[arg(long, conflicts_with = "device")]
+    rust: bool,
     /// Set a parameter in oxshmem's jobs
     #[arg(long, num_args = 2, value_names = ["NAME", "VALUE"])]
     mca: Vec<String>,
@@ -61,6 +65,9 @@ struct Options {
     /// Also write the results as JSON; `-` prints them in place of the table
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Also draw the ratios, as SVG
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
     /// Where oshcc, oshrun and oshinfo are [default: beside oshbench]
     #[arg(long, value_name = "DIR")]
     bin_dir: Option<PathBuf>,
@@ -119,6 +126,7 @@ impl Options {
     fn contenders(&self, rows: &[Row], settings: &Settings) -> Result<Vec<Contender>> {
         let ours = Contender::ours(&settings.bin_dir, self.transport, &self.mca);
         let mut all = vec![ours.on_class(self.device.as_deref())];
+        all.extend(self.rust.then(|| Contender::in_rust(&all[0])));
         if let Some(file) = &self.peers {
             let peers = fs::read_to_string(file)
                 .map_err(Into::into)
@@ -173,6 +181,10 @@ fn main() -> Result<()> {
         if let Some(file) = &options.json {
             fs::write(file, json).with_context(|| format!("cannot write {}", file.display()))?;
         }
+    }
+    if let Some(file) = &options.plot {
+        svg::save(file, &plot::draw(&report))
+            .with_context(|| format!("cannot write {}", file.display()))?;
     }
     ensure!(
         !report.is_broken(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::contender::{Contender, Role};
+use crate::contender::{Contender, Program, Role};
 use crate::job::Job;
 use crate::perftest;
 use crate::process::{Fault, Process};
@@ -139,11 +139,11 @@ impl Runner<'_> {
     fn sample(&mut self, row: &Row, count: &mut u64) -> Result<f64, Fault> {
         let takes_part = match self.contender.role {
             Role::Ours => true,
-            Role::Peer => !matches!(
+            Role::Peer | Role::Rust => !matches!(
                 row.probe,
                 Probe::Plugins
                     | Probe::Info
-                    | Probe::Application(..)
+                    | Probe::Application(_, Mode::Check | Mode::Trace)
                     | Probe::Kernel(Shape::Staged, ..)
             ),
             Role::Bystander => false,
@@ -192,6 +192,7 @@ impl Runner<'_> {
                 let trace = settings.cache.join("trace.json").display().to_string();
                 let options = match mode {
                     _ if role != Role::Ours => vec![],
+                    Mode::Plain => vec![],
                     Mode::Check => vec!["--mca", "shmem_check", "1"],
                     Mode::Trace => vec!["--mca", "shmem_trace", &trace],
                 };
@@ -209,7 +210,7 @@ impl Runner<'_> {
                 command
             }
             (Probe::Info, _) => {
-                let mut command = Command::new(self.program("empty.c")?);
+                let mut command = Command::new(self.program("empty.c")?.path);
                 command.arg("1");
                 command
             }
@@ -241,7 +242,7 @@ impl Runner<'_> {
         let mut command = self
             .contender
             .launch(shape, options, &self.program(shape.sources()[1])?);
-        command.arg(self.settings.alarm());
+        command.args([shape.pes().to_string(), self.settings.alarm()]);
         Ok(command)
     }
 
@@ -259,9 +260,13 @@ impl Runner<'_> {
         Ok(self.job.insert(job))
     }
 
-    fn program(&mut self, source: &'static str) -> Result<PathBuf, Fault> {
-        let build = || self.contender.build(source, &self.settings.cache);
-        self.programs.entry(source).or_insert_with(build).clone()
+    fn program(&mut self, source: &'static str) -> Result<Program, Fault> {
+        let build = || match self.contender.role {
+            Role::Rust => Ok(self.settings.bin_dir.join("oshbench-rust")),
+            _ => self.contender.build(source, &self.settings.cache),
+        };
+        let path = self.programs.entry(source).or_insert_with(build).clone()?;
+        Ok(Program { path, source })
     }
 }
 

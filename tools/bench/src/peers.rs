@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::report::{FLOOR, OURS};
+use crate::report::{FLOOR, OURS, RUST};
 
 pub type Environment = BTreeMap<String, String>;
 
@@ -46,7 +46,7 @@ struct File {
 
 pub fn parse(text: &str) -> Result<Vec<Peer>> {
     let peers = toml::from_str::<File>(text)?.peer;
-    let mut names = vec![OURS, FLOOR];
+    let mut names = vec![OURS, RUST, FLOOR];
     for Peer { name, launcher, .. } in &peers {
         ensure!(
             !names.contains(&name.as_str()),

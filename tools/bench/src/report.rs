@@ -7,10 +7,11 @@ use serde::Serialize;
 use crate::contender::{Contender, Role};
 use crate::measure::{Cell, Settings};
 use crate::process::Fault;
-use crate::rows::{Probe, Row, Transport};
+use crate::rows::{Mode, Probe, Row, Transport};
 use crate::stats::{Samples, geometric_mean, median, paired_ratio};
 
 pub const OURS: &str = "oxshmem";
+pub const RUST: &str = "rust";
 pub const FLOOR: &str = "floor";
 
 #[derive(Serialize)]
@@ -35,7 +36,7 @@ pub struct ReportRow {
     pub results: BTreeMap<String, Outcome>,
     /// The cost of checking or tracing is no part of the library's speed.
     #[serde(skip)]
-    counts_in_means: bool,
+    pub is_of_a_mode: bool,
 }
 
 #[derive(Serialize, Default)]
@@ -80,6 +81,10 @@ impl Outcome {
 }
 
 impl ReportRow {
+    pub fn result(&self, name: &str) -> Option<&Outcome> {
+        self.results.get(name)
+    }
+
     /// Our own cell comes first.
     fn new(row: &Row, contenders: &[Contender], cells: &[Cell]) -> Self {
         let none = Samples::new();
@@ -117,7 +122,7 @@ impl ReportRow {
             unit,
             floor_kind,
             results,
-            counts_in_means: !matches!(row.probe, Probe::Application(..)),
+            is_of_a_mode: matches!(row.probe, Probe::Application(_, Mode::Check | Mode::Trace)),
         }
     }
 }
@@ -144,16 +149,16 @@ impl Report {
             let least = |row: &ReportRow| {
                 names
                     .iter()
-                    .filter_map(|name| row.results[name].ratio)
+                    .filter_map(|name| row.results.get(name)?.ratio)
                     .reduce(f64::min)
             };
-            let counted = rows.iter().filter(|row| row.counts_in_means);
+            let counted = rows.iter().filter(|row| !row.is_of_a_mode);
             geometric_mean(&counted.filter_map(least).collect::<Vec<_>>())
         };
         let geometric_means = peers
             .iter()
             .cloned()
-            .chain([FLOOR.into()])
+            .chain([FLOOR, RUST].map(String::from))
             .filter_map(|name| Some((name.clone(), mean_to_best_of(&[name])?)))
             .collect();
         Self {
@@ -172,8 +177,11 @@ impl Report {
 
     /// Whether oxshmem or a floor failed, hung or was wrong. A peer's trouble is only a result.
     pub fn is_broken(&self) -> bool {
+        let own = |row| [OURS, RUST, FLOOR].map(|name| ReportRow::result(row, name));
         self.rows
             .iter()
-            .any(|row| row.results[OURS].is_broken() || row.results[FLOOR].is_broken())
+            .flat_map(own)
+            .flatten()
+            .any(Outcome::is_broken)
     }
 }

@@ -56,6 +56,7 @@ pub enum Probe {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
+    Plain,
     Check,
     Trace,
 }
@@ -150,8 +151,15 @@ pub fn all(transport: Transport) -> Vec<Row> {
     add("job.plugins", Probe::Plugins, &[Floor::NoPlugins]);
     add("resident", Probe::Resident, BARE);
     add("oshinfo", Probe::Info, BARE);
-    for (name, mode) in [("heat.check", Mode::Check), ("heat.trace", Mode::Trace)] {
-        add(name, Probe::Application("heat.c", mode), &[Floor::ModesOff]);
+    for source in ["heat.c", "gups.c", "sort.c", "work_queue.c"] {
+        for (suffix, mode, floors) in [
+            ("run", Mode::Plain, &[][..]),
+            ("check", Mode::Check, &[Floor::ModesOff]),
+            ("trace", Mode::Trace, &[Floor::ModesOff]),
+        ] {
+            let name = format!("{}.{suffix}", source.trim_end_matches(".c"));
+            add(&name, Probe::Application(source, mode), floors);
+        }
     }
     rows
 }
@@ -205,7 +213,9 @@ fn network_floors(probe: Probe) -> Option<&'static [Floor]> {
             _ => &[],
         },
         Probe::EmptyJob(Shape::Pair) | Probe::Resident => &[],
-        Probe::Application(..) => &[Floor::ModesOff],
+        // The others' millions of operations would take minutes.
+        Probe::Application("heat.c", Mode::Plain) => &[],
+        Probe::Application("heat.c", _) => &[Floor::ModesOff],
         _ => return None,
     })
 }

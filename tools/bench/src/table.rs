@@ -5,12 +5,14 @@ use std::fmt::{self, Display, Formatter};
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::report::{FLOOR, OURS, Report};
+use crate::report::{FLOOR, OURS, RUST, Report};
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let has_rust = self.rows.iter().any(|row| row.result(RUST).is_some());
         let others: Vec<_> = [FLOOR]
             .into_iter()
+            .chain(has_rust.then_some(RUST))
             .chain(self.peers.iter().map(String::as_str))
             .collect();
         let ratio = |ratio: Option<f64>| {

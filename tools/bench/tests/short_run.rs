@@ -30,7 +30,7 @@ fn report(output: &Output) -> Value {
 fn every_row_has_a_value_and_a_floor() {
     let scratch = TempDir::new().unwrap();
     let list = String::from_utf8(oshbench(&scratch, "--list").stdout).unwrap();
-    let output = oshbench(&scratch, "--plugins . --timeout 60");
+    let output = oshbench(&scratch, "--plugins . --timeout 60 --rust");
     let report = report(&output);
     let rows = report["rows"].as_array().unwrap();
 
@@ -42,7 +42,26 @@ fn every_row_has_a_value_and_a_floor() {
             .eq(list.lines())
     );
     for row in rows {
-        for result in ["oxshmem", "floor"].map(|name| &row["results"][name]) {
+        let name = row["name"].as_str().unwrap();
+        let not_in_rust = [
+            "static",
+            "active_set",
+            "plugins",
+            "oshinfo",
+            "check",
+            "trace",
+        ];
+        let has_rust = !not_in_rust.iter().any(|word| name.contains(word));
+        for (column, is_there) in [
+            ("oxshmem", true),
+            ("floor", !name.ends_with(".run")),
+            ("rust", has_rust),
+        ] {
+            let result = &row["results"][column];
+            if !is_there {
+                assert_eq!(result["status"], "absent", "{row}");
+                continue;
+            }
             assert_eq!(result["status"], "ok", "{row}");
             assert_eq!(result["samples"][0], result["median"], "{row}");
             assert!(result["ratio"].as_f64().unwrap() > 0.0, "{row}");
@@ -84,6 +103,29 @@ fn peers_that_fail_hang_or_lose_data_are_shown_as_such() {
         assert_eq!(results[name]["status"], name, "{results}");
     }
     assert!(output.status.success());
+}
+
+#[test]
+fn the_plot_has_a_dot_for_each_ratio_and_keeps_names_as_text() {
+    let scratch = TempDir::new().unwrap();
+    let [oshcc, oshrun] = ["oshcc", "oshrun"].map(|tool| built(tool).display().to_string());
+    let peer = format!(
+        "[[peer]]\nname = '<b>&'\ncompiler = \"'{oshcc}'\"\nlauncher = \"'{oshrun}' -n {{n}}\"\n"
+    );
+    fs::write(scratch.path().join("peers.toml"), peer).unwrap();
+    let output = oshbench(
+        &scratch,
+        "--peers peers.toml --plot plot.svg job.2 resident",
+    );
+    assert!(output.status.success(), "{output:?}");
+
+    let plot = fs::read_to_string(scratch.path().join("plot.svg")).unwrap();
+    // The peer and the floor, in the legend and on two rows.
+    assert_eq!(plot.matches("<circle").count(), 6, "{plot}");
+    assert!(
+        plot.contains("&lt;b&gt;&amp;") && plot.contains("resident"),
+        "{plot}"
+    );
 }
 
 #[test]

@@ -1,0 +1,90 @@
+//! What the kernels share. Each mirrors the C kernel of its name, and returns whether this PE then
+//! sees the right result.
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
+
+use oxshmem::{Job, Local, Lock, Result, Sym, SymArray};
+use rustix::thread::{CpuSet, sched_setaffinity};
+
+const PAGE: usize = 4096;
+/// Room for a block of 1 MiB from each PE of a pair.
+const BUFFER_WORDS: usize = (2 << 20) / 8;
+
+pub struct Bench<'job> {
+    pub job: &'job Job,
+    pub me: usize,
+    pub cpus: [usize; 2],
+    pub sources: [SymArray<'job, u64>; 2],
+    pub dests: [SymArray<'job, u64>; 2],
+    page: SymArray<'job, u64>,
+    pub lock: RefCell<Lock<'job>>,
+    pub elapsed: Cell<Duration>,
+}
+
+impl<'job> Bench<'job> {
+    pub fn new(job: &'job Job, cpus: [usize; 2]) -> Result<Self> {
+        pin_thread(cpus[job.pe() % 2]);
+        let allocate = |words| job.heap().array_aligned(words, PAGE);
+        let buffers = || Result::Ok([allocate(BUFFER_WORDS)?, allocate(BUFFER_WORDS)?]);
+        Ok(Self {
+            job,
+            me: job.pe(),
+            cpus,
+            sources: buffers()?,
+            dests: buffers()?,
+            page: allocate(PAGE / 8)?,
+            lock: RefCell::new(job.lock()?),
+            elapsed: Cell::default(),
+        })
+    }
+
+    /// A word on a page of its own, holding `value`.
+    pub fn word(&self, value: u64) -> &Sym<u64> {
+        self.page[0].set(value);
+        &self.page[0]
+    }
+
+    /// Times `work` between two barriers.
+    #[inline(always)]
+    pub fn time<R>(&self, work: impl FnOnce() -> R) -> R {
+        self.job.barrier();
+        let started = Instant::now();
+        let result = work();
+        self.elapsed.set(started.elapsed());
+        self.job.barrier();
+        result
+    }
+
+    /// The same, with work for PE 0 alone.
+    #[inline(always)]
+    pub fn time_first<R: Default>(&self, work: impl FnOnce() -> R) -> R {
+        self.time(|| if self.me == 0 { work() } else { R::default() })
+    }
+
+    /// The start of a destination, cleared, and of its source, filled with this PE's pattern.
+    pub fn prepare(&self, set: usize, words: usize) -> (&[Sym<u64>], &[Sym<u64>]) {
+        let (dest, source) = (&self.dests[set][..words], &self.sources[set][..words]);
+        (0..words).for_each(|index| source[index].set(pattern(self.me, index)));
+        dest.write(&vec![0; words]);
+        (dest, source)
+    }
+}
+
+pub fn pin_thread(cpu: usize) {
+    let mut set = CpuSet::new();
+    set.set(cpu);
+    sched_setaffinity(None, &set).expect("a CPU that oshbench may use");
+}
+
+/// Never zero, and different for each PE and place.
+pub fn pattern(pe: usize, index: usize) -> u64 {
+    (2 * index + pe + 1) as u64
+}
+
+/// Whether `words` holds `pe`'s pattern from place `first` on.
+pub fn holds_pattern(words: &[Sym<u64>], pe: usize, first: usize) -> bool {
+    (first..)
+        .zip(words)
+        .all(|(index, word)| word.get() == pattern(pe, index))
+}
