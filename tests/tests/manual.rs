@@ -99,6 +99,17 @@ fn the_other_blocks_are_accounted_for() {
 }
 
 #[test]
+fn the_readme_runs_an_example() {
+    let [script] = left_to("README.md", "manual::the_readme_runs_an_example");
+    let reader = Shell::default();
+    let outcome = reader.script_with_cargo(&script).run().assert_success();
+    assert!(
+        outcome.stdout.contains("on 4 PEs") && outcome.stdout.ends_with(", correct\n"),
+        "{outcome}"
+    );
+}
+
+#[test]
 fn the_example_plugin_is_tried() {
     let [script] = left_to("docs/plugins.md", "manual::the_example_plugin_is_tried");
     let script = script.replace("./program", "~/program");

@@ -72,6 +72,9 @@ fn base(workspace: &Workspace) -> Result<Tree> {
         tree.add(format!("bin/{command}"), node);
         add_manual(&mut tree, workspace, command, command)?;
     }
+    // `oshbench` runs it; users do not.
+    let rust_kernels = Node::Program(read(&workspace.built("oshbench-rust"))?);
+    tree.add("bin/oshbench-rust", rust_kernels);
 
     tree.add("etc/oxshmem", Node::Directory);
     let settings = Node::Setting(include_bytes!("../files/mca-params.toml").into());

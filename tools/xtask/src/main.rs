@@ -24,6 +24,7 @@ const USAGE: &str = "\
 usage: cargo xtask COMMAND
   setup                 install the missing Debian packages that plugins and tests need
   build                 build everything whose packages are there
+  example NAME          build that, and run examples/NAME.c on 4 PEs
   install --prefix DIR  build that, and install it in DIR
   dist [--partial]      make a tarball and Debian packages in target/dist; with --partial, even
                         if some plugins cannot be built
@@ -49,6 +50,7 @@ fn task(arguments: &[&str]) -> Result<()> {
     match arguments {
         ["setup"] => packages::install_missing(),
         ["build"] => build(),
+        ["example", name] => example(name),
         ["install", "--prefix", prefix] if !prefix.is_empty() => {
             install::install(&started_in.join(prefix))
         }
@@ -73,6 +75,24 @@ fn task(arguments: &[&str]) -> Result<()> {
 
 fn build() -> Result<()> {
     run(cargo("build").args(buildable()))
+}
+
+fn example(name: &str) -> Result<()> {
+    let source = format!("examples/{name}.c");
+    ensure!(
+        Path::new(&source).exists(),
+        "there is no {source}: try heat"
+    );
+    build()?;
+    let workspace = workspace::Workspace::read()?;
+    let (tool, program) = (
+        |name| Command::new(workspace.built(name)),
+        workspace.built("example"),
+    );
+    run(tool("oshcc")
+        .args(["-O2", &source, "-lm", "-o"])
+        .arg(&program))?;
+    run(tool("oshrun").args(["-n", "4"]).arg(&program))
 }
 
 /// Cargo's arguments for all that can be built here. Says what cannot.
