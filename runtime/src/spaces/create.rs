@@ -252,7 +252,9 @@ impl Builder<'_> {
             };
             Ok((near, self.settle(secret[0], depot, is_unmapped)?))
         };
-        let (near, home) = self.agree(met())?;
+        // Those who got so far have unmapped their peers' memory before anyone frees it.
+        let let_go = |error| self.council.agree(Ok(()), []).and(Err(error));
+        let (near, home) = self.agree(met()).or_else(let_go)?;
 
         let mut allocator = Allocator::default();
         allocator.grow_to(self.len / 16 * 16);
@@ -398,6 +400,8 @@ impl Builder<'_> {
         if is_served {
             depot = depot.pinned(self.segment.kind.gpu());
         }
+        // If the service cannot start, the registrations must still end before their memory.
+        let depot = Arc::new(depot);
         let mut registrations = Vec::new();
         let mut card = None;
         if self.has_far_members() {
@@ -406,7 +410,7 @@ impl Builder<'_> {
             card = docks.map(|docks| Card { segment, docks });
         }
         let is_registered = card.as_ref().is_some_and(|card| card.segment.is_some());
-        let start = || Running::start(id, self.segment.clone(), depot, card, is_unmapped);
+        let start = || Running::start(id, self.segment.clone(), depot.clone(), card, is_unmapped);
         Ok(Home {
             _service: is_served.then(start).transpose()?,
             _registrations: registrations,

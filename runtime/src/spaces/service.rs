@@ -106,7 +106,7 @@ pub(super) struct Service {
     lanes: Lanes,
     card: Vec<u8>,
     is_open: AtomicBool,
-    depot: Depot,
+    depot: Arc<Depot>,
     segment: Arc<Segment>,
 }
 
@@ -202,7 +202,7 @@ impl Running {
     pub fn start(
         id: u64,
         segment: Arc<Segment>,
-        depot: Depot,
+        depot: Arc<Depot>,
         card: Option<Card>,
         serves_neighbours: bool,
     ) -> Result<Self> {
