@@ -7,6 +7,7 @@ use oxshmem_framework::{Device, Result, SpanMut};
 
 use super::lanes::Lane;
 use super::owner::Notice;
+use super::pins;
 use crate::lock;
 
 pub(crate) struct Gpu {
@@ -42,6 +43,11 @@ impl Gpu {
         self.notice.number
     }
 
+    /// Prints `text` if kinds are traced.
+    pub(super) fn log(&self, text: &str) {
+        self.notice.log(text);
+    }
+
     /// A lane that is the caller's for as long as it keeps the pointer.
     pub(super) fn lease(&self) -> Result<Weak<Mutex<Lane>>> {
         let mut lanes = lock(&self.lanes);
@@ -67,6 +73,7 @@ impl Gpu {
 impl Drop for Gpu {
     fn drop(&mut self) {
         self.settle();
+        pins::unpin_for(self);
     }
 }
 

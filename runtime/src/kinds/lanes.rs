@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use oxshmem_framework::{Amo, AmoKind, Buffer, Error, Queue, Result};
 
-use super::{Gpu, Memory};
+use super::{Gpu, Memory, pins};
 use crate::context::Completion;
 use crate::{copy, lock};
 
@@ -62,6 +62,19 @@ impl Lane {
     unsafe fn copy(&mut self, dest: Memory<'_>, source: Memory<'_>) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { self.start().copy(dest.span(), source.span().read_only()) }
+    }
+
+    unsafe fn copy_long(&mut self, gpu: &Gpu, dest: Memory<'_>, source: Memory<'_>) -> Result<()> {
+        let mut done = 0;
+        while done < dest.len {
+            let rest = [dest, source].map(|end| end.part(done, end.len - done));
+            let [to, from] = rest.map(|end| pins::fastest_view(gpu, end));
+            let len = to.len.min(from.len);
+            // SAFETY: as the caller promises, and a pin lasts until its device's lanes are idle.
+            unsafe { self.copy(to.part(0, len), from.part(0, len)) }?;
+            done += len;
+        }
+        Ok(())
     }
 
     fn bounce(&mut self, gpu: &Gpu) -> Result<Memory<'static>> {
@@ -145,7 +158,10 @@ impl Lanes {
                 (Some(gpu), _) | (_, Some(gpu)) => gpu,
             };
             self.with(gpu, |lane| {
-                lane.copy(dest, source)?;
+                match dest.len < pins::LONG_COPY {
+                    true => lane.copy(dest, source)?,
+                    false => lane.copy_long(gpu, dest, source)?,
+                }
                 match completion {
                     Completion::OnReturn => lane.complete(),
                     Completion::AtQuiet => Ok(()),

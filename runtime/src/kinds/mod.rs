@@ -9,6 +9,7 @@ mod mirror;
 #[cfg(test)]
 mod model;
 mod owner;
+mod pins;
 mod segment;
 
 use std::fmt;
@@ -24,6 +25,7 @@ pub use self::guards::{Mirror, OnDevice, OnHost, Reading, Side, Writing};
 pub(crate) use self::lanes::{Direction, Lanes};
 pub(crate) use self::mirror::{Content, Machine, Which};
 pub(crate) use self::owner::{Owner, has_devices};
+pub(crate) use self::pins::offer_to_devices;
 pub(crate) use self::segment::Segment;
 
 /// Where memory lives: on the host, or on one device. The device is closed with the last clone.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, Weak};
 use oxshmem_framework as framework;
 use oxshmem_framework::{DeviceChoice, ErrorKind, Host, Job, MemKind, Registry, Spml};
 
-use super::{Cause, Error, Gpu, Kind, Result, refuse};
+use super::{Cause, Error, Gpu, Kind, Result, pins, refuse};
 use crate::launcher::Launcher;
 use crate::mca::JobHost;
 use crate::{context, direct, lock};
@@ -69,6 +69,9 @@ impl Owner {
     }
 
     pub fn end() {
+        // A Rust program's kind may outlive the heap.
+        Self::settle_devices();
+        pins::forget_heaps();
         lock(&CURRENT).take();
         lock(&GPUS).clear();
         HAS_DEVICES.store(false, SeqCst);
@@ -175,14 +178,20 @@ pub(super) struct Notice {
     log: Option<Arc<dyn Host>>,
 }
 
+impl Notice {
+    pub fn log(&self, text: &str) {
+        if let Some(log) = &self.log {
+            let _ = log.log(1, text);
+        }
+    }
+}
+
 impl Drop for Notice {
     fn drop(&mut self) {
         // The kind is gone whatever they answer.
         for spml in self.told.iter().filter_map(Weak::upgrade) {
             let _ = spml.kind_destroyed(self.number);
         }
-        if let Some(log) = &self.log {
-            let _ = log.log(1, &format!("destroyed kind {}", self.number));
-        }
+        self.log(&format!("destroyed kind {}", self.number));
     }
 }

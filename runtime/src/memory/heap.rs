@@ -9,7 +9,7 @@ use super::Place;
 use super::allocator::{Allocator, Request};
 use super::regions::Regions;
 use crate::failure::{Op, bail};
-use crate::{lock, node};
+use crate::{kinds, lock, node};
 
 /// The alignment of the heap's base on every PE, and so the largest that a block can have.
 pub(crate) const MAX_ALIGN: usize = 256 << 20;
@@ -205,6 +205,7 @@ impl Op {
             Ok(pending) if everywhere == 1 => {
                 world.regions.confirm(pending);
                 world.segments.set_len(Segment::HEAP, new);
+                self.offer_chunk_to_devices(old, new);
                 lock(&heap.state).allocator.grow_to(new);
             }
             Ok(pending) => Regions::withdraw(&world.components, pending)?,
@@ -213,6 +214,16 @@ impl Op {
             )),
         }
         Ok(everywhere == 1)
+    }
+
+    fn offer_chunk_to_devices(self, offset: usize, end: usize) {
+        let (world, segment) = (self.world, Segment::HEAP);
+        let mapped = |index| world.segments.mapped(Place { segment, offset }, index);
+        for start in (0..world.node.pes.len()).filter_map(mapped) {
+            let start = start.expose_provenance();
+            // SAFETY: finalization ends the kinds' owner before it unmaps the segments.
+            unsafe { kinds::offer_to_devices(start..start + (end - offset)) };
+        }
     }
 }
 
