@@ -15,6 +15,13 @@ static bool has_ended, was_called_late;
 
 long gpu_double_calls(void) { return __atomic_load_n(&calls, __ATOMIC_RELAXED); }
 
+struct tally tally;
+
+struct tally gpu_double_tally(void) {
+    __attribute__((cleanup(end_call))) const enum status begun = begin_call(NULL, false);
+    return tally;
+}
+
 long setting(const char *name, long otherwise) {
     const char *text = getenv(name);
     return text ? atol(text) : otherwise;

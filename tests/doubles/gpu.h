@@ -20,12 +20,17 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../programs/support/tally.h"
+
 #define EXPORT __attribute__((visibility("default")))
 
 enum { MOST_DEVICES = 8 };
 
 /* For tests, which find it with dlsym. */
 EXPORT long gpu_double_calls(void);
+EXPORT struct tally gpu_double_tally(void);
+/* Where an adapter finds device memory, or NULL for any other address. */
+EXPORT void *gpu_double_bus_address(const void *address);
 
 /* ---- Calls. Each vendor's function starts with CALL or RELEASE, which hold the one lock. ---- */
 
@@ -67,6 +72,8 @@ __attribute__((noreturn, format(printf, 1, 2))) void misuse(const char *format, 
     REQUIRE(begun == OK, begun)
 #define CALL BEGIN(true)
 #define RELEASE BEGIN(false)
+
+extern struct tally tally;
 
 enum status initialize(void);
 int device_count(void);

@@ -48,6 +48,11 @@ char *bytes_at(const void *address, size_t len) {
     return len <= range->len - offset ? range->bytes + offset : NULL;
 }
 
+void *gpu_double_bus_address(const void *address) {
+    __attribute__((cleanup(end_call))) const enum status begun = begin_call(NULL, false);
+    return is_device_memory(range_at(address)) ? bytes_at(address, 0) : NULL;
+}
+
 static enum status add(void **address, struct range range) {
     range.next = ranges;
     ranges = hold(sizeof range);
@@ -92,6 +97,7 @@ enum status register_host(void *address, size_t len) {
     char *base = address;
     for (const struct range *range = ranges; range; range = range->next)
         REQUIRE(base + len <= range->base || range->base + range->len <= base, ALREADY_REGISTERED);
+    tally.registered += len;
     return add(&address,
                (struct range){.origin = REGISTERED, .base = base, .len = len, .bytes = base});
 }
@@ -134,6 +140,10 @@ enum status release(void *address, enum origin origin) {
     struct range *range = *link;
     if (!range || range->origin != origin)
         misuse("%p is given back, but was not obtained in that way", address);
+    if (origin == REGISTERED && msync(range->base, range->len, MS_ASYNC) != 0)
+        misuse("%p was unmapped while it was registered", address);
+    if (origin == REGISTERED)
+        tally.registered -= range->len;
     *link = range->next;
     if (is_device_memory(range)) {
         munmap(range->base, range->len);

@@ -156,6 +156,8 @@ static enum status start(struct stream *stream, struct work work) {
 
 enum status start_copy(struct stream *stream, void *dest, const void *source, size_t len) {
     REQUIRE(bytes_at(source, len), INVALID_VALUE);
+    tally.copies++;
+    tally.pageable += range_at(dest) && range_at(source) ? 0 : len;
     return start(stream, (struct work){.what = COPY, .dest = dest, .source = source, .len = len});
 }
 

@@ -5,6 +5,10 @@
 
 #[path = "../../examples/plugin/src/backlog.rs"]
 mod backlog;
+#[path = "mock_nic/bus.rs"]
+mod bus;
+#[path = "mock_nic/requests.rs"]
+mod requests;
 
 use std::fs::File;
 use std::sync::{Arc, OnceLock};
@@ -13,10 +17,13 @@ use std::{io, process, ptr, thread};
 
 use oxshmem_framework::{
     Amo, Atomic, AtomicChannel, Channel, Component, Error, Extension, ExtensionId, Handle, Host,
-    Ranged, Reach, Remote, Result, Segment, Sharing, Span, SpanMut, Spml, params, plugin,
+    Ranged, Reach, Remote, Result, Segment, Sharing, Span, SpanMut, Spml, enumeration, params,
+    plugin,
 };
 
 use crate::backlog::{Backlog, Order};
+use crate::bus::Bus;
+use crate::requests::Requests;
 
 plugin! {
     /// A mock network adapter.
@@ -25,12 +32,25 @@ plugin! {
     atomic "mock" => NicAtomics, priority 50;
 }
 
+enumeration! {
+    enum Devices {
+        Accept = "accept",
+        Stage = "stage",
+        FailToRegister = "fail_to_register",
+        RefuseKinds = "refuse_kinds",
+    }
+}
+
 params! {
     struct NicParams {
         /// Chooses each operation's delay.
         seed: Ranged<0, 1_000_000_000> = "1", level = 9;
         /// The longest that an operation is held back.
         delay: Duration = "20us", level = 9;
+        /// Carry requests, which spaces need.
+        requests: bool = "false", level = 9;
+        /// What it does with device memory.
+        devices: Devices = "stage", level = 9;
     }
 }
 
@@ -55,13 +75,15 @@ struct Target {
     address: usize,
 }
 
-fn key(region: u32, memory: SpanMut<'_>) -> Vec<u8> {
+/// The adapter finds `memory` at `on_bus`.
+fn key(region: u32, memory: SpanMut<'_>, on_bus: SpanMut<'_>) -> Vec<u8> {
     let start = memory.as_ptr().addr();
     let words = [
         process::id() as usize,
         region as usize,
         start,
         start + memory.len(),
+        on_bus.as_ptr().addr(),
     ];
     words.map(usize::to_ne_bytes).concat()
 }
@@ -72,12 +94,12 @@ impl Target {
         let words = remote.key().as_chunks().0.iter().copied();
         let address = remote.address() as usize;
         match words.map(usize::from_ne_bytes).collect::<Vec<_>>()[..] {
-            [process, region, start, end]
+            [process, region, start, end, on_bus]
                 if region == remote.region() as usize
                     && start <= address
                     && address + remote.len() <= end =>
             {
-                let process = process as libc::pid_t;
+                let (process, address) = (process as libc::pid_t, on_bus + (address - start));
                 Ok(Self { process, address })
             }
             _ => Err(Error::failed(format!("its key does not cover {remote:?}"))),
@@ -150,12 +172,20 @@ fn after_retrying(error: io::Error) -> Error {
 struct Nic {
     params: NicParams,
     host: Arc<dyn Host>,
+    ports: Arc<Ports>,
+}
+
+/// What its queues share.
+#[derive(Default)]
+struct Ports {
+    bus: Bus,
+    requests: OnceLock<Requests>,
 }
 
 /// One of its queues, which a channel offers likewise.
 #[derive(Clone)]
 #[repr(C)]
-struct Queue(Arc<Backlog>);
+struct Queue(Arc<Backlog>, Arc<Ports>);
 
 // SAFETY: only this library knows the name.
 unsafe impl Extension for Nic {
@@ -176,15 +206,20 @@ impl Component for Nic {
     type Params = NicParams;
 
     fn query(params: NicParams, host: Arc<dyn Host>) -> Result<Self> {
-        Ok(Self { params, host })
+        let ports = Arc::default();
+        Ok(Self {
+            params,
+            host,
+            ports,
+        })
     }
 }
 
 impl Nic {
     fn queue(&self, salt: u64) -> Result<Queue> {
-        let NicParams { seed, delay } = self.params;
+        let NicParams { seed, delay, .. } = self.params;
         let backlog = Backlog::new(&self.host, !salt ^ seed.get() as u64, delay)?;
-        Ok(Queue(Arc::new(backlog)))
+        Ok(Queue(Arc::new(backlog), self.ports.clone()))
     }
 }
 
@@ -193,12 +228,50 @@ impl Spml for Nic {
         Ok(Reach::Everywhere)
     }
 
+    fn start(&self) -> Result<()> {
+        if self.params.requests {
+            let _ = self.ports.requests.set(Requests::start(&self.host)?);
+        }
+        Ok(())
+    }
+
     fn has_progress_thread(&self) -> Result<bool> {
         Ok(true)
     }
 
     fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
-        Ok(key(region, memory))
+        Ok(key(region, memory, memory))
+    }
+
+    fn kind_created(&self, kind: u32, class: &str, device: u32) -> Result<()> {
+        if self.params.devices == Devices::RefuseKinds {
+            return Err(Error::failed("the adapter is on another bus"));
+        }
+        let text = format!("heard of kind {kind}, on {class} {device}");
+        self.host.log(1, &text)
+    }
+
+    fn kind_destroyed(&self, kind: u32) -> Result<()> {
+        // No test has regions of two kinds.
+        match self.ports.bus.is_in_use() {
+            true => self.host.end_job("a region has outlived its kind"),
+            false => self.host.log(1, &format!("heard the end of kind {kind}")),
+        }
+    }
+
+    fn register_device(&self, region: u32, memory: SpanMut<'_>, _: u32) -> Result<Option<Vec<u8>>> {
+        let bus = &self.ports.bus;
+        match self.params.devices {
+            Devices::Accept => bus.accept(region, memory)?,
+            Devices::FailToRegister => return Err(Error::failed("the adapter has no room")),
+            _ => return Ok(None),
+        }
+        Ok(Some(key(region, memory, bus.dest(memory))))
+    }
+
+    fn deregister(&self, region: u32) -> Result<()> {
+        self.ports.bus.forget(region);
+        Ok(())
     }
 
     fn open_channel(&self, _: Sharing) -> Result<Arc<dyn Channel>> {
@@ -225,24 +298,31 @@ impl Queue {
 
 impl Channel for Queue {
     fn put(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
-        let copy = source.to_vec();
+        let copy = self.1.bus.source(source).to_vec();
         self.later(dest, Order::Fenced, move |it| it.write(copy[..].into()))
     }
 
     fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
         // SAFETY: `quiet` performs the put.
-        let source = unsafe { source.keep() };
+        let source = unsafe { self.1.bus.source(source).keep() };
         self.later(dest, Order::Fenced, move |it| it.write(source))
     }
 
     fn get(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
-        Target::of(source)?.read(dest)
+        Target::of(source)?.read(self.1.bus.dest(dest))
     }
 
     fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
         // SAFETY: `quiet` performs the get.
-        let dest = unsafe { dest.keep() };
+        let dest = unsafe { self.1.bus.dest(dest).keep() };
         self.later(source, Order::Free, move |it| it.read(dest))
+    }
+
+    fn request(&self, pe: u32, message: &[u8]) -> Result<Vec<u8>> {
+        let requests = self.1.requests.get();
+        requests
+            .ok_or_else(|| Error::unsupported("spml_mock_requests is off"))?
+            .ask(pe, message)
     }
 
     fn fence(&self) -> Result<()> {

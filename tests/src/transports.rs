@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 use crate::paths::target_directory;
-use crate::{Backend, repository};
+use crate::{Backend, Gpu, repository};
 
 /// Runs Cargo on `examples/plugin`, which is outside the workspace and has its own lock file.
 pub fn cargo_in_example(subcommand: &str) -> String {
@@ -76,11 +76,28 @@ impl Backend {
 
     /// `shm` on each node and the mock adapter between them. `nodes` has a word for each PE's node.
     pub fn mock_nic(nodes: &str) -> Self {
+        Self::with_only(mock_plugin()).on_nodes(nodes)
+    }
+
+    fn on_nodes(self, nodes: &str) -> Self {
         // PEs with different host names are on different nodes.
         let place = r#"hostname "$(shift "$OXSHMEM_PE"; echo "$1")""#;
         let place = format!(r#"place() {{ {place}; }}; place {nodes} && exec "$@""#);
-        Self::with_only(mock_plugin())
-            .wrap_job(["unshare", "--map-current-user", "--keep-caps"])
+        self.wrap_job(["unshare", "--map-current-user", "--keep-caps"])
             .wrap_pe(["unshare", "--uts", "sh", "-c", &place, "sh"])
+    }
+
+    /// [`mock_nic`](Self::mock_nic) with the CUDA double. `devices` is the adapter's parameter of that name.
+    pub fn mock_nic_and_gpu(nodes: &str, devices: &str) -> Self {
+        let directory = mock_plugin().with_file_name("");
+        let path = format!("{}:SYSTEM_DEFAULT", directory.display());
+        Gpu::Cuda
+            .on(Self::default().mca("mca_base_component_path", path))
+            .on_nodes(nodes)
+            .mca("shmem_wait_yield", "0s")
+            .mca("spml", "shm,mock")
+            .mca("spml_mock_requests", "true")
+            .env("OXSHMEM_MCA_spml_mock_devices", devices)
+            .env("GPU_DOUBLE_LEAKS", "1")
     }
 }

@@ -45,6 +45,7 @@ fn spaces_and_mirrors_work(gpu: Gpu) {
             "collectives_in_a_space",
             "finalize_after_the_driver",
             "kinds_check_their_use",
+            "long_copies_with_the_heap",
             "mirrors_copy_when_stale",
             "spaces_allocate_alike",
             "threads_share_a_space",
@@ -159,6 +160,12 @@ fn the_programs_context_is_used_and_stays_current() {
 #[test]
 fn reading_a_valid_side_of_a_mirror_calls_no_driver() {
     job(&strict(Gpu::Cuda), "vendors/valid_reads_call_no_driver").assert_passes();
+}
+
+#[test]
+fn one_process_uses_two_classes() {
+    let backend = Gpu::Ze.on(strict(Gpu::Cuda)).env("TEST_CLASS", "cuda,ze");
+    job(&backend, "vendors/two_classes_in_one_process").assert_passes();
 }
 
 #[test]

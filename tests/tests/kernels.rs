@@ -71,6 +71,23 @@ fn the_suite_passes_over_ucx() {
     job(Way::Ucx, 32, 2).assert_passes();
 }
 
+/// The transport reaches device memory itself, and the PEs of a node are not neighbours in rank.
+#[test]
+fn the_suite_passes_with_queues_only_to_another_node() {
+    let backend = Backend::mock_nic_and_gpu("a b a", "accept").divisor(1000);
+    let job = Job::on(&backend, simulated(32), 3).args(["cuda", "mixed"]);
+    let job = job
+        .env("GPU_DOUBLE_KERNELS", "1")
+        .mca("ctx_cuda_proxy_spin", "0");
+    let outcome = job.mca("ctx_base_verbose", "1").assert_passes();
+    for summary in [
+        "PE 1: ctx cuda: a context with 1 mapped PEs and 2 queues",
+        "PE 2: ctx cuda: a context with 2 mapped PEs and 1 queues",
+    ] {
+        assert!(outcome.stderr.contains(summary), "{outcome}");
+    }
+}
+
 #[test]
 fn the_suite_passes_with_wavefronts_and_queues_shorter_than_one() {
     job(Way::Queued, 64, 3)

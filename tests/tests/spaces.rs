@@ -1,6 +1,6 @@
 //! Kinds, spaces and mirrors: the programs of `tests/programs/device`, on the CUDA double.
 
-use oxshmem_tests::{Backend, Gpu, Job, Program};
+use oxshmem_tests::{Backend, Gpu, Job, Outcome, Program};
 
 fn mapped() -> Backend {
     let backend = Gpu::Cuda.backend().divisor(10);
@@ -17,6 +17,11 @@ fn tcp() -> Backend {
     let backend = Gpu::Cuda.on(Backend::ucx()).env("UCX_NET_DEVICES", "lo");
     let backend = backend.mca("spml_ucx_priority", "200");
     backend.env("GPU_DOUBLE_LEAKS", "1")
+}
+
+/// PEs 0 and 2 share a node, and reach PE 1 through the mock adapter.
+fn on_two_nodes(devices: &str) -> Backend {
+    Backend::mock_nic_and_gpu("a b a", devices).divisor(50)
 }
 
 fn job(backend: &Backend, name: &str, pes: usize) -> Job {
@@ -56,6 +61,52 @@ on_each! {
     beside_host_members: mapped().env("TEST_CLASS", "cuda,host"), 3;
     over_tcp: tcp().env("TEST_MAPPED", "0"), 2;
     over_tcp_beside_host_members: tcp().env("TEST_CLASS", "cuda,host"), 2;
+    partly_on_the_node_with_registered_memory: on_two_nodes("accept"), 3;
+    partly_on_the_node_with_staging: on_two_nodes("stage"), 3;
+}
+
+#[test]
+fn data_is_staged_to_another_node_only_if_the_transport_declines_device_memory() {
+    let program = Program::new("vendors/way_to_another_node").build();
+    for (devices, way) in [("accept", "direct"), ("stage", "staged")] {
+        let job = Job::on(&on_two_nodes(devices), &program, 3).args([way]);
+        let outcome = job.mca("spml_base_verbose", "1").assert_passes();
+        outcome
+            .assert_success_saying(&["PE 1", "heard of kind 1, on cuda 1"])
+            .assert_success_saying(&["PE 1", "heard the end of kind 1"]);
+    }
+}
+
+/// The adapter of PE 1 alone does as `devices` says. The double checks that nothing leaks.
+fn one_adapter_objects(devices: &str) -> Outcome {
+    let choose = r#"[ "$OXSHMEM_PE" != 1 ] || export OXSHMEM_MCA_spml_mock_devices=$0; exec "$@""#;
+    let backend = on_two_nodes("accept").wrap_pe(["sh", "-c", choose, devices]);
+    let program = Program::new("vendors/every_driver_call").build();
+    Job::on(&backend, program, 2).assert_passes()
+}
+
+#[test]
+fn a_kind_that_the_transport_refuses_is_undone() {
+    let words = ["PE 1 was told", "refuses cuda device 1", "on another bus"];
+    one_adapter_objects("refuse_kinds").assert_success_saying(&words);
+}
+
+#[test]
+fn all_members_fail_if_one_cannot_register_its_segment() {
+    let cause = "PE 1: cannot share 262144 bytes of cuda device 1";
+    one_adapter_objects("fail_to_register")
+        .assert_success_saying(&["PE 0 was told", cause, "no room"])
+        .assert_success_saying(&["PE 1 was told", cause, "no room"]);
+}
+
+#[test]
+fn long_copies_pin_the_windows_of_heaps_that_they_use() {
+    let job = |way| job(&mapped(), "long_copies_with_the_heap", 2).args([way]);
+    job("pinned").assert_passes();
+    let refused = job("pageable").env("GPU_DOUBLE_FAIL", "cuMemHostRegister_v2");
+    let outcome = refused.mca("memkind_base_verbose", "1").assert_passes();
+    let says_why = |line: &str| line.contains("is not pinned") && line.contains("injected failure");
+    assert!(outcome.stderr.lines().any(says_why), "{outcome}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 /*
- * The suite of shmemg.h: `suite CLASS mapped|queued [TEST]`. The second word is how the PEs must
- * turn out to reach each other. Tests whose names start with "mistake" end the job, and run only
- * by name.
+ * The suite of shmemg.h: `suite CLASS mapped|queued|mixed [TEST]`. The second word is how the PEs
+ * must turn out to reach each other; with `mixed`, those of one node are mapped. Tests whose names
+ * start with "mistake" end the job, and run only by name.
  */
 #include <map>
 #include <string>
@@ -39,15 +39,25 @@ static __global__ void fill(Job job) {
 
 void wipe() { RUN(fill, 1, 64); }
 
-static __global__ void find_peers(Job job, bool are_mapped) {
+static __global__ void find_peers(Job job, uint64_t mapped) {
     EXPECT(shmemg_my_pe() == job.me && shmemg_n_pes() == job.npes);
     EXPECT(shmemg_ptr(job.words, job.me) == job.words);
     EXPECT(shmemg_ptr(job.failed, job.me) == nullptr);
     for (int pe = 0; pe < job.npes; pe++) {
         unsigned char *there = (unsigned char *)shmemg_ctx_ptr(job.ctx, job.outbox + 5, pe);
         EXPECT(there ? *there == pattern(pe, 5) : pe != job.me);
-        EXPECT(pe == job.me || !!there == are_mapped);
+        EXPECT(pe == job.me || !!there == (mapped >> pe & 1));
     }
+}
+
+/* A bit for each. */
+static uint64_t mapped_pes(const std::string &reach) {
+    uint64_t bits = 0;
+    for (int pe = 0; pe < npes; pe++) {
+        bool is_near = shmem_team_translate_pe(SHMEM_TEAM_WORLD, pe, SHMEM_TEAM_SHARED) >= 0;
+        bits |= uint64_t(reach == "mapped" || (reach == "mixed" && is_near)) << pe;
+    }
+    return bits;
 }
 
 int main(int argc, char **argv) {
@@ -68,7 +78,7 @@ int main(int argc, char **argv) {
     SUCCEEDS(shmemg_ctx_set_default(job.ctx));
 
     wipe();
-    RUN(find_peers, 1, 1, strcmp(argv[2], "mapped") == 0);
+    RUN(find_peers, 1, 1, mapped_pes(argv[2]));
     int count = 0;
     for (auto &test : tests()) {
         if (argc > 3 ? test.first != argv[3] : test.first.find("mistake") == 0)

@@ -34,18 +34,20 @@ static inline const char *class_of(int pe) {
     return classes[pe % count];
 }
 
-/* This PE's kind. PEs take the class's devices in turn. */
-static inline shmemx_kind_t own_kind(void) {
+/* PEs take the class's devices in turn. */
+static inline shmemx_kind_t kind_of(const char *name) {
     shmemx_kind_t kind = SHMEMX_KIND_HOST;
     shmemx_kind_args_t args = {0, 0, NULL, NULL};
     int count;
-    if (strcmp(class_of(me), SHMEMX_CLASS_HOST) != 0) {
-        OK(shmemx_device_count(class_of(me), &count));
+    if (strcmp(name, SHMEMX_CLASS_HOST) != 0) {
+        OK(shmemx_device_count(name, &count));
         args.device = count ? me % count : 0;
-        OK(shmemx_kind_create(class_of(me), &args, 0, &kind));
+        OK(shmemx_kind_create(name, &args, 0, &kind));
     }
     return kind;
 }
+
+static inline shmemx_kind_t own_kind(void) { return kind_of(class_of(me)); }
 
 static inline shmemx_space_t new_space(shmem_team_t team, shmemx_kind_t kind, size_t size) {
     shmemx_space_t space;
