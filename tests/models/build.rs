@@ -10,6 +10,8 @@ use std::{env, fs};
 struct Protocol {
     name: &'static str,
     source: &'static str,
+    /// Other files that it needs, each between two pieces of text.
+    companions: &'static [(&'static str, &'static str, &'static str)],
     /// Smaller constants, so that a short run reaches every case.
     shrunk: &'static [(&'static str, &'static str)],
     weakenings: &'static [Weakening],
@@ -21,6 +23,7 @@ type Weakening = (&'static str, &'static str, &'static str, &'static str);
 const BOARD: Protocol = Protocol {
     name: "board",
     source: "../../runtime/src/collectives/board.rs",
+    companions: &[],
     shrunk: &[
         ("RING: u64 = 16", "RING: u64 = 4"),
         ("POLLS: u32 = 2000", "POLLS: u32 = 1"),
@@ -80,6 +83,7 @@ const BOARD: Protocol = Protocol {
 const LOCK: Protocol = Protocol {
     name: "lock",
     source: "../../runtime/src/raw/lock/queue.rs",
+    companions: &[],
     shrunk: &[],
     weakenings: &[
         (
@@ -103,16 +107,92 @@ const LOCK: Protocol = Protocol {
     ],
 };
 
+const QUEUE: Protocol = Protocol {
+    name: "queue",
+    source: "../../plugins/gpu-ctx/src/proxy.rs",
+    companions: &[
+        ("mod layout {", "../../plugins/gpu-ctx/src/layout.rs", "}"),
+        (
+            "const HEADER: &str = r#\"",
+            "../../runtime/include/oxshmem/gpu/queue.h",
+            "\"#;",
+        ),
+    ],
+    shrunk: &[],
+    weakenings: &[
+        (
+            "doorbell_without_fence",
+            "puts_wrap_the_ring",
+            "order_for_system();",
+            "",
+        ),
+        (
+            "doorbell_without_acquire",
+            "puts_wrap_the_ring",
+            "doorbell }.load(Acquire)",
+            "doorbell }.load(Relaxed)",
+        ),
+        (
+            "completion_without_release",
+            "puts_wrap_the_ring",
+            "store(cursor.ticket, Release)",
+            "store(cursor.ticket, Relaxed)",
+        ),
+        (
+            "entry_reused_before_completion",
+            "puts_wrap_the_ring",
+            "has_completed(queue, ticket - depth + 1)",
+            "true",
+        ),
+        (
+            "entry_reused_before_its_reply_is_read",
+            "two_threads_share_one_entry",
+            "load_acquire(&queue->released[ticket & (depth - 1)]) + depth > ticket",
+            "true",
+        ),
+        (
+            "entry_released_without_fence",
+            "two_threads_share_one_entry",
+            "else if (is_head)\n            __threadfence();",
+            "",
+        ),
+        (
+            "completion_passed_on_without_fence",
+            "two_threads_await_one_count",
+            "__threadfence();\n        apply(",
+            "apply(",
+        ),
+        (
+            "completion_passed_on_without_acquire",
+            "two_threads_await_one_count",
+            "load_acquire(&queue->seen)",
+            "load(&queue->seen)",
+        ),
+        (
+            "fence_not_posted",
+            "a_fence_orders_puts",
+            "members.fence()?;",
+            "",
+        ),
+        (
+            "buffer_returned_early",
+            "a_blocking_put_returns_its_buffer",
+            "if (waits)",
+            "if (waits && false)",
+        ),
+    ],
+};
+
 fn main() {
     let out = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
     let write = |name: String, text: &str| {
         fs::write(Path::new(&out).join(name + ".rs"), text).expect("a file in OUT_DIR");
     };
-    for protocol in [BOARD, LOCK] {
-        println!("cargo::rerun-if-changed={}", protocol.source);
-        let source = fs::read_to_string(protocol.source).expect(protocol.source);
-        // `include!` takes no inner comments.
-        let source = source.replace("//!", "//");
+    for protocol in [BOARD, LOCK, QUEUE] {
+        let mut source = read(protocol.source).replace("crate::layout", "self::layout");
+        for (before, path, after) in protocol.companions {
+            source += &format!("{before}{}{after}\n", read(path));
+        }
         let mut real = replaced(&source, "std::sync::atomic", "crate::atomic");
         for (large, small) in protocol.shrunk {
             real = replaced(&real, large, small);
@@ -126,6 +206,12 @@ fn main() {
         }
         write(protocol.name.into(), &format!("weakenings! {{ {list} }}"));
     }
+}
+
+fn read(path: &str) -> String {
+    println!("cargo::rerun-if-changed={path}");
+    // `include!` takes no inner comments.
+    fs::read_to_string(path).expect(path).replace("//!", "//")
 }
 
 /// Text that has gone is an error when the tests are compiled, and stops no other build.

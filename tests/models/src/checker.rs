@@ -30,7 +30,11 @@ thread_local!(static MEMORY: RefCell<Memory> = RefCell::default());
 
 /// Explores every execution of `pes` PEs in which they are preempted at most `preemptions` times.
 /// `LOOM_MAX_PREEMPTIONS` overrides that. `prepare` shares memory, and returns what each PE runs.
-pub fn explore<F: Fn(usize) + 'static>(pes: usize, preemptions: usize, prepare: fn(usize) -> F) {
+pub fn explore<F: Fn(usize) + 'static>(
+    pes: usize,
+    preemptions: usize,
+    prepare: impl Fn(usize) -> F + Send + Sync + 'static,
+) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);
     builder.check(move || {
@@ -78,6 +82,10 @@ pub fn share_atomic<T>(word: &T) {
 pub fn share_payload(start: *const u8) {
     let twin = Rc::new(UnsafeCell::new(0));
     MEMORY.with_borrow_mut(|memory| memory.payloads.insert(start.addr(), twin));
+}
+
+pub fn is_payload(start: *const u8) -> bool {
+    MEMORY.with_borrow(|memory| memory.payloads.contains_key(&start.addr()))
 }
 
 fn payload(start: *const u8) -> Rc<UnsafeCell<u8>> {

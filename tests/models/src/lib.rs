@@ -50,6 +50,7 @@ mod atomic;
 mod board;
 mod checker;
 mod lock;
+mod queue;
 mod runtime;
 
 use runtime::{copy, failure, node, wait};

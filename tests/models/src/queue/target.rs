@@ -1,0 +1,117 @@
+//! What the proxy is given: pinned memory, and a PE that takes transfers late and backwards.
+
+use std::ptr;
+use std::sync::{Arc, Mutex};
+
+use oxshmem_framework::{Amo, Buffer, Device, Error, Members, Result, Span, SpanMut};
+
+use crate::checker;
+
+struct Pinned(Mutex<[u8; 2048]>);
+
+impl Buffer for Pinned {
+    fn address(&self) -> Result<usize> {
+        let start = self.0.lock().unwrap().as_mut_ptr().expose_provenance();
+        Ok(start.next_multiple_of(64))
+    }
+}
+
+/// Zeros.
+pub fn pinned(len: usize) -> Arc<dyn Buffer> {
+    assert!(len <= 2048 - 64);
+    Arc::new(Pinned(Mutex::new([0; _])))
+}
+
+enum Transfer {
+    Put { offset: usize, source: usize },
+    Get { offset: usize, dest: usize },
+}
+
+pub struct Target {
+    /// Only their addresses are used: the checker has the values.
+    bytes: Box<[u8; 3]>,
+    held: Mutex<Vec<Transfer>>,
+}
+
+impl Target {
+    pub const AT_FIRST: u8 = 99;
+
+    pub fn new() -> Self {
+        let bytes = Box::new([0; _]);
+        for byte in &*bytes {
+            checker::share_payload(byte);
+            checker::write(byte, Self::AT_FIRST);
+        }
+        let held = Mutex::default();
+        Self { bytes, held }
+    }
+
+    pub fn expect(&self, offset: usize, value: u8) {
+        assert_eq!(checker::read(&self.bytes[offset]), value, "wrong payload");
+    }
+
+    fn perform(&self, transfer: Transfer) {
+        match transfer {
+            Transfer::Put { offset, source } => {
+                let source = ptr::with_exposed_provenance(source);
+                checker::read(source);
+                // SAFETY: it is an entry's payload, or the buffer of a put that is not complete.
+                checker::write(&self.bytes[offset], unsafe { *source });
+            }
+            Transfer::Get { offset, dest } => {
+                let dest = ptr::with_exposed_provenance_mut::<u8>(dest);
+                checker::write(dest, 0);
+                // SAFETY: it is an entry's payload.
+                unsafe { *dest = checker::read(&self.bytes[offset]) };
+            }
+        }
+    }
+}
+
+macro_rules! unused {
+    ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {$(
+        fn $name(&self, $(_: $argument),*) -> Result<$result> {
+            Err(Error::unsupported("no model needs this"))
+        }
+    )*};
+}
+
+impl Members for Target {
+    fn put(&self, _: u32, offset: usize, source: Span<'_>) -> Result<()> {
+        // A transport may read it at any time until the quiet.
+        checker::read(source.as_ptr());
+        let source = source.as_ptr().expose_provenance();
+        let put = Transfer::Put { offset, source };
+        self.held.lock().unwrap().push(put);
+        Ok(())
+    }
+
+    fn get(&self, _: u32, offset: usize, dest: SpanMut<'_>) -> Result<()> {
+        checker::write(dest.as_ptr(), 0);
+        let dest = dest.as_ptr().expose_provenance();
+        let get = Transfer::Get { offset, dest };
+        self.held.lock().unwrap().push(get);
+        Ok(())
+    }
+
+    fn fence(&self) -> Result<()> {
+        self.quiet()
+    }
+
+    fn quiet(&self) -> Result<()> {
+        let held = std::mem::take(&mut *self.held.lock().unwrap());
+        held.into_iter().rev().for_each(|it| self.perform(it));
+        Ok(())
+    }
+
+    unused! {
+        device() -> Arc<dyn Device>;
+        own() -> u32;
+        count() -> u32;
+        size() -> usize;
+        mapped(u32) -> Option<usize>;
+        scratch() -> usize;
+        post(u32, usize, usize, Amo) -> ();
+        fetch(u32, usize, usize, Amo) -> u64;
+    }
+}
