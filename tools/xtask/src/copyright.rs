@@ -12,8 +12,11 @@ use crate::workspace::Workspace;
 
 const OURS: &str = "\
 oxshmem's own code is Copyright (c) The oxshmem developers, under the Apache License 2.0 or the MIT
-licence, at your choice. It is compiled together with Rust's standard library, which offers the same
-choice, and with these crates, whose sources are at https://crates.io:
+licence, at your choice. Its declarations for UCX and PMIx (both BSD-3-Clause) and for Level Zero
+(MIT) were generated from their headers; those libraries are opened at run time and not included.
+
+It is compiled together with Rust's standard library (Apache-2.0 OR MIT), and with these crates,
+whose unmodified sources are at https://crates.io:
 ";
 
 pub fn of(part: &Part, workspace: &Workspace) -> Result<String> {

@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::install::{COMMANDS, SONAME, VERSION, add_manual, pkg_config};
 use crate::parts::{BASE, Part};
@@ -132,6 +132,7 @@ fn libraries(tree: &Tree, root: &Path) -> Result<String> {
     stub.write(&source)?;
     let mut tool = Command::new("dpkg-shlibdeps");
     tool.current_dir(source).arg("-O");
-    let field = output(tool.args(linked.map(|(path, _)| root.join(path))))?;
+    let field = output(tool.args(linked.map(|(path, _)| root.join(path))))
+        .context("dpkg-dev's tool did not list its libraries")?;
     Ok(field.trim().trim_start_matches("shlibs:Depends=").into())
 }

@@ -4,10 +4,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::parts::{BASE, PLUGINS, Part};
-use crate::tree::{Node, Tree, names_in, read};
+use crate::tree::{Node, Tree, check_writable, names_in, read};
 use crate::workspace::Workspace;
 use crate::{build, copyright, output, packages};
 
@@ -27,6 +27,11 @@ pub fn install(prefix: &Path) -> Result<()> {
             file.display()
         );
     }
+    // Before the build, which takes minutes.
+    check_writable(prefix).with_context(|| {
+        let prefix = prefix.display();
+        format!("cannot write to {prefix}; make it yours, or install elsewhere and move that")
+    })?;
     for (_, tree) in build_parts(&Workspace::read()?)? {
         tree.write(prefix)?;
     }

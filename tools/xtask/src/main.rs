@@ -47,12 +47,20 @@ fn main() -> ExitCode {
 fn task(arguments: &[&str]) -> Result<()> {
     let started_in = env::current_dir()?;
     env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."))?;
+    let install = |prefix: &str| {
+        ensure!(!prefix.is_empty(), "--prefix needs a directory");
+        // As in `--prefix=~/oxshmem`.
+        let is_unexpanded = prefix.starts_with('~');
+        ensure!(!is_unexpanded, "the shell left ~ in {prefix}; write $HOME");
+        install::install(&started_in.join(prefix))
+    };
     match arguments {
         ["setup"] => packages::install_missing(),
         ["build"] => build(),
         ["example", name] => example(name),
-        ["install", "--prefix", prefix] if !prefix.is_empty() => {
-            install::install(&started_in.join(prefix))
+        ["install", "--prefix", prefix] => install(prefix),
+        ["install", option] if let Some(prefix) = option.strip_prefix("--prefix=") => {
+            install(prefix)
         }
         ["dist"] => dist::dist(false),
         ["dist", "--partial"] => dist::dist(true),

@@ -71,7 +71,7 @@ pub const PLUGINS: &[Part] = &[
         summary: "memory of AMD GPUs",
         crates: &["oxshmem-hip-kind"],
         needs: &["oxshmem", "oxshmem-gpu"],
-        relations: "",
+        relations: "Suggests: libamdhip64-5\n",
         terms: None,
     },
     Part {

@@ -66,6 +66,13 @@ pub fn names_in(directory: &Path) -> Result<Vec<OsString>> {
     Ok(names)
 }
 
+/// Makes the directory if it is missing.
+pub fn check_writable(directory: &Path) -> io::Result<()> {
+    let probe = directory.join(format!(".probe-{}", process::id()));
+    place(&probe, &Node::Data(Vec::new()))?;
+    fs::remove_file(probe)
+}
+
 /// By a rename, so that a running job keeps the old file and a starting one gets a whole one.
 fn place(path: &Path, node: &Node) -> io::Result<()> {
     path.parent().map_or(Ok(()), make_directory)?;
