@@ -78,8 +78,8 @@ export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig"#;
         r#"oshrun -n 1 oshinfo {SHOW_SETTING}
 oshc++ -x c++ hello.c
 oshcc "$prefix/share/oxshmem/examples/heat.c"
-for command in "$prefix"/bin/*; do
-    man -l "$prefix/share/man/man1/${{command##*/}}.1" | grep SYNOPSIS
+for command in oshcc oshc++ oshrun oshinfo oshtrace oshbench; do
+    man -l "$prefix/share/man/man1/$command.1" | grep SYNOPSIS
 done
 . "$prefix/share/bash-completion/completions/oshrun"
 COMP_WORDS=(oshrun --hostf) COMP_CWORD=1
@@ -100,6 +100,21 @@ fn another_installation_is_left_alone() {
     outcome.assert_failure_saying(&["bin/oshrun", "another installation"]);
     assert_eq!(shell.read("bin/oshrun"), "theirs\n");
     assert!(!shell.path("lib").exists());
+}
+
+#[test]
+fn a_bad_prefix_is_refused_before_the_build() {
+    let shell = Shell::default();
+    for (option, complaint) in [
+        ("--prefix ~/file/under", "cannot write to"),
+        ("--prefix=~/new", "write $HOME"),
+        ("--prefix=", "needs a directory"),
+    ] {
+        let script = format!("touch ~/file; cargo xtask install {option}");
+        let outcome = shell.script_with_cargo(&script).run();
+        assert!(!outcome.stderr.contains("Finished"), "{outcome}");
+        outcome.assert_failure_saying(&[complaint]);
+    }
 }
 
 /// A user who has the tarball and the packages at home.
@@ -173,5 +188,58 @@ fn only_the_verbs_package_is_under_the_gpl() {
         assert_eq!(is_gpl, part == "-verbs", "oxshmem{part}");
         // Every part links it, through `abi_stable`.
         assert!(text.contains("generational-arena/LICENSE"), "oxshmem{part}");
+    }
+}
+
+/// Commits the checkout as it is now to a repository of its own, and installs from that.
+const FROM_A_SNAPSHOT: &str = r#"
+snapshot() { git -c user.name=test -c user.email= --git-dir="$SNAPSHOT" "$@"; }
+rm -rf "$SNAPSHOT"
+snapshot init --quiet --bare
+git ls-files -z --cached --others --exclude-standard |
+    snapshot --work-tree=. update-index --add --remove -z --stdin
+# With a fixed date, the same sources are the same commit and are not compiled again.
+GIT_COMMITTER_DATE='@0 +0000' snapshot --work-tree=. commit --quiet -m snapshot --date='@0 +0000'
+cd
+unset CARGO_TARGET_DIR
+export URL=file://$SNAPSHOT CARGO_INSTALL_ROOT=$HOME PATH=$HOME/bin:$PATH
+"#;
+
+#[test]
+fn cargo_alone_runs_a_rust_job() {
+    let [install, build] = documented("cargo_alone_runs_a_rust_job");
+    // Each step reuses the dependencies of an earlier build. What it cannot is not optimized.
+    let script = format!(
+        r#"{FROM_A_SNAPSHOT}
+for crate in oxshmem oxshmem-{{bootstrap,components,framework,params,tools}} rustix toml; do
+    echo "profile.release.package.$crate.opt-level = 0"
+done >quick.toml
+cargo() {{ command cargo "$@" --config ~/quick.toml; }}
+export CARGO_BUILD_BUILD_DIR=$TARGET
+{install}
+export CARGO_BUILD_BUILD_DIR=$TARGET/example-plugin CARGO_PROFILE_DEV_DEBUG=false
+cp "$CHECKOUT/Cargo.lock" .
+{build}"#
+    );
+    let shell = user_with_hello();
+    let full = shell.script_with_cargo("cargo xtask install --prefix ~/full");
+    full.run().assert_success();
+    let process = shell.script_with_cargo(&script);
+    let process = process.env("SNAPSHOT", target_directory().join("snapshot.git"));
+    let outcome = process.env("TARGET", target_directory()).run();
+    assert_count(&outcome.assert_success(), "PE 3 of 4\n", 1);
+
+    let run = |script: &str| {
+        let script = format!("PATH=~/bin:$PATH\nexport UCX_TLS=tcp UCX_NET_DEVICES=lo\n{script}");
+        shell.script_in("system", &script).run()
+    };
+    assert_count(&run("hello/target/debug/hello"), "PE 0 of 1\n", 1);
+    assert_count(&run("oshinfo"), "`cargo install` brings none", 1);
+    run("oshcc hello.c").assert_failure_saying(&["`cargo install` brings no C library"]);
+    let over_ucx = "oshrun -n 2 --mca spml ucx hello/target/debug/hello";
+    run(over_ucx).assert_failure_saying(&["no plugins were found", "OXSHMEM_PREFIX"]);
+    for with_plugins in ["full/bin/", "OXSHMEM_PREFIX=full "] {
+        let outcome = run(&format!("{with_plugins}{over_ucx}")).assert_success();
+        assert_count(&outcome, "PE 1 of 2\n", 1);
     }
 }
