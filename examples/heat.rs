@@ -68,7 +68,7 @@ fn exchange(job: &Job, [above, below]: &[Halo; 2], band: &mut [Row], step: u64) 
 
 fn diffuse(next: &mut [Row], now: &[Row]) {
     for (next, [up, row, down]) in next[1..].iter_mut().zip(now.array_windows()) {
-        for x in 1..=SIDE {
+        for x in 1..SIDE + 1 {
             let around = up[x] + down[x] + row[x - 1] + row[x + 1];
             next[x] = row[x] + RATE * (around - 4.0 * row[x]);
         }

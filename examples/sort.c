@@ -14,7 +14,7 @@
 
 enum { KEY_BITS = 16, KEYS = 1 << KEY_BITS };
 
-static uint64_t received;
+static unsigned long received;
 
 static void require(int holds, const char *otherwise) {
     if (holds) return;
@@ -41,9 +41,9 @@ static void distribute(uint32_t *inbox, size_t room, const uint32_t *keys, size_
     for (int turn = 0; turn < npes; turn++) {
         int pe = (me + turn) % npes;
         size_t length = starts[pe + 1] - starts[pe];
-        size_t at = shmem_uint64_atomic_fetch_add(&received, length, pe);
+        size_t at = shmem_ulong_atomic_fetch_add(&received, length, pe);
         require(at + length <= room, "the keys are too uneven");
-        shmem_uint32_put_nbi(inbox + at, grouped + starts[pe], length, pe);
+        shmem_put32_nbi(inbox + at, grouped + starts[pe], length, pe);
     }
     shmem_barrier_all();
     free(grouped);
@@ -58,7 +58,7 @@ static void counting_sort(uint32_t *keys, size_t count) {
 }
 
 int main(int argc, char **argv) {
-    static uint64_t lost_keys, lost_sum, misplaced;
+    static unsigned long lost_keys, lost_sum, misplaced;
     long count = argc > 1 ? atol(argv[1]) : 4000000;
     shmem_init();
     int me = shmem_my_pe(), npes = shmem_n_pes();
@@ -76,9 +76,9 @@ int main(int argc, char **argv) {
         wrong += owner(inbox[i], npes) != me || (i > 0 && inbox[i - 1] > inbox[i]);
         sum -= inbox[i];
     }
-    shmem_uint64_atomic_add(&lost_keys, count - received, 0);
-    shmem_uint64_atomic_add(&lost_sum, sum, 0);
-    shmem_uint64_atomic_add(&misplaced, wrong, 0);
+    shmem_ulong_atomic_add(&lost_keys, count - received, 0);
+    shmem_ulong_atomic_add(&lost_sum, sum, 0);
+    shmem_ulong_atomic_add(&misplaced, wrong, 0);
     shmem_barrier_all();
 
     int correct = lost_keys == 0 && lost_sum == 0 && misplaced == 0;

@@ -10,6 +10,13 @@
 #include "oxshmem/routines.h"
 #undef OXSHMEM_PREFIXED
 
+/* Clang lets a profiling tool redefine such a routine in C, but not in C++. */
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(OXSHMEM_NO_INLINE) &&          \
+    !(defined(__clang__) && defined(__cplusplus)) && !defined(__CUDACC__) &&              \
+    !defined(__NVCOMPILER) && !defined(__SANITIZE_THREAD__)
+#include "oxshmem/inline.h"
+#endif
+
 #if defined(__cplusplus)
 #include "oxshmem/overloads.h"
 #elif defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L

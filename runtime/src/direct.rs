@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use oxshmem_framework::Segment;
 
 use crate::collectives::Board;
+use crate::inline;
 
 /// The two things that are granted apart.
 #[derive(Clone, Copy)]
@@ -99,6 +100,7 @@ pub(crate) fn world_board() -> Option<&'static Board> {
 
 /// Sends every call down the slow path.
 pub(crate) fn close() {
+    inline::close();
     TABLE.is_open.store(false, Relaxed);
     TABLE.world_board.store(ptr::null_mut(), Relaxed);
     for peer in TABLE
@@ -111,6 +113,7 @@ pub(crate) fn close() {
 }
 
 pub(crate) fn set_range(segment: Segment, base: usize, len: usize) {
+    inline::set_range(segment, base, len);
     if let Some(range) = TABLE.ranges.get(segment.0 as usize) {
         range.base.store(base, Relaxed);
         range.len.store(len, Relaxed);

@@ -15,6 +15,8 @@ mod exit;
 pub mod extensions;
 mod failure;
 #[doc(hidden)]
+pub mod inline;
+#[doc(hidden)]
 pub mod kernels;
 pub mod kinds;
 mod launcher;

@@ -27,6 +27,7 @@ fn headers_compile_cleanly_in_every_language_version() {
             compiler(name)
                 .args(["-x", language, &format!("-std={standard}"), "-fsyntax-only"])
                 .args([
+                    "-O2",
                     "-Wall",
                     "-Wextra",
                     "-pedantic",
@@ -40,6 +41,43 @@ fn headers_compile_cleanly_in_every_language_version() {
                 .assert_success();
         }
     }
+}
+
+/// Runs a script with `oshcc` and `oshrun` on its path, and the test programs in `$PROGRAMS`.
+fn shell(script: &str) -> Outcome {
+    let script = format!("PATH=$TOOLS:$PATH\n{script}");
+    Process::new("sh")
+        .args(["-ec", &script])
+        .env("TOOLS", built("oshcc").with_file_name(""))
+        .env("PROGRAMS", repository().join("tests/programs"))
+        .run()
+        .assert_success()
+}
+
+#[test]
+fn a_tool_may_define_routines_that_the_header_inlines() {
+    for compiler in ["gcc", "clang", "g++ -x c++", "clang++ -x c++"] {
+        let outcome = shell(&format!(
+            r#"eval {compiler} -O2 -Werror '"$PROGRAMS/profiler_sees_only_the_program.c"' "$(oshcc --showme:compile)" "$(oshcc --showme:link)"
+               oshrun -n 2 ./a.out"#
+        ));
+        assert_eq!(outcome.stdout.matches("passed").count(), 2, "{outcome}");
+    }
+}
+
+#[test]
+fn small_routines_are_inlined_unless_a_tool_replaces_them() {
+    let outcome = shell(
+        r#"source=$PROGRAMS/inlined.c
+           oshcc -O2 -Wall -Wextra -Werror -shared -fPIC -DTOOL "$source" -o tool.so
+           oshcc -O2 -Wall -Wextra -Werror "$source" -o plain
+           oshcc -O2 -DTOOL -DWRAP -c "$source" -o wrap.o
+           oshcc -O2 "$source" wrap.o -Wl,--wrap=shmem_long_p -o wrapped
+           oshcc -O2 -DOXSHMEM_NO_INLINE "$source" -o calling
+           ./plain; ./calling; ./wrapped; LD_PRELOAD=./tool.so ./plain"#,
+    );
+    let expected = "inlined\ncalled\nseen called\nseen called\n";
+    assert_eq!(outcome.stdout, expected, "{outcome}");
 }
 
 #[test]
@@ -113,7 +151,8 @@ fn assert_all_in(names: &BTreeSet<String>, others: &BTreeSet<String>, otherwise:
 
 #[test]
 fn the_library_exports_exactly_what_the_headers_declare() {
-    let declared = &declared("pshmem.h") | &declared("shmemg.h");
+    let mut declared = &declared("pshmem.h") | &declared("shmemg.h");
+    declared.insert("oxshmem_direct_1".into());
     let exported = symbols(&built("liboxshmem.so"), "--defined-only");
     assert_all_in(&declared, &exported, "declared but not exported");
     assert_all_in(&exported, &declared, "exported but not declared");

@@ -2,8 +2,13 @@
 
 use std::ffi::c_int;
 
+use runtime::inline;
 use runtime::raw::amo::{self, AmoKind};
 use runtime::raw::rma::{self, Signal, Strided};
+
+/// For `oxshmem/inline.h`. It is a pointer, since a linker may copy the variable into the program.
+#[unsafe(export_name = "oxshmem_direct_1")]
+static DIRECT: &inline::Table = &inline::TABLE;
 
 /// The forms whose names are the routine's with `$before` and `$after` around it.
 macro_rules! contiguous {

@@ -136,13 +136,18 @@ impl Segments {
     }
 
     /// Lets calls take the fast path, until `self` is dropped.
-    pub fn open_fast_path(&self, node: &Node) {
+    pub fn open_fast_path(&self, node: &Node, is_bare: bool) {
         for segment in SEGMENTS {
             direct::set_range(segment, self.base(segment), self.len(segment));
         }
         let peers = node.pes.iter().map(|&pe| (pe, &self.grants[pe as usize]));
         // SAFETY: the mappings live until `drop` closes the path.
-        unsafe { direct::open(peers) }
+        unsafe {
+            direct::open(peers);
+            if is_bare {
+                crate::inline::open(&self.grants);
+            }
+        }
     }
 }
 

@@ -92,7 +92,7 @@ fn unwind() -> (Caller, usize) {
 }
 
 /// Empty if the library is linked into the executable, where it has no edge to find.
-fn library_code() -> Range<usize> {
+pub(crate) fn library_code() -> Range<usize> {
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
         // SAFETY: the loader describes an object that is loaded, and passes on our pointer.
         unsafe {
@@ -120,9 +120,13 @@ impl Display for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let address = ptr::without_provenance_mut(self.0);
         let (mut line, mut function) = (None, None);
-        // The innermost of inlined functions comes first.
+        // The innermost of inlined functions comes first, and may be from our own headers.
         backtrace::resolve(address, |symbol| {
-            if let (None, Some(file), Some(number)) = (&line, symbol.filename(), symbol.lineno()) {
+            if let (None, Some(file), Some(number)) = (&line, symbol.filename(), symbol.lineno())
+                && !file
+                    .parent()
+                    .is_some_and(|folder| folder.ends_with("include/oxshmem"))
+            {
                 line = Some(format!("{}:{number}", file.display()));
             }
             function = symbol.name().map(|name| name.to_string());

@@ -134,7 +134,8 @@ pub(crate) unsafe fn finalize(routine: Routine) -> Result<()> {
 
 impl World {
     fn open_fast_paths(&self) {
-        self.segments.open_fast_path(&self.node);
+        self.segments
+            .open_fast_path(&self.node, CtxHandle::DEFAULT.is_bare());
         if let Some(board) = self
             .teams
             .world()

@@ -57,10 +57,16 @@ fn open(path: &Path) -> Option<(Elf, Option<Lines>)> {
     Some((elf, dwarf.ok().and_then(|it| Lines::from_dwarf(it).ok())))
 }
 
-/// The innermost function and its line.
+/// The innermost function that is not inlined from our own headers, and its line.
 fn source(lines: &Lines, address: u64) -> Option<(Option<String>, String)> {
     let mut frames = lines.find_frames(address).skip_all_loads().ok()?;
-    let frame = frames.next().ok()??;
+    let is_ours = |file: &str| {
+        Path::new(file)
+            .with_file_name("")
+            .ends_with("include/oxshmem")
+    };
+    let frame = std::iter::from_fn(|| frames.next().ok().flatten())
+        .find(|frame| !(frame.location.as_ref()).is_some_and(|it| it.file.is_some_and(is_ours)))?;
     let location = frame.location?;
     let function = frame.function.map(|it| it.name.to_string_lossy().into());
     Some((function, format!("{}:{}", location.file?, location.line?)))
