@@ -139,8 +139,28 @@ pub(crate) fn translate(
     Some(unsafe { base.add(offset) })
 }
 
+/// [`translate`] for bytes that are known to lie within one allocated block.
+#[inline(always)]
+pub(crate) fn translate_block(access: Access, address: usize, pe: usize) -> Option<NonNull<u8>> {
+    let (peer, heap) = (&TABLE.peers[pe % PEERS], &TABLE.ranges[0]);
+    let offset = address.wrapping_sub(heap.base.load(Relaxed));
+    if peer.tag.load(Relaxed) != pe + 1 || offset >= heap.len.load(Relaxed) {
+        return None;
+    }
+    let base = peer.bases[access as usize][0].load(Relaxed);
+    let base = NonNull::new(ptr::with_exposed_provenance_mut::<u8>(base))?;
+    // SAFETY: the heap is mapped there, and the offset is within it.
+    Some(unsafe { base.add(offset) })
+}
+
 /// True if the bytes are certainly symmetric. False leaves the question to the slow path.
 #[inline(always)]
 pub(crate) fn is_symmetric(address: usize, len: usize) -> bool {
-    TABLE.is_open.load(Relaxed) && find(address, len).is_some()
+    is_open() && find(address, len).is_some()
+}
+
+/// False while calls are observed, or a buffer may be on a device.
+#[inline(always)]
+pub(crate) fn is_open() -> bool {
+    TABLE.is_open.load(Relaxed)
 }

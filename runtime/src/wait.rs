@@ -175,10 +175,16 @@ impl Drop for Waiter<'_> {
 }
 
 /// Polls `ready` for as long as a running PE may take to answer. It is the part of a wait that
-/// decides latency, so it sets nothing up and has no pause instruction.
+/// decides latency, so it sets nothing up. Without the pause, the processor would have many loads
+/// under way to undo when the word changes.
 #[inline(always)]
 pub(crate) fn glance<T>(world: &World, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
-    (0..world.patience.glances).find_map(|_| ready())
+    ready().or_else(|| {
+        (1..world.patience.glances).find_map(|_| {
+            hint::spin_loop();
+            ready()
+        })
+    })
 }
 
 /// How long a wait stays in each phase.
@@ -200,7 +206,7 @@ impl Patience {
         has_network: bool,
         is_bare: bool,
     ) -> Self {
-        const GLANCES: u32 = 2000;
+        const GLANCES: u32 = 500;
         let spins = match params.wait_spins.get() as u32 {
             _ if is_crowded => 0,
             // A poll of a network is dearer, and may be a system call.

@@ -26,7 +26,7 @@ const BOARD: Protocol = Protocol {
     companions: &[],
     shrunk: &[
         ("RING: u64 = 16", "RING: u64 = 4"),
-        ("POLLS: u32 = 2000", "POLLS: u32 = 1"),
+        ("POLLS: u32 = 500", "POLLS: u32 = 1"),
     ],
     weakenings: &[
         (
@@ -64,6 +64,12 @@ const BOARD: Protocol = Protocol {
             "words_from_one_root",
             "self.await_all(op, used[1 - turn])?;",
             "",
+        ),
+        (
+            "receiver_falls_behind",
+            "words_from_one_root",
+            "self.shown.load(Relaxed) + 1 < step || step.is_multiple_of(CHECKPOINT)",
+            "false",
         ),
         (
             "mailbox_reused_without_waiting",

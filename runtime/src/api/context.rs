@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Mutex;
 
 use super::number;
-use crate::direct::Access;
+use crate::direct::{self, Access};
 use crate::kinds::{Result, refuse};
 use crate::lock;
 use crate::raw::{Call, CtxHandle, Routine, TeamHandle, contexts};
@@ -100,10 +100,10 @@ impl Drop for Context<'_> {
 }
 
 impl Call {
-    /// Where `count` elements at `start` of `pe` are in this process, on the fast path.
+    /// Where `pe`'s copy of the symmetric slice at `start` is in this process, on the fast path.
     #[inline(always)]
-    pub(super) fn mapped<T>(self, start: *mut T, count: usize, pe: i32) -> Option<*mut T> {
-        let mapped = self.direct(Access::Rma, start.cast(), count * size_of::<T>(), pe);
+    pub(super) fn mapped<T>(self, start: *mut T, pe: i32) -> Option<*mut T> {
+        let mapped = direct::translate_block(Access::Rma, start.addr(), self.ctx.world_pe(pe)?);
         mapped.map(NonNull::cast).map(NonNull::as_ptr)
     }
 }

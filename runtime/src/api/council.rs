@@ -29,10 +29,15 @@ impl Council {
         doing: impl FnOnce() -> D,
     ) -> Result<()> {
         let own = FxBuildHasher.hash_one((op.routine.name(), key));
-        let group = op.world.teams.get(self.0)?.group(op);
-        match group.all_give(own)? {
+        let team = op.world.teams.get(self.0)?;
+        match team.all_give(op, own)? {
             true => Ok(()),
-            false => disagree(op, &group, own, format!("{}: {}", op.routine, doing())),
+            false => disagree(
+                op,
+                &team.group(op),
+                own,
+                format!("{}: {}", op.routine, doing()),
+            ),
         }
     }
 

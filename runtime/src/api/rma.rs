@@ -133,7 +133,7 @@ impl Context<'_> {
             unsafe { put::<T, T, false>(call, slice::from_ref(dest), &[value], pe) }
         }
         let call = self.call(routine!("Context::store"));
-        match call.mapped(dest.as_ptr(), 1, number(pe)) {
+        match call.mapped(dest.as_ptr(), number(pe)) {
             // SAFETY: it is that PE's copy, which is aligned as ours is.
             Some(mapped) => unsafe { racy::store(mapped, value) },
             None => slowly(call, dest, value, pe),
@@ -152,7 +152,7 @@ impl Context<'_> {
             value[0]
         }
         let call = self.call(routine!("Context::load"));
-        match call.mapped(source.as_ptr(), 1, number(pe)) {
+        match call.mapped(source.as_ptr(), number(pe)) {
             // SAFETY: it is that PE's copy, which is aligned as ours is.
             Some(mapped) => unsafe { racy::load(mapped) },
             None => slowly(call, source, pe),
@@ -252,7 +252,7 @@ pub(super) unsafe fn put<T: Pod, S: Holds<T>, const NBI: bool>(
     let (dest, source) = (start_of(dest), source.as_ptr().cast::<T>());
     // SAFETY: both hold `count` elements, and only host memory is on the fast path.
     unsafe {
-        match call.mapped(dest, count, pe) {
+        match call.mapped(dest, pe) {
             Some(mapped) => racy::copy(mapped, source, count),
             None => {
                 rma::put_slowly::<NBI>(call, dest.cast(), source.cast(), count * size_of::<T>(), pe)
@@ -276,7 +276,7 @@ pub(super) unsafe fn get<T: Pod, const NBI: bool>(
     let (dest, source) = (dest.cast::<T>(), start_of(source));
     // SAFETY: both hold `count` elements, and only host memory is on the fast path.
     unsafe {
-        match call.mapped(source, count, pe) {
+        match call.mapped(source, pe) {
             Some(mapped) => racy::copy(dest, mapped, count),
             None => {
                 let len = count * size_of::<T>();

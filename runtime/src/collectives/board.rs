@@ -153,6 +153,8 @@ pub(crate) struct Board {
     /// The rest, starting after this member so that not all go for the same one first.
     others: Box<[Seat]>,
     step: AtomicU64,
+    /// A step that this member's flag has reached. Reading the flag itself could be a cache miss.
+    shown: AtomicU64,
     /// A step that every member is known to have entered.
     all_entered: AtomicU64,
     /// The step at which each of the flag's words was last used.
@@ -184,9 +186,15 @@ impl Board {
             seats,
             own_index,
             step: AtomicU64::new(last_step),
+            shown: AtomicU64::new(0),
             all_entered: AtomicU64::new(last_step),
             word_steps: Default::default(),
         }
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.seats.len()
     }
 
     pub fn last_step(&self) -> u64 {
@@ -211,8 +219,14 @@ impl Board {
     #[inline]
     pub fn enter(&self, op: Op) -> u64 {
         let step = self.next_step();
-        show(op, &self.own.flag().entered, step);
+        self.show_step(op, step);
         step
+    }
+
+    #[inline(always)]
+    fn show_step(&self, op: Op, step: u64) {
+        show(op, &self.own.flag().entered, step);
+        self.shown.store(step, Relaxed);
     }
 
     #[inline]
@@ -238,7 +252,7 @@ impl Board {
     /// or asleep, it returns the step for [`Board::finish_barrier`].
     #[inline(always)]
     pub fn try_barrier(&self) -> Result<(), u64> {
-        const POLLS: u32 = 2000;
+        const POLLS: u32 = 500;
         let step = self.next_step();
         self.own.flag().entered.store(step, Release);
         // SAFETY: the count is in the boards' block, which outlives every team.
@@ -250,6 +264,7 @@ impl Board {
         for seat in &self.others {
             while seat.flag().entered.load(Acquire) < step {
                 polls_left = polls_left.checked_sub(1).ok_or(step)?;
+                std::hint::spin_loop();
             }
         }
         self.all_entered.store(step, Relaxed);
@@ -265,7 +280,7 @@ impl Board {
     ///
     /// # Safety
     /// `len` bytes at `payload` are readable.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn exchange(
         &self,
         op: Op,
@@ -291,7 +306,7 @@ impl Board {
     ///
     /// # Safety
     /// On the root, `len` bytes at `payload` are readable.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn announce(
         &self,
         op: Op,
@@ -302,12 +317,11 @@ impl Board {
         let (seat, is_root) = (&self.seats[root], root == self.own_index);
         // Among more members, their all showing the step would cost more than the mailbox does.
         if len <= WORD && self.seats.len() == 2 {
-            // SAFETY: as the caller promises.
-            let (step, posting) =
-                unsafe { self.enter_with_word(op, payload, if is_root { len } else { 0 }) }?;
-            if !is_root {
-                self.await_all(op, step)?;
-            }
+            let posting = match is_root {
+                // SAFETY: as the caller promises.
+                true => unsafe { self.enter_with_word(op, payload, len) }?.1,
+                false => self.receive_word(op)?,
+            };
             return Ok(seat.payload(posting));
         }
         let step = self.next_step();
@@ -323,17 +337,23 @@ impl Board {
         Ok(seat.payload(Posting::Mailbox(step)))
     }
 
-    #[inline]
+    /// The word that was used longer ago, and the steps at which it and the other were.
+    #[inline(always)]
+    fn next_word(&self) -> (usize, [u64; 2]) {
+        let used = [0, 1].map(|turn| self.word_steps[turn].load(Relaxed));
+        (usize::from(used[1] < used[0]), used)
+    }
+
+    #[inline(always)]
     unsafe fn enter_with_word(
         &self,
         op: Op,
         payload: *const u8,
         len: usize,
     ) -> Result<(u64, Posting)> {
-        let used = [0, 1].map(|turn| self.word_steps[turn].load(Relaxed));
-        let turn = usize::from(used[1] < used[0]);
+        let (turn, used) = self.next_word();
         // The word is free once everyone has left the step of its last use.
-        if len > 0 && used[turn] != 0 && self.all_entered.load(Relaxed) <= used[turn] {
+        if used[turn] != 0 && self.all_entered.load(Relaxed) <= used[turn] {
             self.await_all(op, used[1 - turn])?;
         }
         // SAFETY: nobody reads the word now, and the caller vouches for `payload`.
@@ -349,7 +369,19 @@ impl Board {
         Ok((step, Posting::Word(turn)))
     }
 
-    #[inline]
+    /// Showing the step would take the line from the root just as that writes it. The root waits
+    /// only for an earlier step or a checkpoint, so the flag may otherwise stay one behind.
+    #[inline(always)]
+    fn receive_word(&self, op: Op) -> Result<Posting> {
+        let (turn, step) = (self.next_word().0, self.next_step());
+        self.word_steps[turn].store(step, Relaxed);
+        if self.shown.load(Relaxed) + 1 < step || step.is_multiple_of(CHECKPOINT) {
+            self.show_step(op, step);
+        }
+        self.await_all(op, step).map(|()| Posting::Word(turn))
+    }
+
+    #[inline(never)]
     unsafe fn post(&self, op: Op, step: u64, payload: *const u8, len: usize) -> Result<()> {
         assert!(len <= PAYLOAD);
         // The mailbox was last used a ring ago, and is free once everyone has left that step.

@@ -18,7 +18,7 @@ pub use self::combine::Reduction;
 use self::combine::{Min, Sum};
 use self::flat::{Flat, SCRATCH_WORDS};
 pub(crate) use self::flat::{MAILBOX_LEN, SYNC_WORDS};
-use self::on_node::OnNode;
+pub(crate) use self::on_node::OnNode;
 pub(crate) use self::plan::{Islands, Plan};
 use crate::context::{Completion, CtxHandle};
 use crate::copy::{self, Blocks};
@@ -161,22 +161,6 @@ impl<'a> Group<'a> {
             scratch.write(values);
             self.reduce(scratch.cast(), scratch.cast(), N, how)?;
             Ok(scratch.replace([T::zeroed(); N]))
-        }
-    }
-
-    /// A barrier that also tells whether all members give the same word.
-    #[inline(always)]
-    pub fn all_give(&self, word: u64) -> Result<bool> {
-        let Levels::OnNode(OnNode { op, board }) = self.levels else {
-            return self
-                .least([word, !word])
-                .map(|[least, not_most]| least == !not_most);
-        };
-        // SAFETY: every member posts a word, which stays until this PE's next step.
-        unsafe {
-            let posting = board.exchange(op, (&raw const word).cast(), size_of::<u64>())?;
-            let mut others = board.others();
-            Ok(others.all(|(_, seat)| seat.payload(posting).cast::<u64>().read() == word))
         }
     }
 

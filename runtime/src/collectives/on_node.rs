@@ -31,7 +31,7 @@ struct Buffer {
 /// Every routine is collective, and its buffers are symmetric and long enough: see
 /// [`Group`](super::Group).
 #[derive(Clone, Copy)]
-pub(super) struct OnNode<'a> {
+pub(crate) struct OnNode<'a> {
     pub op: Op,
     pub board: &'a Board,
 }
@@ -53,6 +53,32 @@ impl OnNode<'_> {
             .place
             .and_then(|place| segments.mapped(place, seat.node_index as usize));
         mapped.unwrap_or(buffer.own).wrapping_add(offset)
+    }
+
+    /// A barrier that also tells whether all members give the same word.
+    #[inline(always)]
+    pub fn all_give(self, word: u64) -> Result<bool> {
+        let Self { op, board } = self;
+        // SAFETY: every member posts a word, which stays until this PE's next step.
+        unsafe {
+            let posting = board.exchange(op, (&raw const word).cast(), size_of::<u64>())?;
+            let mut others = board.others();
+            Ok(others.all(|(_, seat)| seat.payload(posting).cast::<u64>().read() == word))
+        }
+    }
+
+    /// For one word: the steps are those of the general routines, with the length known.
+    #[inline(always)]
+    pub unsafe fn broadcast_word(self, what: Broadcast, root: usize) -> Result<()> {
+        let is_root = root == self.board.own_index;
+        // SAFETY: both buffers, and what the root posts, hold a word.
+        unsafe {
+            let posted = self.board.announce(self.op, root, what.source, 8)?;
+            if !is_root || what.fills_root {
+                copy::bytes(what.dest, if is_root { what.source } else { posted }, 8);
+            }
+        }
+        Ok(())
     }
 
     pub unsafe fn broadcast(self, what: Broadcast, root: usize) -> Result<()> {
@@ -129,7 +155,7 @@ impl OnNode<'_> {
     }
 
     /// Puts `len` bytes of this PE at `offset` of every member's `dest`.
-    #[inline]
+    #[inline(never)]
     unsafe fn spread(
         self,
         dest: *mut u8,
@@ -154,7 +180,7 @@ impl OnNode<'_> {
         board.barrier(op)
     }
 
-    #[inline]
+    #[inline(always)]
     pub unsafe fn fcollect(self, dest: *mut u8, source: *const u8, len: usize) -> Result<()> {
         let Self { op, board } = self;
         // SAFETY: `source` has `len` bytes, and `dest` as many for each member.
@@ -228,8 +254,13 @@ impl OnNode<'_> {
     }
 
     /// Each member posts its blocks for the others, leaving out the one for itself.
-    #[inline]
-    unsafe fn alltoall_posted(self, dest: *mut u8, source: *const u8, len: usize) -> Result<()> {
+    #[inline(always)]
+    pub unsafe fn alltoall_posted(
+        self,
+        dest: *mut u8,
+        source: *const u8,
+        len: usize,
+    ) -> Result<()> {
         let Self { op, board } = self;
         let own = board.own_index;
         let position =
@@ -393,8 +424,8 @@ impl OnNode<'_> {
     }
 
     /// Exchanges small sources, and combines those of the first `count` members into `dest`.
-    #[inline]
-    unsafe fn fold_posted(
+    #[inline(always)]
+    pub unsafe fn fold_posted(
         self,
         dest: *mut u8,
         source: *const u8,

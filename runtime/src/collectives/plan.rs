@@ -133,6 +133,7 @@ impl Plan {
         }
     }
 
+    #[inline(always)]
     pub fn board(&self) -> Option<&Board> {
         match &self.shape {
             Shape::OnNode(board) => Some(board),

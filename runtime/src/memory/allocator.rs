@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Enough for any C type.
-const SMALL_ALIGN: usize = 16;
+pub(super) const SMALL_ALIGN: usize = 16;
 /// Blocks of a cache line or more start on one.
 const CACHE_LINE: usize = 64;
 /// Free ranges that are too tight for a request's alignment, tried before one that surely fits.
@@ -20,6 +20,9 @@ pub(crate) struct Allocator {
     /// The same as (length, start), for the best fit.
     free_by_len: BTreeSet<(usize, usize)>,
     used: BTreeMap<usize, usize>,
+    /// The block that was freed last, as (start, length), while it is still listed as used. Loops
+    /// often ask for the same again, which then changes no list.
+    spare: Option<(usize, usize)>,
 }
 
 /// A size and an alignment, as the allocator rounds them.
@@ -54,13 +57,19 @@ impl Allocator {
     }
 
     /// The least capacity at which `request` fits at the end.
-    pub fn capacity_for(&self, request: Request) -> usize {
+    pub fn capacity_for(&mut self, request: Request) -> usize {
+        self.release_spare();
         let start = self.free_tail().map_or(self.capacity, |(_, start)| start);
         start.next_multiple_of(request.align) + request.len
     }
 
     pub fn allocate(&mut self, request: Request) -> Option<usize> {
         let Request { len, align } = request;
+        let fits = |&mut (start, room): &mut _| room == len && start & (align - 1) == 0;
+        if let Some((start, _)) = self.spare.take_if(fits) {
+            return Some(start);
+        }
+        self.release_spare();
         let at_least = |len| self.free_by_len.range((len, 0)..).copied();
         let (room, start) = at_least(len)
             .take(TIGHT_FITS_TRIED)
@@ -77,17 +86,30 @@ impl Allocator {
 
     /// The length of the block that starts at `offset`.
     pub fn len_of(&self, offset: usize) -> Option<usize> {
-        self.used.get(&offset).copied()
+        let block = self.used.get(&offset).map(|&len| (offset, len));
+        block.filter(|_| block != self.spare).map(|(_, len)| len)
     }
 
     /// Returns false if no block starts at `offset`.
     pub fn free(&mut self, offset: usize) -> bool {
-        let len = self.used.remove(&offset);
-        len.map(|len| self.release(offset, len)).is_some()
+        let Some(len) = self.len_of(offset) else {
+            return false;
+        };
+        self.release_spare();
+        self.spare = Some((offset, len));
+        true
+    }
+
+    fn release_spare(&mut self) {
+        if let Some((start, len)) = self.spare.take() {
+            self.used.remove(&start);
+            self.release(start, len);
+        }
     }
 
     /// Changes a block's length where it lies, if there is room.
     pub fn resize(&mut self, offset: usize, request: Request) -> bool {
+        self.release_spare();
         let Some(old) = self.len_of(offset) else {
             return false;
         };
@@ -102,7 +124,8 @@ impl Allocator {
     }
 
     /// The capacity at which the block could be resized, if nothing lies after it.
-    pub fn capacity_to_resize(&self, offset: usize, request: Request) -> Option<usize> {
+    pub fn capacity_to_resize(&mut self, offset: usize, request: Request) -> Option<usize> {
+        self.release_spare();
         (*self.used.last_key_value()?.0 == offset).then_some(offset + request.len)
     }
 
@@ -152,7 +175,7 @@ mod tests {
 
         #[test]
         fn blocks_are_aligned_and_apart_and_all_comes_back(
-            steps in prop::collection::vec((0..4, 1usize..5000, 0u32..13, any::<usize>()), 1..200),
+            steps in prop::collection::vec((0..4, prop_oneof![1usize..5000, Just(256)], 0u32..13, any::<usize>()), 1..200),
         ) {
             let mut heap = Allocator::default();
             let mut live: Vec<(usize, usize)> = Vec::new();
@@ -174,7 +197,8 @@ mod tests {
                     }
                     _ => {
                         let offset = heap.allocate(request).or_else(|| {
-                            heap.grow_to(heap.capacity_for(request));
+                            let capacity = heap.capacity_for(request);
+                            heap.grow_to(capacity);
                             heap.allocate(request)
                         });
                         prop_assert_eq!(offset.map(|offset| offset % (1 << log_align)), Some(0));

@@ -6,7 +6,7 @@ use oxshmem_framework::{Result, Segment, Span, SpanMut};
 use rustix::process::{Resource, getrlimit};
 
 use super::Place;
-use super::allocator::{Allocator, Request};
+use super::allocator::{Allocator, Request, SMALL_ALIGN};
 use super::regions::Regions;
 use crate::failure::{Op, bail};
 use crate::{kinds, lock, node};
@@ -115,9 +115,14 @@ impl Op {
     }
 
     pub fn free(self, block: *mut u8) -> Result<()> {
-        let (offset, _) = self.find_block(block)?;
-        lock(&self.world.heap.state).allocator.free(offset);
-        Ok(())
+        let offset = block
+            .addr()
+            .wrapping_sub(self.world.segments.base(Segment::HEAP));
+        let was_freed = lock(&self.world.heap.state).allocator.free(offset);
+        match was_freed {
+            true => Ok(()),
+            false => self.find_block(block).map(drop),
+        }
     }
 
     pub fn reallocate(self, block: *mut u8, len: usize) -> Result<Option<*mut u8>> {
@@ -231,8 +236,9 @@ impl State {
     /// Returns how many of the bytes were handed out before.
     fn hand_out(&mut self, offset: usize, len: usize) -> usize {
         let used_before = self.high_water.saturating_sub(offset).min(len);
-        let rounded = self.allocator.len_of(offset).unwrap_or(len);
-        self.high_water = self.high_water.max(offset + rounded);
+        self.high_water = self
+            .high_water
+            .max(offset + len.next_multiple_of(SMALL_ALIGN));
         used_before
     }
 }

@@ -5,13 +5,16 @@ use oxshmem_framework::Result;
 use super::rma::Strided;
 use super::{CtxHandle, Routine, TeamHandle};
 pub use crate::collectives::combine::{And, Complex, Kernel, Max, Min, Or, Prod, Sum, Xor};
-use crate::collectives::{Board, Broadcast, Group, SYNC_WORDS};
+use crate::collectives::{Board, Broadcast, Group, OnNode, SYNC_WORDS};
 pub use crate::collectives::{Reduction, Scan};
 use crate::direct;
 use crate::failure::{Op, bail};
 use crate::observe::{Collective, What};
 use crate::team::Members;
-use crate::world::{ThreadLevel, World};
+use crate::world::{self, ThreadLevel, World};
+
+/// The payload that has a fast path: one `long` or `double`.
+const WORD: usize = 8;
 
 /// The PEs that take part in a collective.
 #[derive(Clone, Copy)]
@@ -36,6 +39,14 @@ impl ActiveSet {
         Members::first(world.n_pes).subset(self.start, stride, self.size)
     }
 
+    /// With one thread at a time, all PEs meet their collectives over the whole job in the same
+    /// order, so these can take their turn on the world team and its faster algorithms.
+    #[inline(always)]
+    fn is_world_team(self, world: &World) -> bool {
+        (self.start, self.log_stride, self.size) == (0, 0, world.n_pes as i32)
+            && world.thread_level < ThreadLevel::Multiple
+    }
+
     /// The members and this PE's place among them, unless the world team can stand in for them.
     #[inline]
     fn resolve(self, op: Op) -> Result<Option<(Members, u32)>> {
@@ -50,11 +61,7 @@ impl ActiveSet {
             .segments
             .locate(sync.addr(), SYNC_WORDS * 8)
             .map_err(|error| error.context("pSync"))?;
-        // With one thread at a time, all PEs meet their collectives over the whole job in the same
-        // order, so these can take their turn on the world team and its faster algorithms.
-        if (start, log_stride, size) == (0, 0, world.n_pes as i32)
-            && world.thread_level < ThreadLevel::Multiple
-        {
+        if self.is_world_team(world) {
             return Ok(None);
         }
         let described = || {
@@ -82,6 +89,28 @@ impl Participants {
             Self::Team(team) => place(&world.teams.find(team)?.members),
             Self::ActiveSet(set) => place(&set.members(world)?),
         }
+    }
+
+    /// The fast path: their board, if they are on one node and these ranges are plainly symmetric.
+    /// Time between two collectives shows about twice over in their rate.
+    #[inline(always)]
+    fn on_node<const N: usize>(
+        &self,
+        routine: Routine,
+        ranges: [(*const u8, usize); N],
+    ) -> Option<OnNode<'static>> {
+        let is_symmetric = |(start, len): (*const u8, _)| direct::is_symmetric(start.addr(), len);
+        let world =
+            world::get().filter(|_| direct::is_open() && ranges.into_iter().all(is_symmetric))?;
+        let team = match *self {
+            Self::Team(team) => team,
+            Self::ActiveSet(set) => {
+                let is_right = is_symmetric((set.sync.cast(), SYNC_WORDS * 8));
+                (is_right && set.is_world_team(world)).then_some(TeamHandle::WORLD)?
+            }
+        };
+        let (op, board) = (Op { world, routine }, world.teams.find(team)?.plan.board()?);
+        Some(OnNode { op, board })
     }
 
     #[inline(always)]
@@ -151,7 +180,17 @@ pub fn barrier_all(routine: Routine) {
     }
 }
 
+#[inline(always)]
+fn try_sync(routine: Routine, who: &Participants) -> bool {
+    let near = who.on_node(routine, []);
+    near.map(|OnNode { op, board }| routine.guard(|| board.barrier(op)))
+        .is_some()
+}
+
 pub unsafe fn barrier(routine: Routine, who: Participants) {
+    if CtxHandle::DEFAULT.is_bare() && try_sync(routine, &who) {
+        return;
+    }
     let what = || What::Collective(who, Collective::Barrier);
     routine.observe(
         what,
@@ -166,6 +205,9 @@ pub unsafe fn barrier(routine: Routine, who: Participants) {
 }
 
 pub unsafe fn sync(routine: Routine, who: Participants) {
+    if try_sync(routine, &who) {
+        return;
+    }
     let what = || What::Collective(who, Collective::Sync);
     routine.observe(
         what,
@@ -183,6 +225,19 @@ pub unsafe fn broadcast(
     root: i32,
 ) {
     let fills_root = matches!(who, Participants::Team(_));
+    let what = Broadcast {
+        dest,
+        source,
+        len,
+        fills_root,
+    };
+    if len == WORD
+        && let Some(near) = who.on_node(routine, [(dest, WORD), (source, WORD)])
+        && (root as usize) < near.board.size()
+    {
+        // SAFETY: the buffers and the root are checked.
+        return routine.guard(|| unsafe { near.broadcast_word(what, root as usize) });
+    }
     let collective = || Collective::Broadcast {
         dest,
         source,
@@ -195,17 +250,7 @@ pub unsafe fn broadcast(
         &who,
         collective,
         #[inline(always)]
-        move |group| unsafe {
-            group.broadcast(
-                Broadcast {
-                    dest,
-                    source,
-                    len,
-                    fills_root,
-                },
-                root,
-            )
-        },
+        move |group| unsafe { group.broadcast(what, root) },
     );
 }
 
@@ -239,6 +284,13 @@ pub unsafe fn fcollect(
     source: *const u8,
     len: usize,
 ) {
+    if len == WORD
+        && let Some(near) = who.on_node(routine, [(source, WORD)])
+        && direct::is_symmetric(dest.addr(), WORD * near.board.size())
+    {
+        // SAFETY: the buffers are checked.
+        return routine.guard(|| unsafe { near.fcollect(dest, source, WORD) });
+    }
     let collective = || Collective::Collect {
         dest,
         source,
@@ -264,6 +316,13 @@ pub unsafe fn alltoall(
     shape: Strided,
 ) {
     let shape = &shape;
+    if shape.is_one_word()
+        && let Some(near) = who.on_node(routine, [(dest, 2 * WORD), (source, 2 * WORD)])
+        && near.board.size() == 2
+    {
+        // SAFETY: the buffers are checked, and one word goes to the other member.
+        return routine.guard(|| unsafe { near.alltoall_posted(dest, source, WORD) });
+    }
     let collective = || Collective::Alltoall {
         dest,
         source,
@@ -287,6 +346,13 @@ pub unsafe fn reduce(
     count: usize,
     how: Reduction,
 ) {
+    if count.saturating_mul(how.size) == WORD
+        && let Some(near) = who.on_node(routine, [(dest, WORD), (source, WORD)])
+    {
+        let members = near.board.size();
+        // SAFETY: the buffers are checked.
+        return routine.guard(|| unsafe { near.fold_posted(dest, source, WORD, how, members) });
+    }
     let collective = || Collective::Reduce {
         dest,
         source,

@@ -45,7 +45,7 @@ pub struct Call {
 impl Call {
     /// The fast path: where `len` bytes at `address` of the context's `pe` are in this process.
     #[inline(always)]
-    pub(crate) fn direct(
+    fn direct(
         self,
         access: Access,
         address: *const u8,

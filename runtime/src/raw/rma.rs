@@ -183,6 +183,12 @@ pub struct Strided {
 }
 
 impl Strided {
+    #[inline(always)]
+    pub(super) fn is_one_word(&self) -> bool {
+        (self.dest_stride, self.source_stride, self.block) == (1, 1, 1)
+            && self.blocks.saturating_mul(self.size) == 8
+    }
+
     #[inline]
     pub(super) fn in_bytes(self) -> Blocks {
         Blocks::new(

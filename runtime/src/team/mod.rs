@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use oxshmem_framework::Result;
 
 pub(crate) use self::members::Members;
-use crate::collectives::{Group, Islands, Plan};
+use crate::collectives::{Group, Islands, OnNode, Plan};
 use crate::failure::{Op, bail};
 use crate::lock;
 
@@ -145,6 +145,14 @@ impl Team {
     #[inline(always)]
     pub fn group(&self, op: Op) -> Group<'_> {
         self.plan.group(op, &self.members, self.index)
+    }
+
+    /// A barrier that also tells whether all members give the same word.
+    pub fn all_give(&self, op: Op, word: u64) -> Result<bool> {
+        match self.plan.board() {
+            Some(board) => OnNode { op, board }.all_give(word),
+            None => (self.least(op, [word, !word])).map(|[least, not_most]| least == !not_most),
+        }
     }
 
     /// For each value, the least that any member gives. Collective.

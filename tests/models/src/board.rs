@@ -75,6 +75,17 @@ macro_rules! models {
             explore(2, 2, |pes| team(pes, &[Announce(WORD, 0); 4]));
         }
 
+        pub fn words_from_each_in_turn() {
+            const STEPS: &[Step] = &[
+                Announce(WORD, 0),
+                Announce(WORD, 1),
+                Announce(WORD, 0),
+                Exchange(WORD),
+                Announce(WORD, 1),
+            ];
+            explore(2, 2, |pes| team(pes, STEPS));
+        }
+
         pub fn mail_from_one_root() {
             explore(2, 1, |pes| team(pes, &[Announce(PAYLOAD, 0); 7]));
             explore(3, 1, |pes| team(pes, &[Announce(WORD, 0); 2]));
@@ -162,6 +173,7 @@ holds!(
     quick_barriers,
     exchanges,
     words_from_one_root,
+    words_from_each_in_turn,
     mail_from_one_root,
     one_kind_after_another
 );

@@ -1,5 +1,7 @@
 //! PE 0 works on the memory of PE 1, or the two take turns.
 
+use std::slice;
+
 use oxshmem::{Cmp, Signal, Strides};
 
 use crate::kernel::{Bench, holds_pattern, pattern};
@@ -65,8 +67,9 @@ impl Bench<'_> {
         self.time_first(|| {
             for sent in (0..count).step_by(WINDOW) {
                 job.scope(|scope| {
-                    for at in 0..WINDOW.min(count - sent) {
-                        scope.put(&dest[at..][..1], &source[at..][..1], 1);
+                    let window = &dest[..WINDOW.min(count - sent)];
+                    for (dest, source) in window.iter().zip(source) {
+                        scope.put(slice::from_ref(dest), slice::from_ref(source), 1);
                     }
                 });
             }
