@@ -47,7 +47,7 @@ impl Kind {
 }
 
 impl Team<'_> {
-    /// Makes a space of `bytes` of `kind` on each member, or of `SHMEMX_DEVICE_SIZE` for 0. It is
+    /// Makes a space of `bytes` of `kind` on each member, or of the default size for 0. It is
     /// collective, and fails on all members or none. They may give different kinds.
     ///
     /// ```
