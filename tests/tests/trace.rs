@@ -80,8 +80,8 @@ fn a_job_leaves_one_timeline_and_a_report() {
     trace.job(3, &["10"]).assert_passes();
     trace.assert_ring(3, 10);
     let about = json!({
-        "format": "oxshmem-trace", "version": 1, "pes": 3, "recorded_pes": 3, "finalized_pes": 3,
-        "calls": 93, "dropped_calls": 0,
+        "generator": "oxshmem", "format": 1, "version": env!("CARGO_PKG_VERSION"),
+        "pes": 3, "recorded_pes": 3, "finalized_pes": 3, "calls": 93, "dropped_calls": 0,
     });
     assert_eq!(trace.timeline()["otherData"], about);
     let report = trace.read("run.html");

@@ -1,7 +1,7 @@
 //! One PE's part of a trace: the file that it records into, and that `oshtrace` reads.
 //!
 //! It holds a [`Summary`], a [`Traffic`] for each PE, and a ring of [`Span`]s. Times are nanoseconds
-//! of the host's monotonic clock. The layout is private to one release, and changes with [`MAGIC`].
+//! of the host's monotonic clock. Another layout takes another [`MAGIC`], and this one is still read.
 
 use std::path::{Path, PathBuf};
 

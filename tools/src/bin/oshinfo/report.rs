@@ -13,6 +13,8 @@ use crate::trial::Trial;
 
 #[derive(Serialize)]
 pub struct Report {
+    /// Raised when a field goes or changes its meaning.
+    format: u32,
     pub version: &'static str,
     pub paths: Vec<PathFact>,
     pub components: Vec<ComponentFact>,
@@ -113,6 +115,7 @@ impl Report {
             reason: skipped.reason.clone(),
         });
         Ok(Self {
+            format: 1,
             version: env!("CARGO_PKG_VERSION"),
             paths: chosen_paths(options, prefix, registry)?,
             components,

@@ -8,7 +8,6 @@ use bytesize::ByteSize;
 use html_escape::encode_safe as escaped;
 use oxshmem::trace::part::{Activity, Traffic};
 
-use crate::timeline::VERSION;
 use crate::totals::{SiteName, Totals};
 
 const MOST_SITES: usize = 30;
@@ -36,7 +35,7 @@ pub fn page(title: &str, totals: &Totals) -> std::result::Result<String, std::fm
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width">
-<meta name="generator" content="oxshmem-trace {VERSION}">
+<meta name="generator" content="oxshmem">
 <title>{title}</title>
 <style>{style}</style>
 <h1>{title}</h1>

@@ -11,7 +11,7 @@ use crate::parts::Part;
 use crate::totals::Totals;
 
 /// Raised when a field goes or changes its meaning.
-pub const VERSION: u32 = 1;
+const FORMAT: u32 = 1;
 
 pub struct Timeline<W> {
     out: W,
@@ -66,8 +66,9 @@ impl<W: Write> Timeline<W> {
 
     pub fn end(mut self, totals: &Totals) -> Result<()> {
         let about = json!({
-            "format": "oxshmem-trace",
-            "version": VERSION,
+            "generator": "oxshmem",
+            "format": FORMAT,
+            "version": env!("CARGO_PKG_VERSION"),
             "pes": totals.n_pes,
             "recorded_pes": totals.recorded_pes,
             "finalized_pes": totals.finalized_pes,
