@@ -35,7 +35,7 @@ fn count_primes(job: &Job) -> Result<(), Box<dyn Error>> {
         return Err("give a limit of at most 1000000000".into());
     }
     let (me, n_pes) = (job.pe(), job.n_pes());
-    let (taken, total, mut lock) = (job.cell(0u32)?, job.cell(0)?, job.lock()?);
+    let (taken, total, mut lock) = (job.cell(0u32)?, job.cell(0)?, job.create_lock()?);
     let tasks_each = limit / TASK / n_pes as u32 + 1;
 
     let mut primes = 0;

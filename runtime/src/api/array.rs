@@ -98,6 +98,14 @@ impl<T: Pod + fmt::Debug> fmt::Debug for SymCell<'_, T> {
 }
 
 /// What can be freed: a [`SymArray`], a [`SymCell`] or a [`Lock`](crate::Lock).
+///
+/// It gives no way into a lock:
+///
+/// ```compile_fail,E0061
+/// fn length(block: &impl oxshmem::Symmetric) -> usize {
+///     block.array().len()
+/// }
+/// ```
 pub trait Symmetric: sealed::Block {}
 
 impl<B: sealed::Block> Symmetric for B {}
@@ -105,16 +113,20 @@ impl<B: sealed::Block> Symmetric for B {}
 pub(super) mod sealed {
     use super::{Pod, SymArray, SymCell};
 
+    /// A bound on [`Symmetric`](super::Symmetric) lends its supertrait's methods to any crate, but
+    /// only this one can make the argument.
+    pub struct Key(pub(in crate::api) ());
+
     pub trait Block {
         type Element: Pod;
 
-        fn array(&self) -> &SymArray<'_, Self::Element>;
+        fn array(&self, _: Key) -> &SymArray<'_, Self::Element>;
     }
 
     impl<T: Pod> Block for SymArray<'_, T> {
         type Element = T;
 
-        fn array(&self) -> &SymArray<'_, T> {
+        fn array(&self, _: Key) -> &SymArray<'_, T> {
             self
         }
     }
@@ -122,7 +134,7 @@ pub(super) mod sealed {
     impl<T: Pod> Block for SymCell<'_, T> {
         type Element = T;
 
-        fn array(&self) -> &SymArray<'_, T> {
+        fn array(&self, _: Key) -> &SymArray<'_, T> {
             &self.0
         }
     }

@@ -17,7 +17,11 @@ use crate::raw::amo::{self, AmoKind, Word};
 ///     oxshmem::Result::Ok(())
 /// });
 /// ```
-pub trait Atomic: Word + Pod {}
+pub trait Atomic: Pod + sealed::Atomic {}
+
+mod sealed {
+    pub trait Atomic: super::Word {}
+}
 
 /// An integer of 4 or 8 bytes, which has every atomic operation. Sums wrap around.
 ///
@@ -34,12 +38,9 @@ pub trait Atomic: Word + Pod {}
 /// ```
 pub trait AtomicInteger: Atomic {}
 
-macro_rules! implement {
-    ($trait:ident for $($type:ty),*) => {$(impl $trait for $type {})*};
-}
-
-implement!(Atomic for i32, u32, i64, u64, isize, usize, f32, f64);
-implement!(AtomicInteger for i32, u32, i64, u64, isize, usize);
+implement!(sealed::Atomic: i32, u32, i64, u64, isize, usize, f32, f64);
+implement!(Atomic: i32, u32, i64, u64, isize, usize, f32, f64);
+implement!(AtomicInteger: i32, u32, i64, u64, isize, usize);
 
 /// The operand and the value to compare with, from a method's own arguments.
 macro_rules! operands {

@@ -6,15 +6,17 @@ use std::fmt::Display;
 use std::ops::Deref;
 use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{self, AtomicBool};
 use std::sync::{Mutex, Once};
 
 use bytemuck::Pod;
 
 use super::{Context, Lock, Space, Sym, SymArray, SymCell, Symmetric, Team, context, number};
+use crate::context::withdraw_bare_contexts;
+use crate::direct;
 use crate::failure::end_job;
-use crate::kinds::Result;
+use crate::kinds::{Result, has_devices};
 use crate::memory::statics;
 use crate::raw::setup::{self, ThreadLevel};
 use crate::raw::{TeamHandle, collectives, memory};
@@ -125,6 +127,12 @@ impl Job {
         let routine = routine!("oxshmem::run");
         routine.guard(statics::forgo);
         setup::initialize(routine, ThreadLevel::Multiple);
+        // Another thread may have opened a kind just before start-up opened the fast paths.
+        atomic::fence(SeqCst);
+        if has_devices() {
+            direct::close();
+            withdraw_bare_contexts();
+        }
         let [world, shared] = [TeamHandle::WORLD, TeamHandle::SHARED]
             .map(|handle| Team::predefined(routine, handle).unwrap_or_else(|error| end_job(error)));
         if world.n_pes() > 1 {
@@ -201,7 +209,7 @@ impl Job {
     }
 
     /// A new lock, which nobody holds. It is collective.
-    pub fn lock(&self) -> Result<Lock<'_>> {
+    pub fn create_lock(&self) -> Result<Lock<'_>> {
         self.array(1).map(SymCell).map(Lock)
     }
 

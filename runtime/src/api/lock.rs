@@ -1,6 +1,6 @@
 //! Locks over the whole job.
 
-use super::array::sealed::Block;
+use super::array::sealed::{Block, Key};
 use super::{Sym, SymArray, SymCell};
 use crate::raw::lock;
 
@@ -8,7 +8,7 @@ use crate::raw::lock;
 ///
 /// ```
 /// oxshmem::run(|job| {
-///     let (mut lock, total) = (job.lock()?, job.cell(0usize)?);
+///     let (mut lock, total) = (job.create_lock()?, job.cell(0usize)?);
 ///     {
 ///         let _held = lock.acquire();
 ///         job.store(&total, job.load(&total, 0) + 1, 0);
@@ -23,7 +23,7 @@ use crate::raw::lock;
 ///
 /// ```compile_fail,E0499
 /// oxshmem::run(|job| {
-///     let mut lock = job.lock().unwrap();
+///     let mut lock = job.create_lock().unwrap();
 ///     let (first, second) = (lock.acquire(), lock.acquire());
 /// });
 /// ```
@@ -47,8 +47,8 @@ impl Lock<'_> {
 impl Block for Lock<'_> {
     type Element = i64;
 
-    fn array(&self) -> &SymArray<'_, i64> {
-        self.0.array()
+    fn array(&self, key: Key) -> &SymArray<'_, i64> {
+        self.0.array(key)
     }
 }
 

@@ -7,6 +7,11 @@ macro_rules! routine {
     };
 }
 
+/// Implements a trait that has no items.
+macro_rules! implement {
+    ($trait:path: $($type:ty),*) => {$(impl $trait for $type {})*};
+}
+
 mod array;
 mod atomics;
 mod collectives;

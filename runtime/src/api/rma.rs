@@ -11,6 +11,7 @@ use crate::raw::{Call, rma};
 
 /// What a put-with-signal does to its signal word once the data has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Signal {
     /// Stores this value.
     Set(u64),

@@ -9,6 +9,7 @@ use std::{mem, slice};
 use bytemuck::Pod;
 use oxshmem_framework::Segment;
 
+use super::array::sealed::Key;
 use super::context::complete_all;
 use super::council::Council;
 use super::{Local, SymArray, SymCell, Symmetric, Team};
@@ -47,8 +48,9 @@ impl Kind {
 }
 
 impl Team<'_> {
-    /// Makes a space of `bytes` of `kind` on each member, or of the default size for 0. It is
-    /// collective, and fails on all members or none. They may give different kinds.
+    /// Makes a space of `bytes` of `kind` on each member, or of `SHMEM_DEVICE_SYMMETRIC_SIZE` for 0.
+    /// It is collective, and fails on all members or none. They may give different kinds, each
+    /// opened in this run.
     ///
     /// ```
     /// use oxshmem::{Local, kinds::Kind};
@@ -64,7 +66,7 @@ impl Team<'_> {
     /// });
     /// ```
     pub fn create_space(&self, kind: &Kind, bytes: usize) -> Result<Space<'_>> {
-        self.space_of(|op| {
+        self.space_of(kind, |op| {
             kinds::Segment::allocate(kind.clone(), bytes, &*op.world.components.host_kind)
         })
     }
@@ -77,14 +79,26 @@ impl Team<'_> {
     pub unsafe fn adopt_space(&self, kind: &Kind, memory: *mut [u8]) -> Result<Space<'_>> {
         let address = memory.expose_provenance();
         // SAFETY: as the caller promises.
-        self.space_of(|_| unsafe { kinds::Segment::adopt(kind.clone(), address, memory.len()) })
+        self.space_of(kind, |_| unsafe {
+            kinds::Segment::adopt(kind.clone(), address, memory.len())
+        })
     }
 
-    fn space_of(&self, segment: impl FnOnce(Op) -> Result<kinds::Segment>) -> Result<Space<'_>> {
+    fn space_of(
+        &self,
+        kind: &Kind,
+        segment: impl FnOnce(Op) -> Result<kinds::Segment>,
+    ) -> Result<Space<'_>> {
         let (routine, council) = (routine!("Team::create_space"), self.council);
         council.meet(routine, (), || "making a space");
         let op = op(routine)?;
-        let inner = op.create_space(op.world.teams.get(council.0)?, segment(op).map(Arc::new))?;
+        let own = || {
+            if !kind.is_current() {
+                refuse!(State, "{kind} was opened in an earlier run: open it again");
+            }
+            segment(op).map(Arc::new)
+        };
+        let inner = op.create_space(op.world.teams.get(council.0)?, own())?;
         self.spaces.update(|made| made + 1);
         let serial = self.spaces.get();
         Ok(Space {
@@ -192,7 +206,7 @@ impl Space<'_> {
     #[inline(always)]
     #[track_caller]
     pub fn free(&self, block: impl Symmetric) {
-        let (routine, array) = (routine!("Space::free"), block.array());
+        let (routine, array) = (routine!("Space::free"), block.array(Key(())));
         let start = array.start.as_ptr().cast::<u8>();
         self.check_owns(array);
         complete_all(routine);

@@ -25,9 +25,14 @@ pub enum Cmp {
 }
 
 /// An integer of 2, 4 or 8 bytes.
-pub trait Waitable: Watched + Pod {}
+pub trait Waitable: Pod + Ord + sealed::Waitable {}
 
-impl<T: Watched + Pod> Waitable for T {}
+mod sealed {
+    pub trait Waitable: super::Watched {}
+}
+
+implement!(sealed::Waitable: i16, u16, i32, u32, i64, u64, isize, usize);
+implement!(Waitable: i16, u16, i32, u32, i64, u64, isize, usize);
 
 impl<T: Waitable> Sym<T> {
     /// Waits until this PE's copy compares so with `value`, and returns what it then holds. All that

@@ -39,6 +39,14 @@ fn live_gpus() -> Vec<Arc<Gpu>> {
     lock(&GPUS).iter().filter_map(Weak::upgrade).collect()
 }
 
+impl Kind {
+    /// Whether this initialization knows it. Otherwise its memory would be taken for the host's.
+    pub(crate) fn is_current(&self) -> bool {
+        let is_live = |gpu| live_gpus().iter().any(|it| std::ptr::eq(&**it, gpu));
+        self.gpu().is_none_or(|gpu| is_live(gpu) && has_devices())
+    }
+}
+
 /// Asks the driver of each live kind.
 pub(super) fn device_of(address: usize) -> framework::Result<Option<Arc<Gpu>>> {
     for gpu in live_gpus() {

@@ -35,6 +35,8 @@ fn again(adjust: impl FnOnce(Process) -> Process) {
             "one_sided::",
         ])
         .env("OSHRUN", built("oshrun"))
+        // For a run with no launcher.
+        .env("OXSHMEM_PREFIX", built("oshrun").with_file_name(""))
         .env("TEST_BACKEND", "1");
     let outcome = adjust(process).run().assert_success();
     assert!(

@@ -63,10 +63,41 @@ fn a_phase_sees_every_context() {
     });
 }
 
+fn kind_under_test() -> oxshmem::Result<Kind> {
+    env::var("TEST_CLASS").map_or(Ok(Kind::HOST), |class| Kind::open(&class, 0))
+}
+
+#[test]
+fn a_device_of_an_earlier_run_makes_no_space() {
+    let mut kind = Kind::HOST;
+    oxshmem::run(|_| kind_under_test().map(|opened| kind = opened));
+    oxshmem::run(|job| {
+        match job.world().create_space(&kind, 4096) {
+            Ok(space) => assert_eq!((space.cell(7)?.get(), kind.device()), (7, None)),
+            Err(error) => assert!(error.to_string().contains("an earlier run"), "{error}"),
+        }
+        oxshmem::Result::Ok(())
+    });
+}
+
+#[test]
+fn a_space_that_is_only_dropped_outlasts_its_team() {
+    at_every_size(|job| {
+        let (team, _) = job.world().split_2d(job.n_pes())?;
+        {
+            let space = team.create_space(&kind_under_test()?, 4096)?;
+            let cell = space.cell(job.pe())?;
+            assert_eq!(job.load(&cell, 0), 0);
+        }
+        team.destroy();
+        Ok(())
+    });
+}
+
 #[test]
 fn a_space_of_any_kind_works_as_the_heap_does() {
     at_every_size(|job| {
-        let kind = env::var("TEST_CLASS").map_or(Ok(Kind::HOST), |class| Kind::open(&class, 0))?;
+        let kind = kind_under_test()?;
         let ((previous, next), world) = (neighbours(job), job.world());
         let space = world.create_space(&kind, 1 << 20)?;
         assert_eq!(space.kind().class(), kind.class());

@@ -174,7 +174,7 @@ fn watches_find_the_words_that_changed() {
 #[test]
 fn a_lock_excludes() {
     at_every_size(|job| {
-        let (mut lock, total) = (job.lock()?, job.cell(0)?);
+        let (mut lock, total) = (job.create_lock()?, job.cell(0)?);
         for _ in 0..50 {
             let _held = lock.acquire();
             job.store(&total, job.load(&total, 0) + 1, 0);

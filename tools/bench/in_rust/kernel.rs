@@ -34,7 +34,7 @@ impl<'job> Bench<'job> {
             sources: buffers()?,
             dests: buffers()?,
             page: allocate(PAGE / 8)?,
-            lock: RefCell::new(job.lock()?),
+            lock: RefCell::new(job.create_lock()?),
             elapsed: Cell::default(),
         })
     }
