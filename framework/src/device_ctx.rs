@@ -21,6 +21,7 @@ interface! {
         /// This PE's number.
         fn own(&self) -> Result<u32>;
 
+        /// How many members there are.
         fn count(&self) -> Result<u32>;
 
         /// The size that all the segments have.

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 
 use oxshmem_abi::ErrorKind;
 
+/// A value, or an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A failure, with a message for the user: what went wrong and, if known, what to do.
@@ -47,6 +48,7 @@ impl Error {
         Self::new(self.kind(), format_args!("{doing}: {self}"))
     }
 
+    /// What sort of failure it is.
     pub fn kind(&self) -> ErrorKind {
         self.0.0
     }

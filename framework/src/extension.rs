@@ -16,6 +16,7 @@ use crate::bridge::Cross;
 /// The type is `#[repr(C)]`, and every library that uses `ID` gives it the same layout and
 /// meaning. Raise the version with any change.
 pub unsafe trait Extension: Sync {
+    /// The name and version by which it is asked for.
     const ID: ExtensionId;
 }
 

@@ -8,6 +8,7 @@ use crate::{Job, Spml};
 interface! {
     /// The runtime, as one component sees it. Any thread may call it.
     pub trait Host through HostTable {
+        /// The job that the component is to serve.
         fn job(&self) -> Result<Job>;
 
         /// Prints `text` if `<framework>_base_verbose` is at least `level`. Level 0 is a warning,

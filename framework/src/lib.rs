@@ -3,6 +3,8 @@
 //! A component implements [`Component`] and one of [`Spml`], [`Atomic`], [`MemKind`] and [`Ctx`].
 //! It is queried, started if selected, and finalized by being dropped.
 
+#![warn(missing_docs)]
+
 mod atomic;
 mod bridge;
 mod component;
@@ -34,22 +36,25 @@ pub use device_ctx::{DeviceContext, Members, SCRATCH_BYTES};
 pub use error::{Error, Result};
 pub use extension::{Extension, Handle, Traffic};
 pub use host::Host;
-pub use launch::{Launch, NAMING, prefix_of};
-pub use loader::Skipped;
 pub use memkind::{Block, MemKind, Ticket};
 pub use memory::{Remote, Span, SpanMut};
 pub use oxshmem_abi::{
     Amo, AmoKind, DeviceChoice, ErrorKind, ExtensionId, Job, Reach, Segment, Sharing,
 };
-pub use oxshmem_params::{
-    ByteSize, Declaration, Kind, Layer, Parameter, Params, Ranged, Resolved, Settings, Source,
-    enumeration, params,
-};
-pub use plugin::{BuiltIn, Description, FRAMEWORKS};
-pub use registry::{Group, Installed, Registry};
-pub use select::{Fate, Outcome, Selection, Verdict};
+pub use oxshmem_params::{ByteSize, Params, Ranged, enumeration, params};
+pub use plugin::BuiltIn;
 pub use spml::{Channel, Spml};
 pub use standalone::Standalone;
+// Discovery and selection, for oxshmem's own runtime and tools.
+#[doc(hidden)]
+pub use {
+    launch::{Launch, NAMING, prefix_of},
+    loader::Skipped,
+    oxshmem_params::{Declaration, Kind, Layer, Parameter, Resolved, Settings, Source},
+    plugin::{Description, FRAMEWORKS},
+    registry::{Group, Installed, Registry},
+    select::{Fate, Outcome, Selection, Verdict},
+};
 
 /// What [`plugin!`] expands to. None of it is for use by hand.
 #[doc(hidden)]

@@ -81,6 +81,7 @@ interface! {
 pub struct Ticket {
     /// At most 256 bytes.
     pub bytes: Vec<u8>,
+    /// A file that the importer needs, such as a `memfd`.
     pub descriptor: Option<OwnedFd>,
 }
 

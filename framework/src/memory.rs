@@ -32,11 +32,13 @@ macro_rules! borrowed_memory {
         unsafe impl Sync for $name<'_> {}
 
         impl $name<'_> {
+            /// Its length in bytes.
             #[inline]
             pub fn len(self) -> usize {
                 self.0.len
             }
 
+            /// Whether its length is 0.
             #[inline]
             pub fn is_empty(self) -> bool {
                 self.0.len == 0
@@ -95,11 +97,13 @@ impl Span<'_> {
         Self(RawSpan { address, len }, PhantomData)
     }
 
+    /// Its first byte.
     #[inline]
     pub fn as_ptr(self) -> *const u8 {
         self.0.address
     }
 
+    /// Copies it into a new vector.
     pub fn to_vec(self) -> Vec<u8> {
         let mut bytes = vec![0; self.len()];
         SpanMut::from(&mut bytes[..]).copy_from(self);
@@ -140,11 +144,13 @@ impl<'a> SpanMut<'a> {
         Self(RawSpan { address, len }, PhantomData)
     }
 
+    /// Its first byte.
     #[inline]
     pub fn as_ptr(self) -> *mut u8 {
         self.0.address
     }
 
+    /// The same bytes, to read.
     #[inline]
     pub fn read_only(self) -> Span<'a> {
         Span(self.0, PhantomData)

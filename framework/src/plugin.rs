@@ -73,11 +73,13 @@ macro_rules! frameworks {
         /// The names of the frameworks, in the order in which they start.
         pub const FRAMEWORKS: &[&str] = &[$(<dyn $interface>::NAME),*];
 
+        #[doc(hidden)]
         #[derive(Clone, Copy)]
         pub enum Entry {
             $($interface(Query<dyn $interface>)),*
         }
 
+        #[doc(hidden)]
         impl Entry {
             $(pub const fn $name<C: Component + $interface>() -> Self {
                 Self::$interface(|params, host| {

@@ -8,6 +8,7 @@ use crate::{Error, Reach, Remote, Segment, Sharing, Span, SpanMut};
 interface! {
     /// A transport. Each peer is served by the selected spml of highest priority that reaches it.
     pub trait Spml through SpmlTable {
+        /// Which PEs it can serve.
         fn reach(&self) -> Result<Reach>;
 
         /// Called once it is selected: the time to publish an address and start a thread.

@@ -122,9 +122,10 @@ impl Parameter {
     }
 }
 
-/// A structure of parameters. [`params!`](crate::params) implements it.
+/// A structure of parameters. Only [`params!`](crate::params) implements it.
 pub trait Params: Sized {
     /// One declaration for each field.
+    #[doc(hidden)]
     const DECLARATIONS: &'static [Declaration];
 
     /// Fills the structure from (field name, value) pairs, as if given on a command line.

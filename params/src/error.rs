@@ -9,6 +9,7 @@ use crate::Source;
 pub enum Error {
     /// A value does not fit its parameter's type.
     #[error("{origin}: {name} is {value:?}, but must be {expected}")]
+    #[doc(hidden)]
     BadValue {
         /// Where the value was set.
         origin: Source,
@@ -21,6 +22,7 @@ pub enum Error {
     },
     /// A setting cannot be understood at all.
     #[error("{origin}: {problem}")]
+    #[doc(hidden)]
     Malformed {
         /// Where it stands.
         origin: Source,
@@ -29,6 +31,7 @@ pub enum Error {
     },
     /// A file is missing, unreadable or past a limit.
     #[error("cannot read the parameter file {}: {cause}", path.display())]
+    #[doc(hidden)]
     File {
         /// The file.
         path: PathBuf,
@@ -39,6 +42,7 @@ pub enum Error {
 
 impl Error {
     /// Says that `name`, set at `origin`, must be `expected` and not `value`.
+    #[doc(hidden)]
     pub fn bad_value(origin: &Source, name: &str, value: &str, expected: impl ToString) -> Self {
         Self::BadValue {
             origin: origin.clone(),

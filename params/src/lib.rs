@@ -1,7 +1,9 @@
 //! Typed run-time parameters that know where each value came from.
 //!
-//! A parameter is declared once, with [`params!`]. [`Settings`] gathers values from files, the
-//! environment and a command line, and fills the declared structure from the winners.
+//! A parameter is declared once, with [`params!`]. oxshmem gathers values from files, the
+//! environment and a command line, and fills the declared structure from the winners. A field is a
+//! `bool`, [`Ranged`], [`ByteSize`], `Duration`, `String`, `PathBuf`, a `Vec` of either of the last
+//! two, or an [`enumeration!`].
 //!
 //! ```
 //! use oxshmem_params::{ByteSize, Params, Ranged, params};
@@ -31,10 +33,16 @@ mod source;
 mod toml_file;
 mod value;
 
-pub use check::Report;
-pub use declare::{Declaration, Parameter, Params};
+pub use declare::Params;
 pub use error::Error;
-pub use file::{MAX_FILE_BYTES, MAX_NESTING};
-pub use settings::{Naming, PARAM_FILES, Resolved, Settings, Sources};
-pub use source::{Layer, Source};
-pub use value::{ByteSize, Kind, Ranged, Value};
+pub use value::{ByteSize, Ranged};
+// What the macros expand to, and the reading of sources, which is oxshmem's own business.
+#[doc(hidden)]
+pub use {
+    check::Report,
+    declare::{Declaration, Parameter},
+    file::{MAX_FILE_BYTES, MAX_NESTING},
+    settings::{Naming, PARAM_FILES, Resolved, Settings, Sources},
+    source::{Layer, Source},
+    value::{Kind, Value},
+};

@@ -192,14 +192,22 @@ fn path(text: &str) -> PathBuf {
 /// Declares an enumeration that can be the type of a parameter.
 ///
 /// ```
-/// use oxshmem_params::{Value, enumeration};
+/// use oxshmem_params::{Params, enumeration, params};
 ///
 /// enumeration! {
 ///     /// How to wait.
 ///     pub enum Wait { Spin = "spin", Sleep = "sleep" }
 /// }
 ///
-/// assert_eq!(Wait::parse("SLEEP"), Some(Wait::Sleep));
+/// params! {
+///     struct Patience {
+///         /// What a PE does meanwhile.
+///         wait: Wait = "spin", level = 4;
+///     }
+/// }
+///
+/// assert_eq!(Patience::from_pairs(&[("wait", "SLEEP")])?.wait, Wait::Sleep);
+/// # Ok::<(), oxshmem_params::Error>(())
 /// ```
 #[macro_export]
 macro_rules! enumeration {

@@ -65,8 +65,11 @@ pub enum AmoKind {
     CompareSwap,
     /// Adds the operand, wrapping around.
     Add,
+    /// Keeps only the operand's bits.
     And,
+    /// Sets the operand's bits.
     Or,
+    /// Flips the operand's bits.
     Xor,
 }
 
@@ -74,8 +77,11 @@ pub enum AmoKind {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, StableAbi)]
 pub struct Amo {
+    /// What it does.
     pub kind: AmoKind,
+    /// The value that it does that with.
     pub operand: u64,
+    /// For [`AmoKind::CompareSwap`], the value that the word must hold.
     pub compare: u64,
 }
 

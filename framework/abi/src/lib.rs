@@ -9,7 +9,13 @@ mod module;
 mod object;
 mod tables;
 
-pub use data::*;
-pub use module::*;
-pub use object::*;
-pub use tables::*;
+pub use data::{Amo, AmoKind, DeviceChoice, ExtensionId, Job, Reach, Segment, Sharing};
+pub use object::ErrorKind;
+// Their layouts are promised, and their names in Rust are not.
+#[doc(hidden)]
+pub use {
+    data::{RawHandle, RawRemote, RawSpan, RawTicket},
+    module::*,
+    object::{Object, RawError, Reply, This},
+    tables::*,
+};

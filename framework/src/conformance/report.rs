@@ -6,9 +6,11 @@ use std::fmt;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Finding {
+    /// The component did as its interface promises.
     Passed,
     /// The component declined to run here, or does not claim this optional ability.
     Skipped(String),
+    /// What it did wrong.
     Failed(String),
 }
 
