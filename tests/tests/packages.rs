@@ -234,6 +234,10 @@ cp "$CHECKOUT/Cargo.lock" .
         shell.script_in("system", &script).run()
     };
     assert_count(&run("hello/target/debug/hello"), "PE 0 of 1\n", 1);
+    // The working directory is no prefix, though it has a `bin/oshtrace`.
+    let traced = "mkdir -p job/bin; cd job; ln -s /bin/false bin/oshtrace
+OXSHMEM_MCA_shmem_trace=trace.json ~/hello/target/debug/hello";
+    run(traced).assert_success_saying(&["wrote", "trace.html"]);
     assert_count(&run("oshinfo"), "`cargo install` brings none", 1);
     run("oshcc hello.c").assert_failure_saying(&["`cargo install` brings no C library"]);
     let over_ucx = "oshrun -n 2 --mca spml ucx hello/target/debug/hello";

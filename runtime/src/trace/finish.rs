@@ -96,9 +96,10 @@ impl Tracer {
     }
 
     fn merge(&self) -> io::Result<()> {
-        let prefix = mca::own_launch().prefix.unwrap_or_default();
-        let installed = ["bin/oshtrace", "oshtrace"].map(|tool| prefix.join(tool));
-        let tool = installed.into_iter().find(|tool| tool.is_file());
+        let tool = mca::own_launch().prefix.and_then(|prefix| {
+            let installed = ["bin/oshtrace", "oshtrace"].map(|tool| prefix.join(tool));
+            installed.into_iter().find(|tool| tool.is_file())
+        });
         let mut command = Command::new(tool.unwrap_or("oshtrace".into()));
         command.arg(&self.file).stdin(Stdio::null());
         match command.status()? {
