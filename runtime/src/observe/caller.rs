@@ -9,9 +9,11 @@ use std::fmt::{self, Display};
 use std::hint::black_box;
 use std::mem::{Discriminant, discriminant};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::{ptr, slice};
 
+use backtrace::Symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::What;
@@ -23,7 +25,7 @@ pub(crate) struct Caller(usize);
 
 /// The frames from one routine down to [`Caller::of`].
 #[derive(Default)]
-struct Path {
+struct Descent {
     /// Bytes from that function's anchor up to the return address.
     depth: Option<usize>,
     /// Those that unwinding has confirmed. Any other word at that depth is not believed.
@@ -31,7 +33,7 @@ struct Path {
 }
 
 thread_local! {
-    static PATHS: RefCell<FxHashMap<(Routine, Discriminant<What>), Path>> = RefCell::default();
+    static PATHS: RefCell<FxHashMap<(Routine, Discriminant<What>), Descent>> = RefCell::default();
 }
 
 impl Caller {
@@ -46,7 +48,7 @@ impl Caller {
             // this thread's stack.
             Self(unsafe { ptr::with_exposed_provenance::<usize>(anchor + depth).read_volatile() })
         };
-        let find = |path: &mut Path| {
+        let find = |path: &mut Descent| {
             let seen = path.depth.map_or(Self::UNKNOWN, word_at);
             if path.callers.contains(&seen) {
                 return seen;
@@ -81,7 +83,10 @@ fn unwind() -> (Caller, usize) {
     let library = LIBRARY.get_or_init(library_code);
     let (mut found, mut has_entered) = ((Caller::UNKNOWN, 0), false);
     backtrace::trace(|frame| {
-        let is_ours = library.contains(&frame.ip().addr());
+        let is_ours = match library.is_empty() {
+            true => program_symbol(frame.ip(), |_| ()).is_none(),
+            false => library.contains(&frame.ip().addr()),
+        };
         has_entered |= is_ours;
         if has_entered && !is_ours {
             found = (Caller(frame.ip().addr()), frame.sp().addr());
@@ -91,7 +96,36 @@ fn unwind() -> (Caller, usize) {
     found
 }
 
-/// Empty if the library is linked into the executable, where it has no edge to find.
+/// Whether a frame, inlined or not, is of our headers, of this crate or of Rust's own libraries.
+pub fn is_library_frame(function: &str, file: Option<&Path>) -> bool {
+    const CRATES: [&str; 5] = ["oxshmem::", "core::", "std::", "alloc::", "backtrace::"];
+    const FOLDERS: [&str; 2] = ["/rustc", concat!(env!("CARGO_MANIFEST_DIR"), "/src")];
+    let is_our_file = |file: &Path| {
+        FOLDERS.iter().any(|folder| file.starts_with(folder))
+            || file.with_file_name("").ends_with("include/oxshmem")
+    };
+    let function = function.trim_start_matches('<');
+    CRATES.iter().any(|name| function.starts_with(name)) || file.is_some_and(is_our_file)
+}
+
+/// What `read` makes of the innermost of the program's own functions at a return address.
+fn program_symbol<T>(address: *mut c_void, read: impl Fn(&Symbol) -> T) -> Option<T> {
+    let mut found = None;
+    backtrace::resolve(address, |symbol| {
+        if found.is_none() && !is_library_frame(&name_of(symbol), symbol.filename()) {
+            found = Some(read(symbol));
+        }
+    });
+    found
+}
+
+fn name_of(symbol: &Symbol) -> String {
+    symbol
+        .name()
+        .map_or(String::new(), |name| format!("{name:#}"))
+}
+
+/// Empty if the library is linked into the executable, where only names tell the two apart.
 pub(crate) fn library_code() -> Range<usize> {
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
         // SAFETY: the loader describes an object that is loaded, and passes on our pointer.
@@ -118,23 +152,11 @@ pub(crate) fn library_code() -> Range<usize> {
 /// `file:line`, or as much as is known.
 impl Display for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let address = ptr::without_provenance_mut(self.0);
-        let (mut line, mut function) = (None, None);
-        // The innermost of inlined functions comes first, and may be from our own headers.
-        backtrace::resolve(address, |symbol| {
-            if let (None, Some(file), Some(number)) = (&line, symbol.filename(), symbol.lineno())
-                && !file
-                    .parent()
-                    .is_some_and(|folder| folder.ends_with("include/oxshmem"))
-            {
-                line = Some(format!("{}:{number}", file.display()));
-            }
-            function = symbol.name().map(|name| name.to_string());
-        });
-        match (line, function) {
-            (Some(line), _) => f.write_str(&line),
-            (_, Some(function)) => write!(f, "{function} (compile with -g for the line)"),
-            _ => f.write_str("an unknown place"),
-        }
+        let describe = |symbol: &Symbol| match symbol.filename().zip(symbol.lineno()) {
+            Some((file, line)) => format!("{}:{line}", file.display()),
+            None => format!("{} (compile with -g for the line)", name_of(symbol)),
+        };
+        let place = program_symbol(ptr::without_provenance_mut(self.0), describe);
+        f.write_str(place.as_deref().unwrap_or("an unknown place"))
     }
 }

@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use oxshmem_framework::Result;
 
+pub use self::caller::is_library_frame;
 pub(crate) use self::caller::{Caller, library_code};
 pub(crate) use self::event::{Atomic, Collective, Event, Fetched, LockAction, Transfer, What};
 use crate::check::Checker;

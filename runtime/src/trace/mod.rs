@@ -23,6 +23,7 @@ use crate::copy::Blocks;
 use crate::failure::{Op, Routine};
 use crate::launcher::Launcher;
 use crate::lock;
+pub use crate::observe::is_library_frame;
 use crate::observe::{Collective, Event, LockAction, Observer, What};
 
 /// Calls that wait for nobody, and start this many nanoseconds apart at most, share a span.

@@ -4,6 +4,7 @@ mod collectives;
 mod failures;
 mod memory;
 mod one_sided;
+mod places;
 
 use std::env;
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use addr2line::gimli::{Dwarf, EndianSlice, NativeEndian};
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSymbol, ReadCache};
+use oxshmem::trace::is_library_frame;
 
 type Elf = ElfFile64<'static, object::NativeEndian, &'static ReadCache<File>>;
 type Lines = addr2line::Context<EndianSlice<'static, NativeEndian>>;
@@ -35,9 +36,11 @@ impl Symbols {
             let opened = (self.objects.entry(object.into())).or_insert_with(|| open(object));
             let (elf, lines) = opened.as_ref().map(|it| (&it.0, it.1.as_ref())).unzip();
             let (function, line) = lines.flatten().and_then(|it| source(it, call)).unzip();
-            let function = function.flatten().or_else(|| symbol(elf?, call));
+            let function = function
+                .flatten()
+                .or_else(|| symbol(elf?, call).map(demangled));
             Place {
-                function: function.map(demangled).unwrap_or_default(),
+                function: function.unwrap_or_default(),
                 location: line.unwrap_or_else(|| format!("{}+{call:#x}", name.display())),
             }
         };
@@ -57,19 +60,19 @@ fn open(path: &Path) -> Option<(Elf, Option<Lines>)> {
     Some((elf, dwarf.ok().and_then(|it| Lines::from_dwarf(it).ok())))
 }
 
-/// The innermost function that is not inlined from our own headers, and its line.
+/// The innermost of the program's own functions, and its line.
 fn source(lines: &Lines, address: u64) -> Option<(Option<String>, String)> {
     let mut frames = lines.find_frames(address).skip_all_loads().ok()?;
-    let is_ours = |file: &str| {
-        Path::new(file)
-            .with_file_name("")
-            .ends_with("include/oxshmem")
-    };
-    let frame = std::iter::from_fn(|| frames.next().ok().flatten())
-        .find(|frame| !(frame.location.as_ref()).is_some_and(|it| it.file.is_some_and(is_ours)))?;
-    let location = frame.location?;
-    let function = frame.function.map(|it| it.name.to_string_lossy().into());
-    Some((function, format!("{}:{}", location.file?, location.line?)))
+    loop {
+        let frame = frames.next().ok()??;
+        let (file, line) = frame.location.and_then(|it| it.file.zip(it.line))?;
+        let function = frame
+            .function
+            .map(|it| demangled(it.name.to_string_lossy().into()));
+        if !is_library_frame(function.as_deref().unwrap_or_default(), Some(file.as_ref())) {
+            return Some((function, format!("{file}:{line}")));
+        }
+    }
 }
 
 fn symbol(elf: &Elf, address: u64) -> Option<String> {
@@ -79,6 +82,9 @@ fn symbol(elf: &Elf, address: u64) -> Option<String> {
 }
 
 fn demangled(name: String) -> String {
+    if let Ok(in_rust) = rustc_demangle::try_demangle(&name) {
+        return format!("{in_rust:#}");
+    }
     // A short name in C, such as `f`, is also the mangled name of a type.
     let symbol = cpp_demangle::Symbol::new(name.as_bytes()).ok();
     let symbol = symbol.filter(|_| name.starts_with("_Z"));
