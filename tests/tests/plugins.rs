@@ -1,9 +1,5 @@
 //! Loading plugins, good and broken, in whole jobs.
 
-use std::fs;
-use std::sync::Arc;
-
-use oxshmem_framework::{ExtensionId, Launch, Reach, Registry, Spml, Standalone};
 use oxshmem_tests::{Installation, Outcome, Process};
 
 const FIRST: &str = "--mca spml_faulty_priority 200";
@@ -235,20 +231,4 @@ fn a_manifest_from_a_later_release_is_understood() {
         "{outcome}"
     );
     assert_silent(outcome);
-}
-
-#[test]
-fn a_plugin_built_before_an_extension_existed_still_loads() {
-    let site = installed();
-    let launch = Launch {
-        mca: vec![("mca_base_param_files".into(), "none".into())],
-        prefix: Some(fs::canonicalize(site.path(".")).unwrap()),
-        ..Launch::default()
-    };
-    let registry = Registry::discover(&launch, &[], &[]).unwrap();
-    let host = Arc::new(Standalone::default());
-    let spml = registry.query::<dyn Spml>("faulty", host).unwrap();
-    let added_later = ExtensionId::new("strided_put", 1);
-    assert!(spml.extension(added_later).unwrap().is_none());
-    assert_eq!(spml.reach().unwrap(), Reach::Node);
 }

@@ -1,0 +1,65 @@
+//! Every type that crosses between oxshmem and a plugin, and the numbers that both compile in.
+
+use std::collections::HashSet;
+
+use abi_stable::StableAbi;
+use abi_stable::type_layout::{TLData, TLField, TypeLayout};
+use oxshmem_abi::{ABI_VERSION, ModuleRef};
+use oxshmem_framework::{Extension, QUEUE_EVENTS, SCRATCH_BYTES, Segment, Traffic};
+
+use crate::list::{Facts, assert_as_listed};
+
+/// The field's type, or a function's parameters and then its result.
+fn types_in(field: &TLField) -> Vec<&'static TypeLayout> {
+    let Some(function) = field.function_range().get(0) else {
+        return vec![field.layout()];
+    };
+    let parameters = function.param_type_layouts.iter().map(|get| get());
+    let result = function.return_type_layout().map(|get| get());
+    parameters.chain([result.unwrap_or(<()>::LAYOUT)]).collect()
+}
+
+fn describe(layout: &'static TypeLayout, facts: &mut Facts) {
+    let name = layout.full_type();
+    let (size, align) = (layout.size(), layout.alignment());
+    facts.insert(format!("{name}: {size} bytes, aligned to {align}"));
+    if let TLData::Enum(variants) = layout.data() {
+        let names = variants.variant_names.trim_end_matches(';');
+        facts.insert(format!("{name}: {names} = {:?}", variants.discriminants));
+    }
+    for (place, field) in layout.get_fields().into_iter().flatten().enumerate() {
+        let types = types_in(&field).into_iter();
+        let mut types = Vec::from_iter(types.map(|it| it.full_type().to_string()));
+        let mut its_type = types.pop().expect("a field has a type");
+        if field.is_function() {
+            its_type = format!("fn({}) -> {its_type}", types.join(", "));
+        }
+        facts.insert(format!("{name}: {place:02} {}: {its_type}", field.name()));
+    }
+}
+
+#[test]
+fn layouts_and_constants() {
+    let segments = [Segment::HEAP, Segment::STATICS, Segment::CONTROL].map(|it| it.0);
+    let traffic = (Traffic::ID, size_of::<Traffic>());
+    let mut facts = Facts::from([
+        format!("ABI_VERSION = {ABI_VERSION}"),
+        format!("QUEUE_EVENTS = {QUEUE_EVENTS}"),
+        format!("SCRATCH_BYTES = {SCRATCH_BYTES}"),
+        format!("Segment::{{HEAP, STATICS, CONTROL}} = {segments:?}"),
+        format!("Traffic, and its size = {traffic:?}"),
+    ]);
+    let (mut to_visit, mut seen) = (vec![ModuleRef::LAYOUT], HashSet::new());
+    while let Some(layout) = to_visit.pop() {
+        if !seen.insert(layout.get_utypeid()) {
+            continue;
+        }
+        let fields = layout.get_fields().into_iter().flatten();
+        let fields = fields.chain(layout.phantom_fields());
+        to_visit.extend(fields.flat_map(|field| types_in(&field)));
+        if layout.package() == "oxshmem-abi" {
+            describe(layout, &mut facts);
+        }
+    }
+    assert_as_listed("plugin-abi", &facts);
+}
