@@ -17,7 +17,7 @@ macro_rules! sources {
     ($folder:literal: $($name:literal),*) => { [$(($name, include_str!(concat!($folder, $name)))),*] };
 }
 
-const SOURCES: [(&str, &str); 15] = sources!(
+const SOURCES: [(&str, &str); 16] = sources!(
     "../kernels/":
     "device.c",
     "device/cuda.h",
@@ -26,6 +26,7 @@ const SOURCES: [(&str, &str); 15] = sources!(
     "device/spaces.h",
     "serve.h",
     "empty.c",
+    "growth.c",
     "kernels.c",
     "kernel.h",
     "collectives.h",
@@ -153,6 +154,7 @@ impl Contender {
             Floor::Perftest(test) => test.into(),
             Floor::NoPlugins => "no plugins".into(),
             Floor::ModesOff => "modes off".into(),
+            Floor::Tenth => "a tenth as many".into(),
         };
         contender
     }

@@ -9,7 +9,7 @@ use crate::contender::{Contender, Program, Role};
 use crate::job::Job;
 use crate::perftest;
 use crate::process::{Fault, Process};
-use crate::rows::{Floor, Mode, Probe, Row, Shape};
+use crate::rows::{Cost, Floor, Mode, Probe, Row, Shape};
 use crate::stats::Samples;
 
 /// Jobs are started afresh this often, so that no result hangs on one placement of pages.
@@ -139,12 +139,10 @@ impl Runner<'_> {
     fn sample(&mut self, row: &Row, count: &mut u64) -> Result<f64, Fault> {
         let takes_part = match self.contender.role {
             Role::Ours => true,
+            Role::Peer | Role::Rust if row.probe.is_ours_alone() => false,
             Role::Peer | Role::Rust => !matches!(
                 row.probe,
-                Probe::Plugins
-                    | Probe::Info
-                    | Probe::Application(_, Mode::Check | Mode::Trace)
-                    | Probe::Kernel(Shape::Staged, ..)
+                Probe::Plugins | Probe::Info | Probe::Kernel(Shape::Staged, ..)
             ),
             Role::Bystander => false,
             Role::Floor(floor) => row.floors.contains(&floor),
@@ -181,6 +179,10 @@ impl Runner<'_> {
             }
             (Probe::EmptyJob(shape), _) => self.empty_job(shape, &[])?,
             (Probe::Resident, _) => return self.resident(),
+            (Probe::Growth(what, count, cost), Role::Ours) => {
+                return self.growth(what, count, cost);
+            }
+            (Probe::Growth(what, count, cost), _) => return self.growth(what, count / 10, cost),
             (Probe::Plugins, _) => {
                 let plugins = settings.plugins.as_ref().ok_or(Fault::Absent)?;
                 let none = settings.cache.join("no-plugins");
@@ -236,6 +238,28 @@ impl Runner<'_> {
                 "expected the sizes of two PEs: {output}"
             ))),
         }
+    }
+
+    /// The cost of each of `count` objects.
+    fn growth(&mut self, what: &str, count: usize, cost: Cost) -> Result<f64, Fault> {
+        let shape = match what {
+            "pes" if count == Shape::Throng.pes() => Shape::Throng,
+            "pes" => Shape::Crowded,
+            _ => Shape::Pair,
+        };
+        let mut command = self
+            .contender
+            .launch(shape, &[], &self.program("growth.c")?);
+        command.args([what, &count.to_string()]);
+        let (whole, output) = Process::spawn(&mut command)?.finish(self.settings.timeout)?;
+        let numbers = output.split_whitespace().map(str::parse::<f64>);
+        let total = match (&Vec::from_iter(numbers)[..], cost) {
+            ([_, _], Cost::Time) if what == "pes" => whole.as_nanos() as f64,
+            ([Ok(time), _], Cost::Time) => *time,
+            ([_, Ok(bytes)], Cost::Memory) => *bytes,
+            _ => return Err(Fault::Failed(format!("expected two numbers: {output}"))),
+        };
+        Ok(total / count as f64)
     }
 
     fn empty_job(&mut self, shape: Shape, options: &[&str]) -> Result<Command, Fault> {

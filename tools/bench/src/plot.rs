@@ -39,7 +39,7 @@ pub fn draw(report: &Report) -> Document {
     let solid = COLOURS.into_iter().cycle().map(|colour| (colour, colour));
     let peers = report.peers.iter().map(String::as_str).zip(solid);
     let series = Vec::from_iter(peers.chain([(FLOOR, ("none", "#444"))]));
-    let rows = Vec::from_iter(report.rows.iter().filter(|row| !row.is_of_a_mode));
+    let rows = Vec::from_iter(report.rows.iter().filter(|row| !row.is_ours_alone));
     let bottom = TOP + ROW * rows.len() as f64;
     let paper = Rectangle::new().set("width", WIDTH).set("fill", "white");
     let title = "Their time over oxshmem's: right of 1, oxshmem is ahead";

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::contender::{Contender, Role};
 use crate::measure::{Cell, Settings};
 use crate::process::Fault;
-use crate::rows::{Mode, Probe, Row, Transport};
+use crate::rows::{Row, Transport};
 use crate::stats::{Samples, geometric_mean, median, paired_ratio};
 
 pub const OURS: &str = "oxshmem";
@@ -34,9 +34,8 @@ pub struct ReportRow {
     pub unit: &'static str,
     floor_kind: Option<String>,
     pub results: BTreeMap<String, Outcome>,
-    /// The cost of checking or tracing is no part of the library's speed.
     #[serde(skip)]
-    pub is_of_a_mode: bool,
+    pub is_ours_alone: bool,
 }
 
 #[derive(Serialize, Default)]
@@ -112,17 +111,12 @@ impl ReportRow {
             ..Outcome::default()
         };
         results.insert(FLOOR.into(), floor.unwrap_or(absent));
-        let unit = if row.probe == Probe::Resident {
-            "bytes"
-        } else {
-            "ns"
-        };
         Self {
             name: row.name.clone(),
-            unit,
+            unit: row.probe.unit(),
             floor_kind,
             results,
-            is_of_a_mode: matches!(row.probe, Probe::Application(_, Mode::Check | Mode::Trace)),
+            is_ours_alone: row.probe.is_ours_alone(),
         }
     }
 }
@@ -152,7 +146,7 @@ impl Report {
                     .filter_map(|name| row.results.get(name)?.ratio)
                     .reduce(f64::min)
             };
-            let counted = rows.iter().filter(|row| !row.is_of_a_mode);
+            let counted = rows.iter().filter(|row| !row.is_ours_alone);
             geometric_mean(&counted.filter_map(least).collect::<Vec<_>>())
         };
         let geometric_means = peers

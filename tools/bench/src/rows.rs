@@ -23,6 +23,8 @@ pub enum Shape {
     Threaded,
     /// Four PEs on each of the two CPUs.
     Crowded,
+    /// Ten times as many.
+    Throng,
     /// A pair with device memory.
     Device,
     /// The same with peer mapping off.
@@ -39,7 +41,11 @@ impl Shape {
     }
 
     pub fn pes(self) -> usize {
-        if self == Self::Crowded { 8 } else { 2 }
+        match self {
+            Self::Crowded => 8,
+            Self::Throng => 80,
+            _ => 2,
+        }
     }
 }
 
@@ -52,6 +58,31 @@ pub enum Probe {
     Info,
     /// An example program, by its source file.
     Application(&'static str, Mode),
+    /// What each of so many objects costs, by `growth.c`.
+    Growth(&'static str, usize, Cost),
+}
+
+impl Probe {
+    /// Such a row compares oxshmem with itself, and so says nothing of its speed.
+    pub fn is_ours_alone(self) -> bool {
+        matches!(
+            self,
+            Self::Application(_, Mode::Check | Mode::Trace) | Self::Growth(..)
+        )
+    }
+
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Resident | Self::Growth(.., Cost::Memory) => "bytes",
+            _ => "ns",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cost {
+    Time,
+    Memory,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +102,8 @@ pub enum Floor {
     NoPlugins,
     /// Our own job, neither checked nor traced.
     ModesOff,
+    /// Our own job, with a tenth as many objects.
+    Tenth,
 }
 
 const BARE: &[Floor] = &[Floor::Bare("OWN_LINES")];
@@ -159,6 +192,17 @@ pub fn all(transport: Transport) -> Vec<Row> {
         ] {
             let name = format!("{}.{suffix}", source.trim_end_matches(".c"));
             add(&name, Probe::Application(source, mode), floors);
+        }
+    }
+    for (what, count) in [
+        ("allocations", 100_000),
+        ("teams", 2000),
+        ("contexts", 10_000),
+        ("pes", Shape::Throng.pes()),
+    ] {
+        for (suffix, cost) in [("time", Cost::Time), ("memory", Cost::Memory)] {
+            let probe = Probe::Growth(what, count, cost);
+            add(&format!("growth.{what}.{suffix}"), probe, &[Floor::Tenth]);
         }
     }
     rows

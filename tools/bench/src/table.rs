@@ -83,7 +83,9 @@ impl Display for Report {
 
 fn quantity(value: f64, unit: &str) -> String {
     let (value, unit) = match value {
-        _ if unit == "bytes" => (value / 1e6, "MB"),
+        1e6.. if unit == "bytes" => (value / 1e6, "MB"),
+        1e3.. if unit == "bytes" => (value / 1e3, "kB"),
+        _ if unit == "bytes" => (value, "B"),
         1e6.. => (value / 1e6, "ms"),
         1e3.. => (value / 1e3, "us"),
         _ => (value, "ns"),

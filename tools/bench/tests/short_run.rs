@@ -50,6 +50,7 @@ fn every_row_has_a_value_and_a_floor() {
             "oshinfo",
             "check",
             "trace",
+            "growth",
         ];
         let has_rust = !not_in_rust.iter().any(|word| name.contains(word));
         for (column, is_there) in [
