@@ -27,6 +27,12 @@ params! {
         max_teams: Ranged<2, 1_000_000> = "2048", level = 5;
         /// Size of the symmetric heap's first chunk. Each later one doubles the heap.
         heap_first_chunk: ByteSize = "16M", level = 5;
+        /// Across nodes, a collective that needs up to this much room sends its data at once, through
+        /// a mailbox. A larger one first waits for each receiver. More than 256K counts as 256K.
+        coll_eager_limit: ByteSize = "32K", level = 5;
+        /// On a node, each member computes the whole of a reduction whose sources come to this much
+        /// at most. A larger one is split among the members.
+        coll_reduce_split: ByteSize = "16K", level = 5;
         /// Times that a waiting PE polls before it starts to yield its CPU. When PEs outnumber
         /// CPUs it yields at once, and under SHMEM_THREAD_MULTIPLE after a tenth as many.
         wait_spins: Ranged<0, 1_000_000_000> = "4000", level = 6;

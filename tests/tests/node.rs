@@ -135,3 +135,28 @@ fn a_split_past_the_limit_on_teams_fails_and_says_why() {
     let outcome = job.mca("shmem_max_teams", "6").assert_passes();
     assert_eq!(lines_with(&outcome, "shmem_max_teams"), 1, "{outcome}");
 }
+
+#[test]
+fn collectives_are_right_wherever_their_algorithms_switch() {
+    for name in ["collectives_of_any_size", "collectives_back_to_back"] {
+        let program = Program::new(name).build();
+        for size in ["0", "1G"] {
+            for backend in [
+                Backend::default().mca("shmem_coll_reduce_split", size),
+                Backend::indirect().mca("shmem_coll_eager_limit", size),
+            ] {
+                Job::on(&backend.divisor(10), &program, 3).assert_passes();
+            }
+        }
+    }
+}
+
+#[test]
+fn pes_that_would_switch_at_different_sizes_are_named() {
+    for name in ["shmem_coll_reduce_split", "shmem_coll_eager_limit"] {
+        let script = format!(r#"OXSHMEM_MCA_{name}=$OXSHMEM_PE exec "$0""#);
+        let backend = Backend::default().wrap_pe(["sh", "-c", &script]);
+        let outcome = Job::on(&backend, Program::new("one_put").build(), 2).run();
+        outcome.assert_failure_saying(&[&format!("must agree on {name}"), "PE 1"]);
+    }
+}

@@ -19,7 +19,7 @@ use self::combine::{Min, Sum};
 use self::flat::{Flat, SCRATCH_WORDS};
 pub(crate) use self::flat::{MAILBOX_LEN, SYNC_WORDS};
 pub(crate) use self::on_node::OnNode;
-pub(crate) use self::plan::{Islands, Plan};
+pub(crate) use self::plan::{Islands, Plan, SwitchPoints};
 use crate::context::{Completion, CtxHandle};
 use crate::copy::{self, Blocks};
 use crate::failure::{Op, bail};

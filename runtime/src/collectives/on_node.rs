@@ -15,8 +15,6 @@ use crate::memory::{Place, SEGMENTS};
 
 /// Bytes reduced at a time: results are still in the first-level cache when they are handed out.
 const TILE: usize = 8 << 10;
-/// The most bytes, over all members, that each member reduces for itself.
-const UNSHARED_REDUCTION: usize = 16 << 10;
 
 #[repr(C, align(64))]
 struct Scratch<const LEN: usize>([u8; LEN]);
@@ -306,7 +304,8 @@ impl OnNode<'_> {
             }
             let (sources, dests) = (self.buffer(source), self.buffer(dest));
             // While it is little, each member doing all the work beats handing results around.
-            let is_shared = len * seats.len() > UNSHARED_REDUCTION || source == dest;
+            let split = self.op.world.switch_points.reduce_split;
+            let is_shared = len * seats.len() > split || source == dest;
             self.each_tile(len, is_shared, |offset, len, partial| {
                 let result = dest.add(offset);
                 let mut so_far = self.at(&seats[0], sources, offset).cast_const();

@@ -9,7 +9,8 @@ use super::board::Board;
 use super::combine::Or;
 use super::flat::{Consumed, Flat, Mailbox};
 use super::on_node::OnNode;
-use super::{Group, Levels, Reduction, SYNC_WORDS};
+use super::{Group, Levels, MAILBOX_LEN, Reduction, SYNC_WORDS};
+use crate::config::RuntimeParams;
 use crate::failure::Op;
 use crate::memory::control::Layout;
 use crate::team::Members;
@@ -56,6 +57,22 @@ impl Islands {
     fn around(&self, pe: u32) -> Range<u32> {
         let next = self.starts.end_of_run(0, |start| start <= pe);
         self.starts.at(next - 1)..self.starts.get(next as i32).unwrap_or(self.n_pes)
+    }
+}
+
+/// The sizes at which collectives change their algorithm. They are the same on every PE.
+#[derive(Clone, Copy)]
+pub(crate) struct SwitchPoints {
+    pub eager_limit: usize,
+    pub reduce_split: usize,
+}
+
+impl SwitchPoints {
+    pub fn new(params: &RuntimeParams) -> Self {
+        Self {
+            eager_limit: MAILBOX_LEN.min(params.coll_eager_limit.get() as usize),
+            reduce_split: params.coll_reduce_split.get() as usize,
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::{Mutex, OnceLock};
 
 use oxshmem_framework::{Error, Reach, Result};
 
-use crate::collectives::{Boards, Islands};
+use crate::collectives::{Boards, Islands, SwitchPoints};
 use crate::context::{Contexts, CtxHandle};
 use crate::failure::{Op, Routine};
 use crate::kinds::Owner;
@@ -43,6 +43,7 @@ pub(crate) struct World {
     pub launcher: Launcher,
     pub observers: Observers,
     pub patience: Patience,
+    pub switch_points: SwitchPoints,
     pub node: Node,
     /// The node's PEs may all load from and store to each other's memory.
     pub is_direct: bool,

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use oxshmem_framework::{Host, Job, Registry, Result};
 
 use super::{ThreadLevel, World};
+use crate::collectives::SwitchPoints;
 use crate::config::{self, RuntimeParams};
 use crate::context::Contexts;
 use crate::failure::bail;
@@ -69,10 +70,16 @@ impl World {
             .into_iter()
             .map(|(name, value)| (name.into(), value))
             .collect();
-        choices.push(("shmem_max_teams".into(), teams.to_string()));
-        choices.push(("shmem_heap_first_chunk".into(), first_chunk.to_string()));
-        choices.push(("shmem_check".into(), params.check.to_string()));
-        choices.push(("shmem_trace".into(), format!("{:?}", params.trace)));
+        let switch_points = SwitchPoints::new(&params);
+        let shared_settings = [
+            ("max_teams", teams.to_string()),
+            ("heap_first_chunk", first_chunk.to_string()),
+            ("coll_eager_limit", switch_points.eager_limit.to_string()),
+            ("coll_reduce_split", switch_points.reduce_split.to_string()),
+            ("check", params.check.to_string()),
+            ("trace", format!("{:?}", params.trace)),
+        ];
+        choices.extend(shared_settings.map(|(name, value)| (format!("shmem_{name}"), value)));
         agree(launcher, &choices)?;
         if config::standard_variable("DEBUG").is_some() {
             eprint!("{}", describe(&registry, &choices, pe)?);
@@ -95,6 +102,7 @@ impl World {
             launcher,
             observers,
             patience: Patience::new(&params, is_crowded, job.threads, has_network, is_bare),
+            switch_points,
             is_direct: shared.is_direct,
             is_bare,
             node_has_own_paths: components.spmls.len() > 1 || shared.has_any_grant,

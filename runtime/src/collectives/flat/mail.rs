@@ -14,9 +14,8 @@ use crate::collectives::{Broadcast, Reduction};
 use crate::context::Completion;
 use crate::copy::{self, Blocks};
 
+/// Eight times the default eager limit, so that at least eight collectives share a barrier.
 pub(crate) const MAILBOX_LEN: usize = 256 << 10;
-/// So that at least eight collectives share the cost of a barrier.
-const LONGEST_STRETCH: usize = MAILBOX_LEN / 8;
 /// Suits any element.
 const ALIGN: usize = 16;
 
@@ -30,7 +29,8 @@ pub(in crate::collectives) struct Mailbox<'a> {
 impl Flat<'_> {
     /// The next `len` bytes of the mailbox, if there is one and they are few enough.
     pub(super) fn reserve(self, len: usize) -> Result<Option<*mut u8>> {
-        let Some(mailbox) = self.mailbox.filter(|_| len <= LONGEST_STRETCH) else {
+        let limit = self.op.world.switch_points.eager_limit;
+        let Some(mailbox) = self.mailbox.filter(|_| len <= limit) else {
             return Ok(None);
         };
         let mut used = mailbox.used.load(Relaxed);
