@@ -2,6 +2,7 @@
 # A script written for the first release, with the spellings, variables and lines of output that no
 # list holds. Never edit it.
 set -eu
+# shellcheck disable=SC2034 # `eval` uses it.
 source=$(dirname "$0")/program.c
 
 eval "cc -c \"\$source\" $(oshcc --showme:compile)"
