@@ -5,55 +5,41 @@
 
 #![warn(missing_docs)]
 
-mod atomic;
 mod bridge;
 mod component;
 pub mod conformance;
-mod ctx;
-mod device;
-mod device_ctx;
-mod elf;
+mod discovery;
 mod error;
-mod extension;
-mod filter;
-mod host;
-mod launch;
-mod loader;
-mod manifest;
-mod memkind;
-mod memory;
+mod interfaces;
 mod plugin;
-mod registry;
-mod select;
-mod spml;
 mod standalone;
 
-pub use atomic::{Atomic, AtomicChannel};
 pub use component::{Component, Framework};
-pub use ctx::{Context, Ctx};
-pub use device::{Buffer, Device, QUEUE_EVENTS, Queue};
-pub use device_ctx::{DeviceContext, Members, SCRATCH_BYTES};
 pub use error::{Error, Result};
-pub use extension::{Extension, Handle, Traffic};
-pub use host::Host;
-pub use memkind::{Block, MemKind, Ticket};
-pub use memory::{Remote, Span, SpanMut};
+pub use interfaces::atomic::{Atomic, AtomicChannel};
+pub use interfaces::ctx::{Context, Ctx};
+pub use interfaces::device::{Buffer, Device, QUEUE_EVENTS, Queue};
+pub use interfaces::device_ctx::{DeviceContext, Members, SCRATCH_BYTES};
+pub use interfaces::extension::{Extension, Handle, Traffic};
+pub use interfaces::host::Host;
+pub use interfaces::memkind::{Block, MemKind, Ticket};
+pub use interfaces::memory::{Remote, Span, SpanMut};
+pub use interfaces::spml::{Channel, Spml};
 pub use oxshmem_abi::{
     Amo, AmoKind, DeviceChoice, ErrorKind, ExtensionId, Job, Reach, Segment, Sharing,
 };
 pub use oxshmem_params::{ByteSize, Params, Ranged, enumeration, params};
 pub use plugin::BuiltIn;
-pub use spml::{Channel, Spml};
 pub use standalone::Standalone;
 // Discovery and selection, for oxshmem's own runtime and tools.
 #[doc(hidden)]
 pub use {
-    launch::{Launch, NAMING, prefix_of},
-    loader::Skipped,
+    discovery::launch::{Launch, NAMING, prefix_of},
+    discovery::loader::Skipped,
+    discovery::registry::{Group, Installed, Registry},
+    discovery::select::{Fate, Outcome, Selection, Verdict},
     oxshmem_params::{Declaration, Kind, Layer, Parameter, Resolved, Settings, Source},
     plugin::{Description, FRAMEWORKS},
-    registry::{Group, Installed, Registry},
-    select::{Fate, Outcome, Selection, Verdict},
 };
 
 /// What [`plugin!`] expands to. None of it is for use by hand.
@@ -61,6 +47,6 @@ pub use {
 pub mod __plugin {
     pub use abi_stable::library::{LibHeader, RootModuleResult};
 
-    pub use crate::manifest::{manifest, manifest_len};
+    pub use crate::discovery::manifest::{manifest, manifest_len};
     pub use crate::plugin::{Entry, lib_header, root_module};
 }

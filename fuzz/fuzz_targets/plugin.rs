@@ -3,9 +3,9 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../framework/src/elf.rs"]
+#[path = "../../framework/src/discovery/elf.rs"]
 mod elf;
-#[path = "../../framework/src/manifest.rs"]
+#[path = "../../framework/src/discovery/manifest.rs"]
 mod manifest;
 
 use oxshmem_params::Declaration;

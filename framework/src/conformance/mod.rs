@@ -29,7 +29,7 @@ use oxshmem_params::{Declaration, Params};
 use self::host::Board;
 pub use self::report::{Finding, Report};
 use crate::bridge::Cross;
-use crate::loader::Scan;
+use crate::discovery::loader::Scan;
 use crate::plugin::Entry;
 use crate::{Atomic, BuiltIn, Component, Ctx, Error, Framework, Host, MemKind, Result, Spml};
 

@@ -7,7 +7,7 @@ use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{NativeEndian, ReadCache, ReadRef};
 
-use crate::manifest::{self, Parsed};
+use super::manifest::{self, Parsed};
 
 const SECTION: &[u8] = b".oxshmem.manifest\0";
 const MAX_MANIFEST_BYTES: u64 = 1 << 20;

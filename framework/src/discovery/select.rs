@@ -4,7 +4,7 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use crate::registry::Origin;
+use super::registry::Origin;
 use crate::{Error, ErrorKind, Framework, Host, Installed, Registry, Result};
 
 /// What the runtime makes of a component that can run.

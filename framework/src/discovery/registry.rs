@@ -8,9 +8,9 @@ use oxshmem_params::{
     Declaration, Kind, PARAM_FILES, Parameter, Params, Ranged, Settings, Source, params,
 };
 
-use crate::filter::Filter;
-use crate::launch::PREFIX_VARIABLE;
-use crate::loader::{Library, Scan};
+use super::filter::Filter;
+use super::launch::PREFIX_VARIABLE;
+use super::loader::{Library, Scan};
 use crate::plugin::Entry;
 use crate::{BuiltIn, Description, Error, FRAMEWORKS, Launch, NAMING, Result, Skipped};
 

@@ -9,9 +9,9 @@ use std::{fmt, fs, io, mem};
 use abi_stable::library::{AbiHeaderRef, LibraryError, RawLibrary};
 use oxshmem_abi::{ModuleRef, RawQuery};
 
+use super::elf::{self, NO_MANIFEST};
+use super::launch::is_build_tree;
 use crate::bridge::Cross;
-use crate::elf::{self, NO_MANIFEST};
-use crate::launch::is_build_tree;
 use crate::{Description, Error, Framework, Host, Result};
 
 /// A file, or one component in it, that is not used.
