@@ -14,6 +14,7 @@ use oxshmem_abi::{
     This,
 };
 
+use crate::error::catch_panic;
 use crate::{Error, Result};
 
 /// A value with a form that two libraries agree on.
@@ -137,9 +138,7 @@ impl<T: Cross> Cross for Result<T> {
 
 /// Runs a call that came from another library. A panic becomes its error.
 pub fn answer<T: Cross>(call: impl FnOnce() -> Result<T>) -> Reply<T::Abi> {
-    catch_unwind(AssertUnwindSafe(call))
-        .unwrap_or_else(|payload| Err(Error::panicked(&*payload)))
-        .into_abi()
+    catch_panic(call).into_abi()
 }
 
 /// Hands `object` to another library, which will call it through `table`.

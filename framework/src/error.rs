@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt::{self, Display};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use oxshmem_abi::ErrorKind;
 
@@ -52,6 +53,12 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         self.0.0
     }
+}
+
+/// Runs `call`, and turns a panic into its error.
+#[inline]
+pub(crate) fn catch_panic<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| Err(Error::panicked(&*payload)))
 }
 
 impl Display for Error {

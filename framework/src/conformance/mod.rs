@@ -18,7 +18,6 @@ mod memkind;
 mod report;
 mod spml;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -30,6 +29,7 @@ use self::host::Board;
 pub use self::report::{Finding, Report};
 use crate::bridge::Cross;
 use crate::discovery::loader::Scan;
+use crate::error::catch_panic;
 use crate::plugin::Entry;
 use crate::{Atomic, BuiltIn, Component, Ctx, Error, Framework, Host, MemKind, Result, Spml};
 
@@ -213,8 +213,7 @@ impl<F: Framework + ?Sized> Kit<F> {
         let (sender, receiver) = mpsc::channel();
         let kit = self.clone();
         thread::spawn(move || {
-            let result = catch_unwind(AssertUnwindSafe(|| check(&kit)));
-            let _ = sender.send(result.unwrap_or_else(|cause| Err(Error::panicked(&*cause))));
+            let _ = sender.send(catch_panic(|| check(&kit)));
         });
         let limit = self.patience * WAITS_PER_CHECK;
         let result = receiver.recv_timeout(limit);

@@ -1,10 +1,10 @@
 //! The one selection routine of all four frameworks.
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::registry::Origin;
+use crate::error::catch_panic;
 use crate::{Error, ErrorKind, Framework, Host, Installed, Registry, Result};
 
 /// What the runtime makes of a component that can run.
@@ -182,11 +182,7 @@ impl Registry {
         let (answer, was_asked) = match &component.origin {
             Origin::Linked(entry) => {
                 let query = F::linked(*entry).expect("an entry is listed under its framework");
-                let answer = catch_unwind(AssertUnwindSafe(|| query(&params, host)));
-                (
-                    answer.unwrap_or_else(|cause| Err(Error::panicked(&*cause))),
-                    true,
-                )
+                (catch_panic(|| query(&params, host)), true)
             }
             Origin::Plugin(library) => match library.open() {
                 Ok(plugin) => (plugin.query(description.name, &params, host), true),
