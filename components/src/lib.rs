@@ -1,5 +1,7 @@
 //! The components built into oxshmem. They implement the same interfaces as any plugin.
 
+#![deny(unsafe_code)]
+
 mod atomic_cpu;
 mod ctx_host;
 mod memkind_host;

@@ -2,15 +2,17 @@
 //!
 //! A `memfd` vanishes with its last user and does not count against `/dev/shm`.
 
-use std::ffi::c_void;
+mod mapping;
+
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::ptr;
 use std::sync::Arc;
 
 use oxshmem_framework::{Block, Component, Error, Host, MemKind, Result, Ticket};
 use rustix::fs::{self, MemfdFlags, SealFlags};
-use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+use rustix::io::Errno;
+
+use self::mapping::Mapping;
 
 pub struct HostMemory;
 
@@ -30,8 +32,7 @@ impl MemKind for HostMemory {
     fn reserve(&self, len: usize, align: usize) -> Result<Arc<dyn Block>> {
         let reserve = || {
             let file = memory_file(len)?;
-            let mut mapping = Mapping::inaccessible(len, align)?;
-            mapping.show(file.as_fd(), ProtFlags::empty())?;
+            let mapping = Mapping::reserve(file.as_fd(), len, align)?;
             io::Result::Ok(SharedBlock {
                 mapping,
                 file: Some(file),
@@ -61,13 +62,10 @@ impl MemKind for HostMemory {
 }
 
 fn cannot(what: impl std::fmt::Display, error: io::Error) -> Error {
-    let limit = match error
-        .raw_os_error()
-        .map(rustix::io::Errno::from_raw_os_error)
-    {
-        Some(rustix::io::Errno::MFILE) => "; raise the limit on open files (ulimit -n)",
-        Some(rustix::io::Errno::NOMEM) => "; raise the limit on virtual memory (ulimit -v)",
-        Some(rustix::io::Errno::FBIG) => "; raise the limit on file size (ulimit -f)",
+    let limit = match error.raw_os_error().map(Errno::from_raw_os_error) {
+        Some(Errno::MFILE) => "; raise the limit on open files (ulimit -n)",
+        Some(Errno::NOMEM) => "; raise the limit on virtual memory (ulimit -v)",
+        Some(Errno::FBIG) => "; raise the limit on file size (ulimit -f)",
         _ => "",
     };
     Error::failed(format_args!("cannot {what}: {error}{limit}"))
@@ -78,7 +76,7 @@ pub fn memory_file(len: usize) -> io::Result<OwnedFd> {
     // Growing a file past the limit raises SIGXFSZ, which would say nothing of the cause.
     let limit = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
     if limit.is_some_and(|limit| len as u64 > limit) {
-        return Err(rustix::io::Errno::FBIG.into());
+        return Err(Errno::FBIG.into());
     }
     let file = fs::memfd_create("oxshmem", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
     fs::ftruncate(&file, len as u64)?;
@@ -112,24 +110,19 @@ impl SharedBlock {
 
 impl Block for SharedBlock {
     fn address(&self) -> Result<usize> {
-        Ok(self.mapping.address)
+        Ok(self.mapping.address())
     }
 
     fn commit(&self, len: usize) -> Result<()> {
         self.own_file()?;
-        let reserved = self.mapping.len;
+        let reserved = self.mapping.len();
         if len > reserved {
             return Err(Error::failed(format_args!(
                 "cannot commit {len} bytes of a block of {reserved}"
             )));
         }
-        let start = self.mapping.start();
-        // SAFETY: the range is within this block's own mapping, and only gains rights.
-        unsafe {
-            mm::mprotect(start, len, MprotectFlags::READ | MprotectFlags::WRITE)
-                .and_then(|()| mm::madvise(start, len, Advice::LinuxDoDump))
-        }
-        .map_err(|error| cannot(format_args!("commit {len} bytes"), error.into()))
+        let opened = self.mapping.open(len);
+        opened.map_err(|error| cannot(format_args!("commit {len} bytes"), error))
     }
 
     fn resident(&self) -> Result<usize> {
@@ -139,67 +132,5 @@ impl Block for SharedBlock {
 
     fn export(&self) -> Result<Ticket> {
         ticket_for(self.own_file()?)
-    }
-}
-
-/// A range of this process's addresses, unmapped when dropped.
-struct Mapping {
-    address: usize,
-    len: usize,
-}
-
-impl Mapping {
-    fn inaccessible(len: usize, align: usize) -> io::Result<Self> {
-        let page = rustix::param::page_size();
-        let too_large = || io::Error::from(rustix::io::Errno::NOMEM);
-        let len = len.checked_next_multiple_of(page).ok_or_else(too_large)?;
-        let padded = len.checked_add(align.max(page)).ok_or_else(too_large)?;
-        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
-        // SAFETY: the kernel picks an unused range.
-        let start =
-            unsafe { mm::mmap_anonymous(ptr::null_mut(), padded, ProtFlags::empty(), flags) }?
-                .expose_provenance();
-        let address = start.next_multiple_of(align);
-        for (address, end) in [(start, address), (address + len, start + padded)] {
-            let len = end - address;
-            drop(Self { address, len });
-        }
-        Ok(Self { address, len })
-    }
-
-    fn of_file(file: BorrowedFd<'_>, len: usize) -> io::Result<Self> {
-        let rights = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the kernel picks an unused range.
-        let start = unsafe { mm::mmap(ptr::null_mut(), len, rights, MapFlags::SHARED, file, 0) }?;
-        let address = start.expose_provenance();
-        let mapping = Self { address, len };
-        mapping.leave_out_of_core_dumps()?;
-        Ok(mapping)
-    }
-
-    fn show(&mut self, file: BorrowedFd<'_>, rights: ProtFlags) -> io::Result<()> {
-        let flags = MapFlags::SHARED | MapFlags::FIXED;
-        // SAFETY: it replaces only this mapping, which nobody else has yet.
-        unsafe { mm::mmap(self.start(), self.len, rights, flags, file, 0) }?;
-        self.leave_out_of_core_dumps()
-    }
-
-    /// Dumping a sparse file reads, and so allocates, every page of it.
-    fn leave_out_of_core_dumps(&self) -> io::Result<()> {
-        // SAFETY: the advice changes no contents.
-        Ok(unsafe { mm::madvise(self.start(), self.len, Advice::LinuxDontDump) }?)
-    }
-
-    fn start(&self) -> *mut c_void {
-        ptr::with_exposed_provenance_mut(self.address)
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        if self.len > 0 {
-            // SAFETY: the range is this value's own. Unmapping a valid range cannot fail.
-            let _ = unsafe { mm::munmap(self.start(), self.len) };
-        }
     }
 }

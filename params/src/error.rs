@@ -1,3 +1,5 @@
+//! The errors of reading parameters.
+
 use std::io;
 use std::path::PathBuf;
 

@@ -22,6 +22,8 @@
 //! # Ok::<(), oxshmem_params::Error>(())
 //! ```
 
+#![forbid(unsafe_code)]
+
 mod check;
 mod conf;
 mod declare;
