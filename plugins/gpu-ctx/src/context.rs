@@ -7,12 +7,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
+use bytemuck::bytes_of;
 use oxshmem_framework::{
     Buffer, Device, DeviceContext, Error, Host, Members, Result, Span, SpanMut,
 };
 
 use crate::GpuParams;
-use crate::layout::{self, Handle, Plain, Queue, State};
+use crate::layout::{self, Handle, Queue, State};
 use crate::proxy::{Proxy, Rings};
 
 pub struct GpuContext {
@@ -119,7 +120,7 @@ impl Tables {
             queues: start + queues_at,
             ..State::default()
         };
-        let mut image = state.bytes().to_vec();
+        let mut image = bytes_of(&state).to_vec();
         for index in 0..count {
             let queue = Queue {
                 depth,
@@ -129,7 +130,7 @@ impl Tables {
                 context_fences: start + offset_of!(State, fences),
                 ..Queue::default()
             };
-            image.extend(queue.bytes());
+            image.extend(bytes_of(&queue));
         }
         let mut queues = (state.queues + 1..).step_by(size_of::<Queue>());
         let peers = mapped
@@ -153,7 +154,7 @@ impl Tables {
 
 impl DeviceContext for GpuContext {
     fn handle(&self) -> Result<Vec<u8>> {
-        Ok(self.handle.bytes().to_vec())
+        Ok(bytes_of(&self.handle).to_vec())
     }
 
     fn close(&self) -> Result<()> {

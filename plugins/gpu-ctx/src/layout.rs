@@ -2,6 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 
+use bytemuck::NoUninit;
 use oxshmem_framework::AmoKind;
 
 /// `OXSHMEM_GPU_LAYOUT`.
@@ -10,6 +11,7 @@ pub const VERSION: u32 = 1;
 pub const PAYLOAD: usize = 512;
 
 /// `shmemg_ctx_t`.
+#[derive(Clone, Copy, NoUninit)]
 #[repr(C)]
 pub struct Handle {
     pub layout: u32,
@@ -24,7 +26,7 @@ pub struct Handle {
     pub serial: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default, NoUninit)]
 #[repr(C)]
 pub struct State {
     pub fences: u64,
@@ -35,7 +37,7 @@ pub struct State {
     pub queues: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default, NoUninit)]
 #[repr(C)]
 pub struct Queue {
     pub claimed: u64,
@@ -47,24 +49,6 @@ pub struct Queue {
     pub released: usize,
     pub context_fences: usize,
 }
-
-/// A structure that can be copied to a device.
-///
-/// # Safety
-/// It has no padding.
-pub unsafe trait Plain: Sized {
-    fn bytes(&self) -> &[u8] {
-        // SAFETY: every byte is initialized.
-        unsafe { std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), size_of::<Self>()) }
-    }
-}
-
-// SAFETY: its 4-byte fields come in pairs, and the rest have 8.
-unsafe impl Plain for Handle {}
-// SAFETY: all its fields have 8 bytes.
-unsafe impl Plain for State {}
-// SAFETY: as above.
-unsafe impl Plain for Queue {}
 
 #[repr(C)]
 pub struct Entry {

@@ -85,14 +85,9 @@ fn copy_in_pieces(stream: &mut dyn Stream, dest: SpanMut<'_>, source: Span<'_>) 
     let (to, from, len) = (dest.as_ptr(), source.as_ptr(), dest.len());
     let pinned = pinned_from(to.addr()).or_else(|| pinned_from(from.addr()));
     let first = pinned.filter(|&first| first < len).ok_or(refusal)?;
-    [(0, first), (first, len - first)]
+    [0..first, first..len]
         .into_iter()
-        .try_for_each(|(at, len)| {
-            let (to, from) = (to.wrapping_add(at), from.wrapping_add(at));
-            // SAFETY: these are parts of the two spans.
-            let (dest, source) = unsafe { (SpanMut::new(to, len), Span::new(from, len)) };
-            copy_in_pieces(stream, dest, source)
-        })
+        .try_for_each(|range| copy_in_pieces(stream, dest.part(range.clone()), source.part(range)))
 }
 
 impl Queue for GpuQueue {

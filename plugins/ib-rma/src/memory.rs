@@ -44,16 +44,9 @@ impl Registration {
 
     fn part(&self, address: u64, len: usize) -> Option<SpanMut<'static>> {
         let offset = (address as usize).checked_sub(self.memory.as_ptr().addr())?;
-        (offset.checked_add(len)? <= self.memory.len()).then(|| part(self.memory, offset, len))
+        let end = offset.checked_add(len)?;
+        (end <= self.memory.len()).then(|| self.memory.part(offset..end))
     }
-}
-
-/// # Panics
-/// If the part is not within `whole`.
-pub fn part(whole: SpanMut<'_>, offset: usize, len: usize) -> SpanMut<'_> {
-    assert!(offset + len <= whole.len());
-    // SAFETY: the bytes are some of `whole`'s.
-    unsafe { SpanMut::new(whole.as_ptr().add(offset), len) }
 }
 
 /// Registered bytes, as a work request names them.
@@ -139,7 +132,8 @@ impl Slots {
     /// The start of a buffer.
     pub fn bytes(&self, slot: u32, len: usize) -> SpanMut<'_> {
         assert!(len <= self.size);
-        part(self.registration.memory, slot as usize * self.size, len)
+        let start = slot as usize * self.size;
+        self.registration.memory.part(start..start + len)
     }
 
     pub fn entry(&self, slot: u32, len: usize) -> ibv_sge {

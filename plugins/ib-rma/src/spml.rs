@@ -1,5 +1,6 @@
 //! spml `ib`: puts, gets and requests.
 
+use std::ops::Range;
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
@@ -12,7 +13,6 @@ use rdma_sys::{IBV_FORK_UNNEEDED, ibv_fork_init, ibv_is_fork_initialized};
 use crate::device::Device;
 use crate::engine::Engine;
 use crate::lock;
-use crate::memory::part;
 use crate::operation::{Local, Work, refusal};
 use crate::params::IbParams;
 use crate::progress::Progress;
@@ -164,12 +164,12 @@ impl Transfers {
             .get() as usize
     }
 
-    /// Splits a transfer into messages: each one's target, offset and length.
+    /// Splits a transfer into messages: each one's target, and its part of the local bytes.
     fn messages(
         &self,
         remote: Remote<'_>,
         key: Option<u32>,
-    ) -> Result<impl Iterator<Item = (Target, usize, usize)> + use<>> {
+    ) -> Result<impl Iterator<Item = (Target, Range<usize>)> + use<>> {
         let mut most = self.stream().engine.endpoint.device.max_message;
         if key.is_none() {
             most = most.min(self.buffer_size());
@@ -177,7 +177,7 @@ impl Transfers {
         let (start, len) = (target(remote)?, remote.len());
         Ok((0..len).step_by(most).map(move |offset| {
             let address = start.address + offset as u64;
-            (Target { address, ..start }, offset, most.min(len - offset))
+            (Target { address, ..start }, offset..len.min(offset + most))
         }))
     }
 
@@ -188,11 +188,8 @@ impl Transfers {
         key: Option<u32>,
     ) -> Result<impl Iterator<Item = Work<'a>>> {
         assert_eq!(dest.len(), source.len(), "spans differ in length");
-        Ok(self.messages(dest, key)?.map(move |(target, offset, len)| {
-            // SAFETY: the bytes are some of `source`'s.
-            let bytes = unsafe { Span::new(source.as_ptr().add(offset), len) };
-            Work::Put(target, local(bytes, key))
-        }))
+        let put = move |(target, range)| Work::Put(target, local(source.part(range), key));
+        Ok(self.messages(dest, key)?.map(put))
     }
 
     fn gets<'a>(
@@ -201,8 +198,7 @@ impl Transfers {
         source: Remote<'_>,
     ) -> Result<impl Iterator<Item = Work<'a>>> {
         let key = self.key_above(MAX_MESSAGE, dest.read_only());
-        let get =
-            move |(target, offset, len)| Work::Get(target, local(part(dest, offset, len), key));
+        let get = move |(target, range)| Work::Get(target, local(dest.part(range), key));
         Ok(self.messages(source, key)?.map(get))
     }
 
