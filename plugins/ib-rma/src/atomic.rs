@@ -9,9 +9,9 @@ use oxshmem_framework::{
 use rdma_sys::ibv_atomic_cap;
 
 use crate::engine::Engine;
+use crate::link::Link;
 use crate::operation::Work;
 use crate::params::AtomicParams;
-use crate::spml::Link;
 use crate::stream::{Stream, target};
 use crate::wire::{Request, encode};
 
@@ -88,17 +88,7 @@ impl Atomics {
             return Ok(());
         }
         let (address, mut buffer) = (word.address(), [0; _]);
-        let Amo {
-            kind,
-            operand,
-            compare,
-        } = amo;
-        let request = Request::Word {
-            address,
-            kind,
-            operand,
-            compare,
-        };
+        let request = Request::Word { address, amo };
         issue(Work::Word(
             address,
             encode(&request, &mut buffer)?.into(),

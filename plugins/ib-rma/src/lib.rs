@@ -10,6 +10,7 @@ mod datagram;
 mod device;
 mod engine;
 mod lane;
+mod link;
 mod memory;
 mod operation;
 mod params;

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use oxshmem_framework::{Amo, Result};
+use oxshmem_framework::Result;
 use rdma_sys::{ibv_send_flags, ibv_wc};
 
 use crate::engine::Endpoint;
@@ -122,17 +122,7 @@ impl Responder {
 
 fn answer<'a>(endpoint: &Endpoint, request: &Buffer, reply: &'a mut Buffer) -> Result<&'a [u8]> {
     match decode(request)? {
-        Request::Word {
-            address,
-            kind,
-            operand,
-            compare,
-        } => {
-            let amo = Amo {
-                kind,
-                operand,
-                compare,
-            };
+        Request::Word { address, amo } => {
             encode(&Reply::Word(endpoint.regions.apply(address, amo)?), reply)
         }
         Request::Serve(message) => match endpoint.host.serve(message)? {

@@ -1,17 +1,17 @@
 //! spml `ib`: puts, gets and requests.
 
 use std::ops::Range;
-use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use oxshmem_framework::{
-    Channel, Component, Error, Extension, ExtensionId, Handle, Host, Reach, Remote, Result,
-    Sharing, Span, SpanMut, Spml,
+    Channel, Component, Error, ExtensionId, Handle, Host, Reach, Remote, Result, Sharing, Span,
+    SpanMut, Spml,
 };
 use rdma_sys::{IBV_FORK_UNNEEDED, ibv_fork_init, ibv_is_fork_initialized};
 
 use crate::device::Device;
 use crate::engine::Engine;
+use crate::link::Link;
 use crate::lock;
 use crate::operation::{Local, Work, refusal};
 use crate::params::IbParams;
@@ -22,47 +22,6 @@ use crate::verbs::status;
 use crate::wire::{
     Buffer, CARD, MAX_MESSAGE, MAX_PAYLOAD, Reply, Request, decode, encode, too_long,
 };
-
-/// Hands an object of the spml to the atomic component, if that is in the same library.
-#[repr(C)]
-pub struct Link<T> {
-    library: &'static u8,
-    object: Arc<T>,
-}
-
-static LIBRARY: u8 = 0;
-
-// SAFETY: it is two pointers, and the second is followed only by the library that made it.
-unsafe impl Extension for Link<Engine> {
-    const ID: ExtensionId = ExtensionId::new("ib engine", 1);
-}
-
-// SAFETY: as above.
-unsafe impl Extension for Link<Stream> {
-    const ID: ExtensionId = ExtensionId::new("ib stream", 1);
-}
-
-impl<T> Link<T>
-where
-    Self: Extension,
-{
-    fn new(object: T) -> Self {
-        Self {
-            library: &LIBRARY,
-            object: Arc::new(object),
-        }
-    }
-
-    /// The object that an `extension` method offers.
-    pub fn follow<'a>(
-        ask: impl FnOnce(ExtensionId) -> Result<Option<Handle<'a>>>,
-    ) -> Result<Arc<T>> {
-        match ask(Self::ID)?.and_then(Handle::open::<Self>) {
-            Some(link) if ptr::eq(link.library, &LIBRARY) => Ok(Arc::clone(&link.object)),
-            _ => Err(Error::declined("it needs spml ib, which is not selected")),
-        }
-    }
-}
 
 pub struct Ib {
     progress: Mutex<Option<Progress>>,

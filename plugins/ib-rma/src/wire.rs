@@ -1,6 +1,6 @@
 //! What PEs tell each other.
 
-use oxshmem_framework::{AmoKind, Error, Result};
+use oxshmem_framework::{Amo, AmoKind, Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// The longest [`Request::Serve`] or [`Reply::Bytes`].
@@ -60,10 +60,8 @@ pub enum Request<'a> {
     /// An atomic operation on 4 bytes.
     Word {
         address: u64,
-        #[serde(with = "Kind")]
-        kind: AmoKind,
-        operand: u64,
-        compare: u64,
+        #[serde(with = "AmoDef")]
+        amo: Amo,
     },
     Serve(&'a [u8]),
 }
@@ -76,8 +74,17 @@ pub enum Reply<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(remote = "Amo")]
+struct AmoDef {
+    #[serde(with = "AmoKindDef")]
+    kind: AmoKind,
+    operand: u64,
+    compare: u64,
+}
+
+#[derive(Serialize, Deserialize)]
 #[serde(remote = "AmoKind")]
-enum Kind {
+enum AmoKindDef {
     Fetch,
     Swap,
     CompareSwap,
