@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use libloading::Library;
+use libloading::os::unix::{Library, RTLD_LAZY};
 use oxshmem_framework::{Error, Result};
 
 pub trait Vendor: Sized + Send + Sync + 'static {
@@ -15,10 +15,13 @@ pub trait Vendor: Sized + Send + Sync + 'static {
     }
 }
 
+/// glibc's and musl's. It finds a library only if the process has it already.
+const RTLD_NOLOAD: c_int = 4;
+
 /// Like a plugin, the library is never closed.
-fn open(name: &str) -> Result<&'static Library> {
+fn open(name: &str, flags: c_int) -> Result<&'static Library> {
     // SAFETY: a driver's constructors may run at any time.
-    match unsafe { Library::new(name) } {
+    match unsafe { Library::open(Some(name), flags) } {
         Ok(library) => Ok(Box::leak(Box::new(library))),
         Err(error) => Err(Error::declined(
             std::error::Error::source(&error).unwrap_or(&error),
@@ -30,7 +33,7 @@ pub struct Cuda;
 
 impl Vendor for Cuda {
     fn load() -> Result<Self> {
-        let library = open("libcuda.so.1");
+        let library = open("libcuda.so.1", RTLD_LAZY);
         library.map_err(|error| error.context("cannot load the CUDA driver"))?;
         Ok(Self)
     }
@@ -42,7 +45,9 @@ pub struct Hip(Option<&'static Library>);
 impl Vendor for Hip {
     fn load() -> Result<Self> {
         let releases = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"];
-        match releases.into_iter().find_map(|name| open(name).ok()) {
+        let newest = |flags| releases.into_iter().find_map(|name| open(name, flags).ok());
+        // The release that the program and its kind use, or a second runtime would be started.
+        match newest(RTLD_LAZY | RTLD_NOLOAD).or_else(|| newest(RTLD_LAZY)) {
             None if Cuda::load().is_err() => Err(Error::declined(
                 "cannot load libamdhip64, nor the CUDA driver in its place",
             )),
