@@ -211,7 +211,7 @@ fn chosen_paths(options: &Options, prefix: &Path, registry: &Registry) -> Result
         .files()
         .iter()
         .map(|file| file.1.clone());
-    let home = std::env::var_os("HOME");
+    let home = std::env::var_os("HOME").filter(|home| !home.is_empty());
     let user = home
         .iter()
         .map(|home| Path::new(home).join(NAMING.user_dir));
