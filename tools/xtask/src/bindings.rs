@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{output, run};
+use crate::command::{output, run};
 
 struct Library {
     /// The generated structure that holds the functions, and the name on the command line.

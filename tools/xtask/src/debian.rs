@@ -8,11 +8,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use crate::command::{output, run};
 use crate::install::{COMMANDS, SONAME, VERSION, add_manual, pkg_config};
 use crate::parts::{BASE, Part};
 use crate::tree::{Node, Tree};
 use crate::workspace::Workspace;
-use crate::{output, run};
 
 const PREFIX: &str = "usr/lib/oxshmem";
 /// These get a suffix in `/usr/bin`, as Debian's `mpicc.mpich` has.

@@ -7,11 +7,12 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
+use crate::command::run;
 use crate::install::{VERSION, build_parts};
 use crate::parts::Part;
 use crate::tree::{Node, Tree};
 use crate::workspace::Workspace;
-use crate::{debian, packages, run};
+use crate::{debian, packages};
 
 pub fn dist(may_be_partial: bool) -> Result<()> {
     let left_out = packages::unbuildable().into_iter();

@@ -6,10 +6,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::command::output;
 use crate::parts::{BASE, PLUGINS, Part};
 use crate::tree::{Node, Tree, check_writable, names_in, read};
-use crate::workspace::Workspace;
-use crate::{build, copyright, output, packages};
+use crate::workspace::{Workspace, build};
+use crate::{copyright, packages};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// As `runtime/c/build.rs` has it.

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::{output, run};
+use crate::command::{output, run};
 
 /// Needed by tests, lints, `cargo xtask bindings` and `cargo xtask dist`.
 const TOOLS: &[&[&str]] = &[

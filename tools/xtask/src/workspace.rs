@@ -1,4 +1,4 @@
-//! What Cargo knows of the workspace.
+//! Building the workspace, and what Cargo knows of it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::{cargo, output};
+use crate::command::{cargo, output, run};
+use crate::packages;
 
 pub struct Workspace {
     pub target: PathBuf,
@@ -59,4 +60,23 @@ impl Workspace {
         let linked = self.foreign.iter().filter(|(label, _)| is_linked(label));
         Ok(linked.map(|(_, it)| it).collect())
     }
+}
+
+pub fn build() -> Result<()> {
+    run(cargo("build").args(buildable()))
+}
+
+/// Cargo's arguments for all that can be built here. Says what cannot.
+pub fn buildable() -> Vec<&'static str> {
+    let mut arguments = vec!["--release", "--workspace"];
+    for (plugin, missing) in packages::unbuildable() {
+        let missing = missing.join(", ");
+        eprintln!(
+            "xtask: leaving out {plugin}, which needs Debian's {missing}; if their equivalents \
+             are here, name it in {}",
+            packages::BUILD_ALSO
+        );
+        arguments.extend(["--exclude", plugin]);
+    }
+    arguments
 }
