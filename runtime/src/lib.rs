@@ -31,6 +31,7 @@ mod spaces;
 mod team;
 #[doc(hidden)]
 pub mod trace;
+mod transfer;
 mod wait;
 mod world;
 mod yielding;

@@ -6,8 +6,9 @@ use bytemuck::Pod;
 
 use super::sym::start_of;
 use super::{Context, Holds, Sink, Sym, check_lengths, number, racy};
+use crate::raw::Call;
 use crate::raw::amo::{self, AmoKind};
-use crate::raw::{Call, rma};
+use crate::raw::rma::{self, GET, PUT, transfer_slowly};
 
 /// What a put-with-signal does to its signal word once the data has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -256,7 +257,8 @@ pub(super) unsafe fn put<T: Pod, S: Holds<T>, const NBI: bool>(
         match call.mapped(dest, pe) {
             Some(mapped) => racy::copy(mapped, source, count),
             None => {
-                rma::put_slowly::<NBI>(call, dest.cast(), source.cast(), count * size_of::<T>(), pe)
+                let len = count * size_of::<T>();
+                transfer_slowly::<PUT, NBI>(call, dest.cast(), source.cast(), len, pe);
             }
         }
     }
@@ -281,7 +283,7 @@ pub(super) unsafe fn get<T: Pod, const NBI: bool>(
             Some(mapped) => racy::copy(dest, mapped, count),
             None => {
                 let len = count * size_of::<T>();
-                rma::get_slowly::<NBI>(call, dest.cast(), source.cast(), len, pe);
+                transfer_slowly::<GET, NBI>(call, dest.cast(), source.cast(), len, pe);
                 racy::launder(dest);
             }
         }

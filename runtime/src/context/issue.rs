@@ -5,16 +5,16 @@ use std::sync::atomic::{Ordering, fence};
 
 use oxshmem_framework as framework;
 use oxshmem_framework::{
-    Amo, AmoKind, AtomicChannel, Channel, Error, Remote, Result, Sharing, Span, SpanMut,
+    Amo, AmoKind, AtomicChannel, Channel, Error, Remote, Result, Sharing, SpanMut,
 };
 
 use super::{Context, CtxHandle};
 use crate::copy::{self, Blocks};
 use crate::direct::Access;
 use crate::failure::bail;
-use crate::kinds::Direction;
 use crate::mca::Components;
 use crate::memory::Place;
+use crate::transfer::{Completion, Direction};
 use crate::world::World;
 
 /// A context's objects in the components, in the order in which they are dropped.
@@ -55,11 +55,11 @@ impl Context {
     }
 }
 
-/// When a transfer's local buffer is the program's again.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Completion {
-    OnReturn,
-    AtQuiet,
+/// The symmetric end of a transfer outside any space.
+pub(super) enum Target {
+    /// The granted copy, or this PE's own of constant data.
+    Mapped(*mut u8),
+    ThroughChannel(Place),
 }
 
 /// A context at work. PEs are numbered as in the job.
@@ -104,41 +104,7 @@ impl Issuer {
         completion: Completion,
     ) -> Result<()> {
         // SAFETY: the caller's promise is the same.
-        unsafe {
-            match len {
-                0 => Ok(()),
-                _ if self.world.spaces.are_in_use() => {
-                    self.transfer_any_kind(Direction::Put, [dest, source], len, pe, completion)
-                }
-                _ => self.put_plainly(dest, source, len, pe, completion),
-            }
-        }
-    }
-
-    /// The same outside any space, for a local buffer that its path can take.
-    #[inline]
-    pub(super) unsafe fn put_plainly(
-        self,
-        dest: *mut u8,
-        source: *const u8,
-        len: usize,
-        pe: u32,
-        completion: Completion,
-    ) -> Result<()> {
-        let place = self.world.segments.locate(dest.addr(), len)?;
-        if let Some(dest) = self.world.segments.granted(Access::Rma, place, pe) {
-            // SAFETY: the place is mapped there, and the caller vouches for the source.
-            unsafe { copy::bytes(dest, source, len) };
-            return Ok(());
-        }
-        self.transfer(place, len, pe, |channel, dest, done| {
-            // SAFETY: it is part of the caller's source.
-            let source = unsafe { Span::new(source.add(done), dest.len()) };
-            match completion {
-                Completion::OnReturn => channel.put(dest, source),
-                Completion::AtQuiet => channel.put_nbi(dest, source),
-            }
-        })
+        unsafe { self.transfer(Direction::Put, [dest, source], len, pe, completion) }
     }
 
     /// # Safety
@@ -152,47 +118,89 @@ impl Issuer {
         completion: Completion,
     ) -> Result<()> {
         // SAFETY: the caller's promise is the same.
+        unsafe { self.transfer(Direction::Get, [source, dest], len, pe, completion) }
+    }
+
+    /// `ends` are the symmetric address and the local one.
+    #[inline(always)]
+    unsafe fn transfer(
+        self,
+        direction: Direction,
+        ends: [*const u8; 2],
+        len: usize,
+        pe: u32,
+        completion: Completion,
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the local end.
         unsafe {
             match len {
                 0 => Ok(()),
                 _ if self.world.spaces.are_in_use() => {
-                    self.transfer_any_kind(Direction::Get, [source, dest], len, pe, completion)
+                    self.transfer_any_kind(direction, ends, len, pe, completion)
                 }
-                _ => self.get_plainly(dest, source, len, pe, completion),
+                _ => self.transfer_plainly(direction, ends, len, pe, completion),
             }
         }
     }
 
     /// The same outside any space, for a local buffer that its path can take.
-    #[inline]
-    pub(super) unsafe fn get_plainly(
+    #[inline(always)]
+    pub(super) unsafe fn transfer_plainly(
         self,
-        dest: *mut u8,
-        source: *const u8,
+        direction: Direction,
+        [symmetric, local]: [*const u8; 2],
         len: usize,
         pe: u32,
         completion: Completion,
     ) -> Result<()> {
+        let (world, local) = (self.world, local.cast_mut());
+        let place = match self.target(direction, symmetric, len, pe)? {
+            Target::Mapped(mapped) => {
+                let (dest, source) = direction.order(local, mapped);
+                // SAFETY: the target is mapped, and the caller vouches for the local end.
+                unsafe { copy::bytes(dest, source, len) };
+                return Ok(());
+            }
+            Target::ThroughChannel(place) => place,
+        };
+        let paths = self.paths()?;
+        let transport = (!self.is_near(paths, pe)).then(|| paths.transport());
+        let channel = transport.unwrap_or(&*paths.channels[0]);
+        let mut done = 0;
+        // One call for each region that the bytes touch.
+        while done < len {
+            let blame = |error| self.blame(pe, error);
+            let remote = world
+                .regions
+                .remote(world, place.add(done), len - done, pe, transport)
+                .map_err(blame)?;
+            // SAFETY: it is part of the caller's buffer.
+            unsafe { direction.issue(channel, remote, local.add(done), completion) }
+                .map_err(blame)?;
+            done += remote.len();
+        }
+        self.note_path(paths, pe)
+    }
+
+    /// Checks that the bytes are symmetric, and finds the way to those of `pe`.
+    #[inline(always)]
+    pub(super) fn target(
+        self,
+        direction: Direction,
+        symmetric: *const u8,
+        len: usize,
+        pe: u32,
+    ) -> Result<Target> {
         let segments = &self.world.segments;
-        let source = match segments.locate_source(source.addr(), len)? {
-            None => source,
-            Some(place) => match segments.granted(Access::Rma, place, pe) {
-                Some(source) => source,
-                None => {
-                    return self.transfer(place, len, pe, |channel, source, done| {
-                        // SAFETY: it is part of the caller's destination.
-                        let dest = unsafe { SpanMut::new(dest.add(done), source.len()) };
-                        match completion {
-                            Completion::OnReturn => channel.get(dest, source),
-                            Completion::AtQuiet => channel.get_nbi(dest, source),
-                        }
-                    });
-                }
+        let place = match direction {
+            Direction::Put => segments.locate(symmetric.addr(), len)?,
+            Direction::Get => match segments.locate_source(symmetric.addr(), len)? {
+                Some(place) => place,
+                None => return Ok(Target::Mapped(symmetric.cast_mut())),
             },
         };
-        // SAFETY: the source is constant or mapped, and the caller vouches for the destination.
-        unsafe { copy::bytes(dest, source, len) };
-        Ok(())
+        let granted = segments.granted(Access::Rma, place, pe);
+        Ok(granted.map_or(Target::ThroughChannel(place), Target::Mapped))
     }
 
     /// # Safety
@@ -232,30 +240,6 @@ impl Issuer {
     #[inline]
     pub(super) fn is_near(self, paths: &Paths, pe: u32) -> bool {
         paths.channels.len() > 1 && self.world.node.index_of(pe).is_some()
-    }
-
-    /// Calls `issue` for each region that the bytes touch, with the number of bytes before it.
-    #[inline]
-    fn transfer(
-        self,
-        place: Place,
-        len: usize,
-        pe: u32,
-        issue: impl Fn(&dyn Channel, Remote<'_>, usize) -> Result<()>,
-    ) -> Result<()> {
-        let (world, paths) = (self.world, self.paths()?);
-        let transport = (!self.is_near(paths, pe)).then(|| paths.transport());
-        let channel = transport.unwrap_or(&*paths.channels[0]);
-        let mut done = 0;
-        while done < len {
-            let remote = world
-                .regions
-                .remote(world, place.add(done), len - done, pe, transport);
-            let issued =
-                remote.and_then(|remote| issue(channel, remote, done).map(|()| remote.len()));
-            done += issued.map_err(|error| self.blame(pe, error))?;
-        }
-        self.note_path(paths, pe)
     }
 
     /// Performs `amo` on a word of `width` bytes and returns its old value.

@@ -2,10 +2,10 @@
 
 use oxshmem_framework::{Amo, Result, SpanMut};
 
-use super::{Completion, Issuer};
-use crate::direct::Access;
-use crate::kinds::{Direction, Memory};
+use super::issue::{Issuer, Target};
+use crate::kinds::Memory;
 use crate::spaces::{Courier, Space};
+use crate::transfer::{Completion, Direction};
 
 impl Issuer {
     fn courier(self, space: &Space, pe: u32) -> Courier<'_> {
@@ -51,33 +51,21 @@ impl Issuer {
                 return issued.map_err(|error| self.blame(pe, error));
             }
             let issue = |done: usize, piece: Memory<'_>, completion| {
-                let (symmetric, local) = (symmetric.wrapping_add(done), piece.as_ptr());
-                match direction {
-                    Direction::Put => {
-                        self.put_plainly(symmetric.cast_mut(), local, piece.len, pe, completion)
-                    }
-                    Direction::Get => self.get_plainly(local, symmetric, piece.len, pe, completion),
-                }
+                let ends = [symmetric.wrapping_add(done), piece.as_ptr()];
+                self.transfer_plainly(direction, ends, piece.len, pe, completion)
             };
             if local.gpu.is_none() {
                 return issue(0, local, completion);
             }
-            let place = match direction {
-                Direction::Put => Some(world.segments.locate(symmetric.addr(), len)?),
-                Direction::Get => world.segments.locate_source(symmetric.addr(), len)?,
-            };
-            let mapped = place.map_or(Some(symmetric.cast_mut()), |place| {
-                world.segments.granted(Access::Rma, place, pe)
-            });
-            match mapped {
-                Some(mapped) => {
+            match self.target(direction, symmetric, len, pe)? {
+                Target::Mapped(mapped) => {
                     let mapped = Memory::host(mapped.expose_provenance(), len);
                     lanes.transfer(direction, local, mapped, completion)
                 }
-                None if is_reachable && !self.is_near(self.paths()?, pe) => {
+                Target::ThroughChannel(_) if is_reachable && !self.is_near(self.paths()?, pe) => {
                     issue(0, local, completion)
                 }
-                None => lanes.bounce(direction, local, |done, piece| {
+                Target::ThroughChannel(_) => lanes.bounce(direction, local, |done, piece| {
                     issue(done, piece, Completion::OnReturn)
                 }),
             }

@@ -11,12 +11,13 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
 use oxshmem_framework::{Result, Sharing};
 
+pub(crate) use self::issue::Issuer;
 use self::issue::Paths;
-pub(crate) use self::issue::{Completion, Issuer};
 use crate::failure::{Op, bail};
 use crate::kinds::{Lanes, has_devices};
 use crate::lock;
 use crate::team::{Members, Team, TeamHandle};
+pub(crate) use crate::transfer::Completion;
 use crate::world::{ThreadLevel, World};
 
 /// Destroyed contexts that are kept from reuse, so that a stale handle is noticed.

@@ -9,28 +9,11 @@ use std::sync::{Arc, Mutex, Weak};
 use oxshmem_framework::{Amo, AmoKind, Buffer, Error, Queue, Result};
 
 use super::{Gpu, Memory, pins};
-use crate::context::Completion;
+use crate::transfer::{Completion, Direction};
 use crate::{copy, lock};
 
 /// Half of a lane's pinned buffer.
 const BOUNCE: usize = 2 << 20;
-
-/// Which way bytes go, as the local buffer sees it.
-#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
-pub(crate) enum Direction {
-    Put,
-    Get,
-}
-
-impl Direction {
-    /// The destination and the source.
-    pub fn order<T>(self, local: T, other: T) -> (T, T) {
-        match self {
-            Self::Put => (other, local),
-            Self::Get => (local, other),
-        }
-    }
-}
 
 pub(super) struct Lane {
     queue: Arc<dyn Queue>,

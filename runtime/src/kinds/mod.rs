@@ -22,7 +22,7 @@ pub(crate) use self::error::refuse;
 pub use self::error::{Cause, Error, Result};
 pub(crate) use self::gpu::{Gpu, Memory};
 pub use self::guards::{Mirror, OnDevice, OnHost, Reading, Side, Writing};
-pub(crate) use self::lanes::{Direction, Lanes};
+pub(crate) use self::lanes::Lanes;
 pub(crate) use self::mirror::{Content, Machine, Which};
 pub(crate) use self::owner::{Owner, has_devices};
 pub(crate) use self::pins::offer_to_devices;

@@ -15,6 +15,10 @@ use crate::direct::Access;
 use crate::failure::bail;
 use crate::observe::{Transfer, What};
 
+/// The directions of [`transfer_slowly`].
+pub(crate) const PUT: bool = true;
+pub(crate) const GET: bool = false;
+
 const fn completion(is_nbi: bool) -> Completion {
     if is_nbi {
         Completion::AtQuiet
@@ -63,25 +67,9 @@ pub unsafe fn put<T, const NBI: bool>(
     unsafe {
         match call.direct(Access::Rma, dest, len, pe) {
             Some(mapped) => copy::bytes(mapped.as_ptr(), source, len),
-            None => put_slowly::<NBI>(call, dest, source, len, pe),
+            None => transfer_slowly::<PUT, NBI>(call, dest, source, len, pe),
         }
     }
-}
-
-#[cold]
-#[inline(never)]
-pub(crate) unsafe extern "C" fn put_slowly<const NBI: bool>(
-    call: Call,
-    dest: *mut u8,
-    source: *const u8,
-    len: usize,
-    pe: i32,
-) {
-    let what = || What::Put(call.transfer(dest, source, Blocks::contiguous(len), pe, NBI));
-    // SAFETY: the caller vouches for the source.
-    call.issue(pe, what, move |issuer, pe| unsafe {
-        issuer.put(dest, source, len, pe, completion(NBI))
-    });
 }
 
 #[inline(always)]
@@ -97,24 +85,34 @@ pub unsafe fn get<T, const NBI: bool>(
     unsafe {
         match call.direct(Access::Rma, source, len, pe) {
             Some(mapped) => copy::bytes(dest, mapped.as_ptr(), len),
-            None => get_slowly::<NBI>(call, dest, source, len, pe),
+            None => transfer_slowly::<GET, NBI>(call, dest, source, len, pe),
         }
     }
 }
 
+/// A put or a get that has no grant.
 #[cold]
 #[inline(never)]
-pub(crate) unsafe extern "C" fn get_slowly<const NBI: bool>(
+pub(crate) unsafe extern "C" fn transfer_slowly<const IS_PUT: bool, const NBI: bool>(
     call: Call,
     dest: *mut u8,
     source: *const u8,
     len: usize,
     pe: i32,
 ) {
-    let what = || What::Get(call.transfer(dest, source, Blocks::contiguous(len), pe, NBI));
-    // SAFETY: the caller vouches for the destination.
+    let what = || {
+        let transfer = call.transfer(dest, source, Blocks::contiguous(len), pe, NBI);
+        match IS_PUT {
+            true => What::Put(transfer),
+            false => What::Get(transfer),
+        }
+    };
+    // SAFETY: the caller vouches for the local buffer.
     call.issue(pe, what, move |issuer, pe| unsafe {
-        issuer.get(dest, source, len, pe, completion(NBI))
+        match IS_PUT {
+            true => issuer.put(dest, source, len, pe, completion(NBI)),
+            false => issuer.get(dest, source, len, pe, completion(NBI)),
+        }
     });
 }
 
@@ -126,7 +124,7 @@ pub unsafe fn store<T>(call: Call, dest: *mut T, value: T, pe: i32) {
     unsafe extern "C" fn slowly<T>(call: Call, dest: *mut T, value: T, pe: i32) {
         // SAFETY: the source is a local.
         unsafe {
-            put_slowly::<false>(
+            transfer_slowly::<PUT, false>(
                 call,
                 dest.cast(),
                 (&raw const value).cast(),
@@ -153,7 +151,7 @@ pub unsafe fn load<T>(call: Call, source: *const T, pe: i32) -> T {
         let mut value = MaybeUninit::<T>::uninit();
         // SAFETY: the get fills the local, and an element is valid for any bits.
         unsafe {
-            get_slowly::<false>(
+            transfer_slowly::<GET, false>(
                 call,
                 value.as_mut_ptr().cast(),
                 source.cast(),

@@ -10,10 +10,10 @@ use oxshmem_framework::{Amo, Channel, Error, Remote, Result};
 use super::Space;
 use super::depot::Depot;
 use super::service::{Card, INLINE, Request, Window};
-use crate::context::Completion;
 use crate::exit;
 use crate::failure::bail;
-use crate::kinds::{Direction, Lanes, Memory};
+use crate::kinds::{Lanes, Memory};
+use crate::transfer::{Completion, Direction};
 use crate::world::World;
 
 /// One context's way to one member of a space.
@@ -137,7 +137,7 @@ impl<'a> Courier<'a> {
         // SAFETY: the bytes are in the window, whose key the space keeps, and the caller vouches
         // for `local`.
         let issue = |done: usize, piece: Memory<'_>, completion| unsafe {
-            let (address, span) = (window.address + (offset + done) as u64, piece.span());
+            let address = window.address + (offset + done) as u64;
             let remote = Remote::new(
                 self.pe,
                 window.region,
@@ -146,12 +146,7 @@ impl<'a> Courier<'a> {
                 piece.len,
                 ptr::null_mut(),
             );
-            match (direction, completion) {
-                (Direction::Put, Completion::OnReturn) => channel.put(remote, span.read_only()),
-                (Direction::Put, Completion::AtQuiet) => channel.put_nbi(remote, span.read_only()),
-                (Direction::Get, Completion::OnReturn) => channel.get(span, remote),
-                (Direction::Get, Completion::AtQuiet) => channel.get_nbi(span, remote),
-            }
+            direction.issue(channel, remote, piece.as_ptr(), completion)
         };
         if is_reachable {
             return issue(0, local, completion);

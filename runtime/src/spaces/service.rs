@@ -12,10 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use super::depot::{DOCKS, Depot};
 use super::mailbox::LARGEST_MESSAGE;
-use crate::context::Completion;
 use crate::failure::bail;
-use crate::kinds::{Direction, Lanes, Memory, Segment};
+use crate::kinds::{Lanes, Memory, Segment};
 use crate::lock;
+use crate::transfer::{Completion, Direction};
 
 /// The most data that travels in a request or its answer.
 pub(super) const INLINE: usize = LARGEST_MESSAGE - 32;
