@@ -1,59 +1,19 @@
-//! Issues a context's operations: directly where that is granted, otherwise to the components.
+//! Issues and orders a context's transfers: directly where that is granted, otherwise through the
+//! components.
 
-use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use oxshmem_framework as framework;
-use oxshmem_framework::{
-    Amo, AmoKind, AtomicChannel, Channel, Error, Remote, Result, Sharing, SpanMut,
-};
+use oxshmem_framework::{Error, Result};
 
+use super::paths::Paths;
 use super::{Context, CtxHandle};
 use crate::copy::{self, Blocks};
 use crate::direct::Access;
 use crate::failure::bail;
-use crate::mca::Components;
 use crate::memory::Place;
 use crate::transfer::{Completion, Direction};
 use crate::world::World;
-
-/// A context's objects in the components, in the order in which they are dropped.
-pub(super) struct Paths {
-    order: Arc<dyn framework::Context>,
-    atomics: Arc<dyn AtomicChannel>,
-    /// One for each spml: the first serves the node, the last is the transport.
-    channels: Vec<Arc<dyn Channel>>,
-}
-
-impl Paths {
-    pub fn open(components: &Components, sharing: Sharing) -> Result<Self> {
-        let channels = components
-            .spmls
-            .iter()
-            .map(|spml| spml.open_channel(sharing));
-        let channels = channels.collect::<Result<Vec<_>>>()?;
-        let atomics = components
-            .atomic
-            .open_channel(channels[channels.len() - 1].clone())?;
-        Ok(Self {
-            order: components.ctx.create(channels.clone(), atomics.clone())?,
-            atomics,
-            channels,
-        })
-    }
-
-    pub fn transport(&self) -> &dyn Channel {
-        &*self.channels[self.channels.len() - 1]
-    }
-}
-
-impl Context {
-    pub(super) fn progress(&self) -> Result<()> {
-        self.paths
-            .as_ref()
-            .map_or(Ok(()), |paths| paths.order.progress())
-    }
-}
 
 /// The symmetric end of a transfer outside any space.
 pub(super) enum Target {
@@ -242,96 +202,9 @@ impl Issuer {
         paths.channels.len() > 1 && self.world.node.index_of(pe).is_some()
     }
 
-    /// Performs `amo` on a word of `width` bytes and returns its old value.
-    pub fn fetch(self, target: *mut u8, width: usize, amo: Amo, pe: u32) -> Result<u64> {
-        if let Some(value) = self.fetch_constant(target, width, amo) {
-            return Ok(value);
-        }
-        if let Some(old) = self.atomic_in_space((target, width), amo, true, pe)? {
-            return Ok(old);
-        }
-        self.atomic(
-            target,
-            width,
-            pe,
-            |word| word.apply(amo),
-            |channel, target| channel.fetch(target, amo),
-        )
-    }
-
-    /// The same, complete at the next quiet, with no result.
-    pub fn post(self, target: *mut u8, width: usize, amo: Amo, pe: u32) -> Result<()> {
-        if self
-            .atomic_in_space((target, width), amo, false, pe)?
-            .is_some()
-        {
-            return Ok(());
-        }
-        self.atomic(
-            target,
-            width,
-            pe,
-            |word| word.apply(amo).map(drop),
-            |channel, target| channel.post(target, amo),
-        )
-    }
-
-    /// The same, with the old value in `result` by the next quiet.
-    pub fn fetch_nbi(self, result: SpanMut<'_>, target: *mut u8, amo: Amo, pe: u32) -> Result<()> {
-        if self.world.spaces.are_in_use() && self.fetch_nbi_any_kind(result, target, amo, pe)? {
-            return Ok(());
-        }
-        if let Some(value) = self.fetch_constant(target, result.len(), amo) {
-            result.store_word(value);
-            return Ok(());
-        }
-        let direct = |word: SpanMut<'_>| word.apply(amo).map(|old| result.store_word(old));
-        self.atomic(target, result.len(), pe, direct, |channel, target| {
-            channel.fetch_nbi(result, target, amo)
-        })
-    }
-
-    /// The word's value, if `amo` only reads it and it is constant data, equal on every PE.
-    fn fetch_constant(self, word: *const u8, width: usize, amo: Amo) -> Option<u64> {
-        let is_constant = || self.world.segments.is_constant(word.addr(), width);
-        // SAFETY: the bytes are mapped, and nothing writes them.
-        (amo.kind == AmoKind::Fetch && is_constant()).then(|| unsafe {
-            match width {
-                4 => word.cast::<u32>().read_unaligned().into(),
-                _ => word.cast::<u64>().read_unaligned(),
-            }
-        })
-    }
-
-    #[inline]
-    fn atomic<T>(
-        self,
-        target: *mut u8,
-        width: usize,
-        pe: u32,
-        direct: impl FnOnce(SpanMut<'_>) -> Result<T>,
-        issue: impl FnOnce(&dyn AtomicChannel, Remote<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let world = self.world;
-        let place = world.segments.locate(target.addr(), width)?;
-        check_aligned(target, width)?;
-        if let Some(word) = world.segments.granted(Access::Amo, place, pe) {
-            // SAFETY: the place is mapped there.
-            return direct(unsafe { SpanMut::new(word, width) });
-        }
-        let paths = self.paths()?;
-        let remote = world
-            .regions
-            .remote(world, place, width, pe, Some(paths.transport()));
-        let issued = remote.and_then(|remote| issue(&*paths.atomics, remote));
-        let value = issued.map_err(|error| self.blame(pe, error))?;
-        self.note_path(paths, pe)?;
-        Ok(value)
-    }
-
     /// Tells the context if puts and atomics to `pe` may not be ordered with each other.
     #[inline]
-    fn note_path(self, paths: &Paths, pe: u32) -> Result<()> {
+    pub(super) fn note_path(self, paths: &Paths, pe: u32) -> Result<()> {
         let world = self.world;
         if !world.components.atomics_ordered_with_transport
             || (world.node_has_own_paths && world.node.index_of(pe).is_some())
@@ -390,14 +263,4 @@ impl Issuer {
             Err(_) => error.context(format_args!("PE {pe}")),
         }
     }
-}
-
-#[inline]
-pub(super) fn check_aligned(target: *mut u8, width: usize) -> Result<()> {
-    if !target.addr().is_multiple_of(width) {
-        bail!(
-            "address {target:p} is misaligned: an atomic of {width} bytes needs a multiple of {width}"
-        );
-    }
-    Ok(())
 }

@@ -1,6 +1,6 @@
-//! Issues the operations that involve a space, or a local buffer on a device.
+//! Issues the transfers that involve a space, or a local buffer on a device.
 
-use oxshmem_framework::{Amo, Result, SpanMut};
+use oxshmem_framework::Result;
 
 use super::issue::{Issuer, Target};
 use crate::kinds::Memory;
@@ -8,7 +8,7 @@ use crate::spaces::{Courier, Space};
 use crate::transfer::{Completion, Direction};
 
 impl Issuer {
-    fn courier(self, space: &Space, pe: u32) -> Courier<'_> {
+    pub(super) fn courier(self, space: &Space, pe: u32) -> Courier<'_> {
         Courier {
             world: self.world,
             space,
@@ -70,46 +70,5 @@ impl Issuer {
                 }),
             }
         }
-    }
-
-    /// Performs `amo` if the word is in a space. Unless it `fetches`, the value means nothing.
-    #[inline]
-    pub(super) fn atomic_in_space(
-        self,
-        (target, width): (*mut u8, usize),
-        amo: Amo,
-        fetches: bool,
-        pe: u32,
-    ) -> Result<Option<u64>> {
-        let Some(space) = self.world.spaces.locate(target.addr(), width)? else {
-            return Ok(None);
-        };
-        super::issue::check_aligned(target, width)?;
-        let offset = space.offset_of(target.addr());
-        let old = self.courier(&space, pe).atomic(offset, width, amo, fetches);
-        old.map(Some).map_err(|error| self.blame(pe, error))
-    }
-
-    /// Does a non-blocking fetch whose word is in a space or whose result is on a device, and
-    /// returns false for any other.
-    pub(super) fn fetch_nbi_any_kind(
-        self,
-        result: SpanMut<'_>,
-        target: *mut u8,
-        amo: Amo,
-        pe: u32,
-    ) -> Result<bool> {
-        let (address, width) = (result.as_ptr().expose_provenance(), result.len());
-        let (kind, _) = self.world.kind_of(address)?;
-        if kind.gpu().is_none() && self.world.spaces.find(target.addr()).is_none() {
-            return Ok(false);
-        }
-        let mut old = [0; 8];
-        SpanMut::from(&mut old[..width]).store_word(self.fetch(target, width, amo, pe)?);
-        let old = Memory::host(old.as_ptr().expose_provenance(), width);
-        let lanes = &self.context.lanes;
-        // SAFETY: the result is valid until the next quiet, and `old` is not needed after this.
-        unsafe { lanes.copy(kind.memory(address, width), old, Completion::OnReturn) }?;
-        Ok(true)
     }
 }

@@ -1,7 +1,9 @@
 //! Contexts: their handles, their teams and their lifetimes.
 
+mod atomics;
 mod issue;
 mod kinds;
+mod paths;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ptr;
@@ -12,7 +14,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 use oxshmem_framework::{Result, Sharing};
 
 pub(crate) use self::issue::Issuer;
-use self::issue::Paths;
+use self::paths::Paths;
 use crate::failure::{Op, bail};
 use crate::kinds::{Lanes, has_devices};
 use crate::lock;
@@ -47,6 +49,14 @@ pub(crate) struct Context {
     /// `None` in a bare context.
     paths: Option<Paths>,
     lanes: Lanes,
+}
+
+impl Context {
+    fn progress(&self) -> Result<()> {
+        self.paths
+            .as_ref()
+            .map_or(Ok(()), |paths| paths.order.progress())
+    }
 }
 
 static DEFAULT: Slot = Slot::empty();
