@@ -13,7 +13,7 @@ use crate::context::CtxHandle;
 use crate::extensions::{Handle, spaces};
 use crate::failure::{Op, Routine};
 use crate::kinds::{Cause, Error, Owner, Result, refuse};
-use crate::spaces::{Council, Space};
+use crate::spaces::Space;
 use crate::{exit, lock};
 
 struct Live {
@@ -54,7 +54,7 @@ pub fn create(
         Ok(place)
     };
     let own = make();
-    match (Council { op, team }.agree(own, []), made) {
+    match (team.share_outcome(op, own, []), made) {
         (Ok((place, [])), Some(live)) => {
             place.copy_from_slice(&live.handle);
             lock(&LIVE).push(live);

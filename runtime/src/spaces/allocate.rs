@@ -1,7 +1,6 @@
 //! Blocks of a space. Each call is collective over its team, and gives all members one outcome.
 
 use super::Space;
-use super::create::Council;
 use crate::context::CtxHandle;
 use crate::failure::Op;
 use crate::kinds::{Lanes, Result, refuse};
@@ -72,7 +71,7 @@ impl Op {
         let own = completed.map_err(Into::into).and(own);
         let [len, offset] = block.map(|value| value as u64);
         let (own, [least_len, least_offset, not_len, not_offset]) =
-            Council { op: self, team }.agree(own, [len, offset, !len, !offset])?;
+            team.share_outcome(self, own, [len, offset, !len, !offset])?;
         if [least_len, least_offset] != [!not_len, !not_offset] {
             refuse!(
                 Argument,

@@ -14,7 +14,7 @@ use super::depot::{Depot, Shape};
 use super::service::{Card, Running, Window};
 use crate::context::CtxHandle;
 use crate::failure::Op;
-use crate::kinds::{Cause, Error, Memory, Owner, Result, Segment, refuse};
+use crate::kinds::{Error, Memory, Owner, Result, Segment, refuse};
 use crate::lock;
 use crate::memory::allocator::Allocator;
 use crate::node::{Invitation, Link, Listener};
@@ -62,60 +62,10 @@ struct Offer {
     segment: Result<Vec<u8>, String>,
 }
 
-/// The members of a team, deciding together.
-#[derive(Clone, Copy)]
-pub(crate) struct Council<'a> {
-    pub op: Op,
-    pub team: &'a Team,
-}
-
-impl Council<'_> {
-    /// Returns `own` and the least of each value, or else the error of the first member with one.
-    pub fn agree<T, const N: usize>(
-        self,
-        own: Result<T>,
-        values: [u64; N],
-    ) -> Result<(T, [u64; N])> {
-        const WORDS: usize = 8;
-        const { assert!(N < WORDS) };
-        let Self { op, team } = self;
-        let mut words = [u64::MAX; WORDS];
-        words[1..=N].copy_from_slice(&values);
-        if own.is_err() {
-            words[0] = team.index.into();
-        }
-        let [first_failed, least @ ..] = team.least(op, words)?;
-        if first_failed == u64::MAX {
-            return Ok((own?, std::array::from_fn(|at| least[at])));
-        }
-        // The text travels as words too, since the team has no buffer to broadcast it from.
-        let speaks = own
-            .as_ref()
-            .err()
-            .filter(|_| first_failed == team.index.into());
-        let text = speaks.map(|error| format!("PE {}: {error}", op.world.pe));
-        let mut heard = Vec::new();
-        while !heard.contains(&0) {
-            let mut part = [[u8::MAX; 8]; WORDS];
-            if let Some(text) = &text {
-                let mut rest = text.bytes().skip(heard.len());
-                part.as_flattened_mut()
-                    .fill_with(|| rest.next().unwrap_or(0));
-            }
-            let part = team.least(op, part.map(u64::from_le_bytes))?;
-            heard.extend(part.into_iter().flat_map(u64::to_le_bytes));
-        }
-        let cause = own.err().map_or(Cause::Failed, |error| error.cause());
-        Err(Error::new(
-            cause,
-            String::from_utf8_lossy(&heard).trim_end_matches('\0'),
-        ))
-    }
-}
-
 /// One member's work on a new space.
 struct Builder<'a> {
-    council: Council<'a>,
+    op: Op,
+    team: &'a Team,
     segment: Arc<Segment>,
     /// The members that share this node and are not reached through a network, this one included.
     near: Vec<u32>,
@@ -126,7 +76,7 @@ struct Builder<'a> {
 impl Op {
     /// Collective over `team`, even for a member that has no segment.
     pub fn create_space(self, team: &Team, segment: Result<Arc<Segment>>) -> Result<Arc<Space>> {
-        let (world, council) = (self.world, Council { op: self, team });
+        let world = self.world;
         let own = segment.and_then(|segment| {
             self.check_unclaimed(segment.memory())?;
             Ok((segment, Invitation::random()?))
@@ -150,13 +100,15 @@ impl Op {
                 d,
             ];
         }
-        let ((segment, _), [len, align, chunk, secret @ ..]) = council.agree(own, values)?;
+        let ((segment, _), [len, align, chunk, secret @ ..]) =
+            team.share_outcome(self, own, values)?;
 
         let has_node_spml = world.components.spml_for_node().reach()? == Reach::Node;
         let is_near =
             |&pe: &u32| (has_node_spml || pe == world.pe) && team.members.index_of(pe).is_some();
         let builder = Builder {
-            council,
+            op: self,
+            team,
             segment,
             near: world.node.pes.iter().copied().filter(is_near).collect(),
             len: len as usize,
@@ -209,18 +161,9 @@ impl Op {
         // Peers' memory is unmapped before anyone frees it.
         let home = space.home.clone();
         drop(space);
-        let council = Council { op: self, team };
-        let agreed = council.agree(completed.map_err(Error::from), []);
+        let agreed = team.share_outcome(self, completed.map_err(Error::from), []);
         drop(home);
         agreed.map(drop)
-    }
-}
-
-impl Drop for Space {
-    fn drop(&mut self) {
-        if let Some(gpu) = self.kind().gpu() {
-            gpu.settle();
-        }
     }
 }
 
@@ -229,11 +172,13 @@ impl Builder<'_> {
         let (len, kind) = (self.segment.memory().len, &self.segment.kind);
         let doing = format_args!("cannot share {len} bytes of {kind}");
         let own = own.map_err(|error| error.context(doing).into());
-        self.council.agree(own, []).map(|(own, [])| own)
+        self.team
+            .share_outcome(self.op, own, [])
+            .map(|(own, [])| own)
     }
 
     fn build(&self, secret: [u64; 4], align: usize) -> Result<Space> {
-        let Council { op, team } = self.council;
+        let Self { op, team, .. } = *self;
         let (world, count) = (op.world, self.near.len());
         let place = self.near.partition_point(|&pe| pe < world.pe);
         let invitation = Invitation::from_words(secret, self.near[0]);
@@ -253,7 +198,7 @@ impl Builder<'_> {
             Ok((near, self.settle(secret[0], depot, is_unmapped)?))
         };
         // Those who got so far have unmapped their peers' memory before anyone frees it.
-        let let_go = |error| self.council.agree(Ok(()), []).and(Err(error));
+        let let_go = |error| self.team.share_outcome(self.op, Ok(()), []).and(Err(error));
         let (near, home) = self.agree(met()).or_else(let_go)?;
 
         let mut allocator = Allocator::default();
@@ -277,7 +222,7 @@ impl Builder<'_> {
     }
 
     fn has_far_members(&self) -> bool {
-        self.near.len() < self.council.team.members.size() as usize
+        self.near.len() < self.team.members.size() as usize
     }
 
     /// Maps the neighbours' segments or else their depots, and says whether any could not map ours.
@@ -286,7 +231,7 @@ impl Builder<'_> {
         link: &Link,
         depot: &Depot,
     ) -> framework::Result<(BTreeMap<u32, Neighbour>, bool)> {
-        let world = self.council.op.world;
+        let world = self.op.world;
         let exported = self.check_may_map().and_then(|()| self.segment.export());
         let depot = depot.export()?;
         let mut descriptors = Vec::from_iter(depot.descriptor);
@@ -315,7 +260,7 @@ impl Builder<'_> {
     }
 
     fn check_may_map(&self) -> framework::Result<()> {
-        match self.council.op.world.spaces.may_map {
+        match self.op.world.spaces.may_map {
             true => Ok(()),
             false => Err(framework::Error::unsupported("shmem_space_mapping is off")),
         }
@@ -350,7 +295,7 @@ impl Builder<'_> {
             }
             Err(why) => {
                 log(format!("the segment of PE {pe} is staged: {why}"))?;
-                let host = &*self.council.op.world.components.host_kind;
+                let host = &*self.op.world.components.host_kind;
                 (
                     None,
                     Some(Depot::import(host, depot, self.shape)?.pinned(kind.gpu())),
@@ -363,7 +308,7 @@ impl Builder<'_> {
     fn map(&self, class: &str, ticket: Ticket) -> framework::Result<Mapping> {
         let kind = &self.segment.kind;
         if class == "host" {
-            let block = self.council.op.world.components.host_kind.import(ticket)?;
+            let block = self.op.world.components.host_kind.import(ticket)?;
             let address = block.address()?;
             let pages = Memory::host(
                 address,
@@ -395,7 +340,7 @@ impl Builder<'_> {
 
     /// Opens this member's segment to those who have not mapped it.
     fn settle(&self, id: u64, mut depot: Depot, is_unmapped: bool) -> framework::Result<Home> {
-        let world = self.council.op.world;
+        let world = self.op.world;
         let is_served = is_unmapped || self.has_far_members();
         if is_served {
             depot = depot.pinned(self.segment.kind.gpu());
@@ -426,7 +371,7 @@ impl Builder<'_> {
         memory: Memory<'_>,
         done: &mut Vec<Registration>,
     ) -> framework::Result<Option<Window>> {
-        let world = self.council.op.world;
+        let world = self.op.world;
         let (spmls, region) = (&world.components.spmls, world.spaces.new_region());
         let transport = &spmls[spmls.len() - 1];
         // SAFETY: a home drops its registrations before its memory.

@@ -33,7 +33,6 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use oxshmem_framework::{Error, Result};
 
-pub(crate) use self::create::Council;
 use self::create::{Home, Neighbour};
 pub(crate) use self::route::Courier;
 use self::service::Card;
@@ -94,6 +93,14 @@ impl Space {
 
     pub fn offset_of(&self, address: usize) -> usize {
         address.wrapping_sub(self.memory().address)
+    }
+}
+
+impl Drop for Space {
+    fn drop(&mut self) {
+        if let Some(gpu) = self.kind().gpu() {
+            gpu.settle();
+        }
     }
 }
 

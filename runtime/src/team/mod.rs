@@ -1,6 +1,7 @@
 //! Teams: their handles, and the slots that hold their symmetric storage.
 
 mod members;
+mod outcome;
 
 use std::ptr;
 use std::sync::Mutex;
