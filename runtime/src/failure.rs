@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use oxshmem_framework::{Error, Result};
 
+use crate::kinds::{self, Cause, refuse};
 use crate::world::{self, World};
 
 /// The name of the routine that the program called. One word, so that passing it costs little.
@@ -45,6 +46,21 @@ impl Routine {
                 world: world::current()?,
                 routine: self,
             })
+        })
+    }
+
+    /// Begins a routine that returns its errors, instead of ending the job.
+    pub(crate) fn begin(self) -> kinds::Result<Op> {
+        if !crate::exit::takes_part() {
+            refuse!(
+                State,
+                "this process is a forked child, or the job is ending"
+            );
+        }
+        let world = world::current().map_err(|error| kinds::Error::new(Cause::State, error))?;
+        Ok(Op {
+            world,
+            routine: self,
         })
     }
 

@@ -6,7 +6,7 @@ use std::ptr;
 use runtime::extensions::kinds::{self, DeviceChoice};
 use runtime::extensions::spaces::{self, Extent, Share};
 use runtime::extensions::{Handle, bad_argument, last_error, mirrors, status};
-use runtime::kinds::Result;
+use runtime::kinds::{Kind, Result};
 use runtime::raw::{Routine, TeamHandle};
 
 /// Exports each body, which gives a `Result<()>`, as `shmemx_<name>`.
@@ -96,7 +96,7 @@ fn give_extent(
 
 extensions! {
     fn device_count(_, class: *const c_char, count: Out<'_, c_int>) {
-        give(count, || Ok(kinds::device_count(&name(class)?)? as c_int))
+        give(count, || Ok(Kind::device_count(&name(class)?)? as c_int))
     }
     fn device_ordinal(_, class: *const c_char, native: usize, ordinal: Out<'_, c_int>) {
         give(ordinal, || Ok(kinds::device_ordinal(&name(class)?, native)? as c_int))

@@ -13,7 +13,6 @@ use super::array::sealed::Key;
 use super::context::complete_all;
 use super::council::Council;
 use super::{Local, SymArray, SymCell, Symmetric, Team};
-use crate::extensions::spaces::op;
 use crate::failure::{Op, Routine};
 use crate::kinds::{self, Kind, Result, refuse};
 use crate::observe::Collective;
@@ -38,13 +37,6 @@ pub struct Space<'team> {
     inner: Option<Arc<spaces::Space>>,
     /// It uses the team's council, so it stays on the team's thread.
     team: PhantomData<&'team Team<'team>>,
-}
-
-impl Kind {
-    /// How many devices of a class such as `"cuda"` this PE can open, within a [`run`](crate::run).
-    pub fn device_count(class: &str) -> Result<usize> {
-        crate::extensions::kinds::device_count(class)
-    }
 }
 
 impl Team<'_> {
@@ -91,7 +83,7 @@ impl Team<'_> {
     ) -> Result<Space<'_>> {
         let (routine, council) = (routine!("Team::create_space"), self.council);
         council.meet(routine, (), || "making a space");
-        let op = op(routine)?;
+        let op = routine.begin()?;
         let own = || {
             if !kind.is_current() {
                 refuse!(State, "{kind} was opened in an earlier run: open it again");
@@ -166,7 +158,7 @@ impl Space<'_> {
             Some(inner) => {
                 council.meet(routine, key, doing);
                 ptr::with_exposed_provenance_mut(
-                    op(routine)?.allocate_in(inner, bytes, align, zeroed)?,
+                    routine.begin()?.allocate_in(inner, bytes, align, zeroed)?,
                 )
             }
             None => routine.observe_result(
@@ -174,7 +166,7 @@ impl Space<'_> {
                 |block: &*mut u8| block.addr(),
                 #[inline(always)]
                 |op| {
-                    let place = |block: Option<_>| block.map(|block| heap_offset(op, block));
+                    let place = |block: Option<_>| block.map(|block| op.heap_offset(block));
                     let block = op.allocate_if_room(bytes, align, zeroed);
                     council.agree(op, (key, place(block)), doing)?;
                     if let Some(block) = block {
@@ -213,7 +205,9 @@ impl Space<'_> {
         match &self.inner {
             Some(inner) => {
                 self.meet_on(routine, array);
-                let freed = op(routine).and_then(|op| op.free_in(inner, start.addr()));
+                let freed = routine
+                    .begin()
+                    .and_then(|op| op.free_in(inner, start.addr()));
                 routine.guard(|| freed.map_err(oxshmem_framework::Error::failed));
             }
             None => routine.observe(
@@ -317,7 +311,7 @@ impl Space<'_> {
         let inner = self.inner.expect("the job only lends its own heap");
         complete_all(routine);
         council.meet(routine, serial, || format!("the team's space {serial}"));
-        let op = op(routine)?;
+        let op = routine.begin()?;
         op.destroy_space(op.world.teams.get(council.0)?, inner)
     }
 
@@ -341,15 +335,10 @@ impl Space<'_> {
         let start = array.start.as_ptr().cast::<u8>();
         let offset = match &self.inner {
             Some(inner) => inner.offset_of(start.addr()),
-            None => heap_offset(op, start),
+            None => op.heap_offset(start),
         };
         let (element, len) = (type_name::<T>(), array.len);
         let doing = || format!("the [{element}; {len}] at offset {offset}");
         self.id.council.agree(op, (self.id.serial, offset), doing)
     }
-}
-
-#[inline(always)]
-fn heap_offset(op: Op, block: *mut u8) -> usize {
-    block.addr() - op.world.segments.base(Segment::HEAP)
 }

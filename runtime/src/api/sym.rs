@@ -6,7 +6,6 @@ use std::{fmt, ptr};
 use bytemuck::Pod;
 
 use super::{SymArray, check_lengths, racy};
-use crate::extensions;
 use crate::kinds::has_devices;
 
 /// One element of symmetric memory: a place that exists on every PE, and that any may write.
@@ -76,11 +75,11 @@ pub(super) fn start_of<T>(slice: &[Sym<T>]) -> *mut T {
 /// Both ranges are valid, in memory of any kind.
 #[cold]
 unsafe fn copy_any_kind<T>(dest: *mut T, source: *const T, count: usize) {
-    routine!("a copy within the PE").guard(|| {
+    if let len @ 1.. = count * size_of::<T>() {
         // SAFETY: as the caller promises.
-        unsafe { extensions::kinds::copy(dest.cast(), source.cast(), count * size_of::<T>()) }
-            .map_err(oxshmem_framework::Error::failed)
-    });
+        routine!("a copy within the PE")
+            .run(|op| unsafe { op.world.copy_any_kind(dest.cast(), source.cast(), len) });
+    }
     racy::launder(dest);
 }
 

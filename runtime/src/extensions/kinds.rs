@@ -6,12 +6,8 @@ use std::ptr;
 pub use oxshmem_framework::DeviceChoice;
 
 use super::handles::{Handle, Handles};
-use crate::kinds::{Lanes, Owner, Result, refuse};
+use crate::kinds::{Owner, Result, refuse};
 use crate::world;
-
-pub fn device_count(class: &str) -> Result<usize> {
-    Ok(Owner::current()?.class(class)?.devices()?.len())
-}
 
 pub fn device_ordinal(class: &str, native_device: usize) -> Result<u32> {
     Ok(Owner::current()?.class(class)?.ordinal_of(native_device)?)
@@ -116,9 +112,6 @@ pub unsafe fn copy(dest: *mut u8, source: *const u8, len: usize) -> Result<()> {
     if dest.is_null() || source.is_null() {
         refuse!(Argument, "the destination or the source is NULL");
     }
-    let world = world::current()?;
-    let (dest, source) = (dest.expose_provenance(), source.expose_provenance());
-    let (to, from) = (world.kind_of(dest)?.0, world.kind_of(source)?.0);
     // SAFETY: the caller vouches for both ranges.
-    Ok(unsafe { Lanes::default().copy_now(to.memory(dest, len), from.memory(source, len)) }?)
+    Ok(unsafe { world::current()?.copy_any_kind(dest, source, len) }?)
 }

@@ -9,19 +9,6 @@ use crate::failure::{Op, Routine};
 use crate::kinds::{Memory, Result, Segment, refuse};
 use crate::spaces::Space;
 use crate::team::TeamHandle;
-use crate::{exit, world};
-
-pub(crate) fn op(routine: Routine) -> Result<Op> {
-    if !exit::takes_part() {
-        refuse!(
-            State,
-            "this process is a forked child, or the job is ending"
-        );
-    }
-    let world = world::current()
-        .map_err(|error| crate::kinds::Error::new(crate::kinds::Cause::State, error))?;
-    Ok(Op { world, routine })
-}
 
 /// Where a segment, or this PE's part of a space, is.
 pub struct Extent {
@@ -60,7 +47,7 @@ pub unsafe fn create_segment(
     len: usize,
 ) -> Result<Handle> {
     // SAFETY: the caller's promise is the same.
-    let segment = unsafe { new_segment(op(routine)?, kind, memory, len) }?;
+    let segment = unsafe { new_segment(routine.begin()?, kind, memory, len) }?;
     Handles::add(|handles| &mut handles.segments, segment)
 }
 
@@ -112,7 +99,7 @@ impl Share {
 
 /// A member whose `share` is an error still takes part, so that the others hear of it.
 pub fn create(routine: Routine, team: TeamHandle, share: Result<Share>) -> Result<Handle> {
-    let op = op(routine)?;
+    let op = routine.begin()?;
     let team = op.world.teams.get(team).map_err(bad_argument)?;
     let segment = share.and_then(|share| share.segment(op));
     let kind = segment
@@ -127,7 +114,7 @@ pub(crate) fn space(handle: Handle) -> Result<Arc<Space>> {
 }
 
 pub fn destroy(routine: Routine, handle: Handle) -> Result<()> {
-    let (op, space) = (op(routine)?, space(handle)?);
+    let (op, space) = (routine.begin()?, space(handle)?);
     let team = op.team_of(&space)?;
     Handles::with(|handles| Ok(handles.spaces.entries.remove(&handle)))?;
     let ended = op.end_device_contexts(Some(&space));
@@ -149,7 +136,7 @@ pub fn allocate(
     align: usize,
     zeroed: bool,
 ) -> Result<*mut u8> {
-    let (op, space) = (op(routine)?, space(handle)?);
+    let (op, space) = (routine.begin()?, space(handle)?);
     match len {
         0 => Ok(ptr::null_mut()),
         _ => op
@@ -159,7 +146,7 @@ pub fn allocate(
 }
 
 pub fn free(routine: Routine, handle: Handle, block: *mut u8) -> Result<()> {
-    let (op, space) = (op(routine)?, space(handle)?);
+    let (op, space) = (routine.begin()?, space(handle)?);
     match block.addr() {
         0 => Ok(()),
         address => op.free_in(&space, address),

@@ -35,7 +35,7 @@ pub fn create(
     version: u32,
     place: Option<&mut [u8]>,
 ) -> Result<()> {
-    let (op, space) = (spaces::op(routine)?, spaces::space(space)?);
+    let (op, space) = (routine.begin()?, spaces::space(space)?);
     let team = op.team_of(&space)?;
     let scratch = op.allocate_in(&space, SCRATCH_BYTES, 16, true)?;
     let mut made = None;
@@ -81,7 +81,7 @@ fn position(live: &[Live], handle: &[u8]) -> Result<usize> {
 
 /// Collective over the team of the context's space.
 pub fn destroy(routine: Routine, handle: &[u8]) -> Result<()> {
-    let op = spaces::op(routine)?;
+    let op = routine.begin()?;
     let live = {
         let mut all = lock(&LIVE);
         let position = position(&all, handle)?;

@@ -45,6 +45,11 @@ impl Kind {
         Owner::current()?.create_kind(class, choice)
     }
 
+    /// How many devices of a class such as `"cuda"` this PE can open, within a [`run`](crate::run).
+    pub fn device_count(class: &str) -> Result<usize> {
+        Ok(Owner::current()?.class(class)?.devices()?.len())
+    }
+
     /// The name of the memkind component that serves it.
     pub fn class(&self) -> &str {
         self.gpu().map_or("host", |gpu| &gpu.class)

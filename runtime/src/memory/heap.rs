@@ -115,9 +115,7 @@ impl Op {
     }
 
     pub fn free(self, block: *mut u8) -> Result<()> {
-        let offset = block
-            .addr()
-            .wrapping_sub(self.world.segments.base(Segment::HEAP));
+        let offset = self.heap_offset(block);
         let was_freed = lock(&self.world.heap.state).allocator.free(offset);
         match was_freed {
             true => Ok(()),
@@ -151,9 +149,7 @@ impl Op {
 
     /// A block's offset and length.
     pub fn find_block(self, block: *mut u8) -> Result<(usize, usize)> {
-        let offset = block
-            .addr()
-            .wrapping_sub(self.world.segments.base(Segment::HEAP));
+        let offset = self.heap_offset(block);
         match lock(&self.world.heap.state).allocator.len_of(offset) {
             Some(len) => Ok((offset, len)),
             None if self.world.segments.find(block.addr(), 1).is_none() => {
@@ -163,6 +159,13 @@ impl Op {
                 "address {block:p} is not the start of an allocated block: was it freed already?"
             ),
         }
+    }
+
+    #[inline(always)]
+    pub fn heap_offset(self, block: *mut u8) -> usize {
+        block
+            .addr()
+            .wrapping_sub(self.world.segments.base(Segment::HEAP))
     }
 
     fn heap_address(self, offset: usize) -> *mut u8 {

@@ -21,30 +21,30 @@
 mod allocate;
 mod create;
 mod depot;
+mod local;
 mod mailbox;
 mod route;
 mod service;
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use oxshmem_framework::{Error, Result};
+use oxshmem_framework::Result;
 
 use self::create::{Home, Neighbour};
+pub(crate) use self::local::load_from_device;
 pub(crate) use self::route::Courier;
 use self::service::Card;
 pub(crate) use self::service::serve;
 use crate::config::RuntimeParams;
-use crate::failure::{bail, end_job};
-use crate::kinds::{self, Kind, Lanes, Memory, Owner, Segment};
+use crate::failure::bail;
+use crate::kinds::{self, Kind, Memory, Owner, Segment};
 use crate::lock;
 use crate::memory::allocator::Allocator;
 use crate::memory::regions::MAX_REGIONS;
 use crate::team::{Members, TeamHandle};
-use crate::world::{self, World};
 
 pub(crate) struct Space {
     /// The same on every member, and random.
@@ -163,8 +163,8 @@ impl Spaces {
     }
 
     /// For finalization: ends the program's handles, and lets go of every peer's memory.
-    /// The caller keeps the result until those peers have done the
-    /// same, since a driver may not free what another process has mapped.
+    /// The caller keeps the result until those peers have done the same, since a driver may not
+    /// free what another process has mapped.
     pub fn leave_all(&self) -> impl Sized + use<> {
         Owner::settle_devices();
         crate::extensions::destroy_all();
@@ -172,71 +172,4 @@ impl Spaces {
         let homes = spaces.into_iter().map(|space| space.home.clone());
         homes.collect::<Vec<_>>()
     }
-}
-
-impl World {
-    /// The kind of a local buffer, and whether the transport may be given its address.
-    pub(crate) fn kind_of(&self, address: usize) -> Result<(Kind, bool)> {
-        // These cannot turn into device memory, so the driver need not be asked.
-        if !kinds::has_devices() || self.segments.find(address, 1).is_some() || is_on_stack(address)
-        {
-            return Ok((Kind::HOST, true));
-        }
-        let (kind, is_registered) = match self.spaces.find(address) {
-            Some(space) => (space.kind().clone(), space.home.is_registered),
-            None => (Kind::of(address)?, false),
-        };
-        let is_reachable = is_registered || kind.gpu().is_none();
-        Ok((kind, is_reachable))
-    }
-
-    /// Checks that variables to wait on are symmetric, and says whether they are on a device.
-    #[inline]
-    pub(crate) fn locate_watched(&self, address: usize, len: usize) -> Result<bool> {
-        match self.spaces.locate(address, len)? {
-            Some(space) => Ok(space.kind().gpu().is_some()),
-            None => self.segments.locate(address, len).map(|_| false),
-        }
-    }
-}
-
-/// Reads a variable for which [`World::locate_watched`] said true, or ends the job.
-///
-/// # Safety
-/// `T` is an integer of at most 8 bytes.
-#[cold]
-pub(crate) unsafe fn load_from_device<T>(variable: *const T) -> T {
-    let load = || {
-        let (kind, _) = world::current()?.kind_of(variable.addr())?;
-        let mut value = std::mem::MaybeUninit::<T>::zeroed();
-        let local = Memory::host(value.as_mut_ptr().expose_provenance(), size_of::<T>());
-        // SAFETY: the variable is checked, and an integer is valid for any bits.
-        unsafe {
-            Lanes::default().copy_now(local, kind.memory(variable.addr(), local.len))?;
-            Ok(value.assume_init())
-        }
-    };
-    load().unwrap_or_else(|error: Error| end_job(error.context("cannot read a watched variable")))
-}
-
-fn is_on_stack(address: usize) -> bool {
-    thread_local!(static STACK: Cell<Option<(usize, usize)>> = const { Cell::new(None) });
-    let (bottom, top) = STACK.get().unwrap_or_else(own_stack);
-    STACK.set(Some((bottom, top)));
-    // Only the part in use counts, and none of it on a coroutine's stack.
-    let here = (&raw const top).addr();
-    bottom <= here && (here..top).contains(&address)
-}
-
-fn own_stack() -> (usize, usize) {
-    let (mut bottom, mut len) = (std::ptr::null_mut(), 0);
-    // SAFETY: the attributes are used only once the first call has filled them.
-    unsafe {
-        let mut attributes = std::mem::zeroed();
-        if libc::pthread_getattr_np(libc::pthread_self(), &raw mut attributes) == 0 {
-            libc::pthread_attr_getstack(&raw const attributes, &raw mut bottom, &raw mut len);
-            libc::pthread_attr_destroy(&raw mut attributes);
-        }
-    }
-    (bottom.addr(), bottom.addr() + len)
 }
