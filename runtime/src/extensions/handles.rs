@@ -6,7 +6,7 @@ use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 
 use super::c_string;
-use crate::kinds::{Allocation, Kind, Machine, Owner, Result, Segment, refuse};
+use crate::kinds::{Allocation, Kind, MirrorState, Owner, Result, Segment, refuse};
 use crate::lock;
 use crate::spaces::Space;
 
@@ -100,7 +100,7 @@ impl<T> Table<OfKind<T>> {
 /// Fields are dropped in order: kinds go last.
 pub(super) struct Handles {
     pub spaces: Table<OfKind<Space>>,
-    pub mirrors: Table<OfKind<Mutex<Machine>>>,
+    pub mirrors: Table<OfKind<Mutex<MirrorState>>>,
     pub segments: Table<OfKind<Segment>>,
     pub kinds: Table<KindEntry>,
     pub owner: usize,

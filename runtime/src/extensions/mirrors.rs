@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::{Arc, Mutex};
 
 use super::handles::{Handle, Handles, OfKind};
-use crate::kinds::{Content, Machine, Result, Which, refuse};
+use crate::kinds::{Content, MirrorState, Result, Which, refuse};
 use crate::{lock, world};
 
 const SET_COPY: i32 = 0;
@@ -23,52 +23,52 @@ fn which(side: i32) -> Result<Which> {
 }
 
 /// Gives `work` the mirror's state and its kind.
-fn with<T>(mirror: Handle, work: impl FnOnce(&mut Machine, Handle) -> Result<T>) -> Result<T> {
-    let (machine, kind) = Handles::with(|handles| {
+fn with<T>(mirror: Handle, work: impl FnOnce(&mut MirrorState, Handle) -> Result<T>) -> Result<T> {
+    let (state, kind) = Handles::with(|handles| {
         let entry = handles.mirrors.get(mirror)?;
         Ok((entry.object.clone(), entry.kind))
     })?;
-    work(&mut lock(&machine), kind)
+    work(&mut lock(&state), kind)
 }
 
 fn on_side<T>(
     mirror: Handle,
     side: i32,
-    work: impl FnOnce(&mut Machine, Which) -> Result<T>,
+    work: impl FnOnce(&mut MirrorState, Which) -> Result<T>,
 ) -> Result<T> {
-    with(mirror, |machine, _| work(machine, which(side)?))
+    with(mirror, |state, _| work(state, which(side)?))
 }
 
 pub fn create(kind: Handle, len: usize) -> Result<Handle> {
-    let object = Arc::new(Mutex::new(Machine::new(Handles::kind(kind)?, len)));
+    let object = Arc::new(Mutex::new(MirrorState::new(Handles::kind(kind)?, len)));
     Handles::add(|handles| &mut handles.mirrors, OfKind { object, kind })
 }
 
 pub fn destroy(mirror: Handle) -> Result<()> {
-    with(mirror, |machine, _| {
-        machine.check_idle()?;
+    with(mirror, |state, _| {
+        state.check_idle()?;
         Handles::with(|handles| Ok(handles.mirrors.entries.remove(&mirror))).map(drop)
     })
 }
 
 pub unsafe fn set(mirror: Handle, side: i32, mode: i32, data: *mut u8) -> Result<()> {
-    with(mirror, |machine, kind| {
-        let (side, address, len) = (which(side)?, data.expose_provenance(), machine.len());
+    with(mirror, |state, kind| {
+        let (side, address, len) = (which(side)?, data.expose_provenance(), state.len());
         if data.is_null() && len > 0 {
             refuse!(Argument, "the data is NULL");
         }
         let (actual, _) = world::current()?.kind_of(address)?;
         let content = match mode {
             SET_COPY => Content::Copy(actual.memory(address, len)),
-            SET_OWN if machine.owns(side, address) => Content::Keep,
+            SET_OWN if state.owns(side, address) => Content::Keep,
             SET_OWN if data.is_null() => Content::Copy(actual.memory(address, 0)),
-            SET_OWN if side == Which::Host => return own(machine, side, Handle::HOST, address),
-            SET_OWN => return own(machine, side, kind, address),
-            SET_BORROW if len > 0 && actual.class() != machine.kind(side).class() => {
+            SET_OWN if side == Which::Host => return own(state, side, Handle::HOST, address),
+            SET_OWN => return own(state, side, kind, address),
+            SET_BORROW if len > 0 && actual.class() != state.kind(side).class() => {
                 refuse!(
                     Argument,
                     "address {data:p} is {actual}, but that side is {}",
-                    machine.kind(side)
+                    state.kind(side)
                 )
             }
             SET_BORROW => Content::Borrow(address),
@@ -78,16 +78,16 @@ pub unsafe fn set(mirror: Handle, side: i32, mode: i32, data: *mut u8) -> Result
             ),
         };
         // SAFETY: the caller vouches for the data.
-        unsafe { machine.set(side, content) }
+        unsafe { state.set(side, content) }
     })
 }
 
 /// Moves an allocation from its kind to the mirror, or leaves it where it was.
-fn own(machine: &mut Machine, side: Which, kind: Handle, address: usize) -> Result<()> {
+fn own(state: &mut MirrorState, side: Which, kind: Handle, address: usize) -> Result<()> {
     let mut offered =
         Handles::with(|handles| Ok(handles.kinds.get(kind)?.allocations.remove(&address)))?;
     // SAFETY: nothing is copied or borrowed.
-    let outcome = unsafe { machine.set(side, Content::Own(&mut offered)) };
+    let outcome = unsafe { state.set(side, Content::Own(&mut offered)) };
     if let Some(refused) = offered {
         Handles::with(|handles| {
             Ok(handles
@@ -101,33 +101,33 @@ fn own(machine: &mut Machine, side: Which, kind: Handle, address: usize) -> Resu
 }
 
 pub fn read(mirror: Handle, side: i32) -> Result<*mut u8> {
-    on_side(mirror, side, Machine::read).map(ptr::with_exposed_provenance_mut)
+    on_side(mirror, side, MirrorState::read).map(ptr::with_exposed_provenance_mut)
 }
 
 pub fn write(mirror: Handle, side: i32) -> Result<*mut u8> {
-    on_side(mirror, side, Machine::write).map(ptr::with_exposed_provenance_mut)
+    on_side(mirror, side, MirrorState::write).map(ptr::with_exposed_provenance_mut)
 }
 
 pub fn take(mirror: Handle, side: i32) -> Result<*mut u8> {
-    on_side(mirror, side, Machine::take).map(ptr::with_exposed_provenance_mut)
+    on_side(mirror, side, MirrorState::take).map(ptr::with_exposed_provenance_mut)
 }
 
 pub fn release(mirror: Handle, side: i32) -> Result<()> {
-    on_side(mirror, side, Machine::release)
+    on_side(mirror, side, MirrorState::release)
 }
 
 pub fn has_valid(mirror: Handle) -> Result<bool> {
-    with(mirror, |machine, _| Ok(machine.has_valid()))
+    with(mirror, |state, _| Ok(state.has_valid()))
 }
 
 pub fn has_borrowed(mirror: Handle, side: i32) -> Result<bool> {
-    on_side(mirror, side, |machine, side| Ok(machine.has_borrowed(side)))
+    on_side(mirror, side, |state, side| Ok(state.has_borrowed(side)))
 }
 
 pub fn needs_sync(mirror: Handle, side: i32) -> Result<bool> {
-    on_side(mirror, side, |machine, side| Ok(machine.needs_sync(side)))
+    on_side(mirror, side, |state, side| Ok(state.needs_sync(side)))
 }
 
 pub fn syncs(mirror: Handle) -> Result<usize> {
-    with(mirror, |machine, _| Ok(machine.syncs()))
+    with(mirror, |state, _| Ok(state.syncs()))
 }

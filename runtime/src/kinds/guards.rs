@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
 use std::{ptr, slice};
 
-use super::{Allocation, Content, Kind, Machine, Memory, Result, Which, refuse};
+use super::{Allocation, Content, Kind, Memory, MirrorState, Result, Which, refuse};
 use crate::lock;
 
 mod sealed {
@@ -95,7 +95,7 @@ impl sealed::Side for OnDevice {
 /// mirror.read(OnDevice).unwrap();
 /// ```
 pub struct Mirror<'a> {
-    machine: Mutex<Machine>,
+    state: Mutex<MirrorState>,
     lent: PhantomData<&'a mut [u8]>,
 }
 
@@ -103,7 +103,7 @@ impl<'a> Mirror<'a> {
     /// A mirror of `len` bytes whose device side is of `kind`. Neither side is valid.
     pub fn new(kind: &Kind, len: usize) -> Self {
         Self {
-            machine: Mutex::new(Machine::new(kind.clone(), len)),
+            state: Mutex::new(MirrorState::new(kind.clone(), len)),
             lent: PhantomData,
         }
     }
@@ -113,13 +113,13 @@ impl<'a> Mirror<'a> {
         self.check_len(data)?;
         let source = Memory::host(data.as_ptr().expose_provenance(), data.len());
         // SAFETY: the slice has the mirror's length.
-        unsafe { lock(&self.machine).set(S::WHICH, Content::Copy(source)) }
+        unsafe { lock(&self.state).set(S::WHICH, Content::Copy(source)) }
     }
 
     /// Makes this side alone valid, in memory of that side's kind.
     pub fn set_owned<S: Side>(&mut self, _side: S, memory: Allocation) -> Result<()> {
         // SAFETY: nothing is copied or borrowed.
-        unsafe { lock(&self.machine).set(S::WHICH, Content::Own(&mut Some(memory))) }
+        unsafe { lock(&self.state).set(S::WHICH, Content::Own(&mut Some(memory))) }
     }
 
     /// Makes the host side alone valid, in `buffer`.
@@ -127,7 +127,7 @@ impl<'a> Mirror<'a> {
         self.check_len(buffer)?;
         let buffer = Content::Borrow(buffer.as_mut_ptr().expose_provenance());
         // SAFETY: it has the mirror's length, and is the mirror's for as long as that can be used.
-        unsafe { lock(&self.machine).set(Which::Host, buffer) }
+        unsafe { lock(&self.state).set(Which::Host, buffer) }
     }
 
     /// Makes the device side alone valid, in `buffer`.
@@ -138,55 +138,55 @@ impl<'a> Mirror<'a> {
     pub unsafe fn lend_device(&mut self, buffer: *mut u8) -> Result<()> {
         let buffer = Content::Borrow(buffer.expose_provenance());
         // SAFETY: as the caller promises.
-        unsafe { lock(&self.machine).set(Which::Device, buffer) }
+        unsafe { lock(&self.state).set(Which::Device, buffer) }
     }
 
     /// Brings the lent host buffer up to date and returns it. That side becomes stale.
     pub fn take(&mut self) -> Result<&'a mut [u8]> {
-        let mut machine = lock(&self.machine);
-        let buffer = ptr::with_exposed_provenance_mut(machine.take(Which::Host)?);
+        let mut state = lock(&self.state);
+        let buffer = ptr::with_exposed_provenance_mut(state.take(Which::Host)?);
         // SAFETY: it is the slice that `lend` was given, which the mirror has now forgotten.
-        Ok(unsafe { slice::from_raw_parts_mut(buffer, machine.len()) })
+        Ok(unsafe { slice::from_raw_parts_mut(buffer, state.len()) })
     }
 
     /// The same for the lent device buffer.
     pub fn take_device(&mut self) -> Result<*mut u8> {
-        let address = lock(&self.machine).take(Which::Device)?;
+        let address = lock(&self.state).take(Which::Device)?;
         Ok(ptr::with_exposed_provenance_mut(address))
     }
 
     /// Brings this side up to date. It is an error if neither is valid.
     pub fn read<S: Side>(&self, _side: S) -> Result<Reading<'_, S>> {
-        Access::begin(&self.machine, Machine::read).map(Reading)
+        Access::begin(&self.state, MirrorState::read).map(Reading)
     }
 
     /// The same, and the other side becomes stale.
     pub fn write<S: Side>(&mut self, _side: S) -> Result<Writing<'_, S>> {
-        Access::begin(&self.machine, Machine::write).map(Writing)
+        Access::begin(&self.state, MirrorState::write).map(Writing)
     }
 
     /// Whether either side is valid.
     pub fn has_valid(&self) -> bool {
-        lock(&self.machine).has_valid()
+        lock(&self.state).has_valid()
     }
 
     /// Whether this side is in a buffer that was lent.
     pub fn has_borrowed<S: Side>(&self, _side: S) -> bool {
-        lock(&self.machine).has_borrowed(S::WHICH)
+        lock(&self.state).has_borrowed(S::WHICH)
     }
 
     /// Whether reading this side would copy.
     pub fn needs_sync<S: Side>(&self, _side: S) -> bool {
-        lock(&self.machine).needs_sync(S::WHICH)
+        lock(&self.state).needs_sync(S::WHICH)
     }
 
     /// How often it has copied from one side to the other.
     pub fn syncs(&self) -> usize {
-        lock(&self.machine).syncs()
+        lock(&self.state).syncs()
     }
 
     fn check_len(&self, data: &[u8]) -> Result<()> {
-        let (given, len) = (data.len(), lock(&self.machine).len());
+        let (given, len) = (data.len(), lock(&self.state).len());
         if given != len {
             refuse!(Argument, "the data has {given} bytes, and the mirror {len}");
         }
@@ -195,20 +195,20 @@ impl<'a> Mirror<'a> {
 }
 
 struct Access<'m, S: Side> {
-    machine: &'m Mutex<Machine>,
+    state: &'m Mutex<MirrorState>,
     bytes: *mut [u8],
     side: PhantomData<S>,
 }
 
 impl<'m, S: Side> Access<'m, S> {
     fn begin(
-        machine: &'m Mutex<Machine>,
-        how: fn(&mut Machine, Which) -> Result<usize>,
+        state: &'m Mutex<MirrorState>,
+        how: fn(&mut MirrorState, Which) -> Result<usize>,
     ) -> Result<Self> {
-        let mut locked = lock(machine);
+        let mut locked = lock(state);
         let start = ptr::with_exposed_provenance_mut(how(&mut locked, S::WHICH)?);
         Ok(Self {
-            machine,
+            state,
             bytes: ptr::slice_from_raw_parts_mut(start, locked.len()),
             side: PhantomData,
         })
@@ -218,7 +218,7 @@ impl<'m, S: Side> Access<'m, S> {
 impl<S: Side> Drop for Access<'_, S> {
     fn drop(&mut self) {
         // It fails only with no access outstanding, and this is one.
-        let _ = lock(self.machine).release(S::WHICH);
+        let _ = lock(self.state).release(S::WHICH);
     }
 }
 

@@ -49,7 +49,7 @@ impl Half {
     }
 }
 
-pub(crate) struct Machine {
+pub(crate) struct MirrorState {
     /// By [`Which`].
     halves: [Half; 2],
     kinds: [Kind; 2],
@@ -58,7 +58,7 @@ pub(crate) struct Machine {
     syncs: usize,
 }
 
-impl Machine {
+impl MirrorState {
     pub fn new(kind: Kind, len: usize) -> Self {
         Self {
             halves: Default::default(),

@@ -8,7 +8,7 @@ use oxshmem_framework::{Amo, Buffer, Device, Error, Queue, Result, Span, SpanMut
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Content, Gpu, Kind, Machine, Memory, Which, owner::Notice};
+use super::{Content, Gpu, Kind, Memory, MirrorState, Which, owner::Notice};
 
 const LEN: usize = 24;
 /// Set in a device address, so that the CPU faults on it.
@@ -153,7 +153,7 @@ fn follows_the_model(steps: Vec<(Step, usize, u8, bool)>) {
     let (name, device) = (String::from("fake"), Arc::new(fake.clone()));
     let gpu = Gpu::new(device, name.clone(), 0, name, Notice::default());
     let kind = Kind(Some(Arc::new(gpu)));
-    let (mut machine, mut model, mut lent) = (Machine::new(kind, LEN), Model::default(), vec![]);
+    let (mut state, mut model, mut lent) = (MirrorState::new(kind, LEN), Model::default(), vec![]);
     let sides = [Which::Host, Which::Device];
     for (step, at, value, fails) in steps {
         let (side, bytes) = (sides[at], [value; LEN]);
@@ -161,7 +161,7 @@ fn follows_the_model(steps: Vec<(Step, usize, u8, bool)>) {
         unsafe {
             if matches!(step, Step::Copy | Step::Own | Step::Borrow) {
                 fake.0.fails.store(false, Relaxed);
-                let memory = machine.kind(side).allocate(LEN).unwrap();
+                let memory = state.kind(side).allocate(LEN).unwrap();
                 let (address, mut memory) = (memory.memory().address, Some(memory));
                 *behind(address) = bytes;
                 let content = match step {
@@ -169,7 +169,7 @@ fn follows_the_model(steps: Vec<(Step, usize, u8, bool)>) {
                     Step::Borrow => Content::Borrow(address),
                     _ => Content::Copy(Memory::host(bytes.as_ptr().expose_provenance(), LEN)),
                 };
-                machine.set(side, content).unwrap();
+                state.set(side, content).unwrap();
                 lent.extend(memory);
                 model.change(at, value);
                 model.borrowed[at] = (step == Step::Borrow).then_some(address);
@@ -177,9 +177,9 @@ fn follows_the_model(steps: Vec<(Step, usize, u8, bool)>) {
             } else {
                 fake.0.fails.store(fails, Relaxed);
                 let outcome = match step {
-                    Step::Read => machine.read(side),
-                    Step::Write => machine.write(side),
-                    _ => machine.take(side),
+                    Step::Read => state.read(side),
+                    Step::Write => state.write(side),
+                    _ => state.take(side),
                 };
                 let is_possible = step != Step::Take || model.borrowed[at].is_some();
                 assert_eq!(outcome.is_ok(), is_possible && model.sync(at, fails));
@@ -187,7 +187,7 @@ fn follows_the_model(steps: Vec<(Step, usize, u8, bool)>) {
                     assert_eq!(*behind(address), [model.value; LEN]);
                     assert_eq!(address & ON_DEVICE != 0, side == Which::Device);
                     assert!(model.borrowed[at].is_none_or(|lent| lent == address));
-                    assert_eq!(machine.release(side).is_ok(), step != Step::Take);
+                    assert_eq!(state.release(side).is_ok(), step != Step::Take);
                     if step == Step::Write {
                         *behind(address) = bytes;
                         model.change(at, value);
@@ -198,14 +198,14 @@ fn follows_the_model(steps: Vec<(Step, usize, u8, bool)>) {
             }
         }
         assert_eq!(fake.0.copies.load(Relaxed), model.copies);
-        assert_eq!(machine.has_valid(), model.is_valid.contains(&true));
+        assert_eq!(state.has_valid(), model.is_valid.contains(&true));
         for (at, side) in sides.into_iter().enumerate() {
-            assert_eq!(machine.has_borrowed(side), model.borrowed[at].is_some());
+            assert_eq!(state.has_borrowed(side), model.borrowed[at].is_some());
             let is_stale = !model.is_valid[at] && model.is_valid[1 - at];
-            assert_eq!(machine.needs_sync(side), is_stale);
+            assert_eq!(state.needs_sync(side), is_stale);
         }
     }
-    drop(machine);
+    drop(state);
     lent.retain(|memory| memory.kind().gpu().is_some());
     assert_eq!(fake.0.buffers.load(Relaxed), lent.len());
 }

@@ -75,9 +75,13 @@ pub struct Set<T> {
     pub operand: Operand<T>,
 }
 
-/// A [`Set`] whose arguments are checked, and whether its variables are on a device.
+/// A [`Set`] whose arguments are checked.
 #[derive(Clone, Copy)]
-struct Checked<T>(Set<T>, Comparison, bool);
+struct Checked<T> {
+    set: Set<T>,
+    comparison: Comparison,
+    is_on_device: bool,
+}
 
 impl<T: Watched> Set<T> {
     fn one(variable: *const T, comparison: i32, operand: T) -> Self {
@@ -120,7 +124,12 @@ impl<T: Watched> Set<T> {
                     bail!("address {:p} is misaligned for its type", self.variables);
                 }
             }
-            body(op, Checked(self, comparison, is_on_device))
+            let checked = Checked {
+                set: self,
+                comparison,
+                is_on_device,
+            };
+            body(op, checked)
         })
     }
 }
@@ -129,7 +138,7 @@ impl<T: Watched> Checked<T> {
     /// The indices in the set, from `start` on and round again.
     #[inline]
     fn indices(self, start: usize) -> impl Iterator<Item = usize> {
-        let Set { count, status, .. } = self.0;
+        let Set { count, status, .. } = self.set;
         // SAFETY: `status` is null or has `count` elements.
         let is_in =
             move |&index: &usize| status.is_null() || unsafe { status.add(index).read() } == 0;
@@ -145,17 +154,17 @@ impl<T: Watched> Checked<T> {
     fn satisfied(self, index: usize) -> Option<T> {
         // SAFETY: the variables are checked, and there are as many operands.
         let (value, operand) = unsafe {
-            let operand = match self.0.operand {
+            let operand = match self.set.operand {
                 Operand::Same(operand) => operand,
                 Operand::Each(operands) => operands.add(index).read(),
             };
-            let variable = self.0.variables.wrapping_add(index);
-            match self.2 {
+            let variable = self.set.variables.wrapping_add(index);
+            match self.is_on_device {
                 true => (crate::spaces::load_from_device(variable), operand),
                 false => (T::load(variable), operand),
             }
         };
-        self.1.holds(value, operand).then_some(value)
+        self.comparison.holds(value, operand).then_some(value)
     }
 
     /// Starts anywhere, so that a series of calls finds each satisfied variable in the end.
@@ -166,7 +175,7 @@ impl<T: Watched> Checked<T> {
                 .wrapping_mul(6_364_136_223_846_793_005)
                 .wrapping_add(1),
         );
-        let start = ((u128::from(SEED.get()) * self.0.count as u128) >> 64) as usize;
+        let start = ((u128::from(SEED.get()) * self.set.count as u128) >> 64) as usize;
         self.indices(start)
             .find(|&index| self.satisfied(index).is_some())
     }
