@@ -62,7 +62,7 @@ impl Members {
     pub fn index_of(&self, member: u32) -> Option<u32> {
         let index = match *self {
             Self::Strided { start, stride, .. } => {
-                (member.wrapping_sub(start) as i32 / stride) as u32
+                (member.wrapping_sub(start) as i32).wrapping_div(stride) as u32
             }
             Self::Listed(ref list) if list[0] < list[1] => {
                 list.partition_point(|&each| each < member) as u32
@@ -153,6 +153,12 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn a_number_far_out_of_range_is_no_member() {
+        let falling = Members::from_list(vec![1, 0]);
+        assert_eq!(falling.index_of((1 << 31) + 1), None);
     }
 
     #[test]
