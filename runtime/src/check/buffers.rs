@@ -8,10 +8,11 @@ use rustc_hash::FxHashMap;
 use rustix::mm::{MsyncFlags, msync};
 
 use super::{Completed, hash};
-use crate::context::{Completion, CtxHandle};
+use crate::context::CtxHandle;
 use crate::failure::bail;
 use crate::lock;
 use crate::observe::{Event, What};
+use crate::transfer::Completion;
 
 /// Outstanding puts that are followed on one context.
 const MOST: usize = 4096;

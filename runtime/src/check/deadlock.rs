@@ -18,11 +18,12 @@ use oxshmem_framework::Result;
 
 use super::Checker;
 use super::threads::{self, Tid};
-use crate::context::{Completion, CtxHandle};
+use crate::context::CtxHandle;
 use crate::failure::{Op, bail};
 use crate::lock;
 use crate::memory::control::{Layout, NOTICE_BOARD};
 use crate::observe::{self, Event, What};
+use crate::transfer::Completion;
 use crate::world::World;
 
 /// Between two looks at the threads, and two passes over the boards.

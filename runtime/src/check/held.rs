@@ -5,10 +5,11 @@ use std::time::Instant;
 use oxshmem_framework::{Result, SpanMut};
 
 use super::buffers::Fingerprint;
-use crate::context::{Completion, CtxHandle};
+use crate::context::CtxHandle;
 use crate::copy::Blocks;
 use crate::failure::{Op, bail};
 use crate::observe::{Atomic, Event, Fetched, What};
+use crate::transfer::Completion;
 use crate::world::World;
 
 /// The context of a put, get or atomic, and its PE as that context numbers it.

@@ -16,10 +16,11 @@ use oxshmem_framework::{Amo, AmoKind, Result};
 pub(crate) use self::mail::MAILBOX_LEN;
 pub(super) use self::mail::Mailbox;
 use super::{Broadcast, Reduction, Scan};
-use crate::context::{Completion, CtxHandle, Issuer};
+use crate::context::{CtxHandle, Issuer};
 use crate::copy::{self, Blocks};
 use crate::failure::Op;
 use crate::team::Members;
+use crate::transfer::Completion;
 
 /// Distances, for up to 2^24 members.
 const ROUNDS: usize = 24;

@@ -20,10 +20,11 @@ use self::flat::{Flat, SCRATCH_WORDS};
 pub(crate) use self::flat::{MAILBOX_LEN, SYNC_WORDS};
 pub(crate) use self::on_node::OnNode;
 pub(crate) use self::plan::{Islands, Plan, SwitchPoints};
-use crate::context::{Completion, CtxHandle};
+use crate::context::CtxHandle;
 use crate::copy::{self, Blocks};
 use crate::failure::{Op, bail};
 use crate::team::Members;
+use crate::transfer::Completion;
 
 #[doc(hidden)]
 #[derive(Clone, Copy, PartialEq)]

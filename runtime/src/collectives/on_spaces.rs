@@ -8,9 +8,9 @@ use oxshmem_framework::Result;
 
 use super::combine::Sum;
 use super::{Broadcast, Group, Reduction, Scan};
-use crate::context::Completion::{AtQuiet, OnReturn};
 use crate::context::{CtxHandle, Issuer};
 use crate::copy::Blocks;
+use crate::transfer::Completion::{AtQuiet, OnReturn};
 
 /// Bytes that a member combines at a time.
 const CHUNK: usize = 1 << 20;

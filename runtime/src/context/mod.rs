@@ -19,7 +19,6 @@ use crate::failure::{Op, bail};
 use crate::kinds::{Lanes, has_devices};
 use crate::lock;
 use crate::team::{Members, Team, TeamHandle};
-pub(crate) use crate::transfer::Completion;
 use crate::world::{ThreadLevel, World};
 
 /// Destroyed contexts that are kept from reuse, so that a stale handle is noticed.

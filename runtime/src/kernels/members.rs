@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use oxshmem_framework::{Amo, Device, Members, Result, Span, SpanMut};
 
-use crate::context::{Completion, Issuer};
+use crate::context::Issuer;
 use crate::failure::bail;
 use crate::kinds::Gpu;
 use crate::spaces::Space;
+use crate::transfer::Completion;
 
 pub(super) struct SpaceMembers {
     /// Its context outlives the device context's closing.

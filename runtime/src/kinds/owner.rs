@@ -11,6 +11,7 @@ use oxshmem_framework::{DeviceChoice, ErrorKind, Host, Job, MemKind, Registry, S
 use super::{Cause, Error, Gpu, Kind, Result, pins, refuse};
 use crate::launcher::Launcher;
 use crate::mca::JobHost;
+use crate::world::NOT_INITIALIZED;
 use crate::{context, direct, lock};
 
 pub(crate) struct Owner {
@@ -88,10 +89,7 @@ impl Owner {
     pub fn current() -> Result<Arc<Self>> {
         match &*lock(&CURRENT) {
             Some(owner) => Ok(owner.clone()),
-            None => refuse!(
-                State,
-                "the library is not initialized: this call is before shmem_init or after shmem_finalize"
-            ),
+            None => refuse!(State, "{NOT_INITIALIZED}"),
         }
     }
 

@@ -3,12 +3,13 @@
 use oxshmem_framework::Amo;
 
 use super::Caller;
-use crate::context::{Completion, CtxHandle};
+use crate::context::CtxHandle;
 use crate::copy::Blocks;
 use crate::failure::Routine;
 use crate::raw::collectives::Participants;
 use crate::raw::rma::Signal;
 use crate::team::TeamHandle;
+use crate::transfer::Completion;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Event {

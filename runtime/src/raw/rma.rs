@@ -9,11 +9,11 @@ use std::sync::atomic::{Ordering, fence};
 use oxshmem_framework::{Amo, AmoKind, Result};
 
 use super::{Call, amo};
-use crate::context::Completion;
 use crate::copy::{self, Blocks};
 use crate::direct::Access;
 use crate::failure::bail;
 use crate::observe::{Transfer, What};
+use crate::transfer::Completion;
 
 /// The directions of [`transfer_slowly`].
 pub(crate) const PUT: bool = true;

@@ -40,7 +40,7 @@ use self::service::Card;
 pub(crate) use self::service::serve;
 use crate::config::RuntimeParams;
 use crate::failure::bail;
-use crate::kinds::{self, Kind, Memory, Owner, Segment};
+use crate::kinds::{self, Kind, Memory, Segment};
 use crate::lock;
 use crate::memory::allocator::Allocator;
 use crate::memory::regions::MAX_REGIONS;
@@ -162,12 +162,10 @@ impl Spaces {
         }
     }
 
-    /// For finalization: ends the program's handles, and lets go of every peer's memory.
+    /// For finalization: lets go of every peer's memory.
     /// The caller keeps the result until those peers have done the same, since a driver may not
     /// free what another process has mapped.
     pub fn leave_all(&self) -> impl Sized + use<> {
-        Owner::settle_devices();
-        crate::extensions::destroy_all();
         let spaces = std::mem::take(&mut *lock(&self.list));
         let homes = spaces.into_iter().map(|space| space.home.clone());
         homes.collect::<Vec<_>>()

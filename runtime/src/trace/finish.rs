@@ -9,8 +9,9 @@ use std::process::{Command, Stdio};
 use oxshmem_framework::Result;
 
 use super::{Tracer, part, part_of};
-use crate::context::{Completion::OnReturn, CtxHandle};
+use crate::context::CtxHandle;
 use crate::failure::Op;
+use crate::transfer::Completion::OnReturn;
 use crate::{lock, mca};
 
 /// What a PE offers at a time: a length, and up to `PIECE` bytes.

@@ -23,7 +23,7 @@ use crate::observe::{self, Collective, Observers};
 use crate::spaces::Spaces;
 use crate::team::Teams;
 use crate::wait::Patience;
-use crate::{direct, exit, lock};
+use crate::{direct, exit, extensions, lock};
 
 /// The values are those of `SHMEM_THREAD_*`.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -63,6 +63,9 @@ pub(crate) struct World {
     pub segments: Segments,
 }
 
+pub(crate) const NOT_INITIALIZED: &str =
+    "the library is not initialized: this call is before shmem_init or after shmem_finalize";
+
 static WORLD: AtomicPtr<World> = AtomicPtr::new(ptr::null_mut());
 /// Initializations that no finalization has matched yet.
 static DEPTH: Mutex<usize> = Mutex::new(0);
@@ -78,9 +81,7 @@ pub(crate) fn get() -> Option<&'static World> {
 pub(crate) fn current() -> Result<&'static World> {
     #[cold]
     fn not_initialized() -> Error {
-        Error::failed(
-            "the library is not initialized: this call is before shmem_init or after shmem_finalize",
-        )
+        Error::failed(NOT_INITIALIZED)
     }
     get().ok_or_else(not_initialized)
 }
@@ -169,6 +170,8 @@ impl Op {
     /// Brings the job to where no PE needs anything of this one.
     fn leave(self) -> Result<()> {
         let world = self.world;
+        Owner::settle_devices();
+        extensions::destroy_all();
         let own_segments = world.spaces.leave_all();
         self.end_device_contexts(None).map_err(Error::failed)?;
         self.destroy_all_contexts()?;

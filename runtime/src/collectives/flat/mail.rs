@@ -11,8 +11,8 @@ use oxshmem_framework::Result;
 
 use super::{Flat, Hop};
 use crate::collectives::{Broadcast, Reduction};
-use crate::context::Completion;
 use crate::copy::{self, Blocks};
+use crate::transfer::Completion;
 
 /// Eight times the default eager limit, so that at least eight collectives share a barrier.
 pub(crate) const MAILBOX_LEN: usize = 256 << 10;
