@@ -107,6 +107,14 @@ fn wrong_options_are_named() {
 }
 
 #[test]
+fn an_unknown_option_is_not_offered_as_a_program() {
+    let oshrun = Process::new(built("oshrun")).args(["--map-by", "core", "true"]);
+    let outcome = oshrun.run();
+    assert!(!outcome.stderr.contains("-- --map-by"), "{outcome}");
+    outcome.assert_failure_saying(&["--map-by", "--help"]);
+}
+
+#[test]
 fn a_second_program_is_refused_rather_than_taken_for_arguments() {
     let job = Job::new("true", 1).args([":", "-np", "2", "true"]);
     assert_ends(&job.run(), 1, &["several programs"]);

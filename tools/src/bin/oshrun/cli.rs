@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use clap::error::ContextKind;
 use clap::{CommandFactory, FromArgMatches, Parser, ValueHint};
 
 use crate::binding::BindTo;
@@ -76,7 +77,13 @@ impl Options {
         let mut parser = Self::command();
         parser.build();
         let arguments = with_two_dashes(&parser, env::args_os());
-        let matches = parser.get_matches_from(arguments);
+        let matches = parser
+            .try_get_matches_from(arguments)
+            .unwrap_or_else(|mut error| {
+                // Its tip would have an unknown option run as the program.
+                error.remove(ContextKind::Suggested);
+                error.exit()
+            });
         let mut options = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
         look_in_working_directory(&mut options.command[0]);
         options
