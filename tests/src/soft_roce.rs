@@ -35,15 +35,26 @@ pub fn submit() -> [PathBuf; 2] {
     [script, GUEST.0.clone()]
 }
 
-/// Jobs in the guest whose puts, gets and 8-byte atomics go through the device.
-pub fn with_local_atomics() -> Backend {
+fn in_guest() -> Backend {
     let mut backend = Backend::default().wrap_job(submit());
     backend.deadline = Some(DEADLINE);
     // The guest itself ends a job that hangs, so that it does not slow the others.
     let backend = backend.options(["--timeout", "600", "--bind-to", "none"]);
-    // Unlike `--mca spml ib`, this draws no warning that shared memory goes unused.
-    let backend = backend.mca("spml_ib_priority", "200").mca("atomic", "ib");
+    let backend = backend.mca("atomic", "ib");
     backend.mca("shmem_heap_first_chunk", "2M").divisor(100)
+}
+
+/// Jobs in the guest whose puts, gets and 8-byte atomics go through the device.
+pub fn with_local_atomics() -> Backend {
+    // Unlike `--mca spml ib`, this draws no warning that shared memory goes unused.
+    in_guest().mca("spml_ib_priority", "200")
+}
+
+/// Jobs in the guest in which each pair of PEs has a host name, and so is a node.
+pub fn two_pes_a_node() -> Backend {
+    let place = r#"hostname "node$((OXSHMEM_PE / 2))" && exec "$0" "$@""#;
+    let backend = in_guest().mca("spml", "shm,ib");
+    backend.wrap_pe(["unshare", "--uts", "sh", "-c", place])
 }
 
 /// Jobs in the guest whose every operation goes through the device, as between nodes.
