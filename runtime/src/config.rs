@@ -34,7 +34,8 @@ params! {
         /// at most. A larger one is split among the members.
         coll_reduce_split: ByteSize = "16K", level = 5;
         /// Times that a waiting PE polls before it starts to yield its CPU. When PEs outnumber
-        /// CPUs it yields at once, and under SHMEM_THREAD_MULTIPLE after a tenth as many.
+        /// CPUs it yields at once, with a network after a hundredth as many, and otherwise under
+        /// SHMEM_THREAD_MULTIPLE after a tenth.
         wait_spins: Ranged<0, 1_000_000_000> = "4000", level = 6;
         /// How long a waiting PE yields its CPU before it starts to sleep.
         wait_yield: Duration = "2ms", level = 6;

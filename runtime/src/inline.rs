@@ -1,6 +1,6 @@
 //! The table through which `oxshmem/inline.h` does the smallest operations in the program itself.
 //!
-//! It is [`direct`](crate::direct)'s, cut down to a job in which everything is granted, so that the
+//! It is `direct.rs`'s, cut down to a job in which everything is granted, so that the
 //! layout that programs are compiled against stays simple.
 
 use std::sync::atomic::AtomicUsize;

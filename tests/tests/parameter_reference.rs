@@ -6,7 +6,7 @@ use std::{env, fs};
 use oxshmem_tests::{Process, built, repository};
 use serde_json::Value;
 
-const UPDATE: &str = "UPDATE_REFERENCE=1 cargo test -p oxshmem-tests --test parameter_reference";
+const UPDATE: &str = "UPDATE_REFERENCE=1 cargo xtask test --test parameter_reference";
 
 const COLUMNS: &str =
     "\n| parameter | default | takes | level | meaning |\n|---|---|---|---|---|\n";

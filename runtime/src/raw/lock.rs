@@ -1,6 +1,6 @@
 //! Locks: first come, first served, and each waiter watches only its own memory.
 //!
-//! The program's `long` is the two words of a [`queue`]: the tail, then the link.
+//! The program's `long` is the two words of a `queue`: the tail, then the link.
 
 mod queue;
 

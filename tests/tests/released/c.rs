@@ -19,7 +19,11 @@ const HOST: View = View {
 
 const DEVICE: View = View {
     includes: "#include <shmemg.h>\n",
-    flags: &["-xc++", "-DOXSHMEM_GPU_VENDOR=<simulator/vendor.h>"],
+    flags: &[
+        "-xc++",
+        "-DOXSHMEM_GPU_VENDOR=<simulator/vendor.h>",
+        "-DSIMULATOR_WARP=32",
+    ],
 };
 
 impl View {

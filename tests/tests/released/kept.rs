@@ -26,7 +26,7 @@ fn the_plugin_loads_conforms_and_carries_a_job() {
     let options = "--mca spml kept --mca spml_base_verbose 1 --mca spml_kept_size 2K";
     let outcome = site.job(options).run();
     assert!(outcome.stderr.contains("carried a put"), "{outcome}");
-    outcome.assert_success_saying(&["PE 2: spml kept: 2 of 3, with size 2048"]);
+    outcome.assert_success_saying(&["PE 2: spml kept: 2 of 3, with size 2K"]);
     let refusing = site.job("--mca spml kept --mca spml_kept_size 0").run();
     refusing.assert_failure_saying(&["kept declined", "its size is 0"]);
     let kit = Kit::<dyn Spml>::in_plugin(&file, "kept");

@@ -7,7 +7,7 @@ use crate::released;
 
 pub type Facts = BTreeSet<String>;
 
-const UPDATE: &str = "UPDATE_REFERENCE=1 cargo test --release --workspace --test released";
+const UPDATE: &str = "UPDATE_REFERENCE=1 cargo xtask test --test released";
 const MOST_SHOWN: usize = 30;
 
 #[derive(Debug, PartialEq)]

@@ -11,7 +11,9 @@ use crate::list::{Facts, assert_as_listed};
 
 /// The field's type, or a function's parameters and then its result.
 fn types_in(field: &TLField) -> Vec<&'static TypeLayout> {
-    let Some(function) = field.function_range().get(0) else {
+    // The range gives another field's function to a field that has none.
+    let function = field.function_range().get(0);
+    let Some(function) = function.filter(|_| field.is_function()) else {
         return vec![field.layout()];
     };
     let parameters = function.param_type_layouts.iter().map(|get| get());
@@ -19,8 +21,24 @@ fn types_in(field: &TLField) -> Vec<&'static TypeLayout> {
     parameters.chain([result.unwrap_or(<()>::LAYOUT)]).collect()
 }
 
+/// A type's name, with the parameters that `full_type` leaves out.
+fn spelt(layout: &'static TypeLayout) -> String {
+    let shows_parameter = |field: &TLField| match layout.name() {
+        "RResult" | "ROption" => true,
+        "RVec" => field.name() == "buffer",
+        "Object" => field.name() == "table",
+        _ => false,
+    };
+    let fields = layout.get_fields().into_iter().flatten();
+    let parameters = Vec::from_iter(fields.filter(shows_parameter).map(|it| spelt(it.layout())));
+    match parameters.is_empty() {
+        true => layout.full_type().to_string().trim().into(),
+        false => format!("{}<{}>", layout.name(), parameters.join(", ")),
+    }
+}
+
 fn describe(layout: &'static TypeLayout, facts: &mut Facts) {
-    let name = layout.full_type();
+    let name = spelt(layout);
     let (size, align) = (layout.size(), layout.alignment());
     facts.insert(format!("{name}: {size} bytes, aligned to {align}"));
     if let TLData::Enum(variants) = layout.data() {
@@ -29,7 +47,7 @@ fn describe(layout: &'static TypeLayout, facts: &mut Facts) {
     }
     for (place, field) in layout.get_fields().into_iter().flatten().enumerate() {
         let types = types_in(&field).into_iter();
-        let mut types = Vec::from_iter(types.map(|it| it.full_type().to_string()));
+        let mut types = Vec::from_iter(types.map(spelt));
         let mut its_type = types.pop().expect("a field has a type");
         if field.is_function() {
             its_type = format!("fn({}) -> {its_type}", types.join(", "));
@@ -61,5 +79,10 @@ fn layouts_and_constants() {
             describe(layout, &mut facts);
         }
     }
+    assert!(
+        facts
+            .iter()
+            .any(|it| it.starts_with("ChannelTable: 00 put"))
+    );
     assert_as_listed("plugin-abi", &facts);
 }

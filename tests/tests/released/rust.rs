@@ -55,6 +55,8 @@ fn document(shell: &Shell, metadata: &Value, name: &str) {
     let process = process.args(arguments).env("RUSTC_BOOTSTRAP", "1");
     let process = process.env("CARGO_PKG_NAME", name);
     let process = process.env("CARGO_PKG_VERSION", text(&package["version"]));
+    let folder = Path::new(text(&package["manifest_path"])).parent().unwrap();
+    let process = process.env("CARGO_MANIFEST_DIR", folder);
     process.run().assert_success();
 }
 
