@@ -111,7 +111,7 @@ fn an_unknown_option_is_not_offered_as_a_program() {
     let oshrun = Process::new(built("oshrun")).args(["--map-by", "core", "true"]);
     let outcome = oshrun.run();
     assert!(!outcome.stderr.contains("-- --map-by"), "{outcome}");
-    outcome.assert_failure_saying(&["--map-by", "--help"]);
+    outcome.assert_failure_saying(&["unexpected", "--map-by"]);
 }
 
 #[test]

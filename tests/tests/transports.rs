@@ -72,7 +72,8 @@ fn counters_and_signals_lose_updates_if_direct_atomics_are_wrongly_granted() {
     }
 }
 
-/// A lost update admits two PEs, or drops one from the queue, which then waits for ever.
+/// A lost update admits two PEs, drops one from the queue, or gives one two successors, whose
+/// numbers add up to no PE's.
 #[test]
 fn locks_break_if_direct_atomics_are_wrongly_granted() {
     let outcome = wrongly_direct("lock").options(["--timeout", "5"]).run();
@@ -81,6 +82,7 @@ fn locks_break_if_direct_atomics_are_wrongly_granted() {
         "false: shmem_long_g",
         "false: word",
         "the lock at",
+        "_lock: PE",
         "timed out",
     ];
     let has_sign = signs.iter().any(|sign| outcome.stderr.contains(sign));
