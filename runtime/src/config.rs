@@ -34,7 +34,7 @@ params! {
         /// at most. A larger one is split among the members.
         coll_reduce_split: ByteSize = "16K", level = 5;
         /// Times that a waiting PE polls before it starts to yield its CPU. When PEs outnumber
-        /// CPUs it yields at once, with a network after a hundredth as many, and otherwise under
+        /// CPUs it yields at once, with a network after a 25th as many, and otherwise under
         /// SHMEM_THREAD_MULTIPLE after a tenth.
         wait_spins: Ranged<0, 1_000_000_000> = "4000", level = 6;
         /// How long a waiting PE yields its CPU before it starts to sleep.

@@ -98,6 +98,9 @@ impl<'a> Waiter<'a> {
         if std::mem::replace(&mut self.traffic_seen, traffic) != traffic {
             self.spins_left = self.op.world.patience.spins;
             (self.yielding_since, self.next_sleep) = (None, FIRST_SLEEP);
+            if self.spins_left > 0 {
+                return Ok(());
+            }
         }
         let waited = now - *self.yielding_since.get_or_insert(now);
         if waited < self.op.world.patience.yielding && crate::yielding::try_yield(now) {
@@ -209,8 +212,8 @@ impl Patience {
         const GLANCES: u32 = 500;
         let spins = match params.wait_spins.get() as u32 {
             _ if is_crowded => 0,
-            // A poll of a network is dearer, and may be a system call.
-            spins if has_network => spins / 100,
+            // A poll of a network is dearer, and may be a system call. These outlast a round trip.
+            spins if has_network => spins / 25,
             spins => spins,
         };
         let glances = if is_bare { spins.clamp(1, GLANCES) } else { 1 };
