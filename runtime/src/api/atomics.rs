@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 
 use super::{Context, Scope, Sym, number};
-use crate::raw::amo::{self, AmoKind, Word};
+use crate::raw::amo::{self, AmoKind, DirectWord, Word};
 
 /// An integer or a float of 4 or 8 bytes, which can be fetched, set and swapped atomically.
 ///
@@ -62,10 +62,10 @@ macro_rules! atomics {
             #[inline(always)]
             pub fn $fetch<T: $bound>(&self, target: &Sym<T>, $($operand: T,)* pe: usize) -> T {
                 let call = self.call(routine!("Context::", stringify!($fetch)));
-                let (operand, compare) = operands!($($operand),*);
-                let (kind, target) = (AmoKind::$kind, target.as_ptr());
-                // SAFETY: the context lives, and the word is symmetric.
-                unsafe { amo::fetch(call, kind, target, operand, compare, number(pe)) }
+                let (target, pe) = (target.as_ptr(), number(pe));
+                // SAFETY: a `Sym` is aligned, and in a block.
+                let word = unsafe { DirectWord::in_block(call, target, pe) };
+                amo::fetch_at(word, call, AmoKind::$kind, target, operands!($($operand),*), pe)
             }
 
             $(
@@ -73,8 +73,10 @@ macro_rules! atomics {
                 #[inline(always)]
                 pub fn $post<T: $bound>(&self, target: &Sym<T>, value: T, pe: usize) {
                     let call = self.call(routine!("Context::", stringify!($post)));
-                    // SAFETY: the context lives, and the word is symmetric.
-                    unsafe { amo::post(call, AmoKind::$kind, target.as_ptr(), value, number(pe)) }
+                    let (target, pe) = (target.as_ptr(), number(pe));
+                    // SAFETY: a `Sym` is aligned, and in a block.
+                    let word = unsafe { DirectWord::in_block(call, target, pe) };
+                    amo::post_at(word, call, AmoKind::$kind, target, value, pe)
                 }
             )?
         )*}

@@ -9,7 +9,7 @@ pub use oxshmem_framework::AmoKind;
 use oxshmem_framework::{Amo, SpanMut};
 
 use super::Call;
-use crate::direct::Access;
+use crate::direct::{self, Access};
 use crate::observe::{Atomic, Fetched, What};
 
 /// A type of 4 or 8 bytes that atomics work on.
@@ -57,7 +57,7 @@ pub(super) fn amo<T: Word>(kind: AmoKind, operand: T, compare: T) -> Amo {
 
 /// An aligned, mapped word on which the CPU's atomics are granted.
 #[derive(Clone, Copy)]
-pub(super) struct DirectWord<T>(NonNull<u8>, PhantomData<T>);
+pub(crate) struct DirectWord<T>(NonNull<u8>, PhantomData<T>);
 
 #[inline(always)]
 pub(super) fn direct_word<T: Word>(call: Call, target: *mut T, pe: i32) -> Option<DirectWord<T>> {
@@ -67,6 +67,17 @@ pub(super) fn direct_word<T: Word>(call: Call, target: *mut T, pe: i32) -> Optio
 }
 
 impl<T: Word> DirectWord<T> {
+    /// [`direct_word`] with fewer tests.
+    ///
+    /// # Safety
+    /// `target` is aligned, and within an allocated block.
+    #[inline(always)]
+    pub unsafe fn in_block(call: Call, target: *mut T, pe: i32) -> Option<Self> {
+        const { assert!(align_of::<T>() == size_of::<T>()) };
+        let mapped = direct::translate_block(Access::Amo, target.addr(), call.ctx.world_pe(pe)?);
+        Some(Self(mapped?, PhantomData))
+    }
+
     #[inline(always)]
     fn fetch(self, amo: Amo) -> T {
         // SAFETY: the word is mapped, and is aligned, which is all that `apply` can object to.
@@ -128,6 +139,20 @@ pub unsafe fn fetch<T: Word>(
     compare: T,
     pe: i32,
 ) -> T {
+    let word = direct_word(call, target, pe);
+    fetch_at(word, call, kind, target, (operand, compare), pe)
+}
+
+/// The same, where `word` is what the fast path has made of `target`.
+#[inline(always)]
+pub(crate) fn fetch_at<T: Word>(
+    word: Option<DirectWord<T>>,
+    call: Call,
+    kind: AmoKind,
+    target: *mut T,
+    (operand, compare): (T, T),
+    pe: i32,
+) -> T {
     #[cold]
     #[inline(never)]
     extern "C" fn slowly<T: Word>(
@@ -151,7 +176,7 @@ pub unsafe fn fetch<T: Word>(
             issuer.fetch(target.cast(), size_of::<T>(), amo, pe)
         }))
     }
-    match direct_word(call, target, pe) {
+    match word {
         Some(word) => word.fetch(amo(kind, operand, compare)),
         None => slowly(call, target, operand, compare, Order { pe, kind }),
     }
@@ -160,6 +185,20 @@ pub unsafe fn fetch<T: Word>(
 /// Performs the operation by the next quiet.
 #[inline(always)]
 pub unsafe fn post<T: Word>(call: Call, kind: AmoKind, target: *mut T, operand: T, pe: i32) {
+    let word = direct_word(call, target, pe);
+    post_at(word, call, kind, target, operand, pe);
+}
+
+/// The same, where `word` is what the fast path has made of `target`.
+#[inline(always)]
+pub(crate) fn post_at<T: Word>(
+    word: Option<DirectWord<T>>,
+    call: Call,
+    kind: AmoKind,
+    target: *mut T,
+    operand: T,
+    pe: i32,
+) {
     #[cold]
     #[inline(never)]
     extern "C" fn slowly<T: Word>(call: Call, target: *mut T, operand: T, order: Order) {
@@ -177,7 +216,7 @@ pub unsafe fn post<T: Word>(call: Call, kind: AmoKind, target: *mut T, operand: 
             issuer.post(target.cast(), size_of::<T>(), amo, pe)
         });
     }
-    match direct_word(call, target, pe) {
+    match word {
         Some(word) if kind == AmoKind::Swap => word.set(operand),
         Some(word) => word.post(kind, operand),
         None => slowly(call, target, operand, Order { pe, kind }),
