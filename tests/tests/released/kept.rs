@@ -46,7 +46,7 @@ fn the_plugin_loads_conforms_and_carries_a_job() {
 #[test]
 fn the_programs_compile_and_run() {
     let shell = Shell::default();
-    let script = r#"rustc --edition 2024 tests/released/program.rs -o ~/program \
+    let script = r#"clippy-driver -D clippy::all --edition 2024 tests/released/program.rs -o ~/program \
         --extern oxshmem="$LIBRARY" -L dependency="$(dirname "$LIBRARY")/deps""#;
     let rustc = shell.script_with_cargo(script);
     let rustc = rustc.env("LIBRARY", built("liboxshmem.rlib"));

@@ -8,22 +8,26 @@ use anyhow::Result;
 use crate::command::{cargo, output, run};
 use crate::workspace::buildable;
 
+const WORKSPACES_APART: [&str; 3] = ["examples/plugin", "fuzz", "tests/released/plugin"];
+/// It is in no package. Its test compiles it with clippy.
+const KEPT_PROGRAM: &str = "tests/released/program.rs";
+
 /// Runs every check, so that one pass shows all that is wrong.
 pub fn lint() -> Result<()> {
     let format = run(cargo("fmt").args(["--all", "--check"]));
     let shell = shell_scripts().and_then(|scripts| run(Command::new("shellcheck").args(scripts)));
     let strict = ["--all-targets", "--", "-D", "warnings"];
     let clippy = run(cargo("clippy").args(buildable()).args(strict));
-    let example = lint_example(&strict);
-    format.and(shell).and(clippy).and(example)
+    let kept = run(Command::new("rustfmt").args(["--edition=2024", "--check", KEPT_PROGRAM]));
+    let apart = WORKSPACES_APART.map(|folder| lint_apart(folder, &strict));
+    Result::from_iter([format, shell, clippy, kept].into_iter().chain(apart))
 }
 
-/// The example plugin is a workspace of its own.
-fn lint_example(strict: &[&str]) -> Result<()> {
-    let example = ["--manifest-path", "examples/plugin/Cargo.toml"];
+fn lint_apart(folder: &str, strict: &[&str]) -> Result<()> {
+    let manifest = ["--manifest-path", &format!("{folder}/Cargo.toml")];
     let apart = ["--locked", "--target-dir", "target/example-plugin"];
-    let format = run(cargo("fmt").args(example).arg("--check"));
-    format.and(run(cargo("clippy").args(example).args(apart).args(strict)))
+    let format = run(cargo("fmt").args(manifest).args(["--all", "--check"]));
+    format.and(run(cargo("clippy").args(manifest).args(apart).args(strict)))
 }
 
 fn shell_scripts() -> Result<Vec<String>> {

@@ -121,15 +121,20 @@ static SPML: SpmlTable = SpmlTable {
     extension,
 };
 
+fn complete() -> Reply<()> {
+    fence(SeqCst);
+    ROk(())
+}
+
 static CHANNEL: ChannelTable = ChannelTable {
     put,
     get,
     put_nbi: put,
     get_nbi: get,
     request: answer!(u32, RawSpan => RVec<u8>: error(ErrorKind::Unsupported, "no requests")),
-    fence: answer!(=> (): ROk(fence(SeqCst))),
-    quiet: answer!(=> (): ROk(fence(SeqCst))),
-    quiet_pe: answer!(u32 => (): ROk(fence(SeqCst))),
+    fence: answer!(=> (): complete()),
+    quiet: answer!(=> (): complete()),
+    quiet_pe: answer!(u32 => (): complete()),
     progress: answer!(=> (): ROk(())),
     extension,
 };
