@@ -14,6 +14,7 @@ use oxshmem_framework::{
 
 pub(crate) use self::host::JobHost;
 use crate::config::RuntimeParams;
+use crate::observe::library_code;
 
 /// The built-in components, the plugins and the settings that `launch` leads to.
 pub fn registry(launch: &Launch) -> Result<Registry> {
@@ -33,15 +34,14 @@ pub(crate) fn own_launch() -> Launch {
 
 /// `None` in a Rust program: the runtime is linked into it, and its place is no installation.
 fn own_prefix() -> Option<PathBuf> {
+    if library_code().is_empty() {
+        return None;
+    }
     // SAFETY: all zeros is a valid `Dl_info`, `dladdr` takes any address, and a name that it gives
     // is the loader's own.
     let file = unsafe {
-        let [mut runtime, mut program]: [libc::Dl_info; 2] = std::mem::zeroed();
+        let mut runtime: libc::Dl_info = std::mem::zeroed();
         libc::dladdr(own_prefix as *const _, &raw mut runtime);
-        libc::dladdr(libc::getauxval(libc::AT_PHDR) as _, &raw mut program);
-        if runtime.dli_fbase == program.dli_fbase {
-            return None;
-        }
         CStr::from_ptr(runtime.dli_fname.as_ref()?)
     };
     Some(prefix_of(Path::new(OsStr::from_bytes(file.to_bytes()))))

@@ -79,8 +79,7 @@ impl Caller {
 
 /// The first return address outside the library, and the stack pointer of its frame.
 fn unwind() -> (Caller, usize) {
-    static LIBRARY: OnceLock<Range<usize>> = OnceLock::new();
-    let library = LIBRARY.get_or_init(library_code);
+    let library = library_code();
     let (mut found, mut has_entered) = ((Caller::UNKNOWN, 0), false);
     backtrace::trace(|frame| {
         let is_ours = match library.is_empty() {
@@ -126,7 +125,12 @@ fn name_of(symbol: &Symbol) -> String {
 }
 
 /// Empty if the library is linked into the executable, where only names tell the two apart.
-pub(crate) fn library_code() -> Range<usize> {
+pub(crate) fn library_code() -> &'static Range<usize> {
+    static LIBRARY: OnceLock<Range<usize>> = OnceLock::new();
+    LIBRARY.get_or_init(find_library_code)
+}
+
+fn find_library_code() -> Range<usize> {
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
         // SAFETY: the loader describes an object that is loaded, and passes on our pointer.
         unsafe {
