@@ -13,10 +13,8 @@ use std::sync::{Mutex, Once};
 use bytemuck::Pod;
 
 use super::{Context, Lock, Space, Sym, SymArray, SymCell, Symmetric, Team, context, number};
-use crate::context::withdraw_bare_contexts;
-use crate::direct;
 use crate::failure::end_job;
-use crate::kinds::{Result, has_devices};
+use crate::kinds::{Result, close_fast_paths, has_devices};
 use crate::memory::statics;
 use crate::raw::setup::{self, ThreadLevel};
 use crate::raw::{TeamHandle, collectives, memory};
@@ -130,8 +128,7 @@ impl Job {
         // Another thread may have opened a kind just before start-up opened the fast paths.
         atomic::fence(SeqCst);
         if has_devices() {
-            direct::close();
-            withdraw_bare_contexts();
+            close_fast_paths();
         }
         let [world, shared] = [TeamHandle::WORLD, TeamHandle::SHARED]
             .map(|handle| Team::predefined(routine, handle).unwrap_or_else(|error| end_job(error)));

@@ -24,7 +24,7 @@ pub(crate) use self::gpu::{Gpu, Memory};
 pub use self::guards::{Mirror, OnDevice, OnHost, Reading, Side, Writing};
 pub(crate) use self::lanes::Lanes;
 pub(crate) use self::mirror::{Content, MirrorState, Which};
-pub(crate) use self::owner::{Owner, has_devices};
+pub(crate) use self::owner::{Owner, close_fast_paths, has_devices};
 pub(crate) use self::pins::offer_to_devices;
 pub(crate) use self::segment::Segment;
 

@@ -36,6 +36,12 @@ pub(crate) fn has_devices() -> bool {
     HAS_DEVICES.load(SeqCst)
 }
 
+/// With a device kind they would copy its buffers with the CPU, and fence without its queues.
+pub(crate) fn close_fast_paths() {
+    direct::close();
+    context::withdraw_bare_contexts();
+}
+
 fn live_gpus() -> Vec<Arc<Gpu>> {
     lock(&GPUS).iter().filter_map(Weak::upgrade).collect()
 }
@@ -168,10 +174,8 @@ impl Owner {
         let mut gpus = lock(&GPUS);
         gpus.retain(|gpu| gpu.strong_count() > 0);
         gpus.push(Arc::downgrade(&gpu));
-        // The fast path would copy a device's buffer with the CPU, and fence without its queues.
         HAS_DEVICES.store(true, SeqCst);
-        direct::close();
-        context::withdraw_bare_contexts();
+        close_fast_paths();
         Ok(Kind(Some(gpu)))
     }
 }
