@@ -66,6 +66,7 @@ impl OnNode<'_> {
     }
 
     /// For one word: the steps are those of the general routines, with the length known.
+    /// Kept apart from `broadcast`: sharing its code makes a word measurably slower.
     #[inline(always)]
     pub unsafe fn broadcast_word(self, what: Broadcast, root: usize) -> Result<()> {
         let is_root = root == self.board.own_index;
