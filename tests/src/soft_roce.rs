@@ -50,11 +50,9 @@ pub fn with_local_atomics() -> Backend {
     in_guest().mca("spml_ib_priority", "200")
 }
 
-/// Jobs in the guest in which each pair of PEs has a host name, and so is a node.
-pub fn two_pes_a_node() -> Backend {
-    let place = r#"hostname "node$((OXSHMEM_PE / 2))" && exec "$0" "$@""#;
-    let backend = in_guest().mca("spml", "shm,ib");
-    backend.wrap_pe(["unshare", "--uts", "sh", "-c", place])
+/// Jobs in the guest, with `shm` on each node. `nodes` has a word for each PE's node.
+pub fn on_nodes(nodes: &str) -> Backend {
+    in_guest().mca("spml", "shm,ib").with_host_names(nodes)
 }
 
 /// Jobs in the guest whose every operation goes through the device, as between nodes.

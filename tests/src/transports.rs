@@ -80,11 +80,15 @@ impl Backend {
     }
 
     fn on_nodes(self, nodes: &str) -> Self {
-        // PEs with different host names are on different nodes.
+        self.wrap_job(["unshare", "--map-current-user", "--keep-caps"])
+            .with_host_names(nodes)
+    }
+
+    /// PEs with different host names are on different nodes. The job needs the right to set them.
+    pub(crate) fn with_host_names(self, nodes: &str) -> Self {
         let place = r#"hostname "$(shift "$OXSHMEM_PE"; echo "$1")""#;
         let place = format!(r#"place() {{ {place}; }}; place {nodes} && exec "$@""#);
-        self.wrap_job(["unshare", "--map-current-user", "--keep-caps"])
-            .wrap_pe(["unshare", "--uts", "sh", "-c", &place, "sh"])
+        self.wrap_pe(["unshare", "--uts", "sh", "-c", &place, "sh"])
     }
 
     /// [`mock_nic`](Self::mock_nic) with the CUDA double. `devices` is the adapter's parameter of that name.

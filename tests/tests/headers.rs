@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use oxshmem_tests::{Job, Outcome, Process, Program, built, repository};
+use oxshmem_tests::{Job, Outcome, Process, Program, Shell, built, repository};
 
 /// The programs that have a generic form.
 const TYPED_PROGRAMS: [&str; 5] = [
@@ -45,9 +45,8 @@ fn headers_compile_cleanly_in_every_language_version() {
 
 /// Runs a script with `oshcc` and `oshrun` on its path, and the test programs in `$PROGRAMS`.
 fn shell(script: &str) -> Outcome {
-    let script = format!("PATH=$TOOLS:$PATH\n{script}");
-    Process::new("sh")
-        .args(["-ec", &script])
+    Shell::default()
+        .script(&format!("PATH=$TOOLS:$PATH\n{script}"))
         .env("TOOLS", built("oshcc").with_file_name(""))
         .env("PROGRAMS", repository().join("tests/programs"))
         .run()

@@ -7,7 +7,7 @@ use std::{env, thread};
 
 use oxshmem_framework::conformance::{Kit, Report};
 use oxshmem_framework::{Atomic, Framework, Spml};
-use oxshmem_tests::soft_roce::{DEADLINE, ib, submit, two_pes_a_node, with_local_atomics};
+use oxshmem_tests::soft_roce::{DEADLINE, ib, on_nodes, submit, with_local_atomics};
 use oxshmem_tests::suite::passes_at_every_size;
 use oxshmem_tests::{Backend, Job, Process, Program, built, suite};
 
@@ -51,7 +51,7 @@ fn tiny_queues_push_back_and_transfers_are_split() {
 #[test]
 fn shared_memory_serves_the_node_and_verbs_the_rest() {
     for program in ["every_family", "atomics_lose_no_update"] {
-        let job = Job::on(&two_pes_a_node(), Program::new(program).build(), 3);
+        let job = Job::on(&on_nodes("a a b"), Program::new(program).build(), 3);
         let outcome = job.options(["-x", "SHMEM_DEBUG=1"]).assert_passes();
         assert!(outcome.stderr.contains("spml shm,ib"), "{outcome}");
     }
