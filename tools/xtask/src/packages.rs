@@ -1,6 +1,7 @@
-//! The Debian packages that the workspace needs beyond Rust.
+//! The packages that the workspace needs beyond Rust.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -70,10 +71,34 @@ const WHEELS: &[&str] = &[
     "nvidia-nvvm==13.0.88",
 ];
 
+/// From conda-forge. Its `external` builds are empty.
+const NEW_MPICH: &str = "mpich=5.*=h*";
+
 pub fn install_missing() -> Result<()> {
     install_debian_packages()?;
     let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
-    let place = std::path::Path::new(&target).join("cuda");
+    install_compilers(&Path::new(&target).join("cuda"))?;
+    install_new_mpich(&Path::new(&target).join("mpich"))
+}
+
+/// Its Hydra describes a job in another way than Debian's.
+fn install_new_mpich(place: &Path) -> Result<()> {
+    if place.join("bin/mpiexec.hydra").exists() {
+        return Ok(());
+    }
+    if output(Command::new("micromamba").arg("--version")).is_err() {
+        eprintln!("xtask: micromamba is missing, so the tests of a recent MPICH are skipped");
+        return Ok(());
+    }
+    let create = "create --yes --quiet --override-channels --channel conda-forge --prefix";
+    run(Command::new("micromamba")
+        .args(create.split(' '))
+        .arg(std::path::absolute(place)?)
+        .arg(NEW_MPICH))
+    .context("cannot install MPICH from conda-forge")
+}
+
+fn install_compilers(place: &Path) -> Result<()> {
     if place.join("nvidia/cu13/bin/nvcc").exists() {
         return Ok(());
     }
