@@ -7,6 +7,8 @@
 mod channel;
 #[path = "../../runtime/bootstrap/src/pmi1/mapping.rs"]
 mod mapping;
+#[path = "../../runtime/bootstrap/src/socket.rs"]
+mod socket;
 
 use std::sync::{Mutex, MutexGuard};
 

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 use std::fmt::{self, Display};
+use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use oxshmem_framework::{Error, Result};
@@ -66,6 +67,11 @@ impl Routine {
 
     #[cold]
     fn fail(self, error: Error) -> ! {
+        // The error may only follow from a global exit.
+        if let Some(launcher) = oxshmem_bootstrap::connected().filter(|_| crate::exit::takes_part())
+        {
+            crate::exit::heed(launcher);
+        }
         end_job(crate::check::report(self, &error))
     }
 }
@@ -95,10 +101,11 @@ pub(crate) fn end_job(message: impl Display) -> ! {
             {
                 message += &format!("; PE {pe} exited without calling shmem_finalize");
             }
-            launcher.abort(1, &format!("PE {}: {message}", launcher.rank()))
+            crate::exit::with_failure(launcher, &format!("PE {}: {message}", launcher.rank()))
         }
         _ => {
-            eprintln!("oxshmem: {message}");
+            // In one write, so that the lines of different PEs do not mix.
+            let _ = io::stderr().write_all(format!("oxshmem: {message}\n").as_bytes());
             crate::exit::flush_and_exit(1)
         }
     }

@@ -11,8 +11,8 @@ use rustix::thread::futex;
 use crate::check::Stall;
 use crate::config::RuntimeParams;
 use crate::exit;
-use crate::failure::{Op, bail};
-use crate::world::{ThreadLevel, World};
+use crate::failure::Op;
+use crate::world::World;
 
 /// Short, because it also covers a wake-up that raced with the sleeper's arrival: see [`ring`].
 const FIRST_SLEEP: Duration = Duration::from_micros(50);
@@ -58,8 +58,7 @@ pub(crate) struct Waiter<'a> {
     next_sleep: Duration,
     traffic_seen: u64,
     counted_in: Option<&'a AtomicU32>,
-    /// A PE that was needed has gone; the condition gets one more test.
-    deserted_by: Option<u32>,
+    lookout: exit::Lookout,
     /// In check mode, from the first sleep on.
     stall: Option<Stall>,
 }
@@ -75,7 +74,7 @@ impl<'a> Waiter<'a> {
             next_sleep: FIRST_SLEEP,
             traffic_seen: 0,
             counted_in: None,
-            deserted_by: None,
+            lookout: exit::Lookout::default(),
             stall: None,
         }
     }
@@ -146,25 +145,13 @@ impl<'a> Waiter<'a> {
 
     fn heed_launcher(&mut self) -> Result<()> {
         let Op { world, routine } = self.op;
-        let notices = world.launcher.link.poll();
-        if let Some(status) = notices.exit {
-            exit::with_job(status);
-        }
-        if let Some(pe) = self.deserted_by {
-            bail!("waiting for PE {pe}, which exited without calling shmem_finalize");
-        }
+        let notices = exit::heed(world.launcher.link);
         if notices.timed_out {
             let whom = self.awaited.map(|pe| format!(", for PE {pe}"));
             let what = format!("{routine}{}", whom.unwrap_or_default());
             world.launcher.link.describe_wait(&what);
         }
-        let is_alone = notices.departed.len() as u32 + 1 == world.n_pes
-            && world.thread_level < ThreadLevel::Multiple;
-        self.deserted_by = match self.awaited {
-            Some(pe) => notices.departed.contains(&pe).then_some(pe),
-            None => notices.departed.first().copied().filter(|_| is_alone),
-        };
-        Ok(())
+        self.lookout.check(self.op, self.awaited, &notices)
     }
 }
 

@@ -7,6 +7,7 @@ int main(int argc, char **argv) {
     if (me == 0) {
         printf("last words\n");
         if (strcmp(argv[1], "shmem_global_exit") == 0) shmem_global_exit(atoi(argv[2]));
+        if (strcmp(argv[1], "shmem_finalize") == 0) shmem_finalize();
         exit(atoi(argv[2]));
     }
     shmem_barrier_all();

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use crate::{
-    Bootstrap, Result, check_entry, exit_now, flush_c_streams, lock, not_published, print,
-};
+use crate::{Bootstrap, Result, check_entry, exit_now, lock, not_published, print, streams};
 
 #[derive(Default)]
 pub(crate) struct Alone {
@@ -44,11 +42,15 @@ impl Bootstrap for Alone {
         value.ok_or_else(|| not_published(rank, key))
     }
 
+    fn set_active(&self, active: bool) {
+        if !active {
+            lock(&self.entries).clear();
+        }
+    }
+
     fn abort(&self, status: i32, message: &str) -> ! {
-        flush_c_streams();
+        streams::seal();
         print(message);
         exit_now(status)
     }
-
-    fn announce_exit(&self, _status: i32) {}
 }

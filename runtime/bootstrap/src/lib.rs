@@ -10,6 +10,9 @@ mod mpi;
 mod oshrun;
 mod pmi1;
 mod pmix;
+mod socket;
+pub mod streams;
+mod unsupported;
 #[doc(hidden)]
 pub mod wire;
 
@@ -34,7 +37,8 @@ pub trait Bootstrap: Send + Sync {
     /// The number of PEs in the job.
     fn size(&self) -> u32;
 
-    /// The ranks that the launcher placed on this host, this PE's included, in ascending order.
+    /// The ranks that the launcher may have placed on this host, this PE's included, in ascending
+    /// order.
     fn neighbours(&self) -> Result<Vec<u32>>;
 
     /// Publishes a value of up to [`MAX_VALUE`] bytes at the next fence. A key is made of
@@ -49,8 +53,8 @@ pub trait Bootstrap: Send + Sync {
     fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>>;
 
     /// Says whether other PEs depend on this one: true from the start of `shmem_init`, false after
-    /// the last `shmem_finalize`.
-    fn set_active(&self, _active: bool) {}
+    /// the last `shmem_finalize`. Then no PE gets the values that were put so far any more.
+    fn set_active(&self, active: bool);
 
     /// Shows a warning once per job.
     fn warn(&self, text: &str) {
@@ -59,12 +63,27 @@ pub trait Bootstrap: Send + Sync {
         }
     }
 
+    /// Shows why the job ends badly. Under `oshrun` its status is then not 0.
+    fn report(&self, text: &str) {
+        print(text);
+    }
+
     /// Ends the whole job with `status`, running no exit handlers. Under `oshrun` only the job's
     /// first message is shown.
     fn abort(&self, status: i32, message: &str) -> !;
 
-    /// Makes the job end with `status`, which may be 0. The caller then calls `exit` itself.
-    fn announce_exit(&self, status: i32);
+    /// Whether it tells PEs nothing of each other's ends, and ends a job by killing them. To lose
+    /// nothing, they have to tell each other, and exit together.
+    fn is_foreign(&self) -> bool {
+        false
+    }
+
+    /// Has a launcher that is not foreign end the job with `status`, which may be 0. The caller
+    /// then calls `exit` itself.
+    fn announce_exit(&self, _status: i32) {}
+
+    /// Asks for time to run exit handlers or to flush, before this PE exits by itself.
+    fn announce_leaving(&self) {}
 
     /// All that the launcher has said so far. Never blocks.
     fn poll(&self) -> Notices {
@@ -79,7 +98,7 @@ pub trait Bootstrap: Send + Sync {
         false
     }
 
-    /// Takes leave of the launcher, when a PE that has finalized exits.
+    /// Takes leave of the launcher, when a PE exits and no other needs it.
     fn close(&self) {}
 }
 
@@ -112,30 +131,51 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// The connection to this process's launcher, made on the first call. A process that has no
 /// launcher is a job of one PE.
 pub fn connect() -> Result<&'static dyn Bootstrap> {
-    static CONNECTION: OnceLock<Result<Box<dyn Bootstrap>>> = OnceLock::new();
     CONNECTION
         .get_or_init(open)
         .as_deref()
         .map_err(Error::clone)
 }
 
+/// The connection, if it has been made.
+pub fn connected() -> Option<&'static dyn Bootstrap> {
+    CONNECTION.get()?.as_deref().ok()
+}
+
+static CONNECTION: OnceLock<Result<Box<dyn Bootstrap>>> = OnceLock::new();
+
 /// Whether the environment says that `oshrun` started this process.
 pub fn launched_by_oshrun() -> bool {
     env::var_os(wire::LINK_VARIABLE).is_some()
 }
 
+/// Whether it says that any launcher did.
+pub fn is_launched() -> bool {
+    let variables = [wire::LINK_VARIABLE, pmix::RANK_VARIABLE, pmi1::FD_VARIABLE];
+    variables.iter().any(|name| env::var_os(name).is_some())
+}
+
+/// Whether an MPI library in this process has been initialized and not finalized.
+pub fn mpi_is_running() -> bool {
+    mpi::was_initialized() && !mpi::was_finalized()
+}
+
+/// Inside a batch job, an outer launcher's variables describe the inner one, not this process.
 fn open() -> Result<Box<dyn Bootstrap>> {
-    // `oshrun` comes first: inside a batch job, another launcher's variables describe `oshrun`.
-    Ok(if launched_by_oshrun() {
-        Box::new(oshrun::Oshrun::connect()?)
-    } else if env::var_os("PMIX_RANK").is_some() {
-        Box::new(pmix::Pmix::connect()?)
-    } else if env::var_os("PMI_FD").is_some() {
-        Box::new(pmi1::Pmi1::connect()?)
-    } else {
-        foreign::warn_if_unconnected();
-        Box::new(alone::Alone::default())
-    })
+    if launched_by_oshrun() {
+        return Ok(Box::new(oshrun::Oshrun::connect()?));
+    }
+    // PMIx launchers pass no descriptors on, so a PMI-1 socket is the inner launcher's.
+    let has_pmix = env::var_os(pmix::RANK_VARIABLE).is_some();
+    if env::var_os(pmi1::FD_VARIABLE).is_some() && (!has_pmix || pmi1::socket().is_some()) {
+        return Ok(Box::new(pmi1::Pmi1::connect()?));
+    }
+    unsupported::refuse_pmi_port()?;
+    if has_pmix {
+        return Ok(Box::new(pmix::Pmix::connect()?));
+    }
+    unsupported::refuse_several_processes()?;
+    Ok(Box::new(alone::Alone::default()))
 }
 
 /// Holds every launcher to the limits of the narrowest, so that a breach shows under any of them.
@@ -162,11 +202,6 @@ fn not_published(rank: u32, key: &str) -> Error {
 /// One write, so that the lines of different PEs do not mix.
 fn print(text: &str) {
     let _ = io::stderr().write_all(format!("oxshmem: {text}\n").as_bytes());
-}
-
-fn flush_c_streams() {
-    // SAFETY: a null stream stands for all open ones.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
 }
 
 fn exit_now(status: i32) -> ! {

@@ -1,24 +1,23 @@
 //! A PE's side of the connection to `oshrun`.
 
 use std::collections::BTreeMap;
-use std::env;
-use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Mutex;
+use std::{env, fmt};
 
-use rustix::fs::FileType;
 use rustix::io::{Errno, FdFlags};
 use rustix::net::{RecvFlags, SendFlags};
 
+use crate::socket::Socket;
 use crate::wire::{self, LINK_VARIABLE, Reply, Request};
 use crate::{
-    Bootstrap, Error, MAX_VALUE, Notices, Result, check_entry, exit_now, flush_c_streams, lock,
-    not_published, print,
+    Bootstrap, Error, MAX_VALUE, Notices, Result, check_entry, exit_now, lock, not_published,
+    print, streams,
 };
 
 pub(crate) struct Oshrun {
-    socket: BorrowedFd<'static>,
+    socket: Socket,
     rank: u32,
     size: u32,
     /// The receive buffer. Whoever holds it reads the socket on behalf of all threads.
@@ -37,7 +36,8 @@ enum Received {
 
 impl Oshrun {
     pub(crate) fn connect() -> Result<Self> {
-        let socket = inherited_socket()?;
+        let inherited = inherited_socket()?;
+        let socket = inherited.descriptor().map_err(lost)?;
         rustix::io::fcntl_setfd(socket, FdFlags::CLOEXEC).map_err(lost)?;
         let hello = Request::Hello {
             version: wire::VERSION,
@@ -61,7 +61,7 @@ impl Oshrun {
                     return Err(Error(wire::mismatch(wire::VERSION, version)));
                 }
                 return Ok(Self {
-                    socket,
+                    socket: inherited,
                     rank,
                     size,
                     packet: Mutex::new(packet),
@@ -73,16 +73,18 @@ impl Oshrun {
     }
 
     fn send(&self, request: &Request) -> Result<()> {
-        wire::send(self.socket, &wire::encode(request), SendFlags::empty()).map_err(lost)
+        let socket = self.socket.descriptor().map_err(lost)?;
+        wire::send(socket, &wire::encode(request), SendFlags::empty()).map_err(lost)
     }
 
     fn receive(&self, packet: &mut Vec<u8>, flags: RecvFlags) -> Result<Received> {
-        match wire::receive(self.socket, packet, flags) {
+        match wire::receive(self.socket.descriptor().map_err(lost)?, packet, flags) {
             Err(Errno::AGAIN) => return Ok(Received::Nothing),
             result => result.map_err(lost)?,
         }
         if packet.is_empty() {
             // `oshrun` is gone, and a wrapper took this process out of the group that died with it.
+            streams::seal();
             exit_now(1);
         }
         match wire::decode(packet) {
@@ -96,10 +98,7 @@ impl Oshrun {
                     return Ok(Received::EndOfFence);
                 }
             }
-            Some(Reply::Exit(status)) => {
-                lock(&self.notices).exit = Some(status);
-                self.send(&Request::Leaving)?;
-            }
+            Some(Reply::Exit(status)) => lock(&self.notices).exit = Some(status),
             Some(Reply::Departed(rank)) => lock(&self.notices).departed.push(rank),
             Some(Reply::TimedOut) => lock(&self.notices).timed_out = true,
             Some(Reply::Welcome { .. }) | None => {}
@@ -153,24 +152,37 @@ impl Bootstrap for Oshrun {
 
     fn set_active(&self, active: bool) {
         let _ = self.send(&Request::Active(active));
+        if !active {
+            lock(&self.entries).clear();
+        }
     }
 
     fn warn(&self, text: &str) {
         let _ = self.send(&Request::Warn(clip(text)));
     }
 
+    fn report(&self, text: &str) {
+        if self.send(&Request::Report(clip(text))).is_err() {
+            print(text);
+        }
+    }
+
     fn abort(&self, status: i32, message: &str) -> ! {
         let message = clip(message);
-        // Sent first: should the flush block on another thread's stream, `oshrun` ends the wait.
+        // Sent first: should the flush block, `oshrun` ends the wait.
         if self.send(&Request::Abort { status, message }).is_err() {
             print(message);
         }
-        flush_c_streams();
+        streams::seal();
         exit_now(status)
     }
 
     fn announce_exit(&self, status: i32) {
         let _ = self.send(&Request::GlobalExit(status));
+    }
+
+    fn announce_leaving(&self) {
+        let _ = self.send(&Request::Leaving);
     }
 
     fn poll(&self) -> Notices {
@@ -193,17 +205,11 @@ impl Bootstrap for Oshrun {
 }
 
 /// The socket that the environment names, if this process really has it.
-fn inherited_socket() -> Result<BorrowedFd<'static>> {
+fn inherited_socket() -> Result<Socket> {
     let link = env::var(LINK_VARIABLE).unwrap_or_default();
     let ours = || {
         let (number, inode) = link.split_once(':')?;
-        let number = number.parse::<RawFd>().ok().filter(|number| *number >= 0)?;
-        // SAFETY: if the number is not open `fstat` fails, and it is used further only if it is the
-        // socket from `oshrun`, which nothing else in the process owns and which is never closed.
-        let socket = unsafe { BorrowedFd::borrow_raw(number) };
-        let status = rustix::fs::fstat(socket).ok()?;
-        let is_socket = FileType::from_raw_mode(status.st_mode) == FileType::Socket;
-        (is_socket && inode.parse() == Ok(status.st_ino)).then_some(socket)
+        Socket::at(number.parse().ok()?).filter(|socket| inode.parse() == Ok(socket.inode))
     };
     ours().ok_or_else(|| {
         Error(format!(
@@ -214,7 +220,7 @@ fn inherited_socket() -> Result<BorrowedFd<'static>> {
     })
 }
 
-fn lost(cause: Errno) -> Error {
+fn lost(cause: impl fmt::Display) -> Error {
     Error(format!("the connection to oshrun failed: {cause}"))
 }
 

@@ -13,7 +13,7 @@ use rustix::net::{RecvFlags, SendFlags};
 use serde::{Deserialize, Serialize};
 
 /// Raised with every change to the messages. `Hello` and `Welcome` never change, and stay first.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// Holds `DESCRIPTOR:INODE` of the PE's socket.
 pub const LINK_VARIABLE: &str = "OXSHMEM_OSHRUN_LINK";
@@ -39,12 +39,14 @@ pub enum Request<'a> {
         message: &'a str,
     },
     GlobalExit(i32),
-    /// The PE has seen [`Reply::Exit`] and is running its exit handlers.
+    /// The PE is running its exit handlers or flushing its streams, and will exit by itself.
     Leaving,
     /// The answer to [`Reply::TimedOut`].
     Waiting(&'a str),
     /// The PE records a part of the trace that has this path.
     Trace(&'a [u8]),
+    /// Something was cut short at the job's end.
+    Report(&'a str),
 }
 
 /// From `oshrun` to a PE.

@@ -7,7 +7,6 @@ use std::sync::Once;
 use runtime::raw::setup::{self, ThreadLevel};
 
 unsafe extern "C" {
-    static stdout: *mut libc::FILE;
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
@@ -16,36 +15,10 @@ unsafe extern "C" {
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn construct() {
         setup::prepare();
-        if setup::is_launched_by_oshrun() {
-            keep_output();
-        }
+        setup::keep_output();
     }
     construct
 };
-
-/// Under `oshrun` standard output is a pipe, so C would hold lines back, and lose them when the job
-/// is ended from outside.
-fn keep_output() {
-    extern "C" fn flush_and_die(signal: c_int) {
-        // SAFETY: the handler has been reset, so the signal ends the process once this returns.
-        // `fflush` could deadlock here; `oshrun`'s SIGKILL then follows.
-        unsafe {
-            libc::fflush(ptr::null_mut());
-            libc::raise(signal);
-        }
-    }
-    // SAFETY: the stream is C's own, and all zeros is a valid `sigaction`.
-    unsafe {
-        libc::setvbuf(stdout, ptr::null_mut(), libc::_IOLBF, 0);
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGTERM, ptr::null(), &raw mut action);
-        if action.sa_sigaction == libc::SIG_DFL {
-            action.sa_sigaction = flush_and_die as extern "C" fn(c_int) as usize;
-            action.sa_flags = libc::SA_RESETHAND;
-            libc::sigaction(libc::SIGTERM, &raw const action, ptr::null_mut());
-        }
-    }
-}
 
 /// A failing PE must not wait for the others: the launcher ends the job instead.
 extern "C" fn finalize_if_successful(status: c_int, _: *mut c_void) {

@@ -17,6 +17,7 @@ fn all() -> Option<BTreeSet<Tid>> {
     let tasks = fs::read_dir("/proc/self/task").ok()?;
     tasks
         .map(|task| task.ok()?.file_name().to_str()?.parse().ok())
+        .filter(|&tid| tid.is_none() || tid != crate::exit::watcher_thread())
         .collect()
 }
 

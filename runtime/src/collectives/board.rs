@@ -82,6 +82,12 @@ impl Boards {
         unsafe { &*ptr::with_exposed_provenance(self.base + node_index * LINE_PAIR) }
     }
 
+    /// The cache line after a PE's count of sleepers, which boards do not use.
+    pub fn spare_line(&self, node_index: usize) -> *const u8 {
+        assert!(node_index < self.node_pes);
+        ptr::with_exposed_provenance(self.base + node_index * LINE_PAIR + LINE_PAIR / 2)
+    }
+
     #[inline]
     pub fn own_sleepers(&self) -> &AtomicU32 {
         // SAFETY: `new` found the count within the block.

@@ -63,7 +63,7 @@ impl Host for JobHost {
     }
 
     fn serve(&self, message: &[u8]) -> Result<Vec<u8>> {
-        crate::spaces::serve(message)
+        crate::exit::serve(message).map_or_else(|| crate::spaces::serve(message), Ok)
     }
 
     fn end_job(&self, message: &str) -> Result<()> {

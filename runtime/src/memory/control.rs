@@ -12,10 +12,11 @@ const SYNC_ARRAY: usize = SYNC_WORDS * 8;
 const MAILBOXES: usize = 6;
 /// Where a PE in check mode shows what it waits for.
 pub(crate) const NOTICE_BOARD: usize = 4096;
-const SYNC_ARRAYS: usize = DIRECTORY + MAILBOXES * MAILBOX_LEN + NOTICE_BOARD;
+const FINALIZATION: usize = DIRECTORY + MAILBOXES * MAILBOX_LEN;
+const SYNC_ARRAYS: usize = FINALIZATION + SYNC_ARRAY + 64 + NOTICE_BOARD;
 
-/// In order: the directory of regions, the mailboxes, the notice board, two sync arrays for each
-/// team, and a bit for each PE.
+/// In order: the directory of regions, the mailboxes, the words of finalization, the notice board,
+/// two sync arrays for each team, and a bit for each PE.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
     pub teams: usize,
@@ -34,6 +35,11 @@ impl Layout {
 
     pub fn mailbox(slot: usize) -> Option<Place> {
         (slot < MAILBOXES).then(|| at(DIRECTORY + slot * MAILBOX_LEN))
+    }
+
+    /// The sync array of its barrier, and the word that shows how far this PE has come.
+    pub fn finalization() -> (Place, Place) {
+        (at(FINALIZATION), at(FINALIZATION + SYNC_ARRAY))
     }
 
     pub fn notice_board() -> Place {

@@ -16,8 +16,14 @@ pub fn prepare() {
     let _ = std::panic::catch_unwind(|| memory::statics::get().is_ok());
 }
 
-pub fn is_launched_by_oshrun() -> bool {
-    oxshmem_bootstrap::launched_by_oshrun()
+/// Under a launcher, which may end this process, keeps the program's output from being lost then.
+pub fn keep_output() {
+    if oxshmem_bootstrap::is_launched() {
+        exit::keep_streams();
+    }
+    if oxshmem_bootstrap::launched_by_oshrun() {
+        oxshmem_bootstrap::streams::buffer_output_by_line();
+    }
 }
 
 /// Returns the level provided.
@@ -68,13 +74,5 @@ fn known(routine: Routine, number: &AtomicI32) -> i32 {
 }
 
 pub fn global_exit(routine: Routine, status: i32) -> ! {
-    routine.guard(|| {
-        if exit::takes_part()
-            && let Ok(launcher) = oxshmem_bootstrap::connect()
-        {
-            launcher.announce_exit(status);
-        }
-        Ok(())
-    });
-    exit::with_job(status)
+    routine.guard(|| -> oxshmem_framework::Result<_> { exit::globally(status) })
 }

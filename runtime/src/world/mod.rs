@@ -91,9 +91,9 @@ pub(crate) fn initialize(routine: Routine, level: ThreadLevel) -> Result<ThreadL
     let mut depth = lock(&DEPTH);
     if *depth == 0 {
         WORLD.store(Box::into_raw(Box::new(World::start(level)?)), Release);
-        exit::register();
         let world = current()?;
         world.open_default_context()?;
+        exit::attach(world)?;
         Op { world, routine }.create_predefined_teams()?;
         world.observers.start(Op { world, routine })?;
         if !observe::is_on() {
@@ -118,11 +118,13 @@ pub(crate) unsafe fn finalize(routine: Routine) -> Result<()> {
     };
     let op = Op { world, routine };
     *depth -= 1;
-    if *depth > 0 || observe::is_on() {
-        routine.observe(|| Collective::Finalize.over_job(), Op::barrier_all);
-    }
+    let what = || Collective::Finalize.over_job();
     if *depth > 0 {
+        routine.observe(what, Op::barrier_all);
         return Ok(());
+    }
+    if observe::is_on() {
+        routine.observe(what, exit::await_finalization);
     }
     world.observers.finish(op)?;
     op.leave()?;
@@ -130,7 +132,6 @@ pub(crate) unsafe fn finalize(routine: Routine) -> Result<()> {
     // SAFETY: `initialize` boxed it, and the caller promises that it is not in use.
     drop(unsafe { Box::from_raw(WORLD.swap(ptr::null_mut(), Acquire)) });
     launcher.link.set_active(false);
-    exit::after_finalize();
     Ok(())
 }
 
@@ -175,8 +176,9 @@ impl Op {
         let own_segments = world.spaces.leave_all();
         self.end_device_contexts(None).map_err(Error::failed)?;
         self.destroy_all_contexts()?;
-        self.barrier_all()?;
+        exit::await_finalization(self)?;
         self.on(CtxHandle::collective())?.quiet()?;
+        exit::detach();
         // A network's acknowledgements and goodbyes need both ends, and no barrier over that same
         // network can tell when they are over.
         let is_networked = world.components.transport().reach()? == Reach::Everywhere;

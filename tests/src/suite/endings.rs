@@ -129,3 +129,8 @@ pub fn exit_without_finalize_ends_the_job(backend: &Backend) {
     let outcome = leave(backend, 3, "exit", 5).assert_failure_saying(&["PE 0"]);
     assert_eq!(outcome.status.code(), Some(5), "{outcome}");
 }
+
+pub fn early_finalize_ends_the_job(backend: &Backend) {
+    let outcome = leave(backend, 3, "shmem_finalize", 1);
+    outcome.assert_failure_saying(&["oxshmem: ", "PE 0", "shmem_finalize"]);
+}

@@ -56,6 +56,7 @@ macro_rules! suite {
             );
             $crate::suite!(@functions endings
                 address_that_is_not_symmetric_ends_the_job
+                early_finalize_ends_the_job
                 exit_without_finalize_ends_the_job
                 global_exit_gives_the_job_its_status
                 misuse_by_every_pe_is_reported_once

@@ -2,7 +2,6 @@
 
 use std::io::{self, BufRead, BufReader};
 use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use rustix::io::Errno;
 use rustix::net::SendFlags;
 
 use crate::lock;
+use crate::socket::Socket;
 
 /// A line of `name=value` fields.
 pub(super) struct Line(pub String);
@@ -46,19 +46,19 @@ impl Line {
 
 /// Shared by all threads. Requests may be made while one of them is in a barrier.
 pub(super) struct Channel {
-    socket: &'static UnixStream,
+    socket: Socket,
     turn: Mutex<Turn>,
     in_barrier: Mutex<()>,
 }
 
 struct Turn {
-    reader: BufReader<&'static UnixStream>,
+    reader: BufReader<Socket>,
     /// The barrier's end, when it came to a thread that was waiting for another reply.
     barrier_out: Option<Line>,
 }
 
 impl Channel {
-    pub fn new(socket: &'static UnixStream) -> Self {
+    pub fn new(socket: Socket) -> Self {
         let turn = Turn {
             reader: BufReader::new(socket),
             barrier_out: None,
@@ -93,12 +93,12 @@ impl Channel {
         self.send("cmd=barrier_in\n")?;
         loop {
             // Not for long, since another thread may take the reply meanwhile.
-            self.is_readable(10_000_000);
+            self.is_readable(10_000_000)?;
             let mut turn = lock(&self.turn);
             if let Some(line) = turn.barrier_out.take() {
                 return Ok(line);
             }
-            if !turn.reader.buffer().is_empty() || self.is_readable(0) {
+            if !turn.reader.buffer().is_empty() || self.is_readable(0)? {
                 return Line::read(&mut turn.reader);
             }
         }
@@ -106,36 +106,34 @@ impl Channel {
 
     fn write(&self, command: &str) -> io::Result<()> {
         // Slurm takes whatever one read gives it for one command.
-        while self.unread_bytes() > 0 {
+        while self.unread_bytes()? > 0 {
             std::thread::sleep(Duration::from_micros(100));
         }
         write_all(self.socket, command)
     }
 
-    fn unread_bytes(&self) -> libc::c_int {
-        let mut bytes = 0;
+    fn unread_bytes(&self) -> io::Result<libc::c_int> {
+        let (socket, mut bytes) = (self.socket.descriptor()?, 0);
         // SAFETY: the request stores one `int`.
-        unsafe { libc::ioctl(self.socket.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) };
-        bytes
+        unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &mut bytes) };
+        Ok(bytes)
     }
 
-    fn is_readable(&self, nanoseconds: i32) -> bool {
+    fn is_readable(&self, nanoseconds: i32) -> io::Result<bool> {
         let timeout = Timespec {
             tv_sec: 0,
             tv_nsec: nanoseconds.into(),
         };
-        rustix::event::poll(
-            &mut [PollFd::new(self.socket, PollFlags::IN)],
-            Some(&timeout),
-        ) == Ok(1)
+        let watched = PollFd::from_borrowed_fd(self.socket.descriptor()?, PollFlags::IN);
+        Ok(rustix::event::poll(&mut [watched], Some(&timeout)) == Ok(1))
     }
 }
 
 /// Raises no SIGPIPE, which a C program does not expect.
-pub(super) fn write_all(socket: &UnixStream, text: &str) -> io::Result<()> {
+pub(super) fn write_all(socket: Socket, text: &str) -> io::Result<()> {
     let mut rest = text.as_bytes();
     while !rest.is_empty() {
-        match rustix::net::send(socket, rest, SendFlags::NOSIGNAL) {
+        match rustix::net::send(socket.descriptor()?, rest, SendFlags::NOSIGNAL) {
             Err(Errno::INTR) => {}
             sent => rest = &rest[sent?..],
         }

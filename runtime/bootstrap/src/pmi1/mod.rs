@@ -4,14 +4,18 @@ mod channel;
 mod mapping;
 mod relay;
 
+use std::os::fd::AsRawFd;
 use std::str::FromStr;
 use std::{env, io};
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 
-use crate::{Bootstrap, Error, Result, check_entry, foreign, mpi, not_published};
+use crate::socket::Socket;
+use crate::{Bootstrap, Error, Result, check_entry, foreign, mpi, not_published, streams};
 use channel::{Channel, Line};
+
+pub(crate) const FD_VARIABLE: &str = "PMI_FD";
 
 /// Servers read lines of up to 1,024 bytes. This leaves room for the command and the key.
 const LINE_ROOM: usize = 900;
@@ -30,7 +34,6 @@ pub(crate) struct Pmi1 {
 impl Pmi1 {
     pub(crate) fn connect() -> Result<Self> {
         let (rank, size) = (variable("PMI_RANK")?, variable("PMI_SIZE")?);
-        let socket: u16 = variable("PMI_FD")?;
         if mpi::was_finalized() {
             return Err(Error(
                 "MPI_Finalize has closed the connection to the launcher; \
@@ -38,11 +41,14 @@ impl Pmi1 {
                     .into(),
             ));
         }
-        let channel = relay::interpose(socket.into()).map_err(|cause| {
+        let socket = socket().ok_or_else(|| {
             Error(format!(
-                "PMI_FD={socket} is not a connection to a launcher: {cause}"
+                "{FD_VARIABLE}={} is set, but this process does not have that connection to the \
+                 launcher. A program and its wrappers must leave inherited descriptors open",
+                env::var(FD_VARIABLE).unwrap_or_default()
             ))
         })?;
+        let channel = relay::interpose(socket).map_err(lost)?;
         // Slurm answers this only once.
         if !mpi::was_initialized() {
             ask(channel, "cmd=init pmi_version=1 pmi_subversion=1\n")?;
@@ -52,7 +58,7 @@ impl Pmi1 {
         let room = longest_value.min(LINE_ROOM.saturating_sub(space.len()));
         // Less the mark and C's final zero.
         let part_length = room.saturating_sub(2).max(1);
-        foreign::buffer_output_by_line();
+        streams::buffer_output_by_line();
         Ok(Self {
             channel,
             rank,
@@ -86,18 +92,10 @@ impl Bootstrap for Pmi1 {
     }
 
     fn neighbours(&self) -> Result<Vec<u32>> {
-        // Hydra leaves the mapping out when it is too long for a value.
-        let Some(mapping) = self
-            .look_up("PMI_process_mapping")?
-            .filter(|it| !it.is_empty())
-        else {
-            return Ok(vec![self.rank]);
-        };
-        mapping::neighbours(&mapping, self.rank, self.size).ok_or_else(|| {
-            Error(format!(
-                "the launcher's process mapping {mapping:?} is malformed"
-            ))
-        })
+        // Flux has no mapping, and Hydra leaves out one that is too long for a value.
+        let mapping = self.look_up("PMI_process_mapping")?.unwrap_or_default();
+        let known = mapping::neighbours(&mapping, self.rank, self.size);
+        Ok(known.unwrap_or_else(|| (0..self.size).collect()))
     }
 
     fn put(&self, key: &str, value: &[u8]) -> Result<()> {
@@ -143,21 +141,43 @@ impl Bootstrap for Pmi1 {
         BASE64.decode(text).map_err(garbled)
     }
 
+    /// PMI-1 cannot take a value back.
+    fn set_active(&self, _active: bool) {}
+
     fn abort(&self, status: i32, message: &str) -> ! {
         foreign::abort(status, message, || {
             let _ = self.channel.send(&format!("cmd=abort exitcode={status}\n"));
         })
     }
 
-    fn announce_exit(&self, status: i32) {
-        foreign::announce_exit(status);
+    fn is_foreign(&self) -> bool {
+        true
     }
 
     fn close(&self) {
-        if !foreign::is_exiting() {
-            let _ = self.channel.request("cmd=finalize\n");
-        }
+        let _ = self.channel.request("cmd=finalize\n");
     }
+}
+
+/// The socket that the environment names, if it is one of a pair that another process made. The
+/// number may since have gone to a file or a connection of the program's.
+pub(crate) fn socket() -> Option<Socket> {
+    let socket = Socket::at(variable(FD_VARIABLE).ok()?)?;
+    let descriptor = socket.descriptor().ok()?;
+    let peer = rustix::net::getpeername(descriptor).ok()??;
+    let is_pair = peer.addr_len() as usize == size_of::<libc::sa_family_t>();
+    let mut maker = libc::ucred {
+        pid: 0,
+        uid: 0,
+        gid: 0,
+    };
+    let mut len = size_of_val(&maker) as libc::socklen_t;
+    // SAFETY: it stores at most `len` bytes. rustix refuses the 0 of another namespace's process.
+    unsafe {
+        let (number, place) = (descriptor.as_raw_fd(), (&raw mut maker).cast());
+        libc::getsockopt(number, libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut len)
+    };
+    (is_pair && maker.pid as u32 != std::process::id()).then_some(socket)
 }
 
 /// All ranks share one space of keys.

@@ -6,32 +6,35 @@
 
 use std::io::{self, BufReader};
 use std::mem::ManuallyDrop;
-use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::io::DupFlags;
+use rustix::net::{self, Shutdown};
 
 use super::channel::{Channel, Line, write_all};
+use crate::socket::Socket;
 
-/// Takes over the socket with this number.
-pub(super) fn interpose(number: RawFd) -> io::Result<&'static Channel> {
-    // SAFETY: the launcher passed the descriptor for PMI. If MPI has closed it, the calls fail.
-    let original = unsafe { BorrowedFd::borrow_raw(number) };
-    rustix::net::sockopt::socket_type(original)?;
-    let socket = Box::leak(Box::new(UnixStream::from(original.try_clone_to_owned()?)));
-    let channel = &*Box::leak(Box::new(Channel::new(socket)));
+/// Takes over the launcher's socket.
+pub(super) fn interpose(original: Socket) -> io::Result<&'static Channel> {
+    let original = original.descriptor()?;
+    let channel = &*Box::leak(Box::new(Channel::new(Socket::copy_of(original)?)));
 
     let (ours, theirs) = UnixStream::pair()?;
+    let ours = Socket::copy_of(ours)?;
     // SAFETY: the number is open, and it stays so, since this owner is never dropped.
-    let mut place = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(number) });
+    let mut place = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(original.as_raw_fd()) });
     rustix::io::dup3(theirs, &mut place, DupFlags::CLOEXEC)?;
     let thread = std::thread::Builder::new().name("oxshmem-pmi".into());
-    thread.spawn(move || relay(&ours, channel))?;
+    thread.spawn(move || {
+        let _ = relay(ours, channel);
+        io::Result::Ok(net::shutdown(ours.descriptor()?, Shutdown::Both))
+    })?;
     Ok(channel)
 }
 
 /// Ends when either side closes, which the other then sees.
-fn relay(mpi: &UnixStream, server: &Channel) -> io::Result<()> {
+fn relay(mpi: Socket, server: &Channel) -> io::Result<()> {
     let mut commands = BufReader::new(mpi);
     loop {
         let mut command = Line::read(&mut commands)?;

@@ -2,10 +2,12 @@
 //!
 //! The client library counts its users, so MPI may start and stop it around us in any order.
 
+mod connection;
 mod sys;
 
+use std::collections::BTreeMap;
 use std::env;
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
@@ -13,18 +15,32 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-use crate::{Bootstrap, Error, Result, check_entry, foreign, lock, mpi, not_published};
+use crate::socket::Socket;
+use crate::{
+    Bootstrap, Error, Result, check_entry, foreign, lock, mpi, not_published, streams, wire,
+};
 use sys::{pmix_info_t, pmix_proc_t, pmix_status_t, pmix_value_t};
 
+pub(crate) const RANK_VARIABLE: &str = "PMIX_RANK";
 const LIBRARY_VARIABLE: &str = "OXSHMEM_PMIX_LIBRARY";
+/// A fence carries every key that was ever put, and none can be removed. So a job that initializes
+/// again and again goes on to use a few slots in turn, after this many fences with keys of their own.
+const FIRST_FENCES: u32 = 32;
+const SLOTS: u32 = 4;
+/// PMIx's shared-memory store loses a value that replaces one of another size.
+const SLOT_SIZE: usize = 1024;
+
+/// By key.
+type Entries = BTreeMap<String, Vec<u8>>;
 
 pub(crate) struct Pmix {
     library: &'static sys::Pmix,
     me: pmix_proc_t,
     size: u32,
-    /// This PE's keys, with spaces between. A server waits for a key that was never put, and with
-    /// `PMIX_IMMEDIATE` PRRTE finds nothing of other hosts; so each fence publishes this list.
-    keys: Mutex<String>,
+    socket: Option<Socket>,
+    /// Each fence publishes them all as one value. A server waits for a key that was never put, and
+    /// with `PMIX_IMMEDIATE` PRRTE finds nothing of other hosts.
+    entries: Mutex<Entries>,
     completed_fences: AtomicU32,
     started_for_mpi: bool,
 }
@@ -42,19 +58,22 @@ impl Pmix {
             library: load()?,
             me: pmix_proc_t::default(),
             size: 0,
-            keys: Mutex::default(),
+            socket: None,
+            entries: Mutex::default(),
             completed_fences: AtomicU32::new(0),
             started_for_mpi: false,
         };
         // SAFETY: `me` is there to be filled in, and no directives are passed.
         let status = unsafe { pmix.library.PMIx_Init(&mut pmix.me, null_mut(), 0) };
         pmix.check(status, "connect to the launcher")?;
-        let Value::Number(size) = pmix.value(sys::PMIX_RANK_WILDCARD, sys::PMIX_JOB_SIZE)? else {
+        let Value::Number(size) = pmix.value(sys::PMIX_RANK_WILDCARD, sys::PMIX_JOB_SIZE, &[])?
+        else {
             return Err(Error("PMIx gave a job size that is no number".into()));
         };
         pmix.size = size;
         pmix.started_for_mpi = pmix.start_for_open_mpi();
-        foreign::buffer_output_by_line();
+        pmix.socket = connection::find();
+        streams::buffer_output_by_line();
         Ok(pmix)
     }
 
@@ -81,13 +100,25 @@ impl Pmix {
         }
     }
 
-    fn value(&self, rank: u32, key: &CStr) -> Result<Value> {
+    fn check_connection(&self) -> Result<()> {
+        match self.socket.map(Socket::descriptor) {
+            Some(Err(cause)) => Err(Error(format!(
+                "the PMIx connection to the launcher failed: {cause}"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn value(&self, rank: u32, key: &CStr, directives: &[pmix_info_t]) -> Result<Value> {
+        self.check_connection()?;
+        let (first, count) = (directives.first(), directives.len());
+        let first = first.map_or(null(), std::ptr::from_ref);
         let owner = pmix_proc_t { rank, ..self.me };
         let mut value: *mut pmix_value_t = null_mut();
         // SAFETY: all pointers are to live values, and the key ends in a zero.
         let status = unsafe {
             self.library
-                .PMIx_Get(&owner, key.as_ptr(), null(), 0, &mut value)
+                .PMIx_Get(&owner, key.as_ptr(), first, count, &mut value)
         };
         self.check(status, format_args!("get {key:?} of rank {rank}"))?;
         // SAFETY: after success the value and what it points to are ours, both from `malloc`, and
@@ -115,14 +146,14 @@ impl Pmix {
         }
     }
 
-    fn bytes(&self, rank: u32, key: &CStr) -> Result<Vec<u8>> {
-        match self.value(rank, key)? {
+    fn bytes(&self, rank: u32, key: &CStr, directives: &[pmix_info_t]) -> Result<Vec<u8>> {
+        match self.value(rank, key, directives)? {
             Value::Bytes(bytes) => Ok(bytes),
             _ => Err(Error(format!("PMIx gave {key:?} in an unexpected type"))),
         }
     }
 
-    fn store(&self, key: &str, bytes: &[u8]) -> Result<()> {
+    fn store(&self, key: &CStr, bytes: &[u8]) -> Result<()> {
         let mut value = pmix_value_t {
             type_: sys::PMIX_BYTE_OBJECT as _,
             ..Default::default()
@@ -131,13 +162,52 @@ impl Pmix {
             bytes: bytes.as_ptr().cast_mut().cast(),
             size: bytes.len(),
         };
-        let name = our_key(key)?;
         // SAFETY: the key and the bytes outlive the call, which only copies them.
         let status = unsafe {
             self.library
-                .PMIx_Put(sys::PMIX_GLOBAL as _, name.as_ptr(), &mut value)
+                .PMIx_Put(sys::PMIX_GLOBAL as _, key.as_ptr(), &mut value)
         };
         self.check(status, format_args!("put {key:?}"))
+    }
+
+    fn publish(&self, fence: u32) -> Result<()> {
+        let entries = wire::encode(&*lock(&self.entries));
+        if let Some(slot) = slot_of(fence) {
+            let mut contents = wire::encode(&(fence, Some(&entries)));
+            let fits = contents.len() <= SLOT_SIZE;
+            if !fits {
+                contents = wire::encode(&(fence, None::<&[u8]>));
+            }
+            contents.resize(SLOT_SIZE, 0);
+            self.store(&slot, &contents)?;
+            if fits {
+                return Ok(());
+            }
+        }
+        self.store(&key_of(fence), &entries)
+    }
+
+    fn published(&self, rank: u32, fence: u32) -> Result<Entries> {
+        let in_slot = slot_of(fence).map(|slot| self.read_slot(rank, &slot, fence));
+        let entries = match in_slot.transpose()?.flatten() {
+            Some(entries) => entries,
+            None => self.bytes(rank, &key_of(fence), &[])?,
+        };
+        wire::decode(&entries).ok_or_else(|| Error(format!("PMIx garbled the values of PE {rank}")))
+    }
+
+    /// `None` if the entries were too long for it.
+    fn read_slot(&self, rank: u32, slot: &CStr, fence: u32) -> Result<Option<Vec<u8>>> {
+        // The library may still have what the slot held a turn ago.
+        for directives in [&[][..], &[directive(sys::PMIX_GET_REFRESH_CACHE)]] {
+            let contents = self.bytes(rank, slot, directives)?;
+            if let Ok((number, entries)) = postcard::from_bytes::<(u32, _)>(&contents)
+                && number == fence
+            {
+                return Ok(entries);
+            }
+        }
+        Err(Error(format!("PMIx gave outdated values of PE {rank}")))
     }
 
     fn check(&self, status: pmix_status_t, action: impl std::fmt::Display) -> Result<()> {
@@ -167,7 +237,7 @@ impl Bootstrap for Pmix {
     }
 
     fn neighbours(&self) -> Result<Vec<u32>> {
-        let list = self.bytes(sys::PMIX_RANK_WILDCARD, sys::PMIX_LOCAL_PEERS)?;
+        let list = self.bytes(sys::PMIX_RANK_WILDCARD, sys::PMIX_LOCAL_PEERS, &[])?;
         let list = String::from_utf8_lossy(&list);
         let ranks: Option<Vec<u32>> = list.split(',').map(|rank| rank.parse().ok()).collect();
         let mut ranks = ranks.ok_or_else(|| Error(format!("PMIx gave {list:?} as local ranks")))?;
@@ -177,27 +247,18 @@ impl Bootstrap for Pmix {
 
     fn put(&self, key: &str, bytes: &[u8]) -> Result<()> {
         check_entry(key, bytes)?;
-        self.store(key, bytes)?;
-        lock(&self.keys).extend([key, " "]);
+        lock(&self.entries).insert(key.to_owned(), bytes.to_vec());
         Ok(())
     }
 
     fn fence(&self) -> Result<()> {
         let fence = self.completed_fences.load(Acquire) + 1;
-        self.store(&key_list(fence), lock(&self.keys).as_bytes())?;
+        self.check_connection()?;
+        self.publish(fence)?;
         // SAFETY: the library is initialised.
         self.check(unsafe { self.library.PMIx_Commit() }, "commit")?;
         // Values travel with the fence, so that a later get need not wait for another host.
-        let mut collect = pmix_info_t::default();
-        for (slot, byte) in collect
-            .key
-            .iter_mut()
-            .zip(sys::PMIX_COLLECT_DATA.to_bytes())
-        {
-            *slot = *byte as c_char;
-        }
-        collect.value.type_ = sys::PMIX_BOOL as _;
-        collect.value.data.flag = true;
+        let collect = directive(sys::PMIX_COLLECT_DATA);
         // SAFETY: no processes stand for the whole job, and there is one directive.
         let status = unsafe { self.library.PMIx_Fence(null(), 0, &collect, 1) };
         self.check(status, "complete a fence")?;
@@ -207,36 +268,38 @@ impl Bootstrap for Pmix {
 
     fn get(&self, rank: u32, key: &str) -> Result<Vec<u8>> {
         let fence = self.completed_fences.load(Acquire);
-        if fence > 0 && rank < self.size {
-            let keys = self.bytes(rank, &our_key(&key_list(fence))?)?;
-            if String::from_utf8_lossy(&keys)
-                .split_whitespace()
-                .any(|known| known == key)
-            {
-                return self.bytes(rank, &our_key(key)?);
-            }
+        if fence == 0 || rank >= self.size {
+            return Err(not_published(rank, key));
         }
-        Err(not_published(rank, key))
+        let mut entries = self.published(rank, fence)?;
+        entries.remove(key).ok_or_else(|| not_published(rank, key))
+    }
+
+    fn set_active(&self, active: bool) {
+        if !active {
+            lock(&self.entries).clear();
+        }
     }
 
     fn abort(&self, status: i32, message: &str) -> ! {
         foreign::abort(status, message, || {
-            // SAFETY: the message may be null, and no processes stand for the whole job.
-            unsafe { self.library.PMIx_Abort(status, null(), null_mut(), 0) };
+            if self.check_connection().is_ok() {
+                // SAFETY: the message may be null, and no processes stand for the whole job.
+                unsafe { self.library.PMIx_Abort(status, null(), null_mut(), 0) };
+            }
         })
     }
 
-    fn announce_exit(&self, status: i32) {
-        foreign::announce_exit(status);
+    fn is_foreign(&self) -> bool {
+        true
     }
 
     fn close(&self) {
-        if foreign::is_exiting() {
+        if self.check_connection().is_err() {
             return;
         }
         // One call too many is refused and does no harm. One too few makes the job fail.
-        let mpi_is_running = mpi::was_initialized() && !mpi::was_finalized();
-        for _ in 0..1 + usize::from(self.started_for_mpi && !mpi_is_running) {
+        for _ in 0..1 + usize::from(self.started_for_mpi && !crate::mpi_is_running()) {
             // SAFETY: no directives are passed.
             unsafe { self.library.PMIx_Finalize(null(), 0) };
         }
@@ -263,11 +326,23 @@ fn load() -> Result<&'static sys::Pmix> {
     Ok(Box::leak(Box::new(library)))
 }
 
-fn our_key(key: &str) -> Result<CString> {
-    CString::new(format!("oxshmem.{key}")).map_err(|error| Error(error.to_string()))
+fn key_of(fence: u32) -> CString {
+    CString::new(format!("oxshmem.{fence}")).unwrap_or_default()
 }
 
-/// In capitals, which no other key has.
-fn key_list(fence: u32) -> String {
-    format!("KEYS{fence}")
+fn slot_of(fence: u32) -> Option<CString> {
+    CString::new(format!("oxshmem.slot{}", fence % SLOTS))
+        .ok()
+        .filter(|_| fence > FIRST_FENCES)
+}
+
+/// One that is set to true.
+fn directive(name: &CStr) -> pmix_info_t {
+    let mut directive = pmix_info_t::default();
+    for (slot, byte) in directive.key.iter_mut().zip(name.to_bytes()) {
+        *slot = *byte as _;
+    }
+    directive.value.type_ = sys::PMIX_BOOL as _;
+    directive.value.data.flag = true;
+    directive
 }

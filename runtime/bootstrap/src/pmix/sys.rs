@@ -9,6 +9,7 @@ pub const PMIX_RANK_INVALID: u32 = 4294967292;
 pub const PMIX_LOCAL_PEERS: &::std::ffi::CStr = c"pmix.lpeers";
 pub const PMIX_JOB_SIZE: &::std::ffi::CStr = c"pmix.job.size";
 pub const PMIX_COLLECT_DATA: &::std::ffi::CStr = c"pmix.collect";
+pub const PMIX_GET_REFRESH_CACHE: &::std::ffi::CStr = c"pmix.get.refresh";
 pub const PMIX_SUCCESS: u32 = 0;
 pub const PMIX_BOOL: u32 = 1;
 pub const PMIX_STRING: u32 = 3;

@@ -22,6 +22,9 @@ const TIMED_OUT: i32 = 124;
 /// How long PEs have to say what they are waiting for.
 const ANSWER_TIME: Duration = Duration::from_millis(100);
 
+/// When a PE that is on its way out is killed. The library's own deadlines come first.
+const LAST_KILL: Duration = Duration::from_secs(4);
+
 /// The times from the cause of a job's end to SIGTERM, on which PEs flush their streams, and to
 /// SIGKILL.
 #[derive(Clone, Copy)]
@@ -47,6 +50,7 @@ enum Step {
     TimeOut,
     Terminate,
     Kill,
+    LastKill,
 }
 
 #[derive(Default)]
@@ -62,6 +66,10 @@ pub struct Job {
     verdict: Option<Verdict>,
     /// The verdict is a PE's abort, and `oshrun` has killed nobody yet.
     aborting: bool,
+    /// The verdict is a global exit, so the user expects all to end well.
+    is_orderly: bool,
+    /// What was cut short.
+    losses: Vec<String>,
     /// The first status other than 0 of a PE that had finalized.
     late_status: i32,
 }
@@ -101,17 +109,40 @@ impl Job {
         self.agenda.first().map(|(time, _)| *time)
     }
 
-    /// When whatever is left of a job that is being ended is killed.
+    /// When whatever is left of a job that has failed is killed.
     pub fn kill_time(&self) -> Option<Instant> {
-        let kill = self.agenda.iter().find(|(_, step)| *step == Step::Kill);
-        self.verdict
-            .as_ref()
-            .map(|_| kill.map_or_else(Instant::now, |(time, _)| *time))
+        // A PE that is flushing may have outlived its wrapper.
+        let is_any_leaving = self.pes.iter().any(|pe| pe.leave == Leave::BeforeLastKill);
+        let last = if is_any_leaving {
+            Step::LastKill
+        } else {
+            Step::Kill
+        };
+        let kill = self.agenda.iter().find(|(_, step)| *step == last);
+        let has_failed = self.verdict.is_some() && !self.is_orderly;
+        has_failed.then(|| kill.map_or_else(Instant::now, |(time, _)| *time))
+    }
+
+    /// Notes something that the job's end has cut short.
+    pub fn report(&mut self, loss: String) {
+        self.losses.push(loss);
     }
 
     /// Kills what the PEs left behind.
     pub fn into_verdict(self) -> Verdict {
-        self.verdict.unwrap_or(Verdict::silent(self.late_status))
+        let verdict = self.verdict.unwrap_or(Verdict::silent(self.late_status));
+        if self.losses.is_empty() {
+            return verdict;
+        }
+        let lines = Vec::from_iter(verdict.message.into_iter().chain(self.losses));
+        Verdict {
+            status: if verdict.status == 0 {
+                1
+            } else {
+                verdict.status
+            },
+            message: Some(lines.join("\n")),
+        }
     }
 
     /// Exchanges all that can be exchanged with one PE.
@@ -164,17 +195,22 @@ impl Job {
                 }
             }
             Request::Abort { status, message } => {
-                pe.leave = Leave::BeforeKill;
+                pe.leave = Leave::BeforeLastKill;
                 self.aborting |= self.verdict.is_none();
                 let message = Some(format!("oxshmem: {message}"));
                 self.end(Verdict { status, message }, Pace::AT_ONCE);
             }
             Request::GlobalExit(status) if self.verdict.is_none() => {
                 pe.leave = Leave::Whenever;
+                self.is_orderly = true;
                 self.tell_all(&Reply::Exit(status));
                 self.end(Verdict::silent(status), Pace::ORDERLY);
             }
-            Request::GlobalExit(_) | Request::Leaving => pe.leave = pe.leave.max(Leave::BeforeKill),
+            Request::GlobalExit(_) if self.is_orderly => pe.leave = Leave::Whenever,
+            Request::GlobalExit(_) | Request::Leaving => {
+                pe.leave = pe.leave.max(Leave::BeforeLastKill);
+            }
+            Request::Report(loss) => self.report(format!("oxshmem: {loss}")),
             Request::Waiting(what) => pe.waits_in = Some(what.to_owned()),
             Request::Trace(file) => drop(self.traces.insert(OsStr::from_bytes(file).into())),
         }
@@ -210,6 +246,10 @@ impl Job {
     pub fn exited(&mut self, rank: usize, exit: ExitStatus) {
         // Its last words decide what the exit means.
         self.serve(rank);
+        if self.verdict.is_none() && self.pes[rank].leave != Leave::Now {
+            // It may have heard of a global exit from the caller before `oshrun` has.
+            (0..self.pes.len()).for_each(|other| self.serve(other));
+        }
         self.pes[rank].exit = Some(exit);
         match (exit.code(), self.pes[rank].phase) {
             (None, _) => self.killed(rank, exit),
@@ -274,12 +314,31 @@ impl Job {
                     let lagging = self.pes.iter().filter(|pe| pe.leave == Leave::Now);
                     lagging.for_each(|pe| pe.signal(SIGTERM));
                 }
-                Some((_, Step::Kill)) | None => {
-                    self.aborting = false;
-                    let lagging = self.pes.iter_mut().filter(|pe| pe.leave != Leave::Whenever);
-                    lagging.for_each(Pe::kill);
-                }
+                Some((_, Step::Kill)) => self.kill(Leave::BeforeKill),
+                Some((_, Step::LastKill)) | None => self.kill(Leave::BeforeLastKill),
             }
+        }
+    }
+
+    /// Kills the PEs that have no more leave than `most`.
+    fn kill(&mut self, most: Leave) {
+        self.aborting = false;
+        let mut cut_short = Vec::new();
+        for (rank, pe) in self.pes.iter_mut().enumerate() {
+            // After a global exit, what a PE left behind has its time once all have ended.
+            if pe.leave > most || self.is_orderly && !pe.is_running() || pe.is_killed() {
+                continue;
+            }
+            if pe.is_running() && (self.is_orderly || pe.leave == Leave::BeforeLastKill) {
+                cut_short.push(rank);
+            }
+            pe.kill();
+        }
+        if !cut_short.is_empty() {
+            self.report(format!(
+                "oshrun: {} did not end in time, so exit handlers or output were cut short",
+                pe::names(&cut_short)
+            ));
         }
     }
 
@@ -296,6 +355,7 @@ impl Job {
     /// A signal or a timeout overrules a global exit, whose handlers may never return.
     fn withdraw_grace(&mut self, leave: Leave) {
         self.pes.iter_mut().for_each(|pe| pe.leave = leave);
+        self.is_orderly = false;
         self.verdict.take_if(|verdict| verdict.message.is_none());
     }
 
@@ -308,6 +368,7 @@ impl Job {
             self.verdict = Some(verdict);
             self.schedule(terminate, Step::Terminate);
             self.schedule(kill, Step::Kill);
+            self.schedule(LAST_KILL, Step::LastKill);
         }
     }
 

@@ -17,7 +17,7 @@ use crate::job::Job;
 use crate::output::{Output, Streams};
 use crate::signals::{self, FATAL, Signals};
 use crate::spawn::Spawner;
-use crate::{Verdict, poll_until, say};
+use crate::{Verdict, pe, poll_until, say};
 
 /// How long a process that outlives its PE, such as a filter, may keep the PE's output open.
 const LINGER: Duration = Duration::from_secs(1);
@@ -44,8 +44,13 @@ pub fn run(
     let output = streams.start_copying()?;
     let mut interrupted = supervise(&mut job, &signals)?;
 
-    let leftovers_end = job.kill_time().unwrap_or_else(|| Instant::now() + LINGER);
-    interrupted |= await_output(&output, &signals, Some(leftovers_end))? == Wait::Interrupted;
+    let kill_time = job.kill_time();
+    let leftovers_end = kill_time.unwrap_or_else(|| Instant::now() + LINGER);
+    let wait = await_output(&output, &signals, Some(leftovers_end))?;
+    interrupted |= wait == Wait::Interrupted;
+    if wait != Wait::Done && kill_time.is_none() {
+        report_leftovers(&mut job, &output);
+    }
     let traces = std::mem::take(&mut job.traces);
     let verdict = job.into_verdict();
     output.wind_up();
@@ -69,6 +74,17 @@ pub fn run(
         merge_trace(&file);
     }
     Ok(verdict)
+}
+
+fn report_leftovers(job: &mut Job, output: &Output) {
+    let ranks = output.still_open();
+    if !ranks.is_empty() {
+        job.report(format!(
+            "oshrun: a process that {} left behind, such as a filter, was cut short {LINGER:?} \
+             after the job's end; have the PE wait for it",
+            pe::names(&ranks)
+        ));
+    }
 }
 
 /// The job's status stands whatever happens here.

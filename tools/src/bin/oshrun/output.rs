@@ -3,11 +3,12 @@
 //! Each destination has a thread, so a slow reader holds up the PEs that write to it but never the
 //! supervision of the job.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
@@ -55,15 +56,22 @@ impl Streams {
     pub fn start_copying(self) -> io::Result<Output> {
         let (control, far_end) = UnixStream::pair()?;
         let far_end = Arc::new(far_end);
-        let start = |sink, readers| {
+        let mut streams = Vec::new();
+        let mut start = |sink, readers: Vec<OwnedFd>| {
             let control = Arc::clone(&far_end);
+            let readers = Vec::from_iter(readers.into_iter().map(Arc::new));
+            streams.extend(readers.iter().map(Arc::downgrade).enumerate());
             thread::Builder::new().spawn(move || copy(readers, Sink(sink), &control))
         };
         let mut threads = vec![start(stdout(), self.out)?];
         if let Some(readers) = self.err {
             threads.push(start(stderr(), readers)?);
         }
-        Ok(Output { control, threads })
+        Ok(Output {
+            control,
+            threads,
+            streams,
+        })
     }
 }
 
@@ -71,9 +79,24 @@ impl Streams {
 pub struct Output {
     control: UnixStream,
     threads: Vec<JoinHandle<io::Result<bool>>>,
+    /// With their PEs' ranks. The threads close them.
+    streams: Vec<(usize, Weak<OwnedFd>)>,
 }
 
 impl Output {
+    /// The ranks whose output some process can still write to.
+    pub fn still_open(&self) -> Vec<usize> {
+        let has_writer = |reader: Arc<OwnedFd>| {
+            let mut hangup = [PollFd::new(&reader, PollFlags::empty())];
+            poll_until(&mut hangup, Some(Instant::now())).is_ok_and(|ready| !ready[0])
+        };
+        let open = self
+            .streams
+            .iter()
+            .filter(|(_, reader)| reader.upgrade().is_some_and(has_writer));
+        Vec::from_iter(BTreeSet::from_iter(open.map(|(rank, _)| *rank)))
+    }
+
     /// Asks for what has been written to be copied, without waiting for the streams to close.
     pub fn wind_up(&self) {
         let _ = self.control.shutdown(Shutdown::Write);
@@ -116,7 +139,7 @@ fn pseudo_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 /// Returns whether the last line was left unfinished.
-fn copy(readers: Vec<OwnedFd>, sink: Sink, control: &UnixStream) -> io::Result<bool> {
+fn copy(readers: Vec<Arc<OwnedFd>>, sink: Sink, control: &UnixStream) -> io::Result<bool> {
     let mut merger = Merger::new(sink, readers.len());
     let mut readers: Vec<_> = readers.into_iter().map(Some).collect();
     let mut bytes = Vec::with_capacity(HELD_LIMIT);

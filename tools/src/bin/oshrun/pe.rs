@@ -30,8 +30,10 @@ impl Phase {
 pub enum Leave {
     /// It gets SIGTERM, then SIGKILL.
     Now,
-    /// It is on its way out already, and gets only SIGKILL.
+    /// It has had SIGTERM already, and gets only SIGKILL.
     BeforeKill,
+    /// It is running exit handlers or flushing its streams, and gets SIGKILL later than others.
+    BeforeLastKill,
     /// It called `shmem_global_exit`, and its exit handlers run to their end.
     Whenever,
 }
@@ -76,6 +78,10 @@ impl Pe {
         self.process = None;
     }
 
+    pub fn is_killed(&self) -> bool {
+        self.process.is_none()
+    }
+
     fn activity(&self) -> String {
         let moment = self.phase.moment();
         match &self.waits_in {
@@ -87,6 +93,13 @@ impl Pe {
             None => format!("running, {moment}"),
         }
     }
+}
+
+/// For example `PE 3`, or `PEs 1, 2`.
+pub fn names(ranks: &[usize]) -> String {
+    let plural = if ranks.len() == 1 { "" } else { "s" };
+    let ranks = Vec::from_iter(ranks.iter().map(usize::to_string));
+    format!("PE{plural} {}", ranks.join(", "))
 }
 
 /// A line, with a newline before it, for each run of PEs that are doing the same.

@@ -1,5 +1,8 @@
 //! Jobs under the launchers that clusters have, each in a cluster of namespaces of its own.
 
+mod endings;
+mod starting;
+
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{env, thread};
@@ -98,9 +101,6 @@ fn ending(launcher: &[&str], args: &[&str], status: i32) -> Outcome {
     let outcome = launch(launcher, &Program::new("launch/ending").build())
         .args(args)
         .run();
-    // Where Slurm has no status to pass on, it reports that of the PEs that it killed.
-    let is_lost = launcher == SLURM_PMI || launcher == SLURM_PMIX && status == 0;
-    let status = if is_lost { 137 } else { status };
     assert_eq!(outcome.status.code(), Some(status), "{outcome}");
     assert_lines(&outcome, "PE ", 3);
     assert_lines(&outcome, "not reached", 0);
@@ -204,15 +204,6 @@ fn a_missing_pmix_library_is_named() {
         .env("OXSHMEM_PMIX_LIBRARY", "./libpmix.so.2")
         .run()
         .assert_failure_saying(&["./libpmix.so.2", "OXSHMEM_PMIX_LIBRARY"]);
-}
-
-#[test]
-fn srun_without_pmi_draws_one_warning() {
-    let hello = Program::at("examples/hello.c").build();
-    let outcome = launch(&["--slurm", "srun", "--mpi=none"], &hello)
-        .run()
-        .assert_success();
-    assert_eq!(outcome.stderr.matches("--mpi=pmi2").count(), 1, "{outcome}");
 }
 
 fn hand_over(launcher: &str, options: &[&str]) -> Process {
