@@ -31,13 +31,14 @@ pub use oxshmem_abi::{
 pub use oxshmem_params::{ByteSize, Params, Ranged, enumeration, params};
 pub use plugin::BuiltIn;
 pub use standalone::Standalone;
-// Discovery and selection, for oxshmem's own runtime and tools.
+// Discovery and selection, for oxshmem's own runtime, tools and plugins.
 #[doc(hidden)]
 pub use {
     discovery::launch::{Launch, NAMING, prefix_of},
     discovery::loader::Skipped,
     discovery::registry::{Group, Installed, Registry},
     discovery::select::{Fate, Outcome, Selection, Verdict},
+    interfaces::extension::Interfaces,
     oxshmem_params::{Declaration, Kind, Layer, Parameter, Resolved, Settings, Source},
     plugin::{Description, FRAMEWORKS},
 };

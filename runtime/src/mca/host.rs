@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oxshmem_framework::{Host, Job, Result, Spml};
+use oxshmem_framework::{Extension, ExtensionId, Handle, Host, Interfaces, Job, Result, Spml};
 
 use crate::failure::end_job;
 use crate::launcher::Launcher;
@@ -68,5 +68,15 @@ impl Host for JobHost {
 
     fn end_job(&self, message: &str) -> Result<()> {
         end_job(self.about_component(message))
+    }
+
+    fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
+        if id != Interfaces::ID {
+            return Ok(None);
+        }
+        Ok(Handle::offer(
+            id,
+            node::interfaces(self.launcher, self.job)?,
+        ))
     }
 }

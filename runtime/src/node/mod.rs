@@ -1,6 +1,7 @@
 //! The node: the PEs that can pass descriptors to each other, and so share memory.
 
 mod headroom;
+mod interfaces;
 mod link;
 
 use std::fs;
@@ -10,6 +11,7 @@ use oxshmem_framework::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::headroom::{headroom, total_memory};
+pub(crate) use self::interfaces::{exchange_addresses, interfaces};
 pub(crate) use self::link::{Invitation, Link, Listener};
 use crate::launcher::Launcher;
 

@@ -52,6 +52,7 @@ impl World {
             node_pes: node.pes.len() as u32,
             threads: thread_level == ThreadLevel::Multiple || observers.has_thread(),
         };
+        node::exchange_addresses(launcher, job)?;
         let (components, record) = select(&registry, job, launcher)?;
         components.start()?;
 
