@@ -77,6 +77,35 @@ fn pes_listen_on_the_chosen_device_alone() {
     assert!(addresses.iter().all(is_on_eth0), "{outcome}");
 }
 
+/// The transfer takes 6 seconds or more, and what the sockets hold alone outlasts the time-out.
+fn a_slow_link_is_not_a_dead_one(activity: &str, puts: &str) {
+    let slow = r#"tc qdisc add dev eth0 root tbf rate 8mbit burst 128k limit 128k && exec "$@""#;
+    let backend = on("node1,node2").wrap_pe(["sh", "-c", slow, "sh"]);
+    let job = Job::on(&backend, Program::new("network/long_transfer").build(), 2);
+    let job = job.mca("spml_ucx_timeout", "2s").mca("spml_ucx_puts", puts);
+    job.args([activity, "6"]).assert_passes();
+}
+
+#[test]
+fn a_put_may_outlast_the_time_out() {
+    a_slow_link_is_not_a_dead_one("put", "auto");
+}
+
+#[test]
+fn a_remote_write_may_outlast_the_time_out() {
+    a_slow_link_is_not_a_dead_one("put", "rma");
+}
+
+#[test]
+fn a_get_may_outlast_the_time_out() {
+    a_slow_link_is_not_a_dead_one("get", "auto");
+}
+
+#[test]
+fn a_quiet_of_many_short_puts_may_outlast_the_time_out() {
+    a_slow_link_is_not_a_dead_one("words", "auto");
+}
+
 #[test]
 fn a_host_that_goes_silent_ends_the_job_by_name() {
     // Its link stays up, so nothing tells the other host.

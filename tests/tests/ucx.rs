@@ -60,6 +60,44 @@ fn puts_work_as_remote_writes_too() {
     }
 }
 
+/// `tests/shims/ucp.c` lists the adapters.
+fn on_adapter(adapter: &str, program: &str, pes: usize) -> Job {
+    let flags = ["-shared", "-fPIC", "-Wl,--no-as-needed", "-lucp", "-lucs"];
+    let shim = Program::at("tests/shims/ucp.c").flags(&flags).build();
+    let job = job(program, pes).mca("spml_ucx_library", shim);
+    job.env("TEST_ADAPTER", adapter)
+        .options(["--timeout", "60"])
+}
+
+#[test]
+fn no_flag_beats_its_data_with_relaxed_ordering() {
+    for order in ["fence", "quiet"] {
+        let job = on_adapter("relaxed", "network/block_then_flag", 3);
+        job.args([order]).assert_passes();
+    }
+}
+
+#[test]
+fn no_flag_beats_its_data_through_a_second_adapter() {
+    for order in ["fence", "quiet"] {
+        let job = on_adapter("two", "network/block_then_flag", 3);
+        job.args([order]).assert_passes();
+    }
+}
+
+/// With no time-out, nothing else wakes the progress thread.
+#[test]
+fn a_computing_pe_is_served_on_a_device_without_events() {
+    let job = on_adapter("efa", "network/computing_target", 2);
+    job.mca("spml_ucx_timeout", "0").assert_passes();
+}
+
+#[test]
+fn atomics_by_both_the_cpu_and_the_adapter_end_the_job() {
+    let outcome = on_adapter("mixed", "one_put", 2).run();
+    outcome.assert_failure_saying(&["updates can be lost", "software atomic request"]);
+}
+
 #[test]
 fn contexts_share_workers_beyond_the_limit() {
     let job = job("threads_add_exactly", 2);

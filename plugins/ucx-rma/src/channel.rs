@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, btree_map};
 use std::ffi::{CString, c_char, c_void};
+use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -12,14 +13,14 @@ use ucx_sys::extension::{Endpoints, Fetch, Slot};
 
 use crate::batch::{self, Entry};
 use crate::endpoint::Endpoint;
+use crate::network::Fence;
 use crate::operation::{Operation, Tally};
-use crate::worker::{Locked, Pool, Worker};
+use crate::transfer::{Local, Transfer};
+use crate::worker::{Pool, Worker};
 use crate::{lock, message};
 
 /// The most unfinished operations for one PE. Beyond it a non-blocking call waits for room.
 const WINDOW: usize = 256;
-/// Longer transfers go in pieces, whose completions show that the peer is alive.
-const LARGEST_TRANSFER: usize = 16 << 20;
 
 pub struct UcxChannel {
     worker: Arc<Worker>,
@@ -54,6 +55,8 @@ struct Link {
     unfinished: Tally,
     /// There are puts whose arrival `unfinished` does not wait for.
     needs_flush: bool,
+    /// There are remote writes or atomics, which may complete before they are in memory.
+    needs_read_back: bool,
 }
 
 impl UcxChannel {
@@ -84,13 +87,6 @@ impl UcxChannel {
             .then(|| unsafe { SpanMut::new(start, target.len()) })
     }
 
-    /// Locks the worker for an operation that joins no batch.
-    fn lock_for(&self, endpoint: &Endpoint) -> Locked<'_> {
-        let mut locked = self.worker.lock();
-        locked.release(endpoint);
-        locked
-    }
-
     fn link<'a>(&self, outstanding: &'a mut Outstanding, pe: u32) -> Result<&'a mut Link> {
         let link = match outstanding.links.entry(pe) {
             btree_map::Entry::Occupied(entry) => entry.into_mut(),
@@ -98,6 +94,7 @@ impl UcxChannel {
                 endpoint: self.worker.endpoint(pe, &self.listener)?,
                 unfinished: Tally::default(),
                 needs_flush: false,
+                needs_read_back: false,
             })),
         };
         self.worker.network.check()?;
@@ -132,18 +129,10 @@ impl UcxChannel {
             dest.copy_from(source.read_only());
             return Ok(());
         }
+        let transfer = Transfer::new(&self.worker, Local::Dest(dest), source);
         self.fetch(source.pe(), wait, |endpoint, tally| {
-            let (locked, get) = (self.lock_for(endpoint), endpoint.network.ucx.ucp_get_nbx);
-            let key = endpoint.key(&locked, source.region(), source.key())?;
-            for (local, remote) in pieces(dest.read_only(), source, LARGEST_TRANSFER) {
-                let (start, len) = (local.as_ptr().cast_mut().cast(), local.len());
-                // SAFETY: `dest` stays valid until this call, or else the next quiet, has waited.
-                unsafe {
-                    Operation::on(endpoint, Some(tally))
-                        .start(|_, with| get(endpoint.raw(), start, len, remote, key, with));
-                }
-            }
-            Ok(())
+            // SAFETY: `dest` stays valid until this call, or else the next quiet, has waited.
+            unsafe { transfer.start(&self.listener, endpoint, tally) }
         })
     }
 
@@ -180,31 +169,25 @@ impl UcxChannel {
         let is_alone = outstanding.count_put();
         let link = self.link(&mut outstanding, dest.pe())?;
         let (endpoint, own) = (&*link.endpoint, Tally::default());
-        let sent = if wait { &own } else { &link.unfinished };
-        let locked = self.lock_for(endpoint);
+        let sent = |waits| if waits { &own } else { &link.unfinished };
         if endpoint.network.puts_are_messages {
-            let mut pieces = pieces(source, dest, message::LARGEST_PUT);
-            while let Some((local, remote)) = pieces.next() {
-                let arrived = (is_alone && pieces.len() == 0).then_some(&link.unfinished);
+            let locked = self.worker.lock_for(endpoint);
+            for offset in (0..source.len()).step_by(message::LARGEST_PUT) {
+                let end = source.len().min(offset + message::LARGEST_PUT);
+                let piece = (dest.address() + offset as u64, source.part(offset..end));
+                let arrived = (is_alone && end == source.len()).then_some(&link.unfinished);
                 // SAFETY: `source` and `own` stay valid until this call, or else the next quiet,
                 // has waited. The link stays until that quiet.
-                unsafe { message::put(&locked, endpoint, (remote, local), sent, arrived) };
+                unsafe { message::put(&locked, endpoint, piece, sent(wait), arrived) };
             }
             link.needs_flush = !is_alone;
         } else {
-            let put = endpoint.network.ucx.ucp_put_nbx;
-            let key = endpoint.key(&locked, dest.region(), dest.key())?;
-            for (local, remote) in pieces(source, dest, LARGEST_TRANSFER) {
-                let (start, len) = (local.as_ptr().cast(), local.len());
-                // SAFETY: as above.
-                unsafe {
-                    Operation::on(endpoint, Some(sent))
-                        .start(|_, with| put(endpoint.raw(), start, len, remote, key, with));
-                }
-            }
-            link.needs_flush = true;
+            let transfer = Transfer::new(&self.worker, Local::Source(source), dest);
+            let sent = sent(wait && !transfer.is_staged);
+            // SAFETY: as above.
+            unsafe { transfer.start(&self.listener, endpoint, sent) }?;
+            (link.needs_flush, link.needs_read_back) = (true, true);
         }
-        drop(locked);
         self.wait(&own)
     }
 
@@ -226,11 +209,48 @@ impl UcxChannel {
         }
     }
 
+    /// Makes the links' tallies wait until their writes are in the peers' memory. A flush says only
+    /// that an adapter has them, and a later write can still get there first: with relaxed ordering
+    /// on the PCIe bus, which UCX turns on for some processors, or through another adapter.
+    fn read_back<'a>(&self, links: impl Iterator<Item = &'a Link>) -> Result<()> {
+        let links = Vec::from_iter(links.filter(|link| link.needs_read_back));
+        if links.is_empty() {
+            return Ok(());
+        }
+        // Some devices reorder what is in flight.
+        links.iter().try_for_each(|it| self.wait(&it.unfinished))?;
+        let locked = self.worker.lock();
+        for link in &links {
+            // SAFETY: a link is dropped only once its tally is settled, or the network has failed.
+            unsafe { link.endpoint.read_back(&locked, &link.unfinished) }?;
+        }
+        // A read takes one lane, and only UCX knows the others. Its strong fence does nothing on an
+        // idle worker, so it must come while the reads are outstanding.
+        match self.worker.network.fence {
+            Fence::Weak => locked.fence(),
+            Fence::Strong if links.iter().any(|it| it.endpoint.spans_adapters) => locked.fence(),
+            Fence::Strong | Fence::Unusable => Ok(()),
+        }
+    }
+
+    fn complete(&self, outstanding: &mut Outstanding, pes: RangeInclusive<u32>) -> Result<()> {
+        let links = &mut outstanding.links;
+        for (_, link) in links.range_mut(pes.clone()) {
+            self.flush(link);
+        }
+        self.read_back(links.range(pes.clone()).map(|(_, link)| &**link))?;
+        while let Some((&pe, link)) = links.range(pes.clone()).next() {
+            self.wait(&link.unfinished)?;
+            links.remove(&pe);
+        }
+        Ok(())
+    }
+
     /// # Safety
     /// `fetch` is as its documentation says.
     unsafe fn submit(&self, fetch: &Fetch) -> Result<()> {
         self.fetch(fetch.pe, fetch.wait, |endpoint, tally| {
-            let locked = self.lock_for(endpoint);
+            let locked = self.worker.lock_for(endpoint);
             // SAFETY: the caller vouches for the key, the result and `start`.
             unsafe {
                 let packed = slice::from_raw_parts(fetch.key, fetch.key_len);
@@ -250,23 +270,13 @@ impl UcxChannel {
                 });
             }
             Ok(())
-        })
+        })?;
+        if !self.worker.network.puts_are_messages {
+            self.link(&mut lock(&self.outstanding), fetch.pe)?
+                .needs_read_back = true;
+        }
+        Ok(())
     }
-}
-
-/// Each piece's local bytes and remote address.
-fn pieces<'a>(
-    local: Span<'a>,
-    remote: Remote<'_>,
-    largest: usize,
-) -> impl ExactSizeIterator<Item = (Span<'a>, u64)> + use<'a> {
-    let address = remote.address();
-    (0..local.len()).step_by(largest).map(move |offset| {
-        let len = largest.min(local.len() - offset);
-        // SAFETY: the piece lies within `local`.
-        let piece = unsafe { Span::new(local.as_ptr().add(offset), len) };
-        (piece, address + offset as u64)
-    })
 }
 
 /// Runs a call of the extension.
@@ -337,8 +347,8 @@ impl Channel for UcxChannel {
         message::request(&self.worker, &self.listener, pe, message)
     }
 
-    /// `ucp_worker_fence` would not do for remote writes. In UCX 1.13 it orders each lane but not
-    /// the lanes of puts and atomics against each other; later it may spin until a flush is done.
+    /// `ucp_worker_fence` alone would not do for remote writes. In UCX 1.13 it orders each lane but
+    /// not the lanes of puts and atomics against each other; later it waits with no time-out.
     fn fence(&self) -> Result<()> {
         if !self.worker.network.puts_are_messages {
             return self.quiet();
@@ -355,24 +365,11 @@ impl Channel for UcxChannel {
         if puts > 0 {
             outstanding.quiets_each_put = puts == 1;
         }
-        for link in outstanding.links.values_mut() {
-            self.flush(link);
-        }
-        while let Some(link) = outstanding.links.first_entry() {
-            self.wait(&link.get().unfinished)?;
-            link.remove();
-        }
-        Ok(())
+        self.complete(&mut outstanding, 0..=u32::MAX)
     }
 
     fn quiet_pe(&self, pe: u32) -> Result<()> {
-        let mut outstanding = lock(&self.outstanding);
-        if let Some(link) = outstanding.links.get_mut(&pe) {
-            self.flush(link);
-            self.wait(&link.unfinished)?;
-            outstanding.links.remove(&pe);
-        }
-        Ok(())
+        self.complete(&mut lock(&self.outstanding), pe..=pe)
     }
 
     fn progress(&self) -> Result<()> {

@@ -2,25 +2,36 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
+use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::{env, io, ptr, slice};
 
-use oxshmem_framework::{Error, Host, Result, SpanMut};
+use oxshmem_framework::{Error, Host, Result, Span, SpanMut};
 use ucx_sys::*;
 
-use crate::library::{checked, checked_with_warnings, has_rdma_driver};
+use crate::devices::{self, Devices};
+use crate::library::{checked, checked_with_warnings, has_rdma_driver, release};
 use crate::lock;
+use crate::staging::Page;
 
-/// Transports that stay within a machine. PEs publish network addresses only, so these go unused.
-const LOCAL_TRANSPORTS: &[&str] = &[
-    "self", "posix", "sysv", "cma", "knem", "xpmem", "cuda_", "gdr_", "rocm_", "ze_", "gaudi_",
-];
+/// The region that holds nothing but a word for peers to read back.
+pub const READ_BACK_REGION: u32 = u32::MAX;
+
+/// From this release on, UCX spreads a connection's transfers over adapters.
+pub const FIRST_WITH_STRONG_FENCE: (u32, u32) = (1, 16);
+
+struct Region {
+    handle: ucp_mem_h,
+    addresses: Range<usize>,
+}
 
 pub struct Context {
     ucx: &'static Ucx,
     pub raw: ucp_context_h,
-    pub is_tcp_only: bool,
-    regions: Mutex<BTreeMap<u32, ucp_mem_h>>,
+    pub devices: Devices,
+    regions: Mutex<BTreeMap<u32, Region>>,
+    read_back: Box<MaybeUninit<Page>>,
 }
 
 // SAFETY: the context is made with `mt_workers_shared`, so UCX locks it itself.
@@ -50,11 +61,27 @@ impl Context {
             estimated_num_ppn: job.node_pes as usize,
             ..Default::default()
         };
-        let config = Config::read(ucx, devices)?;
-        let chosen = match devices {
-            [] => env::var("UCX_NET_DEVICES").unwrap_or("all".into()),
+        let config = Config::read(ucx)?;
+        let mut chosen = match devices {
+            [] => config.devices()?,
             _ => devices.join(","),
         };
+        let is_default =
+            devices.is_empty() && chosen == "all" && env::var_os("UCX_NET_DEVICES").is_none();
+        if is_default {
+            chosen = devices::by_default(host)?.join(",");
+            if chosen.is_empty() {
+                return Err(Error::declined(
+                    "no network interface has a route to the job's other hosts, and no RDMA port \
+                     is active; name a device in spml_ucx_devices",
+                ));
+            }
+            // Newer releases leave out bridges, but this one may be the only way to the others.
+            config.prefer("TCP_BRIDGE_ENABLE", "y");
+        }
+        if is_default || !devices.is_empty() {
+            config.set("NET_DEVICES", &chosen)?;
+        }
         let no_device = |cause: String| {
             Error::declined(format_args!(
                 "UCX has no usable network device among \"{chosen}\": {cause}; check \
@@ -63,44 +90,46 @@ impl Context {
         };
         let mut raw = ptr::null_mut();
         // SAFETY: the structures are valid, and their masks name only fields that are set.
-        let warnings = checked_with_warnings(ucx, || unsafe {
+        let mut warnings = checked_with_warnings(ucx, || unsafe {
             (ucx.ucp_init_version)(UCP_API_MAJOR, UCP_API_MINOR, &params, config.raw, &mut raw)
         })
         .map_err(|error| no_device(error.to_string()))?;
         let mut context = Self {
             ucx,
             raw,
-            is_tcp_only: false,
+            devices: Devices::default(),
             regions: Mutex::default(),
+            read_back: Box::new_zeroed(),
         };
-        let devices = network_devices(&context.description()?);
-        if devices.is_empty() {
+        // SAFETY: the context is alive.
+        let description = printed(|stream| unsafe { (ucx.ucp_context_print_info)(raw, stream) })?;
+        context.devices = Devices::parse(&description);
+        if context.devices.is_empty() {
             let local = "it has only transports within this machine".to_owned();
             return Err(no_device([warnings, vec![local]].concat().join("; ")));
         }
+        // The user did not name the devices that UCX_TLS or a missing driver rules out.
+        warnings.retain(|it| !(is_default && it.starts_with("network device")));
         warnings
             .iter()
             .try_for_each(|it| host.log(0, &format!("UCX: {it}")))?;
-        host.log(10, &format!("devices: {}", devices.join(", ")))?;
-        context.is_tcp_only = devices.iter().all(|it| it.starts_with("tcp/"));
+        host.log(10, &format!("devices: {}", context.devices))?;
         Ok(context)
     }
 
-    /// UCP lists its transports in no other form.
-    fn description(&self) -> io::Result<String> {
-        let (mut text, mut len) = (ptr::null_mut(), 0);
-        // SAFETY: once the stream is closed, `text` is a C string that is ours to free.
-        unsafe {
-            let stream = libc::open_memstream(&mut text, &mut len);
-            if stream.is_null() {
-                return Err(io::Error::last_os_error());
-            }
-            (self.ucx.ucp_context_print_info)(self.raw, stream.cast());
-            libc::fclose(stream);
-            let description = CStr::from_ptr(text).to_string_lossy().into_owned();
-            libc::free(text.cast());
-            Ok(description)
-        }
+    /// Opens a word to peers for as long as the context lasts. Returns its address and key.
+    pub fn register_read_back(&self) -> Result<(u64, Vec<u8>)> {
+        let start = self.read_back.as_ptr().cast_mut().cast();
+        // SAFETY: the page is the context's, and nobody writes it.
+        let key = self.register(READ_BACK_REGION, unsafe { SpanMut::new(start, 8) })?;
+        Ok((start.expose_provenance() as u64, key))
+    }
+
+    pub fn is_registered(&self, bytes: Span<'_>) -> bool {
+        let start = bytes.as_ptr().addr();
+        let holds =
+            |it: &Region| it.addresses.start <= start && start + bytes.len() <= it.addresses.end;
+        lock(&self.regions).values().any(holds)
     }
 
     pub fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
@@ -122,7 +151,8 @@ impl Context {
             (ucx.ucp_mem_map)(self.raw, &params, &mut handle)
         })
         .map_err(|error| error.context(format_args!("cannot register {} bytes", memory.len())))?;
-        lock(&self.regions).insert(region, handle);
+        let addresses = memory.as_ptr().addr()..memory.as_ptr().addr() + memory.len();
+        lock(&self.regions).insert(region, Region { handle, addresses });
 
         let (mut packed, mut len) = (ptr::null_mut(), 0);
         // SAFETY: the handle is this context's, and the key is copied before it is released.
@@ -138,11 +168,18 @@ impl Context {
 
     pub fn deregister(&self, region: u32) -> Result<()> {
         let unknown = || Error::failed(format_args!("region {region} is not registered"));
-        let handle = lock(&self.regions).remove(&region).ok_or_else(unknown)?;
+        let Region { handle, addresses } =
+            lock(&self.regions).remove(&region).ok_or_else(unknown)?;
         // SAFETY: the handle is this context's, and has just been forgotten.
         checked(self.ucx, || unsafe {
             (self.ucx.ucp_mem_unmap)(self.raw, handle)
-        })
+        })?;
+        // UCX keeps the pages pinned, and would take them for the next memory at this address,
+        // until it hears that they are unmapped. It hears only of calls through the C library.
+        let start = ptr::without_provenance_mut(addresses.start);
+        // SAFETY: it only tells the caches, and leaves the memory alone.
+        unsafe { (self.ucx.ucm_vm_munmap)(start, addresses.len()) };
+        Ok(())
     }
 }
 
@@ -150,24 +187,29 @@ impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: every worker keeps the context alive, so none is left.
         unsafe {
-            for handle in lock(&self.regions).values() {
-                (self.ucx.ucp_mem_unmap)(self.raw, *handle);
+            for region in lock(&self.regions).values() {
+                (self.ucx.ucp_mem_unmap)(self.raw, region.handle);
             }
             (self.ucx.ucp_cleanup)(self.raw);
         }
     }
 }
 
-/// Such as `tcp/eth0`.
-fn network_devices(description: &str) -> Vec<String> {
-    let is_local = |device: &str| LOCAL_TRANSPORTS.iter().any(|it| device.starts_with(it));
-    description
-        .lines()
-        .filter(|line| line.split_whitespace().nth(1) == Some("resource"))
-        .filter_map(|line| line.split_whitespace().find(|word| word.contains('/')))
-        .filter(|device| !is_local(device))
-        .map(String::from)
-        .collect()
+/// What `print` writes. UCP gives its transports and its settings in no other form.
+fn printed(print: impl FnOnce(*mut FILE)) -> io::Result<String> {
+    let (mut text, mut len) = (ptr::null_mut(), 0);
+    // SAFETY: once the stream is closed, `text` is a C string that is ours to free.
+    unsafe {
+        let stream = libc::open_memstream(&mut text, &mut len);
+        if stream.is_null() {
+            return Err(io::Error::last_os_error());
+        }
+        print(stream.cast());
+        libc::fclose(stream);
+        let printed = CStr::from_ptr(text).to_string_lossy().into_owned();
+        libc::free(text.cast());
+        Ok(printed)
+    }
 }
 
 struct Config {
@@ -177,7 +219,7 @@ struct Config {
 
 impl Config {
     /// UCX's own settings, changed for this context alone: an MPI in the same process keeps its own.
-    fn read(ucx: &'static Ucx, devices: &[String]) -> Result<Self> {
+    fn read(ucx: &'static Ucx) -> Result<Self> {
         let mut raw = ptr::null_mut();
         // SAFETY: null asks for the usual prefix and no file.
         checked(ucx, || unsafe {
@@ -185,8 +227,9 @@ impl Config {
         })
         .map_err(|error| error.context("cannot read UCX's settings"))?;
         let config = Self { ucx, raw };
-        if !devices.is_empty() {
-            config.set("NET_DEVICES", &devices.join(","))?;
+        if release(ucx) >= FIRST_WITH_STRONG_FENCE {
+            // The other modes order one connection at most, and a quiet needs more.
+            config.set("FENCE_MODE", "strong")?;
         }
         // Messages that are split over several rails overtake each other.
         config.set("MAX_EAGER_RAILS", "1")?;
@@ -200,6 +243,17 @@ impl Config {
             config.prefer("TCP_TX_SEG_SIZE", "64K");
         }
         Ok(config)
+    }
+
+    /// The list that the environment or one of UCX's files gives.
+    fn devices(&self) -> io::Result<String> {
+        // SAFETY: the settings are alive, and need no title.
+        let settings = printed(|stream| unsafe {
+            (self.ucx.ucp_config_print)(self.raw, stream, ptr::null(), UCS_CONFIG_PRINT_CONFIG)
+        })?;
+        let mut lines = settings.lines();
+        let list = lines.find_map(|line| line.strip_prefix("UCX_NET_DEVICES="));
+        Ok(list.unwrap_or("all").into())
     }
 
     fn set(&self, name: &str, value: &str) -> Result<()> {
@@ -230,20 +284,5 @@ impl Drop for Config {
     fn drop(&mut self) {
         // SAFETY: a context keeps no reference to it.
         unsafe { (self.ucx.ucp_config_release)(self.raw) }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_network_devices_are_counted() {
-        let description = "\
-            #            md 1  :  component 1  tcp \n\
-            #      resource 0  :  md 0  dev 0  flags -- self/memory0\n\
-            #      resource 1  :  md 1  dev 1  flags -- tcp/eth0\n\
-            #      resource 2  :  md 2  dev 2  flags a- ud_verbs/mlx5_0:1\n\
-            #      resource 10 :  md 3  dev 3  flags -- cuda_ipc/cuda\n";
-        let devices = super::network_devices(description);
-        assert_eq!(devices, ["tcp/eth0", "ud_verbs/mlx5_0:1"]);
     }
 }

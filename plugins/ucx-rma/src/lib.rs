@@ -7,13 +7,19 @@
 mod batch;
 mod channel;
 mod context;
+mod descriptors;
+mod devices;
 mod endpoint;
+mod imports;
 mod lease;
 mod library;
+mod liveness;
 mod message;
 mod network;
 mod operation;
 mod progress;
+mod staging;
+mod transfer;
 mod worker;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -44,10 +50,10 @@ params! {
         /// The UCX library, release 1.13 or later: a file name or a path.
         library: String = "libucp.so.0", level = 2;
         /// The devices to use and listen on, such as mlx5_0:1 or eth0. If empty, UCX_NET_DEVICES
-        /// decides.
+        /// decides; without that, the RDMA ports and the interfaces that reach the job's other hosts.
         devices: Vec<String> = "", level = 2;
-        /// How long a PE may leave traffic unanswered before the job ends. 0 waits for ever, as a
-        /// PE under a debugger needs.
+        /// How long a PE that is sent traffic may show no sign of life before the job ends. 0 waits
+        /// for ever, as a PE under a debugger needs.
         timeout: Duration = "60s", level = 3;
         /// The most workers in a threaded program. Each context has its own until there are this
         /// many; then they share.
@@ -78,7 +84,7 @@ impl Component for UcxSpml {
             pool: Arc::default(),
             transport: Transport {
                 ucp_atomic_op_nbx: network.ucx.ucp_atomic_op_nbx,
-                cpu_performs_atomics: network.context.is_tcp_only,
+                cpu_performs_atomics: network.context.devices.is_tcp_only(),
             },
             network,
         })
@@ -92,7 +98,7 @@ impl Spml for UcxSpml {
 
     fn start(&self) -> Result<()> {
         let listener = self.pool.listener(&self.network)?;
-        self.network.publish(&listener.address()?)?;
+        self.network.publish(listener.address()?)?;
         *lock(&self.thread) = Some(ProgressThread::spawn(&self.network, &self.pool)?);
         Ok(())
     }

@@ -11,7 +11,7 @@ use std::{env, ptr};
 use oxshmem_framework::{Error, Result};
 use ucx_sys::*;
 
-use crate::lock;
+use crate::{descriptors, lock};
 
 /// The library of this name. It is never closed.
 pub fn open(name: &str) -> Result<&'static Ucx> {
@@ -36,6 +36,11 @@ pub fn open(name: &str) -> Result<&'static Ucx> {
     }
     // SAFETY: a plugin is never unloaded, so the handler stays valid.
     unsafe { (ucx.ucs_log_push_handler)(Some(on_log)) };
+    descriptors::keep_from_children(ucx).map_err(|error| {
+        Error::failed(format_args!(
+            "cannot keep UCX's sockets from child processes: {error}"
+        ))
+    })?;
     opened.insert(name.to_owned(), ucx);
     Ok(ucx)
 }

@@ -1,7 +1,7 @@
 //! Active messages: requests, probes, and puts over TCP.
 //!
 //! UCX emulates a put over TCP with a message and its acknowledgement, and a flush with two more.
-//! Here a put is one message, which is answered only if it asks to be.
+//! Here a put is one message, which is answered if it asks to be, and now and then to show life.
 //!
 //! Eager messages and UCX's emulated atomics share one connection and are handled in order, so an
 //! answer confirms all that went before, and a fence has nothing to do.
@@ -25,8 +25,8 @@ pub const LARGEST_PUT: usize = (64 << 10) - 128;
 
 const LARGEST_ANSWER: usize = 256;
 
-/// Every header is two words: an address, and that of a tally at the asking PE, or zero.
-type Header = [u64; 2];
+/// An address; that of a tally at the asking PE, or zero; and the sender's number.
+type Header = [u64; 3];
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -36,7 +36,7 @@ enum Kind {
     Batch,
     /// Has the host serve the payload. The address is for the answer.
     Request,
-    /// Stores the payload at the address, and settles the tally.
+    /// Stores the payload at the address, and settles the tally if there is one.
     Answer,
 }
 
@@ -80,7 +80,7 @@ pub unsafe fn put(
     arrived: Option<&Tally>,
 ) {
     let mut operation = Operation::on(endpoint, Some(sent));
-    operation.words = [address, arrived.map_or(0, expect_answer)];
+    operation.words = header(&endpoint.network, address, arrived);
     // SAFETY: as the caller promises.
     unsafe { send(endpoint.raw(), Kind::Put, operation, Some(source)) }
 }
@@ -97,7 +97,7 @@ pub unsafe fn batch(
     arrived: Option<&Tally>,
 ) {
     let mut operation = Operation::on(endpoint, None);
-    operation.words = [0, arrived.map_or(0, expect_answer)];
+    operation.words = header(&endpoint.network, 0, arrived);
     operation.payload = batch;
     // SAFETY: as the caller promises.
     unsafe { send(endpoint.raw(), Kind::Batch, operation, None) }
@@ -110,7 +110,7 @@ pub fn request(worker: &Worker, listener: &Worker, pe: u32, message: &[u8]) -> R
     let endpoint = worker.endpoint(pe, listener)?;
     let mut operation = Operation::on(&endpoint, None);
     let address = reply.as_mut_ptr().expose_provenance() as u64;
-    operation.words = [address, expect_answer(&answered)];
+    operation.words = header(&worker.network, address, Some(&answered));
     operation.payload = message.to_vec();
     let locked = worker.lock();
     // SAFETY: the worker is locked, and the wait ends only with the answer or a failure.
@@ -137,9 +137,11 @@ fn serve(network: &Network, message: &[u8]) -> Vec<u8> {
     [&[served.into()], &len[..], &answer].concat()
 }
 
-fn expect_answer(tally: &Tally) -> u64 {
-    tally.add();
-    ptr::from_ref(tally).expose_provenance() as u64
+/// `answered` counts the answer from now on.
+fn header(network: &Network, address: u64, answered: Option<&Tally>) -> Header {
+    answered.inspect(|tally| tally.add());
+    let tally = answered.map_or(0, |tally| ptr::from_ref(tally).expose_provenance());
+    [address, tally as u64, network.job.pe.into()]
 }
 
 /// Sends `source`, or else the operation's own payload.
@@ -147,7 +149,6 @@ fn expect_answer(tally: &Tally) -> u64 {
 /// # Safety
 /// As for [`Operation::start`].
 unsafe fn send(endpoint: ucp_ep_h, kind: Kind, operation: Operation, source: Option<Span<'_>>) {
-    let wants_answer = !matches!(kind, Kind::Answer) && operation.words[1] != 0;
     // SAFETY: the header and payload are the operation's, which lasts until completion.
     unsafe {
         operation.start(|operation, parameters| {
@@ -155,7 +156,7 @@ unsafe fn send(endpoint: ucp_ep_h, kind: Kind, operation: Operation, source: Opt
             let source = source.unwrap_or(operation.payload[..].into());
             parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
             parameters.flags = UCP_AM_SEND_FLAG_EAGER;
-            if wants_answer {
+            if !matches!(kind, Kind::Answer) {
                 parameters.flags |= UCP_AM_SEND_FLAG_REPLY;
             }
             (operation.ucx.ucp_am_send_nbx)(
@@ -183,13 +184,14 @@ unsafe extern "C" fn on_message<const KIND: u32>(
     // on a PE of this job, whose addresses are trusted as UCX's own emulation trusts them.
     unsafe {
         let network = &*network.cast::<Network>();
-        let [address, tally] = header.cast::<Header>().read_unaligned();
+        let [address, tally, sender] = header.cast::<Header>().read_unaligned();
         let payload = match len {
             0 => &[],
             _ => slice::from_raw_parts(payload.cast::<u8>(), len),
         };
         let mut answer = Operation::unwatched(network.ucx);
-        answer.words = [address, tally];
+        answer.words = [address, tally, network.job.pe.into()];
+        let is_first = network.liveness.hear(sender);
         if network.has_failed() {
             return UCS_OK;
         } else if KIND == Kind::Request as u32 {
@@ -200,8 +202,11 @@ unsafe extern "C" fn on_message<const KIND: u32>(
             network.fail(network.job.pe, error);
         }
         if KIND == Kind::Answer as u32 {
-            Tally::settle(ptr::with_exposed_provenance(tally as usize));
-        } else if tally != 0 {
+            if tally != 0 {
+                Tally::settle(ptr::with_exposed_provenance(tally as usize));
+            }
+        } else if tally != 0 || is_first {
+            // Unasked, it tells a sender whose probe is far back in the queue that the queue moves.
             send((*origin).reply_ep, Kind::Answer, answer, None);
         }
     }

@@ -10,16 +10,41 @@ use std::time::{Duration, Instant};
 
 use oxshmem_framework::{Error, Host, Job, Result, Traffic};
 use rustix::event::{EventfdFlags, eventfd};
+use serde::{Deserialize, Serialize};
 use ucx_sys::Ucx;
 
-use crate::context::Context;
+use crate::context::{Context, FIRST_WITH_STRONG_FENCE};
+use crate::liveness::Liveness;
 use crate::{Puts, UcxParams, library, lock};
 
 /// A peer's connections close a moment before its launcher can say why: a signal, or
 /// `shmem_global_exit`. That account and its exit status are the better ones, so they go first.
 pub const GRACE: Duration = Duration::from_millis(500);
 
-const ADDRESS: &str = "address";
+const CARD: &str = "card";
+
+/// UCX logs this, and then performs the atomic with the CPU all the same.
+const MIXED_ATOMICS: &str = "software atomic request while device atomics";
+
+/// All that is known of a PE before connecting to it.
+#[derive(Serialize, Deserialize)]
+pub struct Card {
+    pub address: Vec<u8>,
+    is_tcp_only: bool,
+    pub has_several_adapters: bool,
+    /// The address and key of a word that can always be read, unless puts are messages.
+    pub read_back: Option<(u64, Vec<u8>)>,
+}
+
+/// What `ucp_worker_fence` does here.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fence {
+    /// It returns at once, and each lane's next put is strictly ordered.
+    Weak,
+    /// It drives the worker until it has read back through every lane.
+    Strong,
+    Unusable,
+}
 
 pub struct Network {
     pub ucx: &'static Ucx,
@@ -28,6 +53,8 @@ pub struct Network {
     pub job: Job,
     pub params: UcxParams,
     pub puts_are_messages: bool,
+    pub fence: Fence,
+    pub liveness: Liveness,
     pub open_channels: AtomicUsize,
     pub traffic: Traffic,
     /// An eventfd that wakes the progress thread.
@@ -38,7 +65,8 @@ pub struct Network {
 }
 
 struct Failure {
-    pe: u32,
+    /// The PE that is lost, if that is the failure.
+    pe: Option<u32>,
     cause: String,
     at: Instant,
 }
@@ -51,7 +79,13 @@ impl Network {
         let flags = EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK;
         Ok(Self {
             ucx,
-            puts_are_messages: context.is_tcp_only && params.puts == Puts::Auto,
+            puts_are_messages: context.devices.is_tcp_only() && params.puts == Puts::Auto,
+            fence: match library::release(ucx) {
+                release if release < FIRST_WITH_STRONG_FENCE => Fence::Weak,
+                _ if context.devices.has_strong_fence() => Fence::Strong,
+                _ => Fence::Unusable,
+            },
+            liveness: Liveness::new(job.n_pes),
             context,
             host,
             job,
@@ -69,15 +103,23 @@ impl Network {
         let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
     }
 
-    pub fn publish(&self, address: &[u8]) -> Result<()> {
-        let record = [address, &[self.context.is_tcp_only.into()]].concat();
-        self.host.publish(ADDRESS, &record)
+    pub fn publish(&self, address: Vec<u8>) -> Result<()> {
+        let read_back = (!self.puts_are_messages).then(|| self.context.register_read_back());
+        let card = Card {
+            address,
+            is_tcp_only: self.context.devices.is_tcp_only(),
+            has_several_adapters: self.context.devices.has_several_adapters(),
+            read_back: read_back.transpose()?,
+        };
+        let card = postcard::to_stdvec(&card).map_err(Error::failed)?;
+        self.host.publish(CARD, &card)
     }
 
-    pub fn address_of(&self, pe: u32) -> Result<Vec<u8>> {
-        let mut record = self.host.lookup(pe, ADDRESS)?;
+    pub fn card_of(&self, pe: u32) -> Result<Card> {
+        let card = self.host.lookup(pe, CARD)?;
+        let card: Card = postcard::from_bytes(&card).map_err(Error::failed)?;
         // One would update a word with the CPU while the other's peers did so with an adapter.
-        if record.pop() != Some(self.context.is_tcp_only.into()) {
+        if card.is_tcp_only != self.context.devices.is_tcp_only() {
             return Err(Error::failed(format_args!(
                 "of {} and {}, one has only TCP and the other an RDMA device; set UCX_TLS=tcp \
                  for all, or leave that host out",
@@ -85,7 +127,7 @@ impl Network {
                 self.name(pe)
             )));
         }
-        Ok(record)
+        Ok(card)
     }
 
     pub fn name(&self, pe: u32) -> String {
@@ -99,11 +141,26 @@ impl Network {
     pub fn note(&self, complaint: String) {
         let _ = self.host.log(1, &complaint);
         *lock(&self.complaint) = format!(" (UCX: {complaint})");
+        if complaint.contains(MIXED_ATOMICS) {
+            let cause = "some PEs' atomics on this PE are performed by its adapter and others' by \
+                its CPU, so updates can be lost; give all hosts the same adapters and UCX settings, \
+                or set UCX_ATOMIC_MODE=cpu for all";
+            self.stop(cause);
+        }
     }
 
     /// Records that `pe` is lost. From now on no worker is driven, so nothing more is written to
     /// the buffers and counters of calls that give up.
     pub fn fail(&self, pe: u32, cause: impl Display) {
+        self.record(Some(pe), cause);
+    }
+
+    /// The same for a failure that is no one PE's.
+    pub fn stop(&self, cause: impl Display) {
+        self.record(None, cause);
+    }
+
+    fn record(&self, pe: Option<u32>, cause: impl Display) {
         // Once every context is gone, peers that finalize are expected to hang up.
         if self.open_channels.load(SeqCst) > 0 {
             let (cause, at) = (cause.to_string(), Instant::now());
@@ -125,7 +182,8 @@ impl Network {
     #[cold]
     fn report(&self, Failure { pe, cause, at }: &Failure) -> Error {
         thread::sleep(GRACE.saturating_sub(at.elapsed()));
-        let (peer, complaint) = (self.name(*pe), lock(&self.complaint));
-        Error::failed(format_args!("cannot reach {peer}: {cause}{complaint}"))
+        let lost = pe.map(|pe| format!("cannot reach {}: ", self.name(pe)));
+        let (lost, complaint) = (lost.unwrap_or_default(), lock(&self.complaint));
+        Error::failed(format_args!("{lost}{cause}{complaint}"))
     }
 }

@@ -9,6 +9,7 @@ use oxshmem_framework::{Span, SpanMut};
 use ucx_sys::*;
 
 use crate::endpoint::Endpoint;
+use crate::staging::Buffer;
 
 /// A count of things that have yet to happen.
 #[derive(Default)]
@@ -41,9 +42,11 @@ impl Tally {
 pub struct Operation {
     pub ucx: &'static Ucx,
     /// A message's header, or an atomic's operand and reply.
-    pub words: [u64; 2],
+    pub words: [u64; 3],
     pub payload: Vec<u8>,
-    /// Where the second word's first bytes go on completion.
+    /// What a staged transfer gives UCX in place of the program's memory.
+    pub buffer: Option<Buffer>,
+    /// Where the buffer, or else the second word's first bytes, go on completion.
     pub result: Option<SpanMut<'static>>,
     /// Null for an answer, which nobody here waits for.
     endpoint: *const Endpoint,
@@ -54,8 +57,9 @@ impl Operation {
     pub fn unwatched(ucx: &'static Ucx) -> Self {
         Self {
             ucx,
-            words: [0; 2],
+            words: [0; 3],
             payload: Vec::new(),
+            buffer: None,
             result: None,
             endpoint: ptr::null(),
             tally: ptr::null(),
@@ -101,7 +105,7 @@ impl Operation {
 
     /// # Safety
     /// As for `start`.
-    unsafe fn finish(&self, status: ucs_status_t) {
+    unsafe fn finish(&mut self, status: ucs_status_t) {
         // SAFETY: a worker frees its endpoints only after UCX is done with them.
         let Some(endpoint) = (unsafe { self.endpoint.as_ref() }) else {
             return;
@@ -110,8 +114,12 @@ impl Operation {
         if self.tally.is_null() || endpoint.network.has_failed() {
             return;
         }
-        if let Some(result) = self.result {
-            result.copy_from(Span::from(&self.words[1].to_ne_bytes()[..result.len()]));
+        match (self.result, &mut self.buffer) {
+            (Some(result), Some(buffer)) => result.copy_from(buffer.bytes().read_only()),
+            (Some(result), None) => {
+                result.copy_from(Span::from(&self.words[1].to_ne_bytes()[..result.len()]))
+            }
+            (None, _) => {}
         }
         // SAFETY: the network has not failed, so the tally's owner is still waiting.
         unsafe { Tally::settle(self.tally) }
@@ -126,7 +134,7 @@ fn immediate_status(outcome: ucs_status_ptr_t) -> Option<ucs_status_t> {
 unsafe extern "C" fn on_completion(request: *mut c_void, status: ucs_status_t, this: *mut c_void) {
     // SAFETY: `start` passed the box, and UCX calls back once, with the worker locked.
     unsafe {
-        let operation = Box::from_raw(this.cast::<Operation>());
+        let mut operation = Box::from_raw(this.cast::<Operation>());
         (operation.ucx.ucp_request_free)(request);
         operation.endpoint.as_ref().inspect(|it| it.note_life());
         operation.finish(status);

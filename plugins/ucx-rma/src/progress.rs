@@ -1,10 +1,11 @@
 //! The thread that drives workers while the program does not.
 //!
-//! It sleeps on the workers' descriptors, except for those that the program has leased.
+//! It sleeps on the workers' descriptors, except for those that the program has leased. Where a
+//! device has no events it naps instead.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
@@ -18,6 +19,8 @@ use crate::worker::{Pool, Worker};
 
 /// Keeps one busy worker from holding up the others.
 const EVENTS_PER_TURN: usize = 64;
+/// The longest delay for a peer, where nothing would wake the thread.
+const LONGEST_NAP: Duration = Duration::from_millis(1);
 
 pub struct ProgressThread {
     network: Arc<Network>,
@@ -76,6 +79,8 @@ fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
 fn run(network: &Network, pool: &Pool, stop: &AtomicBool) -> Result<()> {
     let between_checks = network.params.timeout / CHECKS_PER_TIMEOUT;
     let mut last_check = Instant::now();
+    let has_events = network.context.devices.has_events();
+    let (mut traffic, mut last_traffic) = (0, Instant::now());
     while !stop.load(SeqCst) {
         network.check()?;
         let workers = pool.workers();
@@ -83,7 +88,9 @@ fn run(network: &Network, pool: &Pool, stop: &AtomicBool) -> Result<()> {
         if !between_checks.is_zero() {
             if last_check.elapsed() >= between_checks {
                 last_check = Instant::now();
-                workers.iter().for_each(|it| it.lock().examine_endpoints());
+                network.liveness.end_period();
+                let locked = workers.iter().filter_map(|it| it.lock_unless_fencing());
+                locked.for_each(|it| it.examine_endpoints());
             }
             patience = Some(between_checks.saturating_sub(last_check.elapsed()));
         }
@@ -91,14 +98,29 @@ fn run(network: &Network, pool: &Pool, stop: &AtomicBool) -> Result<()> {
         for worker in &workers {
             // A sleeper gives up the lease and then reads the flag, so one sees the other.
             worker.is_watched.store(false, SeqCst);
-            let descriptor = worker.lease.expiry().unwrap_or_else(|| {
-                worker.is_watched.store(true, SeqCst);
-                if !serve(worker) {
-                    patience = Some(Duration::ZERO);
+            if let Some(expiry) = worker.lease.expiry() {
+                descriptors.push(PollFd::from_borrowed_fd(expiry, PollFlags::IN));
+                continue;
+            }
+            worker.is_watched.store(true, SeqCst);
+            let state = serve(worker);
+            if state == Served::Armed {
+                descriptors.push(PollFd::from_borrowed_fd(worker.descriptor(), PollFlags::IN));
+            }
+            let nap = match state {
+                Served::Armed if has_events => continue,
+                // Traffic comes in bursts, so the naps start short.
+                Served::Armed => {
+                    let now = network.traffic.0.load(Relaxed);
+                    if mem::replace(&mut traffic, now) != now {
+                        last_traffic = Instant::now();
+                    }
+                    LONGEST_NAP.min(last_traffic.elapsed() / 2)
                 }
-                worker.descriptor()
-            });
-            descriptors.push(PollFd::from_borrowed_fd(descriptor, PollFlags::IN));
+                Served::Busy => Duration::ZERO,
+                Served::Fencing => LONGEST_NAP,
+            };
+            patience = Some(patience.map_or(nap, |it: Duration| it.min(nap)));
         }
         let patience = patience.and_then(|time| Timespec::try_from(time).ok());
         match poll(&mut descriptors, patience.as_ref()) {
@@ -112,10 +134,22 @@ fn run(network: &Network, pool: &Pool, stop: &AtomicBool) -> Result<()> {
     Ok(())
 }
 
-/// Handles the worker's events. Says if there are no more, and it is armed.
-fn serve(worker: &Worker) -> bool {
-    (0..EVENTS_PER_TURN).any(|_| {
-        let mut locked = worker.lock();
-        !locked.progress() && locked.arm()
-    })
+#[derive(PartialEq)]
+enum Served {
+    /// It has no more events.
+    Armed,
+    Busy,
+    Fencing,
+}
+
+fn serve(worker: &Worker) -> Served {
+    for _ in 0..EVENTS_PER_TURN {
+        let Some(mut locked) = worker.lock_unless_fencing() else {
+            return Served::Fencing;
+        };
+        if !locked.progress() && locked.arm() {
+            return Served::Armed;
+        }
+    }
+    Served::Busy
 }

@@ -14,9 +14,10 @@ use ucx_sys::*;
 use crate::batch::{Entry, Outbox};
 use crate::endpoint::Endpoint;
 use crate::lease::Lease;
-use crate::library::{Overhearing, checked};
-use crate::network::Network;
+use crate::library::{Overhearing, checked, describe};
+use crate::network::{Fence, Network};
 use crate::operation::Tally;
+use crate::staging::Staging;
 use crate::{lock, message};
 
 /// A program that polls this often in a row is likely to go on.
@@ -46,6 +47,9 @@ pub struct Worker {
     queued: AtomicU32,
     event: Condvar,
     sleepers: AtomicU32,
+    /// A thread is inside a strong fence, and keeps the lock until peers have answered.
+    is_fencing: AtomicBool,
+    pub staging: Arc<Staging>,
     pub lease: Lease,
     /// The progress thread is waiting on the descriptor, and not for the lease to end.
     pub is_watched: AtomicBool,
@@ -94,6 +98,8 @@ impl Worker {
             queued: AtomicU32::new(0),
             event: Condvar::new(),
             sleepers: AtomicU32::new(0),
+            is_fencing: AtomicBool::new(false),
+            staging: Arc::default(),
             lease,
             is_watched: AtomicBool::new(false),
             channels: AtomicU32::new(0),
@@ -152,6 +158,28 @@ impl Worker {
         })
     }
 
+    /// Locks it for an operation that joins no batch.
+    pub fn lock_for(&self, endpoint: &Endpoint) -> Locked<'_> {
+        let mut locked = self.lock();
+        locked.release(endpoint);
+        locked
+    }
+
+    /// For the progress thread, which peers' fences may be waiting for on another worker.
+    pub fn lock_unless_fencing(&self) -> Option<Locked<'_>> {
+        if self.network.fence != Fence::Strong {
+            return Some(self.lock());
+        }
+        self.queued.fetch_add(1, Relaxed);
+        let mut locked = self.try_lock();
+        while locked.is_none() && !self.is_fencing.load(Relaxed) {
+            thread::yield_now();
+            locked = self.try_lock();
+        }
+        self.queued.fetch_sub(1, Relaxed);
+        locked
+    }
+
     /// The connection to `pe`, made now if this is its first use.
     pub fn endpoint(&self, pe: u32, listener: &Self) -> Result<Arc<Endpoint>> {
         self.network.check()?;
@@ -167,12 +195,12 @@ impl Worker {
 
     #[cold]
     fn connect(&self, pe: u32) -> Result<Arc<Endpoint>> {
-        let address = self.network.address_of(pe)?;
+        let card = self.network.card_of(pe)?;
         let mut locked = self.lock();
         if let Some(endpoint) = locked.state.endpoints.get(&pe) {
             return Ok(endpoint.clone());
         }
-        let endpoint = Endpoint::connect(&locked, pe, &address).inspect(|endpoint| {
+        let endpoint = Endpoint::connect(&locked, pe, card).inspect(|endpoint| {
             locked.state.endpoints.insert(pe, endpoint.clone());
         });
         drop(locked);
@@ -314,6 +342,25 @@ impl Locked<'_> {
             }
         }
         happened
+    }
+
+    pub fn fence(&self) -> Result<()> {
+        let (worker, ucx) = (self.worker, self.network().ucx);
+        worker.network.check()?;
+        worker.is_fencing.store(true, Relaxed);
+        // SAFETY: the worker is locked, and without a failure all buffers lent to it are valid.
+        let status = unsafe { (ucx.ucp_worker_fence)(self.raw()) };
+        worker.is_fencing.store(false, Relaxed);
+        // It may have completed what they wait for.
+        if worker.sleepers.load(Relaxed) != 0 {
+            worker.event.notify_all();
+        }
+        if status != UCS_OK {
+            // UCX may still point into the callers' buffers, so this must stop every worker.
+            let cause = format_args!("UCX's fence failed: {}", describe(ucx, status));
+            worker.network.stop(cause);
+        }
+        worker.network.check()
     }
 
     /// Says if the descriptor will report the next event. If not, one has come already.

@@ -76,6 +76,12 @@ pub const UCS_LOG_LEVEL_TRACE_POLL: ucs_log_level_t = 11;
 pub const UCS_LOG_LEVEL_LAST: ucs_log_level_t = 12;
 pub const UCS_LOG_LEVEL_PRINT: ucs_log_level_t = 13;
 pub type ucs_log_level_t = ::std::os::raw::c_uint;
+pub const UCS_CONFIG_PRINT_CONFIG: ucs_config_print_flags_t = 1;
+pub const UCS_CONFIG_PRINT_HEADER: ucs_config_print_flags_t = 2;
+pub const UCS_CONFIG_PRINT_DOC: ucs_config_print_flags_t = 4;
+pub const UCS_CONFIG_PRINT_HIDDEN: ucs_config_print_flags_t = 8;
+pub const UCS_CONFIG_PRINT_COMMENT_DEFAULT: ucs_config_print_flags_t = 16;
+pub type ucs_config_print_flags_t = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct ucs_sock_addr {
@@ -656,6 +662,12 @@ pub struct Ucx {
         name: *const ::std::os::raw::c_char,
         value: *const ::std::os::raw::c_char,
     ) -> ucs_status_t,
+    pub ucp_config_print: unsafe extern "C" fn(
+        config: *const ucp_config_t,
+        stream: *mut FILE,
+        title: *const ::std::os::raw::c_char,
+        print_flags: ucs_config_print_flags_t,
+    ),
     pub ucp_get_version: unsafe extern "C" fn(
         major_version: *mut ::std::os::raw::c_uint,
         minor_version: *mut ::std::os::raw::c_uint,
@@ -752,7 +764,9 @@ pub struct Ucx {
         param: *const ucp_request_param_t,
     ) -> ucs_status_ptr_t,
     pub ucp_request_free: unsafe extern "C" fn(request: *mut ::std::os::raw::c_void),
+    pub ucp_worker_fence: unsafe extern "C" fn(worker: ucp_worker_h) -> ucs_status_t,
     pub ucs_log_push_handler: unsafe extern "C" fn(handler: ucs_log_func_t),
+    pub ucm_vm_munmap: unsafe extern "C" fn(addr: *mut ::std::os::raw::c_void, length: usize),
 }
 impl Ucx {
     pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
@@ -772,6 +786,7 @@ impl Ucx {
         let ucp_config_read = __library.get(b"ucp_config_read\0").map(|sym| *sym)?;
         let ucp_config_release = __library.get(b"ucp_config_release\0").map(|sym| *sym)?;
         let ucp_config_modify = __library.get(b"ucp_config_modify\0").map(|sym| *sym)?;
+        let ucp_config_print = __library.get(b"ucp_config_print\0").map(|sym| *sym)?;
         let ucp_get_version = __library.get(b"ucp_get_version\0").map(|sym| *sym)?;
         let ucp_init_version = __library.get(b"ucp_init_version\0").map(|sym| *sym)?;
         let ucp_cleanup = __library.get(b"ucp_cleanup\0").map(|sym| *sym)?;
@@ -804,13 +819,16 @@ impl Ucx {
         let ucp_get_nbx = __library.get(b"ucp_get_nbx\0").map(|sym| *sym)?;
         let ucp_atomic_op_nbx = __library.get(b"ucp_atomic_op_nbx\0").map(|sym| *sym)?;
         let ucp_request_free = __library.get(b"ucp_request_free\0").map(|sym| *sym)?;
+        let ucp_worker_fence = __library.get(b"ucp_worker_fence\0").map(|sym| *sym)?;
         let ucs_log_push_handler = __library.get(b"ucs_log_push_handler\0").map(|sym| *sym)?;
+        let ucm_vm_munmap = __library.get(b"ucm_vm_munmap\0").map(|sym| *sym)?;
         Ok(Ucx {
             __library,
             ucs_status_string,
             ucp_config_read,
             ucp_config_release,
             ucp_config_modify,
+            ucp_config_print,
             ucp_get_version,
             ucp_init_version,
             ucp_cleanup,
@@ -837,7 +855,9 @@ impl Ucx {
             ucp_get_nbx,
             ucp_atomic_op_nbx,
             ucp_request_free,
+            ucp_worker_fence,
             ucs_log_push_handler,
+            ucm_vm_munmap,
         })
     }
     pub unsafe fn ucs_status_string(&self, status: ucs_status_t) -> *const ::std::os::raw::c_char {
@@ -861,6 +881,15 @@ impl Ucx {
         value: *const ::std::os::raw::c_char,
     ) -> ucs_status_t {
         (self.ucp_config_modify)(config, name, value)
+    }
+    pub unsafe fn ucp_config_print(
+        &self,
+        config: *const ucp_config_t,
+        stream: *mut FILE,
+        title: *const ::std::os::raw::c_char,
+        print_flags: ucs_config_print_flags_t,
+    ) {
+        (self.ucp_config_print)(config, stream, title, print_flags)
     }
     pub unsafe fn ucp_get_version(
         &self,
@@ -1042,7 +1071,13 @@ impl Ucx {
     pub unsafe fn ucp_request_free(&self, request: *mut ::std::os::raw::c_void) {
         (self.ucp_request_free)(request)
     }
+    pub unsafe fn ucp_worker_fence(&self, worker: ucp_worker_h) -> ucs_status_t {
+        (self.ucp_worker_fence)(worker)
+    }
     pub unsafe fn ucs_log_push_handler(&self, handler: ucs_log_func_t) {
         (self.ucs_log_push_handler)(handler)
+    }
+    pub unsafe fn ucm_vm_munmap(&self, addr: *mut ::std::os::raw::c_void, length: usize) {
+        (self.ucm_vm_munmap)(addr, length)
     }
 }

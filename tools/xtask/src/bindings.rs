@@ -53,10 +53,10 @@ const LIBRARIES: &[Library] = &[
         name: "Ucx",
         output: "plugins/ucx-sys/src/generated.rs",
         pkg_config: "ucx",
-        headers: &["ucp/api/ucp.h", "ucs/debug/log_def.h"],
+        headers: &["ucp/api/ucp.h", "ucs/debug/log_def.h", "ucm/api/ucm.h"],
         items: &[
-            "ucp_(get_version|init_version|cleanup|context_print_info|config_(read|modify|release))",
-            "ucp_worker_(create|destroy|progress|arm|get_efd|query|release_address)",
+            "ucp_(get_version|init_version|cleanup|context_print_info|config_(read|modify|print|release))",
+            "ucp_worker_(create|destroy|progress|arm|fence|get_efd|query|release_address)",
             "ucp_worker_set_am_recv_handler",
             "ucp_(mem_map|mem_unmap|rkey_pack|rkey_buffer_release|rkey_destroy)",
             "ucp_ep_(create|rkey_unpack|flush_nbx|close_nbx)",
@@ -64,7 +64,7 @@ const LIBRARIES: &[Library] = &[
             "ucp_(|worker_|ep_|mem_map_)params_field|ucp_worker_attr_field|ucp_am_handler_param_field",
             "ucp_(feature|op_attr_t|dt_type|ep_close_flags_t|am_cb_flags|am_recv_attr_t|send_am_flags)",
             "ucp_worker_address_flags_t|UCP_API_(MAJOR|MINOR)",
-            "ucs_(status_string|log_push_handler)",
+            "ucs_(status_string|log_push_handler)|ucm_vm_munmap",
         ],
     },
 ];
