@@ -35,27 +35,36 @@ pub fn submit() -> [PathBuf; 2] {
     [script, GUEST.0.clone()]
 }
 
-fn in_guest() -> Backend {
+fn in_guest(atomic: &str) -> Backend {
     let mut backend = Backend::default().wrap_job(submit());
     backend.deadline = Some(DEADLINE);
     // The guest itself ends a job that hangs, so that it does not slow the others.
     let backend = backend.options(["--timeout", "600", "--bind-to", "none"]);
-    let backend = backend.mca("atomic", "ib");
+    let backend = backend.mca("atomic", atomic);
     backend.mca("shmem_heap_first_chunk", "2M").divisor(100)
 }
 
 /// Jobs in the guest whose puts, gets and 8-byte atomics go through the device.
 pub fn with_local_atomics() -> Backend {
     // Unlike `--mca spml ib`, this draws no warning that shared memory goes unused.
-    in_guest().mca("spml_ib_priority", "200")
+    in_guest("ib").mca("spml_ib_priority", "200")
 }
 
 /// Jobs in the guest, with `shm` on each node. `nodes` has a word for each PE's node.
 pub fn on_nodes(nodes: &str) -> Backend {
-    in_guest().mca("spml", "shm,ib").with_host_names(nodes)
+    in_guest("ib").mca("spml", "shm,ib").with_host_names(nodes)
 }
 
 /// Jobs in the guest whose every operation goes through the device, as between nodes.
 pub fn ib() -> Backend {
     with_local_atomics().mca("atomic_ib_local", "false")
+}
+
+/// Jobs in the guest that leave the device to UCX, which connects through TCP on loopback.
+pub fn ucx() -> Backend {
+    let backend = in_guest("ucx").env("UCX_TLS", "rc_verbs,tcp");
+    let library = "OXSHMEM_MCA_spml_ucx_library";
+    let chosen = std::env::var_os(library).into_iter();
+    let backend = chosen.fold(backend, |backend, path| backend.env(library, path));
+    backend.mca("spml_ucx_priority", "200")
 }

@@ -1,4 +1,4 @@
-//! spml and atomic `ib` on the kernel's software RDMA device, in one emulated guest.
+//! spml and atomic `ib`, and UCX, on the kernel's software RDMA device in one emulated guest.
 //!
 //! The guest is slow, so this has a part of the suite. `verbs_suite.rs` has the whole.
 
@@ -7,7 +7,7 @@ use std::{env, thread};
 
 use oxshmem_framework::conformance::{Kit, Report};
 use oxshmem_framework::{Atomic, Framework, Spml};
-use oxshmem_tests::soft_roce::{DEADLINE, ib, on_nodes, submit, with_local_atomics};
+use oxshmem_tests::soft_roce::{DEADLINE, ib, on_nodes, submit, ucx, with_local_atomics};
 use oxshmem_tests::suite::passes_at_every_size;
 use oxshmem_tests::{Backend, Job, Process, Program, built, suite};
 
@@ -139,6 +139,94 @@ fn a_request_to_connect_is_repeated_until_it_is_answered() {
     job.args([freeze]).assert_passes();
 }
 
+/// Both PEs stand still for longer than the time-out, and the one that is asking wakes first.
+#[test]
+fn a_suspension_does_not_count_against_connecting() {
+    let note_process = r#"echo $$ >"/dev/shm/$PPID.$OXSHMEM_PE"; LAUNCHER=$PPID exec "$@""#;
+    let backend = ib().wrap_pe(["sh", "-c", note_process, "sh"]);
+    let program = Program::new("network/frozen_before_contact").build();
+    let job = Job::on(&backend, program, 2).mca("spml_ib_connect_timeout", "8s");
+    let suspend = "read -r first </dev/shm/$LAUNCHER.0; kill -STOP $PPID; sleep 2
+        kill -STOP $first; sleep 8; kill -CONT $first; sleep 1; kill -CONT $PPID";
+    job.args([suspend]).assert_passes();
+}
+
+/// `tests/shims/verbs.c` lists the fabrics.
+fn on_fabric(fabric: &str) -> Job {
+    let flags = ["-shared", "-fPIC", "-Wl,--no-as-needed", "-libverbs"];
+    let shim = Program::at("tests/shims/verbs.c").flags(&flags).build();
+    let backend = ib().wrap_pe(["env".into(), format!("LD_PRELOAD={}", shim.display())]);
+    Job::on(&backend, Program::new("one_put").build(), 2).env("TEST_FABRIC", fabric)
+}
+
+#[test]
+fn the_key_of_a_full_member_is_preferred() {
+    on_fabric("limited").assert_passes();
+}
+
+#[test]
+fn limited_members_are_told_why_they_cannot_talk() {
+    let outcome = on_fabric("all-limited").run();
+    outcome.assert_failure_saying(&["0x7fff here and 0x7fff there", "spml_ib_pkey_index"]);
+}
+
+#[test]
+fn an_address_that_is_not_resolved_at_once_is_tried_again() {
+    on_fabric("busy").assert_passes();
+    let job = on_fabric("unroutable").mca("spml_ib_connect_timeout", "1s");
+    let words = ["no answer for 1s", "cannot find a route from rxe0:1"];
+    job.run().assert_failure_saying(&words);
+}
+
+#[test]
+fn running_out_of_queue_pairs_names_the_limit() {
+    let outcome = on_fabric("small").run();
+    outcome.assert_failure_saying(&["allows 2 queue pairs (max_qp)", "spml_ib_lanes"]);
+}
+
+#[test]
+fn what_the_device_reports_is_passed_on() {
+    let outcome = on_fabric("fatal").mca("spml_ib_ack_timeout", "10s").run();
+    outcome.assert_failure_saying(&["rxe0:1 reported that the device has failed: see"]);
+    let job = on_fabric("down").mca("spml_ib_connect_timeout", "1s");
+    let words = ["no answer for 1s", "the port went down"];
+    job.run().assert_failure_saying(&words);
+}
+
+fn on_ucx_and_ib(memory: &str) {
+    let program = Program::new("network/any_local_memory").build();
+    for (backend, device) in [(ucx(), "rc_verbs/rxe0:1"), (ib(), "using rxe0:1")] {
+        let job = Job::on(&backend, &program, 2).mca("spml_base_verbose", "10");
+        let outcome = job.args([memory]).assert_passes();
+        assert!(outcome.stderr.contains(device), "{outcome}");
+    }
+}
+
+#[test]
+fn a_put_may_come_from_constant_data() {
+    on_ucx_and_ib("constant");
+}
+
+#[test]
+fn a_local_buffer_may_be_mapped_anew() {
+    on_ucx_and_ib("remapped");
+}
+
+#[test]
+fn a_local_buffer_may_lose_its_pages() {
+    on_ucx_and_ib("punched");
+}
+
+#[test]
+fn a_space_may_take_the_address_of_a_destroyed_one() {
+    on_ucx_and_ib("space");
+}
+
+#[test]
+fn a_heap_may_take_the_address_of_a_finalized_one() {
+    on_ucx_and_ib("restart");
+}
+
 #[test]
 fn a_pe_that_never_accepts_ends_the_job_by_name() {
     let job = job("network/frozen_before_contact", 2).mca("spml_ib_connect_timeout", "5s");
@@ -181,6 +269,7 @@ fn a_device_port_or_gid_that_is_not_there_is_named() {
         ("spml_ib_device", "mlx5_9", "rxe0: spml_ib_device is mlx5_9"),
         ("spml_ib_port", "2", "rxe0: it has no port 2"),
         ("spml_ib_gid_index", "9", "rxe0: port 1 has no GID 9"),
+        ("spml_ib_pkey_index", "9", "port 1 has no partition key 9"),
     ] {
         let outcome = job("one_put", 1).mca("spml", "ib").mca(name, value).run();
         outcome.assert_failure_saying(&["no usable RDMA device", reason]);

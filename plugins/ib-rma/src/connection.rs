@@ -53,8 +53,11 @@ struct Entry {
 }
 
 struct Handshake {
-    began: Instant,
+    /// The sum of the pauses between requests. The clock would also count a job's suspension.
+    waited: Duration,
     resend: Instant,
+    /// Why the last step did not get through, if that is known.
+    setback: Option<Error>,
 }
 
 pub struct Connection {
@@ -105,8 +108,9 @@ impl Connection {
             peer: endpoint.card_of(pe)?,
             depth: depth as usize,
             handshake: Some(Handshake {
-                began: now,
+                waited: Duration::ZERO,
                 resend: now,
+                setback: None,
             }),
             entries: VecDeque::new(),
             sending: VecDeque::new(),
@@ -128,17 +132,17 @@ impl Connection {
         let Some(handshake) = self.handshake.as_mut().filter(|it| it.resend <= now) else {
             return Ok(());
         };
-        let (waited, limit) = (
-            now - handshake.began,
-            endpoint.device.params.connect_timeout,
-        );
-        if waited > limit {
+        let limit = endpoint.device.params.connect_timeout;
+        if handshake.waited > limit {
+            let setback = handshake.setback.as_ref().map(|it| format!(": {it}"));
             return Err(Error::failed(format_args!(
-                "no answer for {limit:?} (spml_ib_connect_timeout) on {}",
-                endpoint.device.name
+                "no answer for {limit:?} (spml_ib_connect_timeout) on {}{}",
+                endpoint.device.name,
+                setback.unwrap_or_default()
             )));
         }
-        handshake.resend = now + waited.clamp(FIRST_RESEND, LONGEST_RESEND);
+        let pause = handshake.waited.clamp(FIRST_RESEND, LONGEST_RESEND);
+        handshake.waited += pause;
         let datagram = Datagram {
             token: self.peer.token,
             pe: endpoint.pe,
@@ -146,14 +150,22 @@ impl Connection {
             queue_pair: self.pair.number,
             step: Step::Connect(endpoint.card),
         };
-        endpoint.mailbox.send(&self.peer, &datagram)
+        handshake.setback = endpoint.mailbox.send(&self.peer, &datagram)?.err();
+        // Sending may have taken seconds, and other connections need their turn.
+        handshake.resend = Instant::now() + pause;
+        Ok(())
     }
 
     /// The peer has made its end. It says so once for each time it was asked.
     pub fn accepted(&mut self, endpoint: &Endpoint, store: &mut Store, far_end: u32) -> Result<()> {
-        if self.handshake.take().is_some() {
-            self.pair
-                .connect(&endpoint.device, &self.peer.address, far_end)?;
+        if let Some(handshake) = &mut self.handshake {
+            match self
+                .pair
+                .connect(&endpoint.device, &self.peer.address, far_end)?
+            {
+                Ok(()) => self.handshake = None,
+                Err(setback) => handshake.setback = Some(setback),
+            }
         }
         self.advance(store)
     }

@@ -9,7 +9,7 @@ use crate::device::Device;
 use crate::lock;
 use crate::memory::Slots;
 use crate::queue::{Completions, DATAGRAM_KEY, Events, QueuePair, Verb};
-use crate::verbs::{Owned, cannot, outcome};
+use crate::verbs::{Attempt, Owned, cannot, outcome};
 use crate::wire::{Card, Datagram, MAX_MESSAGE, decode, encode};
 
 /// The device leaves room for a route header before every datagram.
@@ -48,17 +48,21 @@ impl Mailbox {
     }
 
     /// Returns once the datagram has left. It may still be lost.
-    pub fn send(&self, to: &Card, datagram: &Datagram) -> Result<()> {
+    pub fn send(&self, to: &Card, datagram: &Datagram) -> Result<Attempt> {
         let (mut path, domain) = (self.device.path_to(&to.address)?, &self.device.domain);
         // SAFETY: an address handle refers to its domain alone.
         let route = unsafe {
             let route = ibv_create_ah(domain.raw(), &mut path);
             Owned::new(route, ibv_destroy_ah, vec![domain.clone()])
         };
-        let route = route.map_err(cannot(format_args!(
-            "find a route from {}",
-            self.device.name
-        )))?;
+        // Providers differ in how they say that the peer's address was not resolved in time.
+        let route = match route {
+            Ok(route) => route,
+            Err(error) => {
+                let what = format_args!("find a route from {}", self.device.name);
+                return Ok(Err(cannot(what)(error)));
+            }
+        };
         let verb = Verb::SendTo(ud_t {
             ah: route.raw(),
             remote_qpn: to.mailbox,
@@ -76,7 +80,7 @@ impl Mailbox {
         while !sent.poll(outcome)? {
             std::thread::yield_now();
         }
-        Ok(())
+        Ok(Ok(()))
     }
 
     /// Handles a batch of the datagrams that carry `token`, and says whether any came at all.

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::Ipv6Addr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use oxshmem_framework::{Error, Result};
 use rdma_sys::*;
@@ -23,6 +24,9 @@ pub struct Device {
     pub address: Address,
     /// The most bytes that one transfer carries.
     pub max_message: usize,
+    pub pkey_index: u16,
+    /// How many this PE has made. None is destroyed while the job runs.
+    pub queue_pairs: AtomicU32,
     gid_index: u8,
     always_routed: bool,
 }
@@ -117,6 +121,7 @@ impl Device {
         if gid[8..] == [0; 8] {
             return Err(Error::failed(format_args!("has no GID {gid_index}")));
         }
+        let (pkey_index, pkey) = partition(context, port, link.pkey_tbl_len, params)?;
         // SAFETY: the domain refers to its context alone.
         let domain = unsafe {
             Owned::new(
@@ -135,11 +140,14 @@ impl Device {
             address: Address {
                 gid,
                 lid: link.lid,
+                pkey,
                 ethernet,
                 mtu: link.active_mtu,
                 reads: limits.max_qp_rd_atom.clamp(1, 16) as u8,
             },
             max_message: params.max_message.get().min(link.max_msg_sz.into()) as usize,
+            pkey_index,
+            queue_pairs: AtomicU32::new(0),
             gid_index,
             always_routed: ethernet || link.flags & PORT_NEEDS_ROUTE_HEADER != 0,
         })
@@ -151,6 +159,14 @@ impl Device {
             return Err(Error::failed(
                 "one end is on InfiniBand and the other on Ethernet: set spml_ib_device",
             ));
+        }
+        // The ports would drop each other's packets in silence.
+        let (here, there) = (self.address.pkey, peer.pkey);
+        if (here ^ there) & !FULL_MEMBER != 0 || (here | there) & FULL_MEMBER == 0 {
+            return Err(Error::failed(format_args!(
+                "the partition keys are {here:#06x} here and {there:#06x} there, but ports need one \
+                 partition, and one of them to be a full member: set spml_ib_pkey_index"
+            )));
         }
         let other_subnet = peer.gid[..8] != self.address.gid[..8];
         Ok(ibv_ah_attr {
@@ -174,6 +190,32 @@ impl Device {
 // From anonymous enumerations of <infiniband/verbs.h>, which the bindings leave out.
 const LINK_LAYER_ETHERNET: u8 = 2;
 const PORT_NEEDS_ROUTE_HEADER: u8 = 1;
+
+/// The bit of a partition key without which a port cannot talk to others that lack it.
+const FULL_MEMBER: u16 = 1 << 15;
+
+/// The index and the value of the key to use.
+fn partition(
+    context: &Owned<ibv_context>,
+    port: u8,
+    entries: u16,
+    params: &IbParams,
+) -> Result<(u16, u16)> {
+    let entry = |index: u16| {
+        let mut key = 0;
+        // SAFETY: the context is open. A failure leaves the key zero, as an unused entry does.
+        unsafe { ibv_query_pkey(context.raw(), port, index.into(), &mut key) };
+        Some((index, u16::from_be(key))).filter(|(_, key)| key & !FULL_MEMBER != 0)
+    };
+    if let Ok(index) = u16::try_from(params.pkey_index.get()) {
+        return entry(index)
+            .ok_or_else(|| Error::failed(format_args!("has no partition key {index}")));
+    }
+    let keys = || (0..entries).filter_map(entry);
+    let full = keys().find(|(_, key)| key & FULL_MEMBER != 0);
+    full.or_else(|| keys().next())
+        .ok_or_else(|| Error::failed("is in no partition"))
+}
 
 fn best_gid(context: &Owned<ibv_context>, port: u8, entries: i32) -> Result<u8> {
     let candidates = (0..=u8::MAX).take(entries as usize).filter_map(|index| {

@@ -10,6 +10,7 @@ use rdma_sys::ibv_atomic_cap;
 
 use crate::datagram::Mailbox;
 use crate::device::Device;
+use crate::incidents::Incidents;
 use crate::lane::Lane;
 use crate::memory::Regions;
 use crate::progress::Bell;
@@ -25,6 +26,7 @@ pub struct Endpoint {
     pub regions: Regions,
     pub mailbox: Mailbox,
     pub events: Events,
+    pub incidents: Incidents,
     pub bell: Bell,
 }
 
@@ -36,11 +38,12 @@ impl Endpoint {
         decode(&self.host.lookup(pe, CARD)?)
     }
 
-    /// Adds the PE that a failure concerns, and its machine.
+    /// Adds the PE that a failure concerns, its machine, and what the device has reported.
     #[cold]
     pub fn blame(&self, pe: u32, error: Error) -> Error {
         let host = self.host.host_name(pe);
         let host = host.as_deref().unwrap_or("an unknown host");
+        let error = self.incidents.explain(error);
         error.context(format_args!("the connection to PE {pe} on {host} failed"))
     }
 }
@@ -75,6 +78,7 @@ impl Engine {
                 host,
                 pe: job.pe,
                 card,
+                incidents: Incidents::new(&device)?,
                 device,
                 regions: Regions::default(),
                 mailbox,

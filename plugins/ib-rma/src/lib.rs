@@ -9,6 +9,7 @@ mod connection;
 mod datagram;
 mod device;
 mod engine;
+mod incidents;
 mod lane;
 mod link;
 mod memory;

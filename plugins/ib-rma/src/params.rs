@@ -13,8 +13,9 @@ params! {
         /// The port's address to use. If -1: 0 on InfiniBand; on Ethernet the first of RoCE v2,
         /// with IPv4 before IPv6 and link-local addresses last.
         gid_index: Ranged<-1, 255> = "-1", level = 2;
-        /// The InfiniBand partition, as an index into the port's table.
-        pkey_index: Ranged<0, 65535> = "0", level = 4;
+        /// The InfiniBand partition, as an index into the port's table. If -1, the first of which
+        /// the port is a full member, or else the first.
+        pkey_index: Ranged<-1, 65535> = "-1", level = 4;
         /// The service level of all packets.
         service_level: Ranged<0, 15> = "0", level = 4;
         /// The traffic class of routed packets, which on RoCE v2 holds the DSCP and ECN bits.

@@ -136,18 +136,25 @@ fn tend(engine: &Engine) -> Result<Instant> {
 fn handle(engine: &Engine, responder: &mut Responder, datagram: &Datagram) -> Result<()> {
     let endpoint = &engine.endpoint;
     match &datagram.step {
-        Step::Connect(peer) => responder
-            .accept(endpoint, datagram, peer)
-            .map_err(|error| endpoint.blame(datagram.pe, error)),
+        Step::Connect(peer) => match responder.accept(endpoint, datagram, peer) {
+            Ok(Ok(())) => Ok(()),
+            // The PE will ask again.
+            Ok(Err(setback)) => {
+                let text = format!("cannot answer PE {} yet: {setback}", datagram.pe);
+                endpoint.host.log(1, &text)
+            }
+            Err(error) => Err(endpoint.blame(datagram.pe, error)),
+        },
         Step::Accept => engine.lane(datagram.lane as usize).map_or(Ok(()), |lane| {
             lane.accepted(datagram.pe, datagram.queue_pair)
         }),
     }
 }
 
-/// Until a completion, the bell or the next tick.
+/// Until a completion, an incident, the bell or the next tick.
 fn sleep(engine: &Engine) -> Result<()> {
     let (events, bell) = (&engine.endpoint.events, &engine.endpoint.bell);
+    let incidents = &engine.endpoint.incidents;
     // Cleared before looking: a lane that gets work after the look then rings.
     bell.ticking.store(false, SeqCst);
     let mut tick = IDLE_TICK;
@@ -157,13 +164,17 @@ fn sleep(engine: &Engine) -> Result<()> {
     }
     let mut sources = [
         PollFd::new(events, PollFlags::IN),
+        PollFd::new(incidents, PollFlags::IN),
         PollFd::new(&bell.descriptor, PollFlags::IN),
     ];
     match poll(&mut sources, Timespec::try_from(tick).ok().as_ref()) {
         Ok(_) | Err(Errno::INTR) => {}
         Err(error) => return Err(cannot("wait for the RDMA device")(error.into())),
     }
-    let [completed, rung] = sources.map(|source| !source.revents().is_empty());
+    let [completed, reported, rung] = sources.map(|source| !source.revents().is_empty());
+    if reported {
+        incidents.check()?;
+    }
     if completed {
         events.take()?;
     }

@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null_mut;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use oxshmem_framework::{Error, Result};
 use rdma_sys::ibv_qp_attr_mask as Mask;
@@ -13,7 +14,7 @@ use rdma_sys::*;
 
 use crate::device::Device;
 use crate::memory::remote_access;
-use crate::verbs::{Owned, blank, cannot, status};
+use crate::verbs::{Attempt, Owned, blank, cannot, is_unresolved, status};
 use crate::wire::Address;
 
 /// A descriptor that becomes readable when an armed completion queue gets an entry.
@@ -228,11 +229,10 @@ impl QueuePair {
                 Err(error) if error.kind() == io::ErrorKind::InvalidInput && inline > 0 => {
                     inline /= 2
                 }
-                made => {
-                    break made.map_err(cannot(format!("make a queue pair of depth {depth}")))?;
-                }
+                made => break made.map_err(|error| refusal(device, depth, error))?,
             }
         };
+        device.queue_pairs.fetch_add(1, Relaxed);
         Ok(Self {
             // SAFETY: the queue pair is alive.
             number: unsafe { (*handle.raw()).qp_num },
@@ -242,7 +242,7 @@ impl QueuePair {
     }
 
     /// Joins this to queue pair `number` of `peer`, which does the same.
-    pub fn connect(&self, device: &Device, peer: &Address, number: u32) -> Result<()> {
+    pub fn connect(&self, device: &Device, peer: &Address, number: u32) -> Result<Attempt> {
         // Soft-RoCE takes 7, the most, to mean for ever.
         const RETRIES: u8 = 6;
         const RETRY_FOR_EVER: u8 = 7;
@@ -271,8 +271,15 @@ impl QueuePair {
             | Mask::IBV_QP_TIMEOUT
             | Mask::IBV_QP_RETRY_CNT
             | Mask::IBV_QP_RNR_RETRY;
-        self.enter(ibv_qp_state::IBV_QPS_RTR, &mut attributes, to_receive)?;
+        match self.modify(ibv_qp_state::IBV_QPS_RTR, &mut attributes, to_receive) {
+            Err(error) if is_unresolved(&error) => {
+                let what = format_args!("find a route from {}", device.name);
+                return Ok(Err(cannot(what)(error)));
+            }
+            entered => entered.map_err(cannot("set up a queue pair"))?,
+        }
         self.enter(ibv_qp_state::IBV_QPS_RTS, &mut attributes, to_send)
+            .map(Ok)
     }
 
     fn enter(
@@ -281,11 +288,20 @@ impl QueuePair {
         attributes: &mut ibv_qp_attr,
         mask: Mask,
     ) -> Result<()> {
+        self.modify(state, attributes, mask)
+            .map_err(cannot("set up a queue pair"))
+    }
+
+    fn modify(
+        &self,
+        state: ibv_qp_state::Type,
+        attributes: &mut ibv_qp_attr,
+        mask: Mask,
+    ) -> io::Result<()> {
         attributes.qp_state = state;
         let mask = (mask | Mask::IBV_QP_STATE).0 as c_int;
         // SAFETY: the queue pair is alive.
         status(unsafe { ibv_modify_qp(self.handle.raw(), attributes, mask) })
-            .map_err(cannot("set up a queue pair"))
     }
 
     /// # Safety
@@ -346,9 +362,21 @@ impl QueuePair {
     }
 }
 
+/// No error number means that the device is out of queue pairs, and other processes' count too.
+fn refusal(device: &Device, depth: u32, error: io::Error) -> Error {
+    let error = cannot(format_args!("make a queue pair of depth {depth}"))(error);
+    let (name, most) = (&device.name, device.limits.max_qp);
+    let own = device.queue_pairs.load(Relaxed);
+    Error::failed(format_args!(
+        "{error}; {name} allows {most} queue pairs (max_qp) to all processes together, and this PE \
+         has {own}, up to two for each peer and lane: if they have run out, lower spml_ib_lanes or \
+         the PEs per node, or use spml ucx"
+    ))
+}
+
 fn on_port(device: &Device) -> ibv_qp_attr {
     let mut attributes = blank!(ibv_qp_attr);
     attributes.port_num = device.port;
-    attributes.pkey_index = device.params.pkey_index.get() as u16;
+    attributes.pkey_index = device.pkey_index;
     attributes
 }

@@ -10,7 +10,7 @@ use rdma_sys::{ibv_send_flags, ibv_wc};
 use crate::engine::Endpoint;
 use crate::memory::Slots;
 use crate::queue::{Completions, QueuePair, Receives, SharedReceives, Verb};
-use crate::verbs::outcome;
+use crate::verbs::{Attempt, outcome};
 use crate::wire::{
     Buffer, Card, Datagram, MAX_MESSAGE, MAX_PAYLOAD, Reply, Request, Step, decode, encode,
     too_long,
@@ -27,8 +27,8 @@ pub struct Responder {
     /// more entries than there are slots.
     slots: Slots,
     depth: u32,
-    /// The number of the queue pair that each PE's lane was given.
-    given: HashMap<(u32, u32), u32>,
+    /// The number of the queue pair that each PE's lane was given, and whether it is connected.
+    given: HashMap<(u32, u32), (u32, bool)>,
     pub completions: Completions,
 }
 
@@ -49,23 +49,35 @@ impl Responder {
     }
 
     /// Makes this end of a connection, unless the request is a repeat, and says which it is.
-    pub fn accept(&mut self, endpoint: &Endpoint, request: &Datagram, peer: &Card) -> Result<()> {
-        let number = match self.given.entry((request.pe, request.lane)) {
-            Entry::Occupied(given) => *given.get(),
+    pub fn accept(
+        &mut self,
+        endpoint: &Endpoint,
+        request: &Datagram,
+        peer: &Card,
+    ) -> Result<Attempt> {
+        let device = &endpoint.device;
+        let (number, is_connected) = match self.given.entry((request.pe, request.lane)) {
+            Entry::Occupied(given) => given.into_mut(),
             Entry::Vacant(new) => {
-                let (device, receives) = (&endpoint.device, Receives::Shared(&self.receives));
+                let receives = Receives::Shared(&self.receives);
                 let pair = QueuePair::reliable(device, &self.completions, self.depth, receives, 0)?;
-                pair.connect(device, &peer.address, request.queue_pair)?;
-                let number = *new.insert(pair.number);
-                self.pairs.insert(number, pair);
-                number
+                let given = new.insert((pair.number, false));
+                self.pairs.insert(pair.number, pair);
+                given
             }
         };
+        if !*is_connected {
+            let attempt = self.pairs[number].connect(device, &peer.address, request.queue_pair)?;
+            if attempt.is_err() {
+                return Ok(attempt);
+            }
+            *is_connected = true;
+        }
         let answer = Datagram {
             token: peer.token,
             pe: endpoint.pe,
             lane: request.lane,
-            queue_pair: number,
+            queue_pair: *number,
             step: Step::Accept,
         };
         endpoint.mailbox.send(peer, &answer)

@@ -86,6 +86,20 @@ pub fn cannot(what: impl Display) -> impl FnOnce(io::Error) -> Error {
     }
 }
 
+/// Whether a step of connecting got through, or else why it may be worth repeating.
+pub type Attempt = std::result::Result<(), Error>;
+
+/// On Ethernet the kernel asks the network for a peer's hardware address, and gives up within a few
+/// seconds. That happens to healthy hosts when thousands ask at once.
+pub fn is_unresolved(error: &io::Error) -> bool {
+    use libc::{EAGAIN, EHOSTUNREACH, ENETUNREACH, ENODATA, ETIMEDOUT};
+    let code = error.raw_os_error();
+    matches!(
+        code,
+        Some(ETIMEDOUT | EHOSTUNREACH | ENETUNREACH | ENODATA | EAGAIN)
+    )
+}
+
 /// # Safety
 /// `string` is null or ends in a zero byte.
 pub unsafe fn text(string: *const c_char) -> String {

@@ -16,6 +16,8 @@ pub const CARD: &str = "card";
 pub struct Address {
     pub gid: [u8; 16],
     pub lid: u16,
+    /// The partition in the low 15 bits. The highest is set for a full member.
+    pub pkey: u16,
     pub ethernet: bool,
     pub mtu: u32,
     /// Reads and atomics that it serves at once on one connection.

@@ -31,6 +31,8 @@ const TOOLS: &[&[&str]] = &[
     &["iproute2", "util-linux"],
     // The soft-RoCE rig, which unpacks its own QEMU and kernel.
     &["ibverbs-providers", "iproute2", "util-linux"],
+    // The shim that stands before libibverbs there.
+    &["libibverbs-dev"],
     // The launchers, and programs that also use MPI.
     &["openmpi-bin", "libopenmpi-dev", "mpich", "libmpich-dev"],
     &["slurmctld", "slurmd", "slurm-client"],
