@@ -40,6 +40,9 @@ impl Default for Consumed {
     }
 }
 
+/// By member: the bytes from this member's sync array to that one's.
+pub(super) struct Displacements(pub Box<[isize]>);
+
 /// The way to the member `2^round` places later or earlier, going round the end.
 #[derive(Clone, Copy)]
 enum Hop {
@@ -70,8 +73,9 @@ pub(super) struct Flat<'a> {
     pub op: Op,
     pub members: &'a Members,
     pub index: u32,
-    /// Symmetric, of [`SYNC_WORDS`].
+    /// Of [`SYNC_WORDS`], and symmetric but for the displacements.
     pub sync: *mut u64,
+    pub displacements: Option<&'a Displacements>,
     /// `None` for a program's `pSync`, whose counters must go back to zero instead.
     pub consumed: Option<&'a Consumed>,
     pub mailbox: Option<Mailbox<'a>>,
@@ -90,15 +94,28 @@ impl Flat<'_> {
         0..self.size().next_power_of_two().ilog2()
     }
 
-    fn pe(self, hop: Hop) -> u32 {
+    fn member(self, hop: Hop) -> u32 {
         let distance = match hop {
             Hop::Up(round) => 1 << round,
             Hop::Down(round) => self.size() - (1 << round),
         };
-        self.members.at((self.index + distance) % self.size())
+        (self.index + distance) % self.size()
     }
 
-    /// Symmetric words that are zero between collectives.
+    fn pe(self, hop: Hop) -> u32 {
+        self.members.at(self.member(hop))
+    }
+
+    /// The symmetric address at which another member has what this one has at `address`.
+    fn there(self, hop: Hop, address: *const u8) -> *mut u8 {
+        let is_in_sync = address.addr().wrapping_sub(self.sync.addr()) < SYNC_WORDS * 8;
+        let displacements = self.displacements.filter(|_| is_in_sync);
+        let by = displacements.map_or(0, |all| all.0[self.member(hop) as usize]);
+        address.wrapping_offset(by).cast_mut()
+    }
+
+    /// Words that are zero between collectives. They may be the buffers of a reduction, a scan or
+    /// a broadcast.
     pub fn scratch(self) -> *mut u64 {
         self.sync.wrapping_add(COUNTERS)
     }
@@ -112,10 +129,10 @@ impl Flat<'_> {
     }
 
     fn signal(self, to: Hop) -> Result<()> {
-        let counter = self.sync.wrapping_add(to.counter());
+        let counter = self.there(to, self.sync.wrapping_add(to.counter()).cast());
         std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
         self.issuer()?
-            .post(counter.cast(), 8, Self::add(1), self.pe(to))
+            .post(counter, 8, Self::add(1), self.pe(to))
     }
 
     fn wait(self, from: Hop) -> Result<()> {
@@ -142,6 +159,7 @@ impl Flat<'_> {
     }
 
     unsafe fn put(self, to: Hop, dest: *mut u8, source: *const u8, len: usize) -> Result<()> {
+        let dest = self.there(to, dest);
         // SAFETY: the caller's source has `len` bytes.
         unsafe {
             self.issuer()?
@@ -150,6 +168,7 @@ impl Flat<'_> {
     }
 
     unsafe fn get(self, from: Hop, dest: *mut u8, source: *const u8, len: usize) -> Result<()> {
+        let source = self.there(from, source);
         // SAFETY: the caller's destination has `len` bytes.
         unsafe {
             self.issuer()?

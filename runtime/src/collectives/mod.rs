@@ -86,6 +86,7 @@ impl<'a> Group<'a> {
             members,
             index,
             sync,
+            displacements: None,
             consumed: None,
             mailbox: None,
         };

@@ -7,7 +7,7 @@ use oxshmem_framework::Result;
 
 use super::board::Board;
 use super::combine::Or;
-use super::flat::{Consumed, Flat, Mailbox};
+use super::flat::{Consumed, Displacements, Flat, Mailbox};
 use super::on_node::OnNode;
 use super::{Group, Levels, MAILBOX_LEN, Reduction, SYNC_WORDS};
 use crate::config::RuntimeParams;
@@ -79,13 +79,14 @@ impl SwitchPoints {
 /// A team's state for collectives.
 pub(crate) struct Plan {
     slot: usize,
+    displacements: Option<Displacements>,
     consumed: Consumed,
     mailbox_used: AtomicUsize,
     shape: Shape,
 }
 
 enum Shape {
-    /// No two members share an island.
+    /// No two members share an island, or their slots differ.
     Flat,
     OnNode(Board),
     TwoLevel(Box<TwoLevel>),
@@ -105,9 +106,21 @@ impl Plan {
     pub fn flat(slot: usize) -> Self {
         Self {
             slot,
+            displacements: None,
             consumed: Consumed::default(),
             mailbox_used: AtomicUsize::new(0),
             shape: Shape::Flat,
+        }
+    }
+
+    /// For members that have different `slots`. Boards and mailboxes need a common one, so this
+    /// plan is not to be refined.
+    pub fn apart(slot: usize, slots: &[u32]) -> Self {
+        let offset = |slot| Layout::sync_arrays(slot)[0].offset as isize;
+        let displacements = slots.iter().map(|&other| offset(other as usize) - offset(slot));
+        Self {
+            displacements: Some(Displacements(displacements.collect())),
+            ..Self::flat(slot)
         }
     }
 
@@ -181,6 +194,7 @@ impl Plan {
             members,
             index,
             sync: op.world.segments.own(sync).cast(),
+            displacements: self.displacements.as_ref(),
             consumed: Some(consumed),
             mailbox: Layout::mailbox(self.slot)
                 .filter(|_| has_mailbox)
@@ -207,7 +221,7 @@ impl Plan {
                 index,
                 all_sync,
                 &self.consumed,
-                matches!(levels, Levels::Flat),
+                matches!(levels, Levels::Flat) && self.displacements.is_none(),
             ),
             levels,
         }

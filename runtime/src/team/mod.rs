@@ -1,19 +1,19 @@
-//! Teams: their handles, and the slots that hold their symmetric storage.
+//! Teams: their handles, and how they are made and destroyed.
 
 mod members;
 mod outcome;
+mod slots;
 
 use std::ptr;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use oxshmem_framework::Result;
 
 pub(crate) use self::members::Members;
+use self::slots::{Placement, Slots};
 use crate::collectives::{Group, Islands, OnNode, Plan};
 use crate::failure::{Op, bail};
-use crate::lock;
 
 const SLOT_BITS: u32 = 24;
 
@@ -44,34 +44,17 @@ pub(crate) struct Team {
     pub plan: Plan,
 }
 
-/// A team has the same slot on all its members.
-#[derive(Clone, Copy, Default)]
-struct Slot {
-    is_taken: bool,
-    reuses: usize,
-    /// Where the last team here left its board.
-    last_step: u64,
-}
-
-#[derive(Default)]
-struct Slots {
-    /// As many as have ever been looked at.
-    list: Vec<Slot>,
-    /// All before it are taken.
-    first_free: usize,
-}
-
 pub(crate) struct Teams {
     /// By slot: null or boxed.
     table: Box<[AtomicPtr<Team>]>,
-    slots: Mutex<Slots>,
+    slots: Slots,
 }
 
 impl Teams {
     pub fn new(limit: usize) -> Self {
         Self {
             table: (0..limit).map(|_| AtomicPtr::default()).collect(),
-            slots: Mutex::default(),
+            slots: Slots::new(limit),
         }
     }
 
@@ -105,35 +88,11 @@ impl Teams {
             drop(unsafe { Box::from_raw(old) });
         }
     }
-
-    /// Takes the first free slot from `from` on.
-    fn claim(&self, from: usize) -> Option<(usize, Slot)> {
-        let slots = &mut *lock(&self.slots);
-        let is_free = |number: &usize| slots.list.get(*number).is_none_or(|slot| !slot.is_taken);
-        let number = (from.max(slots.first_free)..self.table.len()).find(is_free)?;
-        if from <= slots.first_free {
-            slots.first_free = number + 1;
-        }
-        let len = slots.list.len().max(number + 1);
-        slots.list.resize(len, Slot::default());
-        slots.list[number].is_taken = true;
-        Some((number, slots.list[number]))
-    }
-
-    fn release(&self, number: usize, slot: Slot) {
-        let mut slots = lock(&self.slots);
-        slots.list[number] = Slot {
-            is_taken: false,
-            ..slot
-        };
-        slots.first_free = slots.first_free.min(number);
-    }
 }
 
 impl Drop for Teams {
     fn drop(&mut self) {
-        let used = lock(&self.slots).list.len();
-        (0..used).for_each(|slot| self.replace(slot, None));
+        (0..self.slots.used()).for_each(|slot| self.replace(slot, None));
     }
 }
 
@@ -188,8 +147,8 @@ impl Op {
                 plan
             },
         );
-        world.teams.claim(0);
-        world.teams.claim(1);
+        world.teams.slots.claim(0);
+        world.teams.slots.claim(1);
         Ok(())
     }
 
@@ -214,52 +173,36 @@ impl Op {
     }
 
     /// Makes a team of `members` on those PEs of `parent` that are among them. Each PE may name a
-    /// different team, if no two overlap. Collective over `parent`; `None` on all of them if there
-    /// are too many teams.
+    /// different team, if no two overlap. Collective over `parent`; `None` on all of them if a
+    /// member is in too many teams.
     pub fn create_team(
         self,
         parent: &Team,
         members: Members,
         contexts: i32,
     ) -> Result<Option<TeamHandle>> {
-        let teams = &self.world.teams;
-        let is_member = members.index_of(self.world.pe).is_some();
-        let mut from = 0;
-        loop {
-            // Claiming before agreeing keeps another thread's split off the same slot.
-            let claim = is_member.then(|| teams.claim(from));
-            let (lowest, highest, last_step) = match claim {
-                None => (u64::MAX, 0, 0),
-                Some(None) => (u64::MAX, u64::MAX, 0),
-                Some(Some((number, slot))) => (number as u64, number as u64, slot.last_step),
-            };
-            let [lowest, not_highest, not_last_step] =
-                parent.least(self, [lowest, !highest, !last_step])?;
-            let highest = !not_highest;
-            let is_agreed = lowest == highest && highest != u64::MAX;
-            match claim.flatten() {
-                Some((number, slot)) if is_agreed => {
-                    let handle = TeamHandle(slot.reuses << SLOT_BITS | (number + 1));
-                    self.install(handle, members, contexts, |members, index| {
-                        let mut plan = Plan::flat(number);
-                        plan.refine(self.world, members, index, !not_last_step);
-                        plan
-                    });
-                    return Ok(Some(handle));
-                }
-                Some((number, slot)) => teams.release(number, slot),
-                None if is_agreed => return Ok(Some(TeamHandle::INVALID)),
-                None => {}
-            }
-            if highest == u64::MAX {
-                let limit = teams.table.len();
+        let slots = &self.world.teams.slots;
+        let (own, plan, last_step) = match slots.place(self, parent, &members)? {
+            Placement::Refused => {
+                let limit = slots.limit;
                 let warning =
                     format!("a PE is in {limit} teams already; raise shmem_max_teams for more");
                 self.world.launcher.link.warn(&warning);
                 return Ok(None);
             }
-            from = highest as usize;
-        }
+            Placement::NotAMember => return Ok(Some(TeamHandle::INVALID)),
+            Placement::Common(own, last_step) => (own, Plan::flat(own.number), Some(last_step)),
+            Placement::Apart(own, numbers) => (own, Plan::apart(own.number, &numbers), None),
+        };
+        let handle = TeamHandle(own.reuses << SLOT_BITS | (own.number + 1));
+        self.install(handle, members, contexts, |members, index| {
+            let mut plan = plan;
+            if let Some(last_step) = last_step {
+                plan.refine(self.world, members, index, last_step);
+            }
+            plan
+        });
+        Ok(Some(handle))
     }
 
     /// Collective over the team.
@@ -274,12 +217,7 @@ impl Op {
         team.sync(self)?;
         let last_step = team.plan.retire(self.world);
         teams.replace(handle.slot(), None);
-        let slot = Slot {
-            is_taken: false,
-            reuses: (handle.0 >> SLOT_BITS) + 1,
-            last_step: last_step.max(lock(&teams.slots).list[handle.slot()].last_step),
-        };
-        teams.release(handle.slot(), slot);
+        teams.slots.retire(handle.slot(), last_step);
         Ok(())
     }
 }
