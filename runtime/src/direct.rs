@@ -2,8 +2,8 @@
 //! of a peer's copy by a range test and a table look-up.
 
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, fence};
 
 use oxshmem_framework::Segment;
 
@@ -15,6 +15,13 @@ use crate::inline;
 pub(crate) enum Access {
     Rma,
     Amo,
+}
+
+/// Whether a call may be one of a poll's, which take the fast path only after [`open_reads`].
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Other,
+    Read,
 }
 
 /// For one PE, by [`Access`] and segment: where the segment is mapped, or 0 without a grant.
@@ -43,8 +50,8 @@ fn find(address: usize, len: usize) -> Option<(usize, usize)> {
 /// One peer's grants for the segments that have a range here.
 #[repr(C, align(64))]
 struct Peer {
-    /// The PE's number plus one, or 0 in an unused entry.
-    tag: AtomicUsize,
+    /// By [`Purpose`]: the PE's number plus one, or 0 in an unused entry.
+    tags: [AtomicUsize; 2],
     bases: [[AtomicUsize; 2]; 2],
 }
 
@@ -60,6 +67,7 @@ struct Table {
     /// By segment: the heap, then the statics.
     ranges: [Range; 2],
     is_open: AtomicBool,
+    are_reads_open: AtomicBool,
     world_board: AtomicPtr<Board>,
     peers: [Peer; PEERS],
 }
@@ -77,9 +85,18 @@ pub(crate) unsafe fn open<'a>(peers: impl Iterator<Item = (u32, &'a Grants)>) {
                 base.store(granted, Relaxed);
             }
         }
-        peer.tag.store(pe as usize + 1, Relaxed);
+        peer.tags[Purpose::Other as usize].store(pe as usize + 1, Relaxed);
     }
     TABLE.is_open.store(true, Relaxed);
+}
+
+/// Lets reads take the fast path too. `pes` are those that [`open`] was given, in its order.
+pub(crate) fn open_reads(pes: &[u32]) {
+    for &pe in pes {
+        let peer = &TABLE.peers[pe as usize % PEERS];
+        peer.tags[Purpose::Read as usize].store(pe as usize + 1, Relaxed);
+    }
+    TABLE.are_reads_open.store(true, Relaxed);
 }
 
 /// Lets `shmem_barrier_all` go straight to the world team's board, and spin there.
@@ -99,16 +116,19 @@ pub(crate) fn world_board() -> Option<&'static Board> {
 }
 
 /// Sends every call down the slow path.
+///
+/// The caller has stored its reason. A thread that opens the table meanwhile fences and looks for
+/// that, and then one of the two closes it.
 pub(crate) fn close() {
+    fence(SeqCst);
     inline::close();
     TABLE.is_open.store(false, Relaxed);
+    TABLE.are_reads_open.store(false, Relaxed);
     TABLE.world_board.store(ptr::null_mut(), Relaxed);
-    for peer in TABLE
-        .peers
-        .iter()
-        .filter(|peer| peer.tag.load(Relaxed) != 0)
-    {
-        peer.tag.store(0, Relaxed);
+    let tags = TABLE.peers.iter().flat_map(|peer| &peer.tags);
+    // A store to every entry would bring all the table's pages in.
+    for tag in tags.filter(|tag| tag.load(Relaxed) != 0) {
+        tag.store(0, Relaxed);
     }
 }
 
@@ -124,12 +144,13 @@ pub(crate) fn set_range(segment: Segment, base: usize, len: usize) {
 #[inline(always)]
 pub(crate) fn translate(
     access: Access,
+    purpose: Purpose,
     address: usize,
     len: usize,
     pe: usize,
 ) -> Option<NonNull<u8>> {
     let peer = &TABLE.peers[pe % PEERS];
-    if peer.tag.load(Relaxed) != pe + 1 {
+    if peer.tags[purpose as usize].load(Relaxed) != pe + 1 {
         return None;
     }
     let (segment, offset) = find(address, len)?;
@@ -141,16 +162,30 @@ pub(crate) fn translate(
 
 /// [`translate`] for bytes that are known to lie within one allocated block.
 #[inline(always)]
-pub(crate) fn translate_block(access: Access, address: usize, pe: usize) -> Option<NonNull<u8>> {
+pub(crate) fn translate_block(access: Access, purpose: Purpose, address: usize, pe: usize) -> Option<NonNull<u8>> {
     let (peer, heap) = (&TABLE.peers[pe % PEERS], &TABLE.ranges[0]);
     let offset = address.wrapping_sub(heap.base.load(Relaxed));
-    if peer.tag.load(Relaxed) != pe + 1 || offset >= heap.len.load(Relaxed) {
+    if peer.tags[purpose as usize].load(Relaxed) != pe + 1 || offset >= heap.len.load(Relaxed) {
         return None;
     }
     let base = peer.bases[access as usize][0].load(Relaxed);
     let base = NonNull::new(ptr::with_exposed_provenance_mut::<u8>(base))?;
     // SAFETY: the heap is mapped there, and the offset is within it.
     Some(unsafe { base.add(offset) })
+}
+
+/// Runs the loads of a blocking get. What the caller does next comes after them, so that a flag
+/// which it has got vouches for the data that was put before the flag.
+#[inline(always)]
+pub(crate) fn acquiring<T>(get: impl FnOnce() -> T) -> T {
+    let value = get();
+    fence(Acquire);
+    value
+}
+
+#[inline(always)]
+pub(crate) fn are_reads_open() -> bool {
+    TABLE.are_reads_open.load(Relaxed)
 }
 
 /// True if the bytes are certainly symmetric. False leaves the question to the slow path.

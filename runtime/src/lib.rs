@@ -25,6 +25,7 @@ pub mod mca;
 mod memory;
 mod node;
 mod observe;
+mod polling;
 #[doc(hidden)]
 pub mod raw;
 mod spaces;

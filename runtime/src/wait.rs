@@ -183,22 +183,22 @@ pub(crate) struct Patience {
     pub glances: u32,
     pub spins: u32,
     pub yielding: Duration,
-    /// More threads want to run on this node than it has CPUs for the job.
-    pub is_crowded: bool,
+    /// On this node, rounded up.
+    pub pes_per_cpu: u32,
 }
 
 impl Patience {
     /// `is_bare` if a waiting PE has no components to move along.
     pub fn new(
         params: &RuntimeParams,
-        is_crowded: bool,
+        pes_per_cpu: u32,
         has_threads: bool,
         has_network: bool,
         is_bare: bool,
     ) -> Self {
         const GLANCES: u32 = 500;
         let spins = match params.wait_spins.get() as u32 {
-            _ if is_crowded => 0,
+            _ if pes_per_cpu > 1 => 0,
             // A poll of a network is dearer, and may be a system call. These outlast a round trip.
             spins if has_network => spins / 25,
             spins => spins,
@@ -214,8 +214,12 @@ impl Patience {
             glances,
             spins,
             yielding: params.wait_yield,
-            is_crowded,
+            pes_per_cpu,
         }
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.pes_per_cpu > 1
     }
 }
 
@@ -233,7 +237,7 @@ impl World {
     /// After a failed test: the program is probably polling, and must not starve those it awaits.
     pub(crate) fn idle(&self) -> Result<()> {
         self.progress()?;
-        if self.patience.is_crowded {
+        if self.patience.is_crowded() {
             thread::yield_now();
         }
         Ok(())

@@ -86,6 +86,27 @@ const BOARD: Protocol = Protocol {
     ],
 };
 
+const DIRECT: Protocol = Protocol {
+    name: "direct",
+    source: "../../runtime/src/direct.rs",
+    companions: &[],
+    shrunk: &[("PEERS: usize = 1024", "PEERS: usize = 1")],
+    weakenings: &[
+        (
+            "get_without_acquire",
+            "a_flag_that_is_got_vouches_for_data",
+            "fence(Acquire);",
+            "",
+        ),
+        (
+            "closed_without_fence",
+            "closing_beats_opening",
+            "fence(SeqCst);",
+            "",
+        ),
+    ],
+};
+
 const LOCK: Protocol = Protocol {
     name: "lock",
     source: "../../runtime/src/raw/lock/queue.rs",
@@ -194,7 +215,7 @@ fn main() {
     let write = |name: String, text: &str| {
         fs::write(Path::new(&out).join(name + ".rs"), text).expect("a file in OUT_DIR");
     };
-    for protocol in [BOARD, LOCK, QUEUE] {
+    for protocol in [BOARD, DIRECT, LOCK, QUEUE] {
         let mut source = read(protocol.source).replace("crate::layout", "self::layout");
         for (before, path, after) in protocol.companions {
             source += &format!("{before}{}{after}\n", read(path));

@@ -79,7 +79,8 @@ impl Backend {
         Self::with_only(mock_plugin()).on_nodes(nodes)
     }
 
-    fn on_nodes(self, nodes: &str) -> Self {
+    /// Gives each PE the host name that `nodes` has for it.
+    pub fn on_nodes(self, nodes: &str) -> Self {
         self.wrap_job(["unshare", "--map-current-user", "--keep-caps"])
             .with_host_names(nodes)
     }

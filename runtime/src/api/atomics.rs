@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 
 use super::{Context, Scope, Sym, number};
+use crate::direct::Purpose;
 use crate::raw::amo::{self, AmoKind, DirectWord, Word};
 
 /// An integer or a float of 4 or 8 bytes, which can be fetched, set and swapped atomically.
@@ -64,7 +65,7 @@ macro_rules! atomics {
                 let call = self.call(routine!("Context::", stringify!($fetch)));
                 let (target, pe) = (target.as_ptr(), number(pe));
                 // SAFETY: a `Sym` is aligned, and in a block.
-                let word = unsafe { DirectWord::in_block(call, target, pe) };
+                let word = unsafe { DirectWord::in_block(call, Purpose::Read, target, pe) };
                 amo::fetch_at(word, call, AmoKind::$kind, target, operands!($($operand),*), pe)
             }
 
@@ -75,7 +76,7 @@ macro_rules! atomics {
                     let call = self.call(routine!("Context::", stringify!($post)));
                     let (target, pe) = (target.as_ptr(), number(pe));
                     // SAFETY: a `Sym` is aligned, and in a block.
-                    let word = unsafe { DirectWord::in_block(call, target, pe) };
+                    let word = unsafe { DirectWord::in_block(call, Purpose::Other, target, pe) };
                     amo::post_at(word, call, AmoKind::$kind, target, value, pe)
                 }
             )?

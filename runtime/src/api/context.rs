@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Mutex;
 
 use super::number;
-use crate::direct::{self, Access};
+use crate::direct::{self, Access, Purpose};
 use crate::kinds::{Result, refuse};
 use crate::lock;
 use crate::raw::{Call, CtxHandle, Routine, TeamHandle, contexts};
@@ -102,8 +102,8 @@ impl Drop for Context<'_> {
 impl Call {
     /// Where `pe`'s copy of the symmetric slice at `start` is in this process, on the fast path.
     #[inline(always)]
-    pub(super) fn mapped<T>(self, start: *mut T, pe: i32) -> Option<*mut T> {
-        let mapped = direct::translate_block(Access::Rma, start.addr(), self.ctx.world_pe(pe)?);
+    pub(super) fn mapped<T>(self, purpose: Purpose, start: *mut T, pe: i32) -> Option<*mut T> {
+        let mapped = direct::translate_block(Access::Rma, purpose, start.addr(), self.ctx.world_pe(pe)?);
         mapped.map(NonNull::cast).map(NonNull::as_ptr)
     }
 }

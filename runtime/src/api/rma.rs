@@ -6,9 +6,10 @@ use bytemuck::Pod;
 
 use super::sym::start_of;
 use super::{Context, Holds, Sink, Sym, check_lengths, number, racy};
+use crate::direct::{Purpose, acquiring};
 use crate::raw::Call;
 use crate::raw::amo::{self, AmoKind};
-use crate::raw::rma::{self, GET, PUT, transfer_slowly};
+use crate::raw::rma::{self, PUT, get_slowly, transfer_slowly};
 
 /// What a put-with-signal does to its signal word once the data has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,7 +136,7 @@ impl Context<'_> {
             unsafe { put::<T, T, false>(call, slice::from_ref(dest), &[value], pe) }
         }
         let call = self.call(routine!("Context::store"));
-        match call.mapped(dest.as_ptr(), number(pe)) {
+        match call.mapped(Purpose::Other, dest.as_ptr(), number(pe)) {
             // SAFETY: it is that PE's copy, which is aligned as ours is.
             Some(mapped) => unsafe { racy::store(mapped, value) },
             None => slowly(call, dest, value, pe),
@@ -154,9 +155,9 @@ impl Context<'_> {
             value[0]
         }
         let call = self.call(routine!("Context::load"));
-        match call.mapped(source.as_ptr(), number(pe)) {
+        match call.mapped(Purpose::Read, source.as_ptr(), number(pe)) {
             // SAFETY: it is that PE's copy, which is aligned as ours is.
-            Some(mapped) => unsafe { racy::load(mapped) },
+            Some(mapped) => acquiring(|| unsafe { racy::load(mapped) }),
             None => slowly(call, source, pe),
         }
     }
@@ -254,7 +255,7 @@ pub(super) unsafe fn put<T: Pod, S: Holds<T>, const NBI: bool>(
     let (dest, source) = (start_of(dest), source.as_ptr().cast::<T>());
     // SAFETY: both hold `count` elements, and only host memory is on the fast path.
     unsafe {
-        match call.mapped(dest, pe) {
+        match call.mapped(Purpose::Other, dest, pe) {
             Some(mapped) => racy::copy(mapped, source, count),
             None => {
                 let len = count * size_of::<T>();
@@ -279,11 +280,11 @@ pub(super) unsafe fn get<T: Pod, const NBI: bool>(
     let (dest, source) = (dest.cast::<T>(), start_of(source));
     // SAFETY: both hold `count` elements, and only host memory is on the fast path.
     unsafe {
-        match call.mapped(source, pe) {
-            Some(mapped) => racy::copy(dest, mapped, count),
+        match call.mapped(Purpose::Read, source, pe) {
+            Some(mapped) => acquiring(|| racy::copy(dest, mapped, count)),
             None => {
                 let len = count * size_of::<T>();
-                transfer_slowly::<GET, NBI>(call, dest.cast(), source.cast(), len, pe);
+                get_slowly::<NBI>(call, dest.cast(), source.cast(), len, pe);
                 racy::launder(dest);
             }
         }

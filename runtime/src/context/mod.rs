@@ -51,7 +51,7 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    fn progress(&self) -> Result<()> {
+    pub fn progress(&self) -> Result<()> {
         self.paths
             .as_ref()
             .map_or(Ok(()), |paths| paths.order.progress())

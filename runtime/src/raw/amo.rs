@@ -9,8 +9,9 @@ pub use oxshmem_framework::AmoKind;
 use oxshmem_framework::{Amo, SpanMut};
 
 use super::Call;
-use crate::direct::{self, Access};
+use crate::direct::{self, Access, Purpose};
 use crate::observe::{Atomic, Fetched, What};
+use crate::polling;
 
 /// A type of 4 or 8 bytes that atomics work on.
 pub trait Word: Copy + Default {
@@ -55,13 +56,26 @@ pub(super) fn amo<T: Word>(kind: AmoKind, operand: T, compare: T) -> Amo {
     }
 }
 
+/// Whether `amo` left a word that held `old` as it was, like each failed try at a spin lock.
+#[inline]
+fn changes_nothing(amo: Amo, old: u64) -> bool {
+    match amo.kind {
+        AmoKind::Fetch => true,
+        AmoKind::Swap => amo.operand == old,
+        AmoKind::CompareSwap => amo.compare != old || amo.operand == old,
+        AmoKind::Add | AmoKind::Xor => amo.operand == 0,
+        AmoKind::And => amo.operand & old == old,
+        AmoKind::Or => amo.operand | old == old,
+    }
+}
+
 /// An aligned, mapped word on which the CPU's atomics are granted.
 #[derive(Clone, Copy)]
 pub(crate) struct DirectWord<T>(NonNull<u8>, PhantomData<T>);
 
 #[inline(always)]
-pub(super) fn direct_word<T: Word>(call: Call, target: *mut T, pe: i32) -> Option<DirectWord<T>> {
-    let mapped = call.direct(Access::Amo, target.cast(), size_of::<T>(), pe)?;
+pub(super) fn direct_word<T: Word>(call: Call, purpose: Purpose, target: *mut T, pe: i32) -> Option<DirectWord<T>> {
+    let mapped = call.direct(Access::Amo, purpose, target.cast(), size_of::<T>(), pe)?;
     let is_aligned = mapped.addr().get().is_multiple_of(size_of::<T>());
     is_aligned.then_some(DirectWord(mapped, PhantomData))
 }
@@ -72,9 +86,9 @@ impl<T: Word> DirectWord<T> {
     /// # Safety
     /// `target` is aligned, and within an allocated block.
     #[inline(always)]
-    pub unsafe fn in_block(call: Call, target: *mut T, pe: i32) -> Option<Self> {
+    pub unsafe fn in_block(call: Call, purpose: Purpose, target: *mut T, pe: i32) -> Option<Self> {
         const { assert!(align_of::<T>() == size_of::<T>()) };
-        let mapped = direct::translate_block(Access::Amo, target.addr(), call.ctx.world_pe(pe)?);
+        let mapped = direct::translate_block(Access::Amo, purpose, target.addr(), call.ctx.world_pe(pe)?);
         Some(Self(mapped?, PhantomData))
     }
 
@@ -139,7 +153,7 @@ pub unsafe fn fetch<T: Word>(
     compare: T,
     pe: i32,
 ) -> T {
-    let word = direct_word(call, target, pe);
+    let word = direct_word(call, Purpose::Read, target, pe);
     fetch_at(word, call, kind, target, (operand, compare), pe)
 }
 
@@ -172,9 +186,16 @@ pub(crate) fn fetch_at<T: Word>(
                 Fetched::Returned,
             )
         };
-        T::from_bits(call.issue(order.pe, what, move |issuer, pe| {
-            issuer.fetch(target.cast(), size_of::<T>(), amo, pe)
-        }))
+        let old = match direct_word(call, Purpose::Other, target, order.pe) {
+            Some(word) => word.fetch(amo),
+            None => T::from_bits(call.issue(order.pe, what, move |issuer, pe| {
+                issuer.fetch(target.cast(), size_of::<T>(), amo, pe)
+            })),
+        };
+        if changes_nothing(amo, old.to_bits()) {
+            polling::note(call, target.addr(), order.pe);
+        }
+        old
     }
     match word {
         Some(word) => word.fetch(amo(kind, operand, compare)),
@@ -185,7 +206,7 @@ pub(crate) fn fetch_at<T: Word>(
 /// Performs the operation by the next quiet.
 #[inline(always)]
 pub unsafe fn post<T: Word>(call: Call, kind: AmoKind, target: *mut T, operand: T, pe: i32) {
-    let word = direct_word(call, target, pe);
+    let word = direct_word(call, Purpose::Other, target, pe);
     post_at(word, call, kind, target, operand, pe);
 }
 
@@ -236,27 +257,42 @@ pub unsafe fn fetch_nbi<T: Word>(
 ) {
     #[cold]
     #[inline(never)]
-    unsafe extern "C" fn slowly(
+    unsafe extern "C" fn slowly<T: Word>(
         call: Call,
-        result: *mut u8,
-        target: *mut u8,
-        width: usize,
+        result: *mut T,
+        target: *mut T,
         amo: Amo,
         pe: i32,
     ) {
-        let what = || call.atomic(target, width, amo, pe, Fetched::Stored(result));
-        // SAFETY: the caller vouches for `result` until the next quiet.
-        let result = unsafe { SpanMut::new(result, width) };
-        call.issue(pe, what, move |issuer, pe| {
-            issuer.fetch_nbi(result, target, amo, pe)
-        });
+        let may_be_poll = match direct_word(call, Purpose::Other, target, pe) {
+            Some(word) => {
+                let old = word.fetch(amo);
+                // SAFETY: the caller vouches for `result`.
+                unsafe { result.write_unaligned(old) };
+                changes_nothing(amo, old.to_bits())
+            }
+            None => {
+                let (result, target, width) = (result.cast(), target.cast(), size_of::<T>());
+                let what = || call.atomic(target, width, amo, pe, Fetched::Stored(result));
+                // SAFETY: the caller vouches for `result` until the next quiet.
+                let result = unsafe { SpanMut::new(result, width) };
+                call.issue(pe, what, move |issuer, pe| {
+                    issuer.fetch_nbi(result, target, amo, pe)
+                });
+                // The old value is yet to come.
+                !matches!(amo.kind, AmoKind::Add | AmoKind::Xor) || amo.operand == 0
+            }
+        };
+        if may_be_poll {
+            polling::note(call, target.addr(), pe);
+        }
     }
     let amo = amo(kind, operand, compare);
     // SAFETY: the caller vouches for `result`.
     unsafe {
-        match direct_word(call, target, pe) {
+        match direct_word(call, Purpose::Read, target, pe) {
             Some(word) => result.write_unaligned(word.fetch(amo)),
-            None => slowly(call, result.cast(), target.cast(), size_of::<T>(), amo, pe),
+            None => slowly(call, result, target, amo, pe),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ptr;
 use oxshmem_framework::Result;
 
 use super::{Routine, TeamHandle};
-use crate::direct::{self, Access};
+use crate::direct::{self, Access, Purpose};
 use crate::failure::Op;
 use crate::observe::{Collective, What};
 use crate::{exit, world};
@@ -63,7 +63,7 @@ pub unsafe fn reallocate(routine: Routine, block: *mut u8, len: usize) -> *mut u
 #[inline]
 pub fn pointer(routine: Routine, team: TeamHandle, address: *const u8, pe: i32) -> *mut u8 {
     let mapped = (team == TeamHandle::WORLD)
-        .then(|| direct::translate(Access::Rma, address.addr(), 1, pe as u32 as usize));
+        .then(|| direct::translate(Access::Rma, Purpose::Other, address.addr(), 1, pe as u32 as usize));
     let what = || What::Pointer { address, pe };
     match mapped.flatten() {
         Some(mapped) => mapped.as_ptr(),

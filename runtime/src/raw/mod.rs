@@ -29,7 +29,7 @@ use oxshmem_framework::Result;
 
 pub use crate::context::CtxHandle;
 use crate::context::Issuer;
-use crate::direct::{self, Access};
+use crate::direct::{self, Access, Purpose};
 pub use crate::failure::Routine;
 use crate::observe::What;
 pub use crate::team::TeamHandle;
@@ -48,11 +48,12 @@ impl Call {
     fn direct(
         self,
         access: Access,
+        purpose: Purpose,
         address: *const u8,
         len: usize,
         pe: i32,
     ) -> Option<NonNull<u8>> {
-        direct::translate(access, address.addr(), len, self.ctx.world_pe(pe)?)
+        direct::translate(access, purpose, address.addr(), len, self.ctx.world_pe(pe)?)
     }
 
     /// The slow path: runs `body` with the context and the job's number for its `pe`.

@@ -10,14 +10,15 @@ use oxshmem_framework::{Amo, AmoKind, Result};
 
 use super::{Call, amo};
 use crate::copy::{self, Blocks};
-use crate::direct::Access;
+use crate::direct::{self, Access, Purpose, acquiring};
 use crate::failure::bail;
 use crate::observe::{Transfer, What};
+use crate::polling;
 use crate::transfer::Completion;
 
 /// The directions of [`transfer_slowly`].
 pub(crate) const PUT: bool = true;
-pub(crate) const GET: bool = false;
+const GET: bool = false;
 
 const fn completion(is_nbi: bool) -> Completion {
     if is_nbi {
@@ -65,7 +66,7 @@ pub unsafe fn put<T, const NBI: bool>(
     let (dest, source, len) = (dest.cast(), source.cast(), bytes_of::<T>(count));
     // SAFETY: the destination is mapped, and the caller vouches for the source.
     unsafe {
-        match call.direct(Access::Rma, dest, len, pe) {
+        match call.direct(Access::Rma, Purpose::Other, dest, len, pe) {
             Some(mapped) => copy::bytes(mapped.as_ptr(), source, len),
             None => transfer_slowly::<PUT, NBI>(call, dest, source, len, pe),
         }
@@ -83,11 +84,31 @@ pub unsafe fn get<T, const NBI: bool>(
     let (dest, source, len) = (dest.cast(), source.cast(), bytes_of::<T>(count));
     // SAFETY: the source is mapped, and the caller vouches for the destination.
     unsafe {
-        match call.direct(Access::Rma, source, len, pe) {
+        match call.direct(Access::Rma, Purpose::Read, source, len, pe) {
+            Some(mapped) => acquiring(|| copy::bytes(dest, mapped.as_ptr(), len)),
+            None => get_slowly::<NBI>(call, dest, source, len, pe),
+        }
+    }
+}
+
+/// A get that has no grant, or may be a poll.
+#[cold]
+#[inline(never)]
+pub(crate) unsafe extern "C" fn get_slowly<const NBI: bool>(
+    call: Call,
+    dest: *mut u8,
+    source: *const u8,
+    len: usize,
+    pe: i32,
+) {
+    // SAFETY: the source is mapped or checked, and the caller vouches for the destination.
+    acquiring(|| unsafe {
+        match call.direct(Access::Rma, Purpose::Other, source, len, pe) {
             Some(mapped) => copy::bytes(dest, mapped.as_ptr(), len),
             None => transfer_slowly::<GET, NBI>(call, dest, source, len, pe),
         }
-    }
+    });
+    polling::note(call, source.addr(), pe);
 }
 
 /// A put or a get that has no grant.
@@ -135,7 +156,7 @@ pub unsafe fn store<T>(call: Call, dest: *mut T, value: T, pe: i32) {
     }
     // SAFETY: the destination is mapped.
     unsafe {
-        match call.direct(Access::Rma, dest.cast(), size_of::<T>(), pe) {
+        match call.direct(Access::Rma, Purpose::Other, dest.cast(), size_of::<T>(), pe) {
             Some(mapped) => mapped.cast::<T>().write_unaligned(value),
             None => slowly(call, dest, value, pe),
         }
@@ -151,7 +172,7 @@ pub unsafe fn load<T>(call: Call, source: *const T, pe: i32) -> T {
         let mut value = MaybeUninit::<T>::uninit();
         // SAFETY: the get fills the local, and an element is valid for any bits.
         unsafe {
-            transfer_slowly::<GET, false>(
+            get_slowly::<false>(
                 call,
                 value.as_mut_ptr().cast(),
                 source.cast(),
@@ -163,8 +184,8 @@ pub unsafe fn load<T>(call: Call, source: *const T, pe: i32) -> T {
     }
     // SAFETY: the source is mapped.
     unsafe {
-        match call.direct(Access::Rma, source.cast(), size_of::<T>(), pe) {
-            Some(mapped) => mapped.cast::<T>().read_unaligned(),
+        match call.direct(Access::Rma, Purpose::Read, source.cast(), size_of::<T>(), pe) {
+            Some(mapped) => acquiring(|| mapped.cast::<T>().read_unaligned()),
             None => slowly(call, source, pe),
         }
     }
@@ -209,7 +230,7 @@ fn direct_blocks(
     pe: i32,
 ) -> Option<*mut u8> {
     let (lowest, len) = (!blocks.is_empty()).then(|| blocks.extent(first.addr(), stride))?;
-    let mapped = call.direct(Access::Rma, first.with_addr(lowest), len, pe)?;
+    let mapped = call.direct(Access::Rma, Purpose::Other, first.with_addr(lowest), len, pe)?;
     Some(mapped.as_ptr().wrapping_add(first.addr() - lowest))
 }
 
@@ -233,13 +254,16 @@ pub unsafe fn get_strided(call: Call, dest: *mut u8, source: *const u8, shape: S
     let blocks = shape.in_bytes();
     let what = || What::Get(call.transfer(dest, source, blocks, pe, false));
     // SAFETY: the source is mapped or checked, and the caller vouches for the destination.
-    unsafe {
+    acquiring(|| unsafe {
         match direct_blocks(call, source, blocks, blocks.source_stride, pe) {
             Some(mapped) => blocks.copy(dest, mapped),
             None => call.issue(pe, what, move |issuer, pe| {
                 issuer.get_blocks(dest, source, blocks, pe)
             }),
         }
+    });
+    if !direct::are_reads_open() {
+        polling::note(call, source.addr(), pe);
     }
 }
 
@@ -280,8 +304,8 @@ pub unsafe fn put_signal<const NBI: bool>(
         value,
         operation,
     } = signal;
-    if let Some(mapped) = call.direct(Access::Rma, dest, len, pe)
-        && let Some(word) = amo::direct_word(call, address, pe)
+    if let Some(mapped) = call.direct(Access::Rma, Purpose::Other, dest, len, pe)
+        && let Some(word) = amo::direct_word(call, Purpose::Other, address, pe)
         && matches!(operation, SIGNAL_SET | SIGNAL_ADD)
     {
         // SAFETY: both targets are mapped, and the caller vouches for the source.

@@ -8,10 +8,10 @@ use std::sync::atomic::{
 
 use oxshmem_framework::Result;
 
-use super::{CtxHandle, Routine};
+use super::{Call, CtxHandle, Routine};
 use crate::failure::{Op, bail};
 use crate::observe::What;
-use crate::{direct, wait, world};
+use crate::{direct, polling, wait, world};
 
 /// A type that can be waited on.
 pub trait Watched: Copy + Ord + TryInto<i128> {
@@ -229,16 +229,18 @@ pub fn wait_until<T: Watched>(
 
 #[inline(never)]
 pub fn test<T: Watched>(routine: Routine, variable: *const T, comparison: i32, operand: T) -> bool {
+    let test = plain_test(variable, comparison, operand).filter(|_| direct::are_reads_open());
     // SAFETY: the set has no arrays of the caller's.
-    plain_test(variable, comparison, operand).is_some_and(|test| test().is_some())
+    test.is_some_and(|test| test().is_some())
         || unsafe { test_all(routine, Set::one(variable, comparison, operand)) }
 }
 
 /// `shmem_signal_fetch`.
 pub fn fetch_signal(routine: Routine, signal: *const u64) -> u64 {
     const CMP_GE: i32 = 4;
-    if !CtxHandle::DEFAULT.is_bare() {
+    if !direct::are_reads_open() {
         routine.run(|op| op.world.progress());
+        note_read(routine, signal);
     }
     wait_until(routine, signal, CMP_GE, 0)
 }
@@ -261,7 +263,7 @@ pub unsafe fn test_all<T: Watched>(routine: Routine, set: Set<T>) -> bool {
             .then_some(true)
     };
     // SAFETY: the caller vouches for the set.
-    unsafe { set.run(routine, |op, set| or_idle(op, all(set), false)) }
+    unsafe { set.run(routine, |op, set| set.or_idle(op, all(set), false)) }
 }
 
 /// The index of a satisfied variable; `usize::MAX` if the set is empty or, in a test, none is.
@@ -270,7 +272,7 @@ pub unsafe fn any<T: Watched>(routine: Routine, set: Set<T>, waits: bool) -> usi
     // SAFETY: the caller vouches for the set.
     unsafe {
         set.run(routine, |op, set| {
-            find(op, waits && !set.is_empty(), usize::MAX, || set.any())
+            set.find(op, waits, usize::MAX, || set.any())
         })
     }
 }
@@ -286,19 +288,40 @@ pub unsafe fn some<T: Watched>(
     // SAFETY: the caller vouches for the set and `found`.
     unsafe {
         set.run(routine, |op, set| {
-            find(op, waits && !set.is_empty(), 0, || set.some(found))
+            set.find(op, waits, 0, || set.some(found))
         })
     }
 }
 
-fn find(op: Op, waits: bool, nothing: usize, look: impl Fn() -> Option<usize>) -> Result<usize> {
-    if waits {
-        op.wait_until(None, look)
-    } else {
-        or_idle(op, look(), nothing)
+impl<T: Watched> Checked<T> {
+    fn find(
+        self,
+        op: Op,
+        waits: bool,
+        nothing: usize,
+        look: impl Fn() -> Option<usize>,
+    ) -> Result<usize> {
+        if waits && !self.is_empty() {
+            op.wait_until(None, look)
+        } else {
+            self.or_idle(op, look(), nothing)
+        }
+    }
+
+    fn or_idle<R>(self, op: Op, found: Option<R>, nothing: R) -> Result<R> {
+        let Some(found) = found else {
+            return op.world.idle().map(|()| nothing);
+        };
+        // A program may also poll until a test fails.
+        if !direct::are_reads_open() {
+            note_read(op.routine, self.set.variables);
+        }
+        Ok(found)
     }
 }
 
-fn or_idle<R>(op: Op, found: Option<R>, nothing: R) -> Result<R> {
-    found.map_or_else(|| op.world.idle().map(|()| nothing), Ok)
+fn note_read<T>(routine: Routine, variable: *const T) {
+    const OWN: i32 = -1;
+    let ctx = CtxHandle::DEFAULT;
+    polling::note(Call { routine, ctx }, variable.addr(), OWN);
 }

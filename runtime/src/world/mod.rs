@@ -137,8 +137,12 @@ pub(crate) unsafe fn finalize(routine: Routine) -> Result<()> {
 
 impl World {
     fn open_fast_paths(&self) {
-        self.segments
-            .open_fast_path(&self.node, CtxHandle::DEFAULT.is_bare());
+        // Otherwise `polling` has to see the reads.
+        let is_plain = CtxHandle::DEFAULT.is_bare() && !self.patience.is_crowded();
+        self.segments.open_fast_path(&self.node, is_plain);
+        if is_plain {
+            direct::open_reads(&self.node.pes);
+        }
         if let Some(board) = self
             .teams
             .world()

@@ -88,7 +88,7 @@ impl World {
 
         let shared = segments.share(&components, &node, link, teams)?;
         // A progress thread needs no CPU of its own, since it rests while its PE polls.
-        let is_crowded = node.pes.len() > shared.cpus;
+        let pes_per_cpu = node.pes.len().div_ceil(shared.cpus.max(1)) as u32;
         let has_network = components.transport().has_progress_thread()?;
         let is_bare = job.node_pes == n_pes
             && shared.is_direct
@@ -102,7 +102,7 @@ impl World {
             thread_level,
             launcher,
             observers,
-            patience: Patience::new(&params, is_crowded, job.threads, has_network, is_bare),
+            patience: Patience::new(&params, pes_per_cpu, job.threads, has_network, is_bare),
             switch_points,
             is_direct: shared.is_direct,
             is_bare,

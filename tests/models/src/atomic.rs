@@ -1,7 +1,9 @@
 //! Stands in for `std::sync::atomic`. An atomic that was never shared is an ordinary one.
 
 use std::ptr;
-pub use std::sync::atomic::{AtomicBool, Ordering};
+pub use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+
+pub use loom::sync::atomic::fence;
 
 use crate::checker;
 
@@ -24,7 +26,7 @@ macro_rules! atomics {
 
             pub fn store(&self, value: $type, order: Ordering) {
                 let store = |twin: &loom::sync::atomic::AtomicU64| {
-                    (value.into(), twin.store(value.into(), order))
+                    (value as u64, twin.store(value as u64, order))
                 };
                 checker::update(ptr::from_ref(self).addr(), store)
                     .unwrap_or_else(|| self.0.store(value, order));
@@ -33,4 +35,4 @@ macro_rules! atomics {
     )*};
 }
 
-atomics!(AtomicU32(u32), AtomicU64(u64));
+atomics!(AtomicU32(u32), AtomicU64(u64), AtomicUsize(usize));

@@ -50,7 +50,7 @@ pub fn explore<F: Fn(usize) + 'static>(
     });
 }
 
-/// Asserts that `model` finds a data race or a deadlock. It runs in a process of its own, since
+/// Asserts that `model` finds a data race, a deadlock or a wrong outcome. It runs in a process of its own, since
 /// loom may abort while it unwinds from one.
 pub fn assert_fails(name: &str, model: fn()) {
     const INSIDE: &str = "OXSHMEM_MODEL_MUST_FAIL";
@@ -61,7 +61,7 @@ pub fn assert_fails(name: &str, model: fn()) {
     child.args([name, "--nocapture"]).env(INSIDE, "1");
     let said = child.env("RUST_BACKTRACE", "0").output().unwrap().stderr;
     let said = String::from_utf8_lossy(&said);
-    let findings = ["Causality violation", "deadlock", "wrong payload"];
+    let findings = ["Causality violation", "deadlock", "wrong payload", "left open"];
     assert!(
         findings.iter().any(|finding| said.contains(finding)),
         "the model did not notice {name}:\n{said}"

@@ -49,8 +49,9 @@ macro_rules! weakenings {
 mod atomic;
 mod board;
 mod checker;
+mod direct;
 mod lock;
 mod queue;
 mod runtime;
 
-use runtime::{copy, failure, node, wait};
+use runtime::{collectives, copy, failure, inline, node, wait};

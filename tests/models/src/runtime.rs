@@ -1,4 +1,14 @@
-//! As much of the runtime as `board.rs` imports.
+//! As much of the runtime as `board.rs` and `direct.rs` import.
+
+pub mod collectives {
+    pub struct Board;
+}
+
+pub mod inline {
+    pub fn close() {}
+
+    pub fn set_range(_segment: oxshmem_framework::Segment, _start: usize, _len: usize) {}
+}
 
 pub mod copy {
     pub unsafe fn bytes(dest: *mut u8, source: *const u8, len: usize) {

@@ -1,4 +1,4 @@
-/* Two PEs that wait for each other: signals and locks. */
+/* PEs that wait for each other: signals, polls and locks. */
 #include "kernel.h"
 
 typedef struct {
@@ -47,6 +47,23 @@ static verdict ping_pong(long count)
     }
     stop();
     return judge(right);
+}
+
+/* A token goes round the PEs, and each polls its own word for it with an atomic fetch. */
+static verdict fetch_poll(long count)
+{
+    long *token = dests[0], seen = 0, laps = 0;
+    *token = 0;
+    start();
+    for (long hop = 0; hop < count; hop++) {
+        if (hop % pes == me)
+            shmem_long_atomic_inc(token, (me + 1) % pes);
+        if ((hop + 1) % pes == me)
+            for (laps++; seen < laps;)
+                seen = shmem_long_atomic_fetch(token, me);
+    }
+    stop();
+    return judge(*token == laps);
 }
 
 static long *lock;

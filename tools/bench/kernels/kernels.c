@@ -28,6 +28,7 @@ static verdict run(const char *name, long words, long count)
     KERNEL("message_rate", message_rate(count));
     KERNEL("iput", put_strided(words, count));
     KERNEL("ping_pong", ping_pong(count));
+    KERNEL("fetch_poll", fetch_poll(count));
     KERNEL("lock.alone", locked_increment(1, count));
     KERNEL("lock.hand_off", locked_increment(2, count));
     KERNEL("threads", threaded_puts(count));

@@ -146,6 +146,7 @@ pub fn all(transport: Transport) -> Vec<Row> {
         ("message_rate", word, BARE),
         ("iput", &[PAGE], BARE),
         ("ping_pong", word, BARE),
+        ("fetch_poll", word, BARE),
         ("lock.alone", word, BARE),
         ("lock.hand_off", word, BARE),
         ("barrier", word, FLAGS),
@@ -177,6 +178,11 @@ pub fn all(transport: Transport) -> Vec<Row> {
     add(
         "barrier.crowded",
         Probe::Kernel(Shape::Crowded, "barrier", 8),
+        BARE,
+    );
+    add(
+        "fetch_poll.crowded",
+        Probe::Kernel(Shape::Crowded, "fetch_poll", 8),
         BARE,
     );
     add("job.2", Probe::EmptyJob(Shape::Pair), BARE);

@@ -27,6 +27,7 @@ typedef int shmem_ctx_t;
 #define shmem_ctx_long_p(ctx, dest, value, pe) shmem_long_p(dest, value, pe)
 #define shmem_long_g(source, pe) (*(volatile long *)AT(pe, source))
 #define shmem_long_atomic_fetch_add(dest, value, pe) ADD(AT(pe, dest), value)
+#define shmem_long_atomic_inc(dest, pe) ((void)ADD(AT(pe, dest), 1))
 #define shmem_long_atomic_compare_swap(dest, old, new, pe)                                         \
     __sync_val_compare_and_swap(AT(pe, dest), old, new)
 #define shmem_putmem(dest, source, bytes, pe) floor_copy(AT(pe, dest), source, bytes)
@@ -51,6 +52,14 @@ static inline void floor_copy(void *dest, const void *source, size_t bytes)
     else
         memcpy(dest, source, bytes);
     KEEP_ACCESSES();
+}
+
+/* The kernels use it only to poll. */
+static inline long shmem_long_atomic_fetch(long *source, int pe)
+{
+    if (floor_pes > 2)
+        sched_yield();
+    return LOAD(AT(pe, source));
 }
 
 static inline void shmem_long_iput(long *dest, const long *source, long dest_stride,
