@@ -80,6 +80,36 @@ fn small_routines_are_inlined_unless_a_tool_replaces_them() {
 }
 
 #[test]
+fn what_builds_without_inlining_builds_with_it() {
+    let program = Program::new("built_unusually");
+    let mut flags = vec!["-Og", "-Os", "-fno-inline", "-finstrument-functions", "-flto"];
+    if cfg!(target_arch = "x86_64") {
+        flags.extend(["-masm=intel", "-mgeneral-regs-only", "-DOTHER_TARGETS"]);
+    }
+    for flag in flags {
+        Job::new(program.clone().flags(&["-O2", flag]).build(), 2).assert_passes();
+        shell(&format!(
+            r#"OXSHMEM_CC=clang oshcc -O2 {flag} -fuse-ld=lld -Wall -Wextra -Werror "$PROGRAMS/built_unusually.c"
+               oshrun -n 2 ./a.out"#
+        ));
+    }
+}
+
+/// On x86-64 the order is the CPU's own, so only another's code shows it.
+#[test]
+fn an_inlined_get_is_ordered_before_what_follows_on_aarch64() {
+    for get in ["*v = shmem_long_g(p, 0)", "shmem_getmem(v, p, 8, 0)"] {
+        let outcome = compiler("clang")
+            .args(["--target=aarch64-linux-gnu", "-ffreestanding", "-nostdlibinc"])
+            .args(["-O2", "-S", "-o", "-", "-x", "c", "-"])
+            .stdin(format!("#include <shmem.h>\nvoid f(long *v, long *p) {{ {get}; }}"))
+            .run()
+            .assert_success();
+        assert!(outcome.stdout.contains("dmb\tishld"), "{outcome}");
+    }
+}
+
+#[test]
 fn a_generic_name_refuses_a_type_that_is_not_listed() {
     let compile = |element: &str, language: &str| {
         let source =

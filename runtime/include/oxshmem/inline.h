@@ -25,19 +25,30 @@ struct oxshmem_direct_1 {
 
 extern const struct oxshmem_direct_1 *const oxshmem_direct_1;
 
+/* For the helpers, which the library does not have. */
+#define OXSHMEM_ALWAYS_INLINE                                                           \
+    extern __inline__ __attribute__((__gnu_inline__, __always_inline__, __artificial__, \
+                                     __no_instrument_function__))
+#ifdef __clang__
+#define OXSHMEM_INLINE OXSHMEM_ALWAYS_INLINE
+#else
+/* GCC cannot inline into a caller that is built for another CPU. Unless forced, it then calls. */
 #define OXSHMEM_INLINE \
-    extern __inline__ __attribute__((__gnu_inline__, __always_inline__, __artificial__))
+    extern __inline__ __attribute__((__gnu_inline__, __artificial__, __no_instrument_function__))
+#endif
 /* Programs count on these routines to keep the compiler from moving their own accesses. */
 #define OXSHMEM_COMPILER_FENCE __asm__ __volatile__("" ::: "memory")
+/* What follows a get comes after it, so that a flag vouches for the data that was put before. */
+#define OXSHMEM_ACQUIRE __atomic_thread_fence(__ATOMIC_ACQUIRE)
 /* The compiler forgets what it knows of a pointer. */
 #define OXSHMEM_HIDE(pointer) __asm__("" : "+r"(pointer))
 
-OXSHMEM_INLINE int oxshmem_may_inline(uintptr_t _routine) {
+OXSHMEM_ALWAYS_INLINE int oxshmem_may_inline(uintptr_t _routine) {
     return _routine - oxshmem_direct_1->_code < oxshmem_direct_1->_code_length;
 }
 
 /* Where an aligned word of a PE is in this process, or null. A range ends on a page boundary. */
-OXSHMEM_INLINE char *oxshmem_mapped(const void *_word, size_t _size, int _pe) {
+OXSHMEM_ALWAYS_INLINE char *oxshmem_mapped(const void *_word, size_t _size, int _pe) {
     const struct oxshmem_direct_1 *_table = oxshmem_direct_1;
     uintptr_t _offset = (uintptr_t)_word - _table->_ranges[0]._start;
     unsigned _range = 0;
@@ -77,25 +88,25 @@ OXSHMEM_INLINE char *oxshmem_mapped(const void *_word, size_t _size, int _pe) {
 #define OXSHMEM_INLINE_VALUE(name, T, parameters, arguments, _word, value)                   \
     OXSHMEM_INLINE T name parameters {                                                       \
         T _result;                                                                           \
-        OXSHMEM_EITHER(name, T, _word, 1, _result = (value), _result = _routine arguments);  \
+        OXSHMEM_EITHER(name, T, _word, 1, _result = value, _result = _routine arguments);    \
         return _result;                                                                      \
     }
 
 /* Hidden, or the compiler would warn of a short buffer that goes with a count that it never has. */
-#define OXSHMEM_INLINE_COPY(name, E, T, COUNT, _word, _local, to, from)                       \
+#define OXSHMEM_INLINE_COPY(name, E, T, COUNT, _word, _local, to, from, then)                 \
     OXSHMEM_INLINE_VOID(name, T, (E *_dest, const E *_source, size_t _nelems, int _pe),       \
                         (_dest, _source, _nelems, _pe), _word, _nelems == COUNT, T _value;    \
                         OXSHMEM_HIDE(_local); __builtin_memcpy(&_value, from, sizeof(T));     \
-                        __builtin_memcpy(to, &_value, sizeof(T)))
-#define OXSHMEM_INLINE_COPIES(put, get, E, T, COUNT)                      \
-    OXSHMEM_INLINE_COPY(put, E, T, COUNT, _dest, _source, _there, _source) \
-    OXSHMEM_INLINE_COPY(get, E, T, COUNT, _source, _dest, _dest, _there)
+                        __builtin_memcpy(to, &_value, sizeof(T)); then)
+#define OXSHMEM_INLINE_COPIES(put, get, E, T, COUNT)                                \
+    OXSHMEM_INLINE_COPY(put, E, T, COUNT, _dest, _source, _there, _source, (void)0) \
+    OXSHMEM_INLINE_COPY(get, E, T, COUNT, _source, _dest, _dest, _there, OXSHMEM_ACQUIRE)
 
 #define OXSHMEM_INLINE_RMA(A, N, T)                                                              \
     OXSHMEM_INLINE_VOID(shmem##N##_p, T, (T *_dest, T _value, int _pe), (_dest, _value, _pe),    \
                         _dest, 1, *(volatile T *)_there = _value)                                \
     OXSHMEM_INLINE_VALUE(shmem##N##_g, T, (const T *_source, int _pe), (_source, _pe), _source,  \
-                         *(volatile T *)_there)                                                  \
+                         *(volatile T *)_there; OXSHMEM_ACQUIRE)                                 \
     OXSHMEM_INLINE_COPIES(shmem##N##_put, shmem##N##_get, T, T, 1)                               \
     OXSHMEM_INLINE_COPIES(shmem##N##_put_nbi, shmem##N##_get_nbi, T, T, 1)
 
@@ -144,7 +155,8 @@ OXSHMEM_BITWISE_TYPES(OXSHMEM_INLINE_BITWISE, )
 OXSHMEM_INLINE_ORDER(shmem_fence, __atomic_thread_fence(__ATOMIC_RELEASE))
 #ifdef __x86_64__
 /* Cheaper than mfence, and on a word that nothing is about to load. */
-OXSHMEM_INLINE_ORDER(shmem_quiet, __asm__ __volatile__("lock orl $0, -64(%%rsp)" ::: "memory", "cc"))
+#define OXSHMEM_FULL_FENCE "lock {orl $0, -64(%%rsp)|or dword ptr [rsp - 64], 0}"
+OXSHMEM_INLINE_ORDER(shmem_quiet, __asm__ __volatile__(OXSHMEM_FULL_FENCE ::: "memory", "cc"))
 #else
 OXSHMEM_INLINE_ORDER(shmem_quiet, __atomic_thread_fence(__ATOMIC_SEQ_CST))
 #endif
