@@ -162,7 +162,12 @@ pub(crate) fn translate(
 
 /// [`translate`] for bytes that are known to lie within one allocated block.
 #[inline(always)]
-pub(crate) fn translate_block(access: Access, purpose: Purpose, address: usize, pe: usize) -> Option<NonNull<u8>> {
+pub(crate) fn translate_block(
+    access: Access,
+    purpose: Purpose,
+    address: usize,
+    pe: usize,
+) -> Option<NonNull<u8>> {
     let (peer, heap) = (&TABLE.peers[pe % PEERS], &TABLE.ranges[0]);
     let offset = address.wrapping_sub(heap.base.load(Relaxed));
     if peer.tags[purpose as usize].load(Relaxed) != pe + 1 || offset >= heap.len.load(Relaxed) {

@@ -34,6 +34,7 @@ mod team;
 pub mod trace;
 mod transfer;
 mod wait;
+mod with_mpi;
 mod world;
 mod yielding;
 

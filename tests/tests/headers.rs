@@ -82,7 +82,13 @@ fn small_routines_are_inlined_unless_a_tool_replaces_them() {
 #[test]
 fn what_builds_without_inlining_builds_with_it() {
     let program = Program::new("built_unusually");
-    let mut flags = vec!["-Og", "-Os", "-fno-inline", "-finstrument-functions", "-flto"];
+    let mut flags = vec![
+        "-Og",
+        "-Os",
+        "-fno-inline",
+        "-finstrument-functions",
+        "-flto",
+    ];
     if cfg!(target_arch = "x86_64") {
         flags.extend(["-masm=intel", "-mgeneral-regs-only", "-DOTHER_TARGETS"]);
     }
@@ -100,9 +106,15 @@ fn what_builds_without_inlining_builds_with_it() {
 fn an_inlined_get_is_ordered_before_what_follows_on_aarch64() {
     for get in ["*v = shmem_long_g(p, 0)", "shmem_getmem(v, p, 8, 0)"] {
         let outcome = compiler("clang")
-            .args(["--target=aarch64-linux-gnu", "-ffreestanding", "-nostdlibinc"])
+            .args([
+                "--target=aarch64-linux-gnu",
+                "-ffreestanding",
+                "-nostdlibinc",
+            ])
             .args(["-O2", "-S", "-o", "-", "-x", "c", "-"])
-            .stdin(format!("#include <shmem.h>\nvoid f(long *v, long *p) {{ {get}; }}"))
+            .stdin(format!(
+                "#include <shmem.h>\nvoid f(long *v, long *p) {{ {get}; }}"
+            ))
             .run()
             .assert_success();
         assert!(outcome.stdout.contains("dmb\tishld"), "{outcome}");

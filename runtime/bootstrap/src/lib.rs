@@ -6,7 +6,7 @@
 
 mod alone;
 mod foreign;
-mod mpi;
+pub mod mpi;
 mod oshrun;
 mod pmi1;
 mod pmix;

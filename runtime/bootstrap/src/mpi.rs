@@ -1,24 +1,112 @@
 //! Finds out about an MPI library in this process, without linking to one.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::ptr::NonNull;
 
-use libloading::os::unix::Library;
+use libloading::os::unix::{Library, RTLD_LAZY};
 
-pub(crate) fn was_initialized() -> bool {
-    answer("MPI_Initialized")
+/// Whether the process has an MPI that is running or has finalized.
+pub fn was_initialized() -> bool {
+    find().is_some_and(|mpi| answer(&mpi, "MPI_Initialized"))
 }
 
 pub(crate) fn was_finalized() -> bool {
-    answer("MPI_Finalized")
+    find().is_some_and(|mpi| answer(&mpi, "MPI_Finalized"))
 }
 
-fn answer(query: &str) -> bool {
+/// The size of `MPI_COMM_WORLD`, while Open MPI or one of MPICH's family is running.
+pub fn world_size() -> Option<u32> {
+    const MPICH_WORLD: c_int = 0x4400_0000;
+    type Size<Handle> = unsafe extern "C" fn(Handle, *mut c_int) -> c_int;
+    let mpi =
+        find().filter(|mpi| answer(mpi, "MPI_Initialized") && !answer(mpi, "MPI_Finalized"))?;
+    let mut size = 0;
+    // SAFETY: each library is given its own kind of handle, and the call only reads a field.
+    unsafe {
+        // The program may have a copy of the variable, which is then the one in use.
+        let world = [&Library::this(), &mpi]
+            .into_iter()
+            .find_map(|scope| Some(*scope.get::<*mut c_void>("ompi_mpi_comm_world").ok()?));
+        match world {
+            Some(world) => mpi.get::<Size<_>>("PMPI_Comm_size").ok()?(world, &mut size),
+            None if has_mpich_handles(&mpi) => {
+                mpi.get::<Size<_>>("PMPI_Comm_size").ok()?(MPICH_WORLD, &mut size)
+            }
+            None => return None,
+        };
+    }
+    u32::try_from(size).ok().filter(|&size| size > 0)
+}
+
+fn has_mpich_handles(mpi: &Library) -> bool {
+    type Version = unsafe extern "C" fn(*mut c_char, *mut c_int) -> c_int;
+    type AbiVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
+    let (mut text, mut len, mut abi) = ([0u8; 8192], 0, 0);
+    // SAFETY: the MPI standard gives both queries these types, and no library's text is longer.
+    unsafe {
+        if let Ok(query) = mpi.get::<Version>("MPI_Get_library_version") {
+            query(text.as_mut_ptr().cast(), &mut len);
+        }
+        // A library that is built for the standard's own ABI has other handles.
+        if let Ok(query) = mpi.get::<AbiVersion>("MPI_Abi_get_version") {
+            query(&mut abi, &mut len);
+        }
+    }
+    let text = String::from_utf8_lossy(&text);
+    abi < 1
+        && ["MPICH", "MVAPICH", "Intel"]
+            .iter()
+            .any(|it| text.contains(it))
+}
+
+/// Where MPI's routines are: in the program's scope, or in a library opened apart, as by Python.
+fn find() -> Option<Library> {
+    // SAFETY: only the symbol's address is taken.
+    let has_mpi = |scope: &Library| unsafe { scope.get::<*mut c_void>("MPI_Initialized") }.is_ok();
+    let opened = |path: CString| {
+        let path = OsStr::from_bytes(path.as_bytes());
+        // SAFETY: it is loaded already, so no code runs.
+        unsafe { Library::open(Some(path), RTLD_LAZY | libc::RTLD_NOLOAD) }.ok()
+    };
+    let apart = || {
+        libraries_named_mpi()
+            .into_iter()
+            .filter_map(opened)
+            .find(has_mpi)
+    };
+    Some(Library::this()).filter(has_mpi).or_else(apart)
+}
+
+fn libraries_named_mpi() -> Vec<CString> {
+    unsafe extern "C" fn visit(
+        object: *mut libc::dl_phdr_info,
+        _: usize,
+        all: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader passes a valid record, and the list below.
+        unsafe {
+            let path = (*object).dlpi_name.as_ref().map(|it| CStr::from_ptr(it));
+            let path = path.unwrap_or_default();
+            let name = path.to_bytes().rsplit(|&byte| byte == b'/').next();
+            if name.is_some_and(|name| name.starts_with(b"libmpi")) {
+                (*all.cast::<Vec<CString>>()).push(path.into());
+            }
+        }
+        0
+    }
+    let mut all = Vec::<CString>::new();
+    // SAFETY: `visit` does not unwind, and gets the list that it expects.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut all).cast()) };
+    all
+}
+
+fn answer(mpi: &Library, query: &str) -> bool {
     let mut flag = 0;
     // SAFETY: the MPI standard gives both queries this type, and lets any thread make them at any
     // time.
     unsafe {
-        if let Ok(query) = Library::this().get::<unsafe extern "C" fn(*mut c_int) -> c_int>(query) {
+        if let Ok(query) = mpi.get::<unsafe extern "C" fn(*mut c_int) -> c_int>(query) {
             query(&mut flag);
         }
     }

@@ -103,7 +103,8 @@ impl Call {
     /// Where `pe`'s copy of the symmetric slice at `start` is in this process, on the fast path.
     #[inline(always)]
     pub(super) fn mapped<T>(self, purpose: Purpose, start: *mut T, pe: i32) -> Option<*mut T> {
-        let mapped = direct::translate_block(Access::Rma, purpose, start.addr(), self.ctx.world_pe(pe)?);
+        let mapped =
+            direct::translate_block(Access::Rma, purpose, start.addr(), self.ctx.world_pe(pe)?);
         mapped.map(NonNull::cast).map(NonNull::as_ptr)
     }
 }

@@ -8,16 +8,31 @@ use crate::lock;
 
 pub(super) type Tid = i32;
 
+/// As `/proc` numbers it, which may belong to another PID namespace than this process.
 pub(super) fn own() -> Tid {
-    thread_local!(static OWN: Tid = rustix::thread::gettid().as_raw_nonzero().get());
+    fn find() -> Tid {
+        let link = fs::read_link("/proc/thread-self").ok();
+        let listed = link.and_then(|link| link.file_name()?.to_str()?.parse().ok());
+        listed.unwrap_or_else(|| rustix::thread::gettid().as_raw_pid())
+    }
+    thread_local!(static OWN: Tid = find());
     OWN.with(|&tid| tid)
+}
+
+/// The number that the process itself knows a thread by.
+fn inner_number(tid: Tid) -> Option<Tid> {
+    let status = read(tid, "status")?;
+    let numbers = status.lines().find(|line| line.starts_with("NSpid:"))?;
+    numbers.split_whitespace().next_back()?.parse().ok()
 }
 
 fn all() -> Option<BTreeSet<Tid>> {
     let tasks = fs::read_dir("/proc/self/task").ok()?;
     tasks
         .map(|task| task.ok()?.file_name().to_str()?.parse().ok())
-        .filter(|&tid| tid.is_none() || tid != crate::exit::watcher_thread())
+        .filter(|&tid| {
+            tid.is_none() || tid.and_then(inner_number).or(tid) != crate::exit::watcher_thread()
+        })
         .collect()
 }
 
@@ -83,7 +98,8 @@ fn is_parked(tid: Tid, all: &BTreeSet<Tid>) -> Option<bool> {
         operation & libc::FUTEX_CMD_MASK,
         libc::FUTEX_WAIT | libc::FUTEX_WAIT_BITSET
     );
-    let is_ours = operation & libc::FUTEX_PRIVATE_FLAG != 0 || all.contains(&(value as Tid));
+    let is_joined = |&tid: &Tid| inner_number(tid).unwrap_or(tid) == value as Tid;
+    let is_ours = operation & libc::FUTEX_PRIVATE_FLAG != 0 || all.iter().any(is_joined);
     Some(number == libc::SYS_futex && waits && timeout == 0 && is_ours)
 }
 

@@ -131,8 +131,7 @@ impl Flat<'_> {
     fn signal(self, to: Hop) -> Result<()> {
         let counter = self.there(to, self.sync.wrapping_add(to.counter()).cast());
         std::sync::atomic::fence(std::sync::atomic::Ordering::Release);
-        self.issuer()?
-            .post(counter, 8, Self::add(1), self.pe(to))
+        self.issuer()?.post(counter, 8, Self::add(1), self.pe(to))
     }
 
     fn wait(self, from: Hop) -> Result<()> {

@@ -117,7 +117,9 @@ impl Plan {
     /// plan is not to be refined.
     pub fn apart(slot: usize, slots: &[u32]) -> Self {
         let offset = |slot| Layout::sync_arrays(slot)[0].offset as isize;
-        let displacements = slots.iter().map(|&other| offset(other as usize) - offset(slot));
+        let displacements = slots
+            .iter()
+            .map(|&other| offset(other as usize) - offset(slot));
         Self {
             displacements: Some(Displacements(displacements.collect())),
             ..Self::flat(slot)

@@ -6,7 +6,7 @@
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -191,8 +191,17 @@ fn new_socket() -> Result<OwnedFd> {
     net::socket_with(family, kind, SocketFlags::CLOEXEC, None).map_err(explain)
 }
 
+/// A peer in another PID namespace has the number 0, for which rustix's call fails.
 fn is_same_user(socket: &OwnedFd) -> bool {
-    net::sockopt::socket_peercred(socket).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
+    let mut peer = MaybeUninit::<libc::ucred>::uninit();
+    let mut len = size_of_val(&peer) as libc::socklen_t;
+    let (level, option) = (libc::SOL_SOCKET, libc::SO_PEERCRED);
+    // SAFETY: the call writes at most `len` bytes, and all of them if it succeeds.
+    unsafe {
+        let place = peer.as_mut_ptr().cast();
+        libc::getsockopt(socket.as_raw_fd(), level, option, place, &raw mut len) == 0
+            && peer.assume_init().uid == rustix::process::geteuid().as_raw()
+    }
 }
 
 fn send(socket: &OwnedFd, message: &impl Serialize, descriptors: &[OwnedFd]) -> Result<()> {

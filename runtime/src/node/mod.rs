@@ -2,6 +2,7 @@
 
 mod headroom;
 mod interfaces;
+mod limits;
 mod link;
 
 use std::fs;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::headroom::{headroom, total_memory};
 pub(crate) use self::interfaces::{exchange_addresses, interfaces};
+pub(crate) use self::limits::raise_soft_limits;
 pub(crate) use self::link::{Invitation, Link, Listener};
 use crate::launcher::Launcher;
 
@@ -39,9 +41,22 @@ impl Identity {
             host_name: system.nodename().to_string_lossy().into_owned(),
             boot: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
             network_namespace: fs::metadata("/proc/self/ns/net").map_or(0, |file| file.ino()),
-            user: rustix::process::geteuid().as_raw(),
+            user: outer_user(),
         }
     }
+}
+
+/// This process's user outside its user namespace. Inside, every container's may be root.
+fn outer_user() -> u32 {
+    let inner = rustix::process::geteuid().as_raw();
+    let map = fs::read_to_string("/proc/self/uid_map").unwrap_or_default();
+    let outer = map.lines().find_map(|line| {
+        let mut numbers = line.split_whitespace().map(|word| word.parse::<u32>().ok());
+        let [first, first_outer, count] = [numbers.next()??, numbers.next()??, numbers.next()??];
+        let offset = inner.checked_sub(first).filter(|&offset| offset < count)?;
+        first_outer.checked_add(offset)
+    });
+    outer.unwrap_or(inner)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -100,7 +115,10 @@ impl Node {
 /// The CPUs that this process may run on.
 pub(crate) fn allowed_cpus() -> Vec<u16> {
     use rustix::thread::{CpuSet, sched_getaffinity};
-    let set = sched_getaffinity(None).unwrap_or_default();
+    let Ok(set) = sched_getaffinity(None) else {
+        let count = std::thread::available_parallelism().map_or(1, usize::from);
+        return (0..count as u16).collect();
+    };
     let cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu));
     cpus.map(|cpu| cpu as u16).collect()
 }

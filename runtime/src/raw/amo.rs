@@ -74,7 +74,12 @@ fn changes_nothing(amo: Amo, old: u64) -> bool {
 pub(crate) struct DirectWord<T>(NonNull<u8>, PhantomData<T>);
 
 #[inline(always)]
-pub(super) fn direct_word<T: Word>(call: Call, purpose: Purpose, target: *mut T, pe: i32) -> Option<DirectWord<T>> {
+pub(super) fn direct_word<T: Word>(
+    call: Call,
+    purpose: Purpose,
+    target: *mut T,
+    pe: i32,
+) -> Option<DirectWord<T>> {
     let mapped = call.direct(Access::Amo, purpose, target.cast(), size_of::<T>(), pe)?;
     let is_aligned = mapped.addr().get().is_multiple_of(size_of::<T>());
     is_aligned.then_some(DirectWord(mapped, PhantomData))
@@ -88,7 +93,8 @@ impl<T: Word> DirectWord<T> {
     #[inline(always)]
     pub unsafe fn in_block(call: Call, purpose: Purpose, target: *mut T, pe: i32) -> Option<Self> {
         const { assert!(align_of::<T>() == size_of::<T>()) };
-        let mapped = direct::translate_block(Access::Amo, purpose, target.addr(), call.ctx.world_pe(pe)?);
+        let mapped =
+            direct::translate_block(Access::Amo, purpose, target.addr(), call.ctx.world_pe(pe)?);
         Some(Self(mapped?, PhantomData))
     }
 

@@ -62,8 +62,15 @@ pub unsafe fn reallocate(routine: Routine, block: *mut u8, len: usize) -> *mut u
 /// Null unless `address` is symmetric and this PE may load from and store to that copy of it.
 #[inline]
 pub fn pointer(routine: Routine, team: TeamHandle, address: *const u8, pe: i32) -> *mut u8 {
-    let mapped = (team == TeamHandle::WORLD)
-        .then(|| direct::translate(Access::Rma, Purpose::Other, address.addr(), 1, pe as u32 as usize));
+    let mapped = (team == TeamHandle::WORLD).then(|| {
+        direct::translate(
+            Access::Rma,
+            Purpose::Other,
+            address.addr(),
+            1,
+            pe as u32 as usize,
+        )
+    });
     let what = || What::Pointer { address, pe };
     match mapped.flatten() {
         Some(mapped) => mapped.as_ptr(),

@@ -184,7 +184,13 @@ pub unsafe fn load<T>(call: Call, source: *const T, pe: i32) -> T {
     }
     // SAFETY: the source is mapped.
     unsafe {
-        match call.direct(Access::Rma, Purpose::Read, source.cast(), size_of::<T>(), pe) {
+        match call.direct(
+            Access::Rma,
+            Purpose::Read,
+            source.cast(),
+            size_of::<T>(),
+            pe,
+        ) {
             Some(mapped) => acquiring(|| mapped.cast::<T>().read_unaligned()),
             None => slowly(call, source, pe),
         }
@@ -230,7 +236,13 @@ fn direct_blocks(
     pe: i32,
 ) -> Option<*mut u8> {
     let (lowest, len) = (!blocks.is_empty()).then(|| blocks.extent(first.addr(), stride))?;
-    let mapped = call.direct(Access::Rma, Purpose::Other, first.with_addr(lowest), len, pe)?;
+    let mapped = call.direct(
+        Access::Rma,
+        Purpose::Other,
+        first.with_addr(lowest),
+        len,
+        pe,
+    )?;
     Some(mapped.as_ptr().wrapping_add(first.addr() - lowest))
 }
 

@@ -23,7 +23,7 @@ use crate::observe::{self, Collective, Observers};
 use crate::spaces::Spaces;
 use crate::team::Teams;
 use crate::wait::Patience;
-use crate::{direct, exit, extensions, lock};
+use crate::{direct, exit, extensions, lock, with_mpi};
 
 /// The values are those of `SHMEM_THREAD_*`.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -123,6 +123,7 @@ pub(crate) unsafe fn finalize(routine: Routine) -> Result<()> {
         routine.observe(what, Op::barrier_all);
         return Ok(());
     }
+    with_mpi::check(world.launcher.link)?;
     if observe::is_on() {
         routine.observe(what, exit::await_finalization);
     }

@@ -21,6 +21,7 @@ use crate::observe::Observers;
 use crate::spaces::Spaces;
 use crate::team::Teams;
 use crate::wait::Patience;
+use crate::with_mpi;
 
 /// What PEs must have in common, as (setting, value).
 type Choices = Vec<(String, String)>;
@@ -36,6 +37,8 @@ impl World {
         let launcher = Launcher::connect()?;
         launcher.link.set_active(true);
         let (pe, n_pes) = (launcher.link.rank(), launcher.link.size());
+        node::raise_soft_limits(n_pes);
+        with_mpi::watch(launcher)?;
         let symmetric_size = config::symmetric_size()?;
         registry
             .warnings()
@@ -82,6 +85,11 @@ impl World {
         ];
         choices.extend(shared_settings.map(|(name, value)| (format!("shmem_{name}"), value)));
         agree(launcher, &choices)?;
+        // Or a PE that agrees would turn to one that does not, and fail first, for a lesser reason.
+        // On one node, sharing the segments holds it back.
+        if job.node_pes < n_pes {
+            launcher.fence()?;
+        }
         if config::standard_variable("DEBUG").is_some() {
             eprint!("{}", describe(&registry, &choices, pe)?);
         }

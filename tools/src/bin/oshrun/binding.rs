@@ -1,10 +1,10 @@
 //! Shares out the CPUs that `oshrun` was given.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
-use rustix::thread::CpuSet;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// The unit that each PE is bound to.
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -16,13 +16,27 @@ pub enum BindTo {
     None,
 }
 
+/// Only a binding that was asked for has to work. Where a sandbox refuses the default one, the PEs
+/// run unbound.
+pub fn ensure_possible(unit: Option<BindTo>) -> Result<()> {
+    if matches!(unit, None | Some(BindTo::None)) {
+        return Ok(());
+    }
+    sched_getaffinity(None)
+        .and_then(|allowed| sched_setaffinity(None, &allowed))
+        .context("this system refuses to bind processes to CPUs, so leave out --bind-to")
+}
+
 /// The allowed CPUs by socket, then by core.
 pub struct Topology(Vec<Vec<Vec<usize>>>);
 
 impl Topology {
-    pub fn read() -> Result<Self> {
-        let allowed = rustix::thread::sched_getaffinity(None)
-            .context("cannot find out which CPUs may be used")?;
+    pub fn read() -> Self {
+        let Ok(allowed) = sched_getaffinity(None) else {
+            // So many cores, of which no CPU is known.
+            let cores = thread::available_parallelism().map_or(1, usize::from);
+            return Self(vec![vec![Vec::new(); cores]]);
+        };
         let mut sockets = BTreeMap::<usize, BTreeMap<usize, Vec<usize>>>::new();
         for cpu in (0..CpuSet::MAX_CPU).filter(|cpu| allowed.is_set(*cpu)) {
             let socket = first_number(cpu, "physical_package_id").unwrap_or(0);
@@ -37,7 +51,7 @@ impl Topology {
         let sockets = sockets
             .into_values()
             .map(|cores| cores.into_values().collect());
-        Ok(Self(sockets.collect()))
+        Self(sockets.collect())
     }
 
     pub fn cores(&self) -> Vec<Vec<usize>> {
@@ -48,6 +62,7 @@ impl Topology {
     pub fn places(&self, unit: Option<BindTo>, pes: usize) -> Vec<Vec<usize>> {
         let cores = self.cores();
         match unit {
+            _ if cores.iter().all(Vec::is_empty) => Vec::new(),
             Some(BindTo::None) => Vec::new(),
             Some(BindTo::Socket) => self.0.iter().map(|cores| cores.concat()).collect(),
             Some(BindTo::Core) => cores,

@@ -1,4 +1,4 @@
-//! Has an installed launcher start a job that spans hosts.
+//! Has an installed launcher start a job that spans hosts, or that also uses MPI.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -14,14 +14,22 @@ use oxshmem_bootstrap::wire::LINK_VARIABLE;
 use crate::binding::BindTo;
 use crate::cli::Options;
 use crate::hosts::Host;
+use crate::mpi::{Family, Mpi};
 
 const LAUNCHER_VARIABLE: &str = "OXSHMEM_LAUNCHER";
-const CANDIDATES: [&str; 4] = ["mpirun", "mpiexec", "mpiexec.hydra", "srun"];
+const CANDIDATES: [&str; 5] = [
+    "mpirun",
+    "mpiexec",
+    "mpirun.openmpi",
+    "mpiexec.hydra",
+    "srun",
+];
 /// Variables that start like this describe this host or a launcher, and are wrong elsewhere.
 const NOT_FORWARDED: [&str; 8] = [
     "HOSTNAME", "DISPLAY", "SSH_", "SLURM_", "OMPI_", "PRTE_", "PMIX_", "PMI_",
 ];
 
+#[derive(Clone, Copy, PartialEq)]
 enum Kind {
     OpenMpi,
     Hydra,
@@ -33,8 +41,10 @@ pub fn run(
     options: &Options,
     hosts: &[Host],
     environment: &[(OsString, OsString)],
+    mpi: Option<&Mpi>,
 ) -> Result<Infallible> {
-    let (program, kind) = find_launcher()?;
+    let is_local = hosts.iter().all(Host::is_this_machine);
+    let (program, kind) = find_launcher(mpi, is_local)?;
     let pes = hosts
         .iter()
         .map(|host| host.slots)
@@ -72,13 +82,21 @@ pub fn run(
         }
         Kind::Hydra => {
             launcher.args(["-n", &pes, "-hosts", &list.join(",")]);
+            if is_local {
+                // Inside a batch job it would go through the batch system.
+                launcher.args(["-launcher", "fork", "-localhost", "127.0.0.1"]);
+            }
             launcher.args(unit.map(|unit| ["-bind-to", unit]).into_iter().flatten());
         }
         Kind::Slurm => {
             // Slurm can place ranks exactly, but its PMI then says that no two share a host.
             let names = Vec::from_iter(hosts.iter().map(|host| host.name.as_str()));
+            let protocol = match mpi.and_then(|mpi| mpi.family) {
+                Some(Family::OpenMpi) => "--mpi=pmix",
+                _ => "--mpi=pmi2",
+            };
             launcher.args([
-                "--mpi=pmi2",
+                protocol,
                 "--export=ALL",
                 "--overcommit",
                 "--kill-on-bad-exit",
@@ -103,7 +121,13 @@ pub fn run(
     Err(launcher.args(&options.command).exec()).context(format!("cannot run {}", program.display()))
 }
 
-fn find_launcher() -> Result<(OsString, Kind)> {
+fn find_launcher(mpi: Option<&Mpi>, is_local: bool) -> Result<(OsString, Kind)> {
+    let family = mpi.and_then(|mpi| mpi.family);
+    let suits = |&kind: &Kind| match kind {
+        Kind::OpenMpi => family != Some(Family::Mpich),
+        Kind::Hydra => family != Some(Family::OpenMpi),
+        Kind::Slurm => !is_local,
+    };
     if let Some(program) = env::var_os(LAUNCHER_VARIABLE).filter(|program| !program.is_empty()) {
         let kind = identify(&program).with_context(|| {
             format!(
@@ -111,15 +135,29 @@ fn find_launcher() -> Result<(OsString, Kind)> {
                 program.display()
             )
         })?;
-        return Ok((program, kind));
+        if suits(&kind) {
+            return Ok((program, kind));
+        }
     }
-    let found = CANDIDATES
-        .iter()
-        .find_map(|name| Some((name.into(), identify(name.as_ref())?)));
+    let own = mpi.and_then(|mpi| Some(mpi.commands.as_ref()?.join("mpiexec").into()));
+    let mut programs = own.into_iter().chain(CANDIDATES.map(OsString::from));
+    let found = programs.find_map(|it| identify(&it).filter(suits).map(|kind| (it, kind)));
     found.with_context(|| {
+        let Some(mpi) = mpi else {
+            return format!(
+                "a job on other hosts needs a launcher, and none is on PATH; install Open MPI \
+                 (Debian: openmpi-bin), MPICH (mpich) or Slurm, or name one in {LAUNCHER_VARIABLE}"
+            );
+        };
+        let launcher = match family {
+            Some(Family::OpenMpi) => "Open MPI's mpirun (Debian: openmpi-bin)",
+            Some(Family::Mpich) => "MPICH's mpiexec (Debian: mpich)",
+            None => "that MPI's launcher",
+        };
         format!(
-            "a job on other hosts needs a launcher, and none is on PATH; install Open MPI \
-             (Debian: openmpi-bin), MPICH (mpich) or Slurm, or name one in {LAUNCHER_VARIABLE}"
+            "{} starts MPI, so it needs {launcher}, which is not on PATH; install it, or name it \
+             in {LAUNCHER_VARIABLE}",
+            mpi.program.display()
         )
     })
 }

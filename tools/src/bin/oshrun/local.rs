@@ -27,7 +27,7 @@ pub fn run(
     pes: Option<usize>,
     environment: &[(OsString, OsString)],
 ) -> Result<Verdict> {
-    let topology = Topology::read()?;
+    let topology = Topology::read();
     let pes = pes.unwrap_or_else(|| topology.cores().len());
     let places = topology.places(options.bind_to, pes);
     let signals = Signals::catch()?;

@@ -9,6 +9,7 @@ mod job;
 mod lines;
 mod link;
 mod local;
+mod mpi;
 mod output;
 mod pe;
 mod signals;
@@ -21,8 +22,10 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use rustix::event::{PollFd, Timespec};
 
+use crate::binding::Topology;
 use crate::cli::Options;
 use crate::hosts::{Host, Hosts};
+use crate::mpi::Mpi;
 
 /// How a job ended.
 struct Verdict {
@@ -47,7 +50,6 @@ impl Verdict {
 }
 
 fn main() {
-    oxshmem_manual::print_if_asked::<Options>();
     let verdict = run(&Options::from_command_line())
         .unwrap_or_else(|error| Verdict::failure(1, format!("{error:#}")));
     if let Some(message) = &verdict.message {
@@ -70,9 +72,18 @@ fn run(options: &Options) -> Result<Verdict> {
     };
     let pes = options.pes.map(|pes| pes.get() as usize).or(hosts.slots());
     let hosts = hosts.place(pes.unwrap_or(0));
+    let mpi = Mpi::of(&options.command);
     if !hosts.iter().all(Host::is_this_machine) {
-        match handover::run(options, &hosts, &environment)? {}
+        match handover::run(options, &hosts, &environment, mpi.as_ref())? {}
     }
+    if let Some(mpi) = &mpi {
+        let slots = pes.unwrap_or_else(|| Topology::read().cores().len());
+        if slots > 1 {
+            let name = "localhost".into();
+            match handover::run(options, &[Host { name, slots }], &environment, Some(mpi))? {}
+        }
+    }
+    binding::ensure_possible(options.bind_to)?;
     local::run(options, pes, &environment)
 }
 

@@ -115,7 +115,8 @@ impl<'a> Spawner<'a> {
                 unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCNOTTY) };
             }
             if let Some(cpus) = &cpus {
-                rustix::thread::sched_setaffinity(None, cpus)?;
+                // A binding that was asked for is known to work.
+                let _ = rustix::thread::sched_setaffinity(None, cpus);
             }
             rustix::process::setrlimit(Resource::Nofile, descriptor_limit)?;
             signals::set_mask(&signal_mask);
