@@ -161,8 +161,7 @@ fn keep_two_cpus() -> Result<[usize; 2]> {
 }
 
 fn main() -> Result<()> {
-    oxshmem_manual::print_if_asked::<Options>();
-    let options = Options::parse();
+    let options: Options = oxshmem_manual::parse();
     let (rows, mut out) = (options.rows()?, io::stdout());
     if options.list {
         return Ok(rows

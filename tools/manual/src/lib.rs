@@ -1,4 +1,7 @@
-//! `COMMAND --generate FORMAT`: a man page or a shell's completions, from the command's options.
+//! What the commands share: [`parse`], and with it `COMMAND --generate FORMAT`, which makes a man
+//! page or a shell's completions from the command's options.
+
+mod options;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -8,8 +11,10 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
+pub use crate::options::parse;
+
 /// Prints and exits if the first argument is `--generate`.
-pub fn print_if_asked<Options: CommandFactory>() {
+fn print_if_asked<Options: CommandFactory>() {
     let mut arguments = env::args_os();
     let program = arguments.next().unwrap_or_default();
     if arguments.next().is_none_or(|first| first != "--generate") {

@@ -10,7 +10,6 @@ use std::path::{self, Path};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::Parser;
 use oxshmem_framework::{Launch, Registry, Source, prefix_of};
 
 use crate::cli::Options;
@@ -20,8 +19,7 @@ use crate::trial::Trial;
 fn main() -> ExitCode {
     // SAFETY: no other thread runs yet. With the default action, `oshinfo | head` ends in silence.
     unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
-    oxshmem_manual::print_if_asked::<Options>();
-    match run(&Options::parse()) {
+    match run(&oxshmem_manual::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("oshinfo: {error:#}");

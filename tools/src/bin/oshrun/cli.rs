@@ -6,8 +6,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use clap::error::ContextKind;
-use clap::{CommandFactory, FromArgMatches, Parser, ValueHint};
+use clap::{Parser, ValueHint};
 
 use crate::binding::BindTo;
 
@@ -74,56 +73,10 @@ pub struct Options {
 impl Options {
     /// Parses this process's arguments, and exits if they are wrong or ask for help.
     pub fn from_command_line() -> Self {
-        let mut parser = Self::command();
-        parser.build();
-        let arguments = with_two_dashes(&parser, env::args_os());
-        let matches = parser
-            .try_get_matches_from(arguments)
-            .unwrap_or_else(|mut error| {
-                // Its tip would have an unknown option run as the program.
-                error.remove(ContextKind::Suggested);
-                error.exit()
-            });
-        let mut options = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let mut options: Self = oxshmem_manual::parse();
         look_in_working_directory(&mut options.command[0]);
         options
     }
-}
-
-/// Turns `-np` into `--np`, leaving options' values and the program's arguments alone.
-fn with_two_dashes(
-    parser: &clap::Command,
-    mut arguments: impl Iterator<Item = OsString>,
-) -> Vec<OsString> {
-    let mut result = Vec::from_iter(arguments.next());
-    while let Some(argument) = arguments.next() {
-        let text = argument.to_string_lossy().into_owned();
-        if !text.starts_with('-') || text == "--" {
-            result.push(argument);
-            break;
-        }
-        let word = text.trim_start_matches('-');
-        let (name, attached) = word
-            .split_once('=')
-            .map_or((word, 0), |(name, _)| (name, 1));
-        let option = parser.get_arguments().find(|option| {
-            option.get_long() == Some(name)
-                || option.get_all_aliases().is_some_and(|a| a.contains(&name))
-                || option.get_short().is_some_and(|c| name.chars().eq([c]))
-        });
-        let mut spelling = OsString::new();
-        if option.is_some() && name.len() > 1 && !text.starts_with("--") {
-            spelling.push("-");
-        }
-        spelling.push(argument);
-        result.push(spelling);
-        let values = option
-            .and_then(clap::Arg::get_num_args)
-            .map_or(0, |n| n.min_values());
-        result.extend(arguments.by_ref().take(values.saturating_sub(attached)));
-    }
-    result.extend(arguments);
-    result
 }
 
 /// Like other launchers, runs `./a.out` for `a.out` unless that is on `PATH`.

@@ -32,8 +32,7 @@ struct Options {
 }
 
 fn main() -> ExitCode {
-    oxshmem_manual::print_if_asked::<Options>();
-    match merge(&Options::parse()) {
+    match merge(&oxshmem_manual::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("oshtrace: {error:#}");
