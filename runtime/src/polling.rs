@@ -4,6 +4,7 @@
 //! than CPUs. Elsewhere they keep the fast path.
 
 use std::cell::Cell;
+use std::mem;
 use std::time::{Duration, Instant};
 
 use crate::exit;
@@ -20,36 +21,52 @@ const LONGEST_REST: Duration = Duration::from_millis(2);
 #[derive(Clone, Copy)]
 struct Cycle {
     word: (usize, i32),
+    value: u64,
     repeats: u32,
     others_since: u32,
     window: u32,
 }
 
-impl Cycle {
-    const NONE: Self = Self::at((0, 0), 1);
+#[derive(PartialEq)]
+enum Finding {
+    Nothing,
+    Poll,
+    /// The word that was kept has another value.
+    Change,
+}
 
-    const fn at(word: (usize, i32), window: u32) -> Self {
+impl Cycle {
+    const NONE: Self = Self::at((0, 0), 0, 1);
+
+    const fn at(word: (usize, i32), value: u64, window: u32) -> Self {
         Self {
             word,
+            value,
             repeats: 0,
             others_since: 0,
             window,
         }
     }
 
-    /// Whether this read completes a poll.
     #[inline]
-    fn closes_with(&mut self, word: (usize, i32)) -> bool {
+    fn add(&mut self, word: (usize, i32), value: u64) -> Finding {
         if word != self.word {
             self.others_since += 1;
             if self.others_since >= self.window {
-                *self = Self::at(word, LONGEST_ROUND.min(2 * self.window));
+                *self = Self::at(word, value, LONGEST_ROUND.min(2 * self.window));
             }
-            return false;
+            return Finding::Nothing;
         }
-        self.window = LONGEST_ROUND.min(2 * (self.others_since + 1));
-        (self.others_since, self.repeats) = (0, (self.repeats + 1) % REPEATS);
-        self.repeats == 0
+        let window = LONGEST_ROUND.min(2 * (self.others_since + 1));
+        let before = mem::replace(self, Self::at(word, value, window));
+        if value != before.value {
+            return Finding::Change;
+        }
+        self.repeats = (before.repeats + 1) % REPEATS;
+        match self.repeats {
+            0 => Finding::Poll,
+            _ => Finding::Nothing,
+        }
     }
 }
 
@@ -58,17 +75,21 @@ thread_local! {
     static RESTS_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-/// After the program has read `address` of the context's `pe`, and changed nothing.
+/// After the program has read `address` of the context's `pe`, and changed nothing. `value` is what
+/// it saw there, or 0 if that is not known.
 #[inline]
-pub(crate) fn note(call: Call, address: usize, pe: i32) {
-    let is_poll = READS.with(|reads| {
+pub(crate) fn note(call: Call, address: usize, pe: i32, value: u64) {
+    let finding = READS.with(|reads| {
         let mut cycle = reads.get();
-        let is_poll = cycle.closes_with((address, pe));
+        let finding = cycle.add((address, pe), value);
         reads.set(cycle);
-        is_poll
+        finding
     });
-    if is_poll {
-        idle(call);
+    match finding {
+        Finding::Nothing => {}
+        Finding::Poll => idle(call),
+        // So it was a wait, and no constant.
+        Finding::Change => RESTS_UNTIL.set(None),
     }
 }
 
@@ -97,7 +118,7 @@ mod tests {
     use super::*;
 
     fn polls(cycle: &mut Cycle, addresses: impl Iterator<Item = usize>) -> usize {
-        addresses.filter(|&at| cycle.closes_with((at, 1))).count()
+        addresses.filter(|&at| cycle.add((at, 1), 0) == Finding::Poll).count()
     }
 
     #[test]

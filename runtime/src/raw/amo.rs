@@ -199,7 +199,7 @@ pub(crate) fn fetch_at<T: Word>(
             })),
         };
         if changes_nothing(amo, old.to_bits()) {
-            polling::note(call, target.addr(), order.pe);
+            polling::note(call, target.addr(), order.pe, old.to_bits());
         }
         old
     }
@@ -270,12 +270,12 @@ pub unsafe fn fetch_nbi<T: Word>(
         amo: Amo,
         pe: i32,
     ) {
-        let may_be_poll = match direct_word(call, Purpose::Other, target, pe) {
+        let polled = match direct_word(call, Purpose::Other, target, pe) {
             Some(word) => {
                 let old = word.fetch(amo);
                 // SAFETY: the caller vouches for `result`.
                 unsafe { result.write_unaligned(old) };
-                changes_nothing(amo, old.to_bits())
+                Some(old.to_bits()).filter(|&old| changes_nothing(amo, old))
             }
             None => {
                 let (result, target, width) = (result.cast(), target.cast(), size_of::<T>());
@@ -286,11 +286,11 @@ pub unsafe fn fetch_nbi<T: Word>(
                     issuer.fetch_nbi(result, target, amo, pe)
                 });
                 // The old value is yet to come.
-                !matches!(amo.kind, AmoKind::Add | AmoKind::Xor) || amo.operand == 0
+                (!matches!(amo.kind, AmoKind::Add | AmoKind::Xor) || amo.operand == 0).then_some(0)
             }
         };
-        if may_be_poll {
-            polling::note(call, target.addr(), pe);
+        if let Some(value) = polled {
+            polling::note(call, target.addr(), pe, value);
         }
     }
     let amo = amo(kind, operand, compare);

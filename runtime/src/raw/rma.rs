@@ -12,6 +12,7 @@ use super::{Call, amo};
 use crate::copy::{self, Blocks};
 use crate::direct::{self, Access, Purpose, acquiring};
 use crate::failure::bail;
+use crate::kinds::has_devices;
 use crate::observe::{Transfer, What};
 use crate::polling;
 use crate::transfer::Completion;
@@ -101,14 +102,20 @@ pub(crate) unsafe extern "C" fn get_slowly<const NBI: bool>(
     len: usize,
     pe: i32,
 ) {
-    // SAFETY: the source is mapped or checked, and the caller vouches for the destination.
-    acquiring(|| unsafe {
-        match call.direct(Access::Rma, Purpose::Other, source, len, pe) {
+    let mapped = call.direct(Access::Rma, Purpose::Other, source, len, pe);
+    let mut first = [0; 8];
+    // SAFETY: the source is mapped or checked, and the caller vouches for the destination, which is
+    // read back only if it is complete and in host memory.
+    unsafe {
+        acquiring(|| match mapped {
             Some(mapped) => copy::bytes(dest, mapped.as_ptr(), len),
             None => transfer_slowly::<GET, NBI>(call, dest, source, len, pe),
+        });
+        if mapped.is_some() || !(NBI || has_devices()) {
+            copy::bytes(first.as_mut_ptr(), dest, len.min(first.len()));
         }
-    });
-    polling::note(call, source.addr(), pe);
+    }
+    polling::note(call, source.addr(), pe, u64::from_ne_bytes(first));
 }
 
 /// A put or a get that has no grant.
@@ -275,7 +282,7 @@ pub unsafe fn get_strided(call: Call, dest: *mut u8, source: *const u8, shape: S
         }
     });
     if !direct::are_reads_open() {
-        polling::note(call, source.addr(), pe);
+        polling::note(call, source.addr(), pe, 0);
     }
 }
 

@@ -238,11 +238,14 @@ pub fn test<T: Watched>(routine: Routine, variable: *const T, comparison: i32, o
 /// `shmem_signal_fetch`.
 pub fn fetch_signal(routine: Routine, signal: *const u64) -> u64 {
     const CMP_GE: i32 = 4;
-    if !direct::are_reads_open() {
+    if !CtxHandle::DEFAULT.is_bare() {
         routine.run(|op| op.world.progress());
-        note_read(routine, signal);
     }
-    wait_until(routine, signal, CMP_GE, 0)
+    let value = wait_until(routine, signal, CMP_GE, 0);
+    if !direct::are_reads_open() {
+        note_read(routine, signal, value);
+    }
+    value
 }
 
 #[inline(never)]
@@ -314,14 +317,14 @@ impl<T: Watched> Checked<T> {
         };
         // A program may also poll until a test fails.
         if !direct::are_reads_open() {
-            note_read(op.routine, self.set.variables);
+            note_read(op.routine, self.set.variables, 0);
         }
         Ok(found)
     }
 }
 
-fn note_read<T>(routine: Routine, variable: *const T) {
+fn note_read<T>(routine: Routine, variable: *const T, value: u64) {
     const OWN: i32 = -1;
     let ctx = CtxHandle::DEFAULT;
-    polling::note(Call { routine, ctx }, variable.addr(), OWN);
+    polling::note(Call { routine, ctx }, variable.addr(), OWN, value);
 }
