@@ -1,6 +1,6 @@
 /* usage: with_mpi ORDER
  * Each letter is a step: M and S initialize MPI and OpenSHMEM, m and s finalize them. After every
- * step, each library that is up has to add the ranks correctly. */
+ * step, each library that is up has to add the ranks correctly. With -DUNAWARE, MPI may have one. */
 #include <mpi.h>
 #include <shmem.h>
 #include <stdio.h>
@@ -10,7 +10,10 @@ static int mpi_adds(void) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    return size > 1 && sum == size * (size - 1) / 2;
+#ifndef UNAWARE
+    if (size == 1) return 0;
+#endif
+    return sum == size * (size - 1) / 2;
 }
 
 static int shmem_adds(void) {

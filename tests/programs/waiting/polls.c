@@ -64,8 +64,8 @@ int main(int argc, char **argv) {
             *idled = 0;
             for (long nth = 0; nth < (should_idle ? 30000000 : 20000) && !*idled; nth++)
                 CHECK(read_by(way, words, nth, pe) == 1);
-            if (!*idled == should_idle) fprintf(stderr, "way %d, of PE %d\n", way, pe);
-            CHECK(!*idled != should_idle);
+            if ((*idled > 0) != should_idle) fprintf(stderr, "way %d, of PE %d\n", way, pe);
+            CHECK((*idled > 0) == should_idle);
         }
         /* Work is no poll. */
         *idled = 0;

@@ -119,6 +119,24 @@ impl Bench<'_> {
         })
     }
 
+    /// A token goes round the PEs, and each polls its own word for it.
+    pub fn fetch_poll(&self, count: u64) -> bool {
+        let (job, me, token) = (self.job, self.me, self.word(0));
+        let (pes, mut laps) = (job.n_pes(), 0);
+        self.time(|| {
+            for hop in 0..count as usize {
+                if hop % pes == me {
+                    job.atomic_add(token, 1, (me + 1) % pes);
+                }
+                if (hop + 1) % pes == me {
+                    laps += 1;
+                    while job.atomic_fetch(token, me) < laps {}
+                }
+            }
+        });
+        token.get() == laps
+    }
+
     /// The first `takers` PEs share `count` turns at a counter that only the lock protects.
     pub fn locked_increment(&self, takers: usize, count: u64) -> bool {
         let (job, word, lock) = (self.job, self.word(0), &mut *self.lock.borrow_mut());
