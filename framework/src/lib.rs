@@ -12,6 +12,8 @@ mod discovery;
 mod error;
 mod interfaces;
 mod plugin;
+#[doc(hidden)]
+pub mod sanitizer;
 mod standalone;
 
 pub use component::{Component, Framework};

@@ -4,8 +4,9 @@
 //! than CPUs. Elsewhere they keep the fast path.
 
 use std::cell::Cell;
-use std::mem;
 use std::time::{Duration, Instant};
+
+use oxshmem_framework::sanitizer::Ignored;
 
 use crate::exit;
 use crate::raw::{Call, CtxHandle};
@@ -57,12 +58,13 @@ impl Cycle {
             }
             return Finding::Nothing;
         }
-        let window = LONGEST_ROUND.min(2 * (self.others_since + 1));
-        let before = mem::replace(self, Self::at(word, value, window));
-        if value != before.value {
+        if value != self.value {
+            // Another word of the round may be the one that is awaited.
+            *self = Self::at(word, value, 1);
             return Finding::Change;
         }
-        self.repeats = (before.repeats + 1) % REPEATS;
+        self.window = LONGEST_ROUND.min(2 * (self.others_since + 1));
+        (self.others_since, self.repeats) = (0, (self.repeats + 1) % REPEATS);
         match self.repeats {
             0 => Finding::Poll,
             _ => Finding::Nothing,
@@ -101,6 +103,7 @@ fn idle(call: Call) {
     if RESTS_UNTIL.get().is_some_and(|end| began < end) || !exit::takes_part() {
         return;
     }
+    let _ignored = Ignored::begin();
     let sharers = call.routine.run(|op| {
         if call.ctx != CtxHandle::DEFAULT {
             call.ctx.context()?.progress()?;
@@ -118,7 +121,9 @@ mod tests {
     use super::*;
 
     fn polls(cycle: &mut Cycle, addresses: impl Iterator<Item = usize>) -> usize {
-        addresses.filter(|&at| cycle.add((at, 1), 0) == Finding::Poll).count()
+        addresses
+            .filter(|&at| cycle.add((at, 1), 0) == Finding::Poll)
+            .count()
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! Finding plugins, and opening one when it is needed.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
-use std::{fmt, fs, io, mem};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::{fmt, fs, io};
 
 use abi_stable::library::{AbiHeaderRef, LibraryError, RawLibrary};
 use oxshmem_abi::{ModuleRef, RawQuery};
@@ -121,7 +122,10 @@ impl Opened {
 
 fn open(file: &Path) -> Result<ModuleRef, LibraryError> {
     // Never closed: its threads, exit handlers and thread-locals may outlive its components.
-    let library = mem::ManuallyDrop::new(RawLibrary::load_at(file)?);
+    static OPENED: Mutex<BTreeMap<PathBuf, RawLibrary>> = Mutex::new(BTreeMap::new());
+    let library = RawLibrary::load_at(file)?;
+    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    let library = opened.entry(file.to_owned()).or_insert(library);
     // SAFETY: `plugin!` exports a `LibHeader` under this name. It starts with an `AbiHeader`, which
     // `upgrade` checks before it trusts the rest.
     let header = unsafe { *library.get::<AbiHeaderRef>(b"oxshmem_plugin\0")? };

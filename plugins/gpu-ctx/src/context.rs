@@ -81,7 +81,10 @@ impl GpuContext {
         let proxy = Proxy::new(members, rings.clone(), &queued, params.proxy_spin);
         let (host, closing) = (host.clone(), is_closing.clone());
         let builder = thread::Builder::new().name("oxshmem-proxy".into());
-        let proxy = builder.spawn(move || proxy.run(&closing, &*host))?;
+        let proxy = builder.spawn(move || {
+            let _ignored = oxshmem_framework::sanitizer::Ignored::begin();
+            proxy.run(&closing, &*host)
+        })?;
         Ok(Self {
             handle,
             is_closing,

@@ -22,7 +22,7 @@ const RTLD_NOLOAD: c_int = 4;
 fn open(name: &str, flags: c_int) -> Result<&'static Library> {
     // SAFETY: a driver's constructors may run at any time.
     match unsafe { Library::open(Some(name), flags) } {
-        Ok(library) => Ok(Box::leak(Box::new(library))),
+        Ok(library) => Ok(oxshmem_framework::sanitizer::keep(library)),
         Err(error) => Err(Error::declined(
             std::error::Error::source(&error).unwrap_or(&error),
         )),

@@ -63,6 +63,7 @@ impl Progress {
     pub fn start(engine: &Arc<Engine>) -> Result<Self> {
         let (responder, shared) = (Responder::new(&engine.endpoint)?, engine.clone());
         let body = move || {
+            let _ignored = oxshmem_framework::sanitizer::Ignored::begin();
             let result = catch_unwind(AssertUnwindSafe(|| run(&shared, responder)));
             if let Err(error) = result.unwrap_or_else(|cause| Err(Error::panicked(&*cause))) {
                 // There is nobody else to tell.

@@ -83,7 +83,7 @@ fn with_unobtrusive_settings<T>(load: impl FnOnce() -> T) -> T {
         let mut longer = Vec::from_iter(entries.take_while(|entry| !entry.is_null()));
         longer.extend(settings.iter().map(|setting| setting.as_ptr()));
         longer.push(ptr::null());
-        environ = longer.leak().as_ptr();
+        environ = oxshmem_framework::sanitizer::keep(longer).as_ptr();
         let loaded = load();
         environ = original;
         loaded

@@ -33,6 +33,7 @@ impl ProgressThread {
         let stop = Arc::new(AtomicBool::new(false));
         let shared = (network.clone(), pool.clone(), stop.clone());
         let body = move || {
+            let _ignored = oxshmem_framework::sanitizer::Ignored::begin();
             let (network, pool, stop) = shared;
             if let Err(error) = run(&network, &pool, &stop) {
                 // A blocked call reports it too, and can name its routine.

@@ -252,6 +252,7 @@ impl State {
 /// Starts the thread, with every signal blocked so that it takes none of the program's.
 fn spawn() -> Result<JoinHandle<()>> {
     let work = || {
+        let _ignored = oxshmem_framework::sanitizer::Ignored::begin();
         Routine::new("a delayed operation\0").run(|op| {
             if let Some(checker) = &op.world.observers.checker {
                 checker.threads.adopt_this_one();

@@ -26,6 +26,7 @@ thread_local!(static LAST_ERROR: RefCell<CString> = RefCell::default());
 
 /// Runs `body` and returns its `SHMEMX_` status, keeping the text of an error or a panic.
 pub fn status(routine: Routine, body: impl FnOnce() -> Result<()>) -> i32 {
+    let _ignored = oxshmem_framework::sanitizer::Ignored::begin();
     let outcome = catch_unwind(AssertUnwindSafe(body))
         .unwrap_or_else(|payload| Err(oxshmem_framework::Error::panicked(&*payload).into()));
     let Err(error) = outcome else {

@@ -1,4 +1,4 @@
-//! Lets check mode and tracing see the program's calls.
+//! Lets check mode, tracing and ThreadSanitizer see the program's calls.
 //!
 //! With an observer, start-up leaves the fast paths closed, so every routine comes to
 //! [`Routine::observe`]. Without one, that costs a branch, and no [`Event`] is made.
@@ -6,6 +6,7 @@
 mod caller;
 mod describe;
 mod event;
+mod sanitizer;
 
 use std::cell::Cell;
 use std::ptr;
@@ -13,6 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use oxshmem_framework::Result;
+use oxshmem_framework::sanitizer::ThreadSanitizer;
 
 pub use self::caller::is_library_frame;
 pub(crate) use self::caller::{Caller, library_code};
@@ -95,10 +97,16 @@ impl Observers {
 
     fn iter(&self) -> impl DoubleEndedIterator<Item = &dyn Observer> {
         let all = [
+            ThreadSanitizer::get().map(|it| it as &dyn Observer),
             self.tracer.as_ref().map(|it| it as &dyn Observer),
             self.checker.as_ref().map(|it| it as &dyn Observer),
         ];
         all.into_iter().flatten()
+    }
+
+    /// Whether there is one that every PE has. A sanitizer may be in some executables only.
+    pub fn are_job_wide(&self) -> bool {
+        self.tracer.is_some() || self.checker.is_some()
     }
 
     /// Whether one has a thread that issues operations.

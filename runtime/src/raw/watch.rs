@@ -7,6 +7,7 @@ use std::sync::atomic::{
 };
 
 use oxshmem_framework::Result;
+use oxshmem_framework::sanitizer::Ignored;
 
 use super::{Call, CtxHandle, Routine};
 use crate::failure::{Op, bail};
@@ -239,6 +240,7 @@ pub fn test<T: Watched>(routine: Routine, variable: *const T, comparison: i32, o
 pub fn fetch_signal(routine: Routine, signal: *const u64) -> u64 {
     const CMP_GE: i32 = 4;
     if !CtxHandle::DEFAULT.is_bare() {
+        let _ignored = Ignored::begin();
         routine.run(|op| op.world.progress());
     }
     let value = wait_until(routine, signal, CMP_GE, 0);

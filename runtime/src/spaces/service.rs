@@ -220,6 +220,7 @@ impl Running {
         }
         let own = service.clone();
         let attend = move || {
+            let _ignored = oxshmem_framework::sanitizer::Ignored::begin();
             own.depot
                 .mailboxes()
                 .attend(|| own.is_open.load(SeqCst), serve)

@@ -124,7 +124,7 @@ pub(crate) unsafe fn finalize(routine: Routine) -> Result<()> {
         return Ok(());
     }
     with_mpi::check(world.launcher.link)?;
-    if observe::is_on() {
+    if world.observers.are_job_wide() {
         routine.observe(what, exit::await_finalization);
     }
     world.observers.finish(op)?;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::{Arc, OnceLock};
 
-use oxshmem_framework::{Host, Job, Registry, Result};
+use oxshmem_framework::{Host, Job, Registry, Result, sanitizer};
 
 use super::{ThreadLevel, World};
 use crate::collectives::SwitchPoints;
@@ -34,7 +34,7 @@ impl World {
         let registry = mca::registry(&mca::own_launch())?;
         let params: RuntimeParams = registry.settings().read("shmem")?;
         let mut observers = Observers::new(&params);
-        let launcher = Launcher::connect()?;
+        let launcher = sanitizer::excusing_leaks(Launcher::connect)?;
         launcher.link.set_active(true);
         let (pe, n_pes) = (launcher.link.rank(), launcher.link.size());
         node::raise_soft_limits(n_pes);

@@ -1,0 +1,124 @@
+//! Tells a sanitizer in the program what it cannot see in code that was built without it.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::marker::PhantomData;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::{mem, ptr};
+
+unsafe extern "C" {
+    fn dlsym(scope: *mut c_void, name: *const c_char) -> *mut c_void;
+    safe fn dlerror() -> *mut c_char;
+    safe fn atexit(handler: extern "C" fn()) -> c_int;
+}
+
+/// A function of the program, which is of type `F` if it is there.
+unsafe fn function<F>(name: &CStr) -> Option<F> {
+    // SAFETY: the null scope is the whole program, and the caller knows the type.
+    unsafe {
+        let address = dlsym(ptr::null_mut(), name.as_ptr());
+        dlerror();
+        (!address.is_null()).then(|| mem::transmute_copy(&address))
+    }
+}
+
+/// Runs another library's start-up, whose leaks are neither ours nor the program's to mend.
+pub fn excusing_leaks<T>(start: impl FnOnce() -> T) -> T {
+    let call = |name| {
+        // SAFETY: both take and return nothing.
+        unsafe { function::<extern "C" fn()>(name) }.inspect(|function| function());
+    };
+    call(c"__lsan_disable");
+    let started = start();
+    call(c"__lsan_enable");
+    started
+}
+
+/// Keeps `value` until the process ends, where LeakSanitizer does not take it for lost.
+pub fn keep<T>(value: T) -> &'static T {
+    static KEPT: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    let value = &*Box::leak(Box::new(value));
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    kept.push(ptr::from_ref(value).expose_provenance());
+    value
+}
+
+/// It sees our calls of `malloc` and `memcpy`, but not the atomics and locks that order them.
+pub struct ThreadSanitizer {
+    begin_ignoring: extern "C" fn(),
+    end_ignoring: extern "C" fn(),
+    release: extern "C" fn(&Self),
+    acquire: extern "C" fn(&Self),
+}
+
+thread_local!(static IGNORING: Cell<u32> = const { Cell::new(0) });
+
+impl ThreadSanitizer {
+    /// `None` unless the program was built with it.
+    pub fn get() -> Option<&'static Self> {
+        static FOUND: OnceLock<Option<ThreadSanitizer>> = OnceLock::new();
+        FOUND.get_or_init(Self::find).as_ref()
+    }
+
+    fn find() -> Option<Self> {
+        /// It ends a process whose last thread is ignored, and a PE may exit from within a call.
+        extern "C" fn at_exit() {
+            while let (Some(sanitizer), 1..) = (ThreadSanitizer::get(), IGNORING.get()) {
+                sanitizer.heed();
+            }
+        }
+        // SAFETY: these are the types of its interface, in which any address may stand for a lock.
+        let found = unsafe {
+            Self {
+                begin_ignoring: function(c"__tsan_ignore_thread_begin")?,
+                end_ignoring: function(c"__tsan_ignore_thread_end")?,
+                release: function(c"__tsan_release")?,
+                acquire: function(c"__tsan_acquire")?,
+            }
+        };
+        atexit(at_exit);
+        Some(found)
+    }
+
+    /// Has it pass over this thread's accesses, until as many calls of [`heed`](Self::heed).
+    pub fn ignore(&self) {
+        IGNORING.set(IGNORING.get() + 1);
+        (self.begin_ignoring)();
+    }
+
+    /// Ends one [`ignore`](Self::ignore).
+    pub fn heed(&self) {
+        if let Some(depth) = IGNORING.get().checked_sub(1) {
+            IGNORING.set(depth);
+            (self.end_ignoring)();
+        }
+    }
+
+    /// What this thread has done comes before what any does after a later `acquire`.
+    pub fn release(&self) {
+        (self.release)(self);
+    }
+
+    /// See [`release`](Self::release).
+    pub fn acquire(&self) {
+        (self.acquire)(self);
+    }
+}
+
+/// While it lives, ThreadSanitizer passes over this thread's accesses.
+#[must_use]
+pub struct Ignored(PhantomData<*const ()>);
+
+impl Ignored {
+    /// The library's own threads begin with this.
+    pub fn begin() -> Self {
+        ThreadSanitizer::get().inspect(|it| it.ignore());
+        Self(PhantomData)
+    }
+}
+
+impl Drop for Ignored {
+    fn drop(&mut self) {
+        ThreadSanitizer::get().inspect(|it| it.heed());
+    }
+}
