@@ -92,7 +92,7 @@ fn a_program_that_oshrun_cannot_see_is_ended_by_the_library() {
 
 #[test]
 fn so_is_one_under_another_mpis_launcher() {
-    for (compiler, other) in [MPIS[1]] {
+    for (compiler, other) in MPIS {
         let (_directory, program) = build(compiler, &["-DUNAWARE"]);
         for order in ["MSsm", "SMsm"] {
             let job = cluster().args(other).args(["-n", "2"]).args([&program]);
