@@ -152,7 +152,9 @@ fn a_launcher_that_only_shows_is_refused_if_it_started_several_processes() {
 #[test]
 fn initializing_again_and_again_takes_no_more_memory() {
     let program = Program::new("launch/many_lives").build();
-    for launcher in [cluster(OPEN_MPI), Process::new(built("oshrun"))] {
+    // PMIx has two stores, and its later releases keep only the second.
+    let with_store = |store| cluster(OPEN_MPI).env("PMIX_MCA_gds", store);
+    for launcher in [cluster(OPEN_MPI), with_store("hash")] {
         let outcome = launcher.args(["-n", "3"]).args([&program]).run();
         assert_lines(&outcome.assert_success(), "PE ", 3);
     }

@@ -26,9 +26,9 @@ const LIBRARIES: &[Library] = &[
         headers: &["pmix.h"],
         items: &[
             "PMIx_(Init|Finalize|Abort|Put|Commit|Fence|Get|Error_string)",
+            "PMIx_(Publish|Lookup|Unpublish)",
             "PMIX_(SUCCESS|GLOBAL|BOOL|UINT32|STRING|BYTE_OBJECT)",
             "PMIX_(RANK_WILDCARD|RANK_INVALID|JOB_SIZE|LOCAL_PEERS|COLLECT_DATA)",
-            "PMIX_GET_REFRESH_CACHE",
         ],
     },
     Library {

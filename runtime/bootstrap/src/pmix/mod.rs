@@ -19,16 +19,15 @@ use crate::socket::Socket;
 use crate::{
     Bootstrap, Error, Result, check_entry, foreign, lock, mpi, not_published, streams, wire,
 };
-use sys::{pmix_info_t, pmix_proc_t, pmix_status_t, pmix_value_t};
+use sys::{pmix_info_t, pmix_key_t, pmix_pdata_t, pmix_proc_t, pmix_status_t, pmix_value_t};
 
 pub(crate) const RANK_VARIABLE: &str = "PMIX_RANK";
 const LIBRARY_VARIABLE: &str = "OXSHMEM_PMIX_LIBRARY";
-/// A fence carries every key that was ever put, and none can be removed. So a job that initializes
-/// again and again goes on to use a few slots in turn, after this many fences with keys of their own.
+/// A fence carries every key that was ever put, and none can be removed or reliably replaced. So
+/// after this many, values go to the launcher's directory, which is slower but can forget.
 const FIRST_FENCES: u32 = 32;
-const SLOTS: u32 = 4;
-/// PMIx's shared-memory store loses a value that replaces one of another size.
-const SLOT_SIZE: usize = 1024;
+/// How many fences a value stays in the directory for, since a get may overlap a later fence.
+const KEPT_FENCES: u32 = 4;
 
 /// By key.
 type Entries = BTreeMap<String, Vec<u8>>;
@@ -52,6 +51,34 @@ enum Value {
     Other,
 }
 
+impl Value {
+    /// # Safety
+    /// Its type says which member of the union is set. What that points to is ours, from `malloc`.
+    unsafe fn take(value: pmix_value_t) -> Self {
+        // SAFETY: as the caller promises.
+        unsafe {
+            let data = value.data;
+            let (result, owned) = match u32::from(value.type_) {
+                sys::PMIX_UINT32 => (Self::Number(data.uint32), null_mut()),
+                sys::PMIX_STRING if !data.string.is_null() => (
+                    Self::Bytes(CStr::from_ptr(data.string).to_bytes().into()),
+                    data.string,
+                ),
+                sys::PMIX_BYTE_OBJECT if data.bo.size == 0 => {
+                    (Self::Bytes(Vec::new()), data.bo.bytes)
+                }
+                sys::PMIX_BYTE_OBJECT => {
+                    let bytes = std::slice::from_raw_parts(data.bo.bytes.cast(), data.bo.size);
+                    (Self::Bytes(bytes.into()), data.bo.bytes)
+                }
+                _ => (Self::Other, null_mut()),
+            };
+            libc::free(owned.cast());
+            result
+        }
+    }
+}
+
 impl Pmix {
     pub(crate) fn connect() -> Result<Self> {
         let mut pmix = Self {
@@ -66,8 +93,7 @@ impl Pmix {
         // SAFETY: `me` is there to be filled in, and no directives are passed.
         let status = unsafe { pmix.library.PMIx_Init(&mut pmix.me, null_mut(), 0) };
         pmix.check(status, "connect to the launcher")?;
-        let Value::Number(size) = pmix.value(sys::PMIX_RANK_WILDCARD, sys::PMIX_JOB_SIZE, &[])?
-        else {
+        let Value::Number(size) = pmix.value(sys::PMIX_RANK_WILDCARD, sys::PMIX_JOB_SIZE)? else {
             return Err(Error("PMIx gave a job size that is no number".into()));
         };
         pmix.size = size;
@@ -109,59 +135,46 @@ impl Pmix {
         }
     }
 
-    fn value(&self, rank: u32, key: &CStr, directives: &[pmix_info_t]) -> Result<Value> {
+    fn value(&self, rank: u32, key: &CStr) -> Result<Value> {
         self.check_connection()?;
-        let (first, count) = (directives.first(), directives.len());
-        let first = first.map_or(null(), std::ptr::from_ref);
         let owner = pmix_proc_t { rank, ..self.me };
         let mut value: *mut pmix_value_t = null_mut();
         // SAFETY: all pointers are to live values, and the key ends in a zero.
         let status = unsafe {
             self.library
-                .PMIx_Get(&owner, key.as_ptr(), first, count, &mut value)
+                .PMIx_Get(&owner, key.as_ptr(), null(), 0, &mut value)
         };
         self.check(status, format_args!("get {key:?} of rank {rank}"))?;
-        // SAFETY: after success the value and what it points to are ours, both from `malloc`, and
-        // its type says which member of the union is set.
+        // SAFETY: after success the value is ours, and from `malloc`.
         unsafe {
-            let data = (*value).data;
-            let (result, owned) = match u32::from((*value).type_) {
-                sys::PMIX_UINT32 => (Value::Number(data.uint32), null_mut()),
-                sys::PMIX_STRING if !data.string.is_null() => (
-                    Value::Bytes(CStr::from_ptr(data.string).to_bytes().into()),
-                    data.string,
-                ),
-                sys::PMIX_BYTE_OBJECT if data.bo.size == 0 => {
-                    (Value::Bytes(Vec::new()), data.bo.bytes)
-                }
-                sys::PMIX_BYTE_OBJECT => {
-                    let bytes = std::slice::from_raw_parts(data.bo.bytes.cast(), data.bo.size);
-                    (Value::Bytes(bytes.into()), data.bo.bytes)
-                }
-                _ => (Value::Other, null_mut()),
-            };
-            libc::free(owned.cast());
+            let result = Value::take(*value);
             libc::free(value.cast());
             Ok(result)
         }
     }
 
-    fn bytes(&self, rank: u32, key: &CStr, directives: &[pmix_info_t]) -> Result<Vec<u8>> {
-        match self.value(rank, key, directives)? {
+    fn bytes(&self, rank: u32, key: &CStr) -> Result<Vec<u8>> {
+        match self.value(rank, key)? {
             Value::Bytes(bytes) => Ok(bytes),
             _ => Err(Error(format!("PMIx gave {key:?} in an unexpected type"))),
         }
     }
 
-    fn store(&self, key: &CStr, bytes: &[u8]) -> Result<()> {
+    /// Stores this PE's entries for `fence`.
+    fn store(&self, fence: u32) -> Result<()> {
+        let entries = wire::encode(&*lock(&self.entries));
         let mut value = pmix_value_t {
             type_: sys::PMIX_BYTE_OBJECT as _,
             ..Default::default()
         };
         value.data.bo = sys::pmix_byte_object {
-            bytes: bytes.as_ptr().cast_mut().cast(),
-            size: bytes.len(),
+            bytes: entries.as_ptr().cast_mut().cast(),
+            size: entries.len(),
         };
+        if fence > FIRST_FENCES && self.publish(fence, value) {
+            return Ok(());
+        }
+        let key = key_of(fence);
         // SAFETY: the key and the bytes outlive the call, which only copies them.
         let status = unsafe {
             self.library
@@ -170,44 +183,51 @@ impl Pmix {
         self.check(status, format_args!("put {key:?}"))
     }
 
-    fn publish(&self, fence: u32) -> Result<()> {
-        let entries = wire::encode(&*lock(&self.entries));
-        if let Some(slot) = slot_of(fence) {
-            let mut contents = wire::encode(&(fence, Some(&entries)));
-            let fits = contents.len() <= SLOT_SIZE;
-            if !fits {
-                contents = wire::encode(&(fence, None::<&[u8]>));
-            }
-            contents.resize(SLOT_SIZE, 0);
-            self.store(&slot, &contents)?;
-            if fits {
-                return Ok(());
-            }
-        }
-        self.store(&key_of(fence), &entries)
-    }
-
-    fn published(&self, rank: u32, fence: u32) -> Result<Entries> {
-        let in_slot = slot_of(fence).map(|slot| self.read_slot(rank, &slot, fence));
-        let entries = match in_slot.transpose()?.flatten() {
-            Some(entries) => entries,
-            None => self.bytes(rank, &key_of(fence), &[])?,
+    fn stored(&self, rank: u32, fence: u32) -> Result<Entries> {
+        self.check_connection()?;
+        let listed = (fence > FIRST_FENCES).then(|| self.look_up(rank, fence));
+        let entries = match listed {
+            Some(Value::Bytes(entries)) => entries,
+            _ => self.bytes(rank, &key_of(fence))?,
         };
         wire::decode(&entries).ok_or_else(|| Error(format!("PMIx garbled the values of PE {rank}")))
     }
 
-    /// `None` if the entries were too long for it.
-    fn read_slot(&self, rank: u32, slot: &CStr, fence: u32) -> Result<Option<Vec<u8>>> {
-        // The library may still have what the slot held a turn ago.
-        for directives in [&[][..], &[directive(sys::PMIX_GET_REFRESH_CACHE)]] {
-            let contents = self.bytes(rank, slot, directives)?;
-            if let Ok((number, entries)) = postcard::from_bytes::<(u32, _)>(&contents)
-                && number == fence
-            {
-                return Ok(entries);
+    /// False if the launcher has no directory, as Slurm has none.
+    fn publish(&self, fence: u32, value: pmix_value_t) -> bool {
+        let entry = pmix_info_t {
+            key: self.name_in_directory(self.me.rank, fence),
+            flags: 0,
+            value,
+        };
+        let mut old = self.name_in_directory(self.me.rank, fence - KEPT_FENCES);
+        // SAFETY: the calls only read what they are given, and the list of keys ends in a null.
+        unsafe {
+            if fence > FIRST_FENCES + KEPT_FENCES {
+                let mut keys = [old.as_mut_ptr(), null_mut()];
+                self.library.PMIx_Unpublish(keys.as_mut_ptr(), null(), 0);
             }
+            self.library.PMIx_Publish(&entry, 1) == sys::PMIX_SUCCESS as _
         }
-        Err(Error(format!("PMIx gave outdated values of PE {rank}")))
+    }
+
+    fn look_up(&self, rank: u32, fence: u32) -> Value {
+        let mut entry = pmix_pdata_t {
+            key: self.name_in_directory(rank, fence),
+            ..Default::default()
+        };
+        // SAFETY: there is one entry. Its value is ours if it was filled in, and else has no type.
+        unsafe {
+            self.library.PMIx_Lookup(&mut entry, 1, null(), 0);
+            Value::take(entry.value)
+        }
+    }
+
+    /// Other jobs may share the directory.
+    fn name_in_directory(&self, rank: u32, fence: u32) -> pmix_key_t {
+        let job = self.me.nspace.iter().map(|&letter| letter as u8);
+        let start = format!("oxshmem.{rank}.{fence}.");
+        key_from(start.bytes().chain(job))
     }
 
     fn check(&self, status: pmix_status_t, action: impl std::fmt::Display) -> Result<()> {
@@ -237,7 +257,7 @@ impl Bootstrap for Pmix {
     }
 
     fn neighbours(&self) -> Result<Vec<u32>> {
-        let list = self.bytes(sys::PMIX_RANK_WILDCARD, sys::PMIX_LOCAL_PEERS, &[])?;
+        let list = self.bytes(sys::PMIX_RANK_WILDCARD, sys::PMIX_LOCAL_PEERS)?;
         let list = String::from_utf8_lossy(&list);
         let ranks: Option<Vec<u32>> = list.split(',').map(|rank| rank.parse().ok()).collect();
         let mut ranks = ranks.ok_or_else(|| Error(format!("PMIx gave {list:?} as local ranks")))?;
@@ -254,11 +274,16 @@ impl Bootstrap for Pmix {
     fn fence(&self) -> Result<()> {
         let fence = self.completed_fences.load(Acquire) + 1;
         self.check_connection()?;
-        self.publish(fence)?;
+        self.store(fence)?;
         // SAFETY: the library is initialised.
         self.check(unsafe { self.library.PMIx_Commit() }, "commit")?;
         // Values travel with the fence, so that a later get need not wait for another host.
-        let collect = directive(sys::PMIX_COLLECT_DATA);
+        let mut collect = pmix_info_t {
+            key: key_from(sys::PMIX_COLLECT_DATA.to_bytes().iter().copied()),
+            ..Default::default()
+        };
+        collect.value.type_ = sys::PMIX_BOOL as _;
+        collect.value.data.flag = true;
         // SAFETY: no processes stand for the whole job, and there is one directive.
         let status = unsafe { self.library.PMIx_Fence(null(), 0, &collect, 1) };
         self.check(status, "complete a fence")?;
@@ -271,7 +296,7 @@ impl Bootstrap for Pmix {
         if fence == 0 || rank >= self.size {
             return Err(not_published(rank, key));
         }
-        let mut entries = self.published(rank, fence)?;
+        let mut entries = self.stored(rank, fence)?;
         entries.remove(key).ok_or_else(|| not_published(rank, key))
     }
 
@@ -330,19 +355,10 @@ fn key_of(fence: u32) -> CString {
     CString::new(format!("oxshmem.{fence}")).unwrap_or_default()
 }
 
-fn slot_of(fence: u32) -> Option<CString> {
-    CString::new(format!("oxshmem.slot{}", fence % SLOTS))
-        .ok()
-        .filter(|_| fence > FIRST_FENCES)
-}
-
-/// One that is set to true.
-fn directive(name: &CStr) -> pmix_info_t {
-    let mut directive = pmix_info_t::default();
-    for (slot, byte) in directive.key.iter_mut().zip(name.to_bytes()) {
-        *slot = *byte as _;
-    }
-    directive.value.type_ = sys::PMIX_BOOL as _;
-    directive.value.data.flag = true;
-    directive
+fn key_from(name: impl Iterator<Item = u8>) -> pmix_key_t {
+    let mut key: pmix_key_t = [0; _];
+    key.iter_mut()
+        .zip(name)
+        .for_each(|(slot, byte)| *slot = byte as _);
+    key
 }

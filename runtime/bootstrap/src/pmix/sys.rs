@@ -9,7 +9,6 @@ pub const PMIX_RANK_INVALID: u32 = 4294967292;
 pub const PMIX_LOCAL_PEERS: &::std::ffi::CStr = c"pmix.lpeers";
 pub const PMIX_JOB_SIZE: &::std::ffi::CStr = c"pmix.job.size";
 pub const PMIX_COLLECT_DATA: &::std::ffi::CStr = c"pmix.collect";
-pub const PMIX_GET_REFRESH_CACHE: &::std::ffi::CStr = c"pmix.get.refresh";
 pub const PMIX_SUCCESS: u32 = 0;
 pub const PMIX_BOOL: u32 = 1;
 pub const PMIX_STRING: u32 = 3;
@@ -447,6 +446,23 @@ impl Default for pmix_info {
     }
 }
 pub type pmix_info_t = pmix_info;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct pmix_pdata {
+    pub proc_: pmix_proc_t,
+    pub key: pmix_key_t,
+    pub value: pmix_value_t,
+}
+impl Default for pmix_pdata {
+    fn default() -> Self {
+        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub type pmix_pdata_t = pmix_pdata;
 pub struct Pmix {
     __library: ::libloading::Library,
     pub PMIx_Init: unsafe extern "C" fn(
@@ -481,6 +497,18 @@ pub struct Pmix {
         ninfo: usize,
         val: *mut *mut pmix_value_t,
     ) -> pmix_status_t,
+    pub PMIx_Publish: unsafe extern "C" fn(info: *const pmix_info_t, ninfo: usize) -> pmix_status_t,
+    pub PMIx_Lookup: unsafe extern "C" fn(
+        data: *mut pmix_pdata_t,
+        ndata: usize,
+        info: *const pmix_info_t,
+        ninfo: usize,
+    ) -> pmix_status_t,
+    pub PMIx_Unpublish: unsafe extern "C" fn(
+        keys: *mut *mut ::std::os::raw::c_char,
+        info: *const pmix_info_t,
+        ninfo: usize,
+    ) -> pmix_status_t,
     pub PMIx_Error_string:
         unsafe extern "C" fn(status: pmix_status_t) -> *const ::std::os::raw::c_char,
 }
@@ -505,6 +533,9 @@ impl Pmix {
         let PMIx_Commit = __library.get(b"PMIx_Commit\0").map(|sym| *sym)?;
         let PMIx_Fence = __library.get(b"PMIx_Fence\0").map(|sym| *sym)?;
         let PMIx_Get = __library.get(b"PMIx_Get\0").map(|sym| *sym)?;
+        let PMIx_Publish = __library.get(b"PMIx_Publish\0").map(|sym| *sym)?;
+        let PMIx_Lookup = __library.get(b"PMIx_Lookup\0").map(|sym| *sym)?;
+        let PMIx_Unpublish = __library.get(b"PMIx_Unpublish\0").map(|sym| *sym)?;
         let PMIx_Error_string = __library.get(b"PMIx_Error_string\0").map(|sym| *sym)?;
         Ok(Pmix {
             __library,
@@ -515,6 +546,9 @@ impl Pmix {
             PMIx_Commit,
             PMIx_Fence,
             PMIx_Get,
+            PMIx_Publish,
+            PMIx_Lookup,
+            PMIx_Unpublish,
             PMIx_Error_string,
         })
     }
@@ -567,6 +601,26 @@ impl Pmix {
         val: *mut *mut pmix_value_t,
     ) -> pmix_status_t {
         (self.PMIx_Get)(proc_, key, info, ninfo, val)
+    }
+    pub unsafe fn PMIx_Publish(&self, info: *const pmix_info_t, ninfo: usize) -> pmix_status_t {
+        (self.PMIx_Publish)(info, ninfo)
+    }
+    pub unsafe fn PMIx_Lookup(
+        &self,
+        data: *mut pmix_pdata_t,
+        ndata: usize,
+        info: *const pmix_info_t,
+        ninfo: usize,
+    ) -> pmix_status_t {
+        (self.PMIx_Lookup)(data, ndata, info, ninfo)
+    }
+    pub unsafe fn PMIx_Unpublish(
+        &self,
+        keys: *mut *mut ::std::os::raw::c_char,
+        info: *const pmix_info_t,
+        ninfo: usize,
+    ) -> pmix_status_t {
+        (self.PMIx_Unpublish)(keys, info, ninfo)
     }
     pub unsafe fn PMIx_Error_string(&self, status: pmix_status_t) -> *const ::std::os::raw::c_char {
         (self.PMIx_Error_string)(status)
