@@ -73,6 +73,7 @@ pub(crate) fn attach(world: &'static World) -> Result<()> {
         libc::pthread_atfork(None, None, Some(in_child));
     });
     if world.launcher.link.is_foreign() {
+        presence::show_process(world);
         watcher::start().map_err(|cause| {
             Error::failed(format_args!(
                 "cannot start a thread: {cause}; raise the limit (ulimit -u or -v)"

@@ -1,14 +1,18 @@
-//! How a waiting PE finds out that the one it needs is finalizing, or has exited.
+//! How a waiting PE finds out that the one it needs is finalizing, or has gone.
 //!
 //! Finalization has a barrier of its own. In a team's, it would pass for the collective that the
 //! other PEs are in.
 
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
+use std::{fs, process};
 
 use oxshmem_bootstrap::Notices;
 use oxshmem_framework::Result;
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 
 use crate::collectives::Group;
 use crate::context::CtxHandle;
@@ -19,7 +23,7 @@ use crate::transfer::Completion;
 use crate::wait::{self, Bell, Waiter};
 use crate::world::{ThreadLevel, World};
 
-/// Between two looks at a PE of another node. It doubles from the first to the second.
+/// Between two looks at a PE of another node, or for a PE's process. It doubles from the first to the second.
 const INTERVALS: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1)];
 /// In a PE's progress, which otherwise counts the barriers of finalization that it has entered.
 const HAS_EXITED: u32 = 1 << 31;
@@ -31,6 +35,25 @@ pub(super) struct Record {
     pub bell: AtomicU32,
     /// Only the first PE's is used.
     pub verdict: AtomicU64,
+    /// The process's number and its namespace, under a launcher that may let a death pass.
+    process: AtomicI32,
+    namespace: AtomicU64,
+}
+
+/// Lets the node's other PEs find out if this one dies.
+pub(super) fn show_process(world: &World) {
+    let own = record(world, world.node.index);
+    let namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |file| file.ino());
+    own.process.store(process::id() as i32, Relaxed);
+    own.namespace.store(namespace, Release);
+}
+
+fn has_died(world: &World, pe: u32) -> bool {
+    let namespace = record(world, world.node.index).namespace.load(Relaxed);
+    let other = world.node.index_of(pe).map(|index| record(world, index));
+    let other = other.filter(|it| namespace != 0 && it.namespace.load(Acquire) == namespace);
+    let process = other.and_then(|other| Pid::from_raw(other.process.load(Relaxed)));
+    process.is_some_and(|process| test_kill_process(process) == Err(Errno::SRCH))
 }
 
 pub(super) fn record(world: &World, node_index: usize) -> &Record {
@@ -133,6 +156,7 @@ impl Lookout {
                 count if count > own_progress(world).load(Relaxed) => {
                     Some((pe, "has called shmem_finalize"))
                 }
+                _ if looks_far && has_died(world, pe) => Some((pe, "has died")),
                 _ => None,
             };
         } else if world.thread_level < ThreadLevel::Multiple {

@@ -36,6 +36,7 @@ static void end(const char *how, int status) {
     if (strcmp(how, "global_exit") == 0) shmem_global_exit(status);
     if (strcmp(how, "misuse") == 0) shmem_long_p(&word, 0, 99);
     if (strcmp(how, "finalize") == 0) shmem_finalize();
+    if (strcmp(how, "_exit") == 0) _exit(status);
     exit(status);
 }
 

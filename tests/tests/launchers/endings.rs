@@ -159,6 +159,13 @@ under! {
 }
 
 #[test]
+fn a_death_that_srun_lets_pass_ends_the_job() {
+    let (outcome, files) = last_words(cluster(SLURM_PMI), &["_exit", "3", "allocates"]);
+    assert_eq!(files, ["", DATA, DATA, DATA], "{outcome}");
+    outcome.assert_failure_saying(&["PE 0, which has died"]);
+}
+
+#[test]
 fn nothing_is_written_twice_at_whatever_moment_the_end_comes() {
     for how in ["global_exit", "misuse"].repeat(10) {
         assert_counted_once(oshrun(), how);
