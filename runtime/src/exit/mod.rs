@@ -17,6 +17,7 @@ use std::sync::{Mutex, Once};
 use std::{ptr, thread};
 
 use oxshmem_bootstrap::{Bootstrap, Notices, connected, streams};
+use oxshmem_framework::sanitizer::Ignored;
 use oxshmem_framework::{Error, Result};
 
 pub(crate) use self::presence::{Lookout, await_finalization};
@@ -279,6 +280,7 @@ enum Stage {
 /// Goes through the stages up to `last` with the other PEs, each once whichever threads call it.
 fn meet(launcher: &dyn Bootstrap, last: Stage) {
     static REACHED: Mutex<u8> = Mutex::new(0);
+    let _ignored = Ignored::begin();
     IS_READY.store(true, SeqCst);
     let mut reached = lock(&REACHED);
     while *reached < last as u8 {

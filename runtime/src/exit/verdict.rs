@@ -8,6 +8,7 @@ use std::sync::{Mutex, Once};
 use std::time::Duration;
 
 use oxshmem_framework::Sharing;
+use oxshmem_framework::sanitizer::Ignored;
 use rustix::thread::futex;
 
 use super::presence::record;
@@ -136,6 +137,7 @@ pub(super) fn pass_on() {
         return;
     };
     ONCE.call_once(|| {
+        let _ignored = Ignored::begin();
         let distances = (0..world.n_pes.next_power_of_two().ilog2()).map(|round| 1 << round);
         let peers = distances.map(|distance| (world.pe + distance) % world.n_pes);
         let mut peers = peers

@@ -21,6 +21,8 @@ const HANDLER_TIME: Duration = Duration::from_millis(1500);
 const EXIT_TIME: Duration = Duration::from_secs(2);
 /// How long the PE that ends the job waits for the others, once it is ready itself.
 const MEETING_TIME: Duration = Duration::from_secs(5);
+/// After its SIGTERM, `mpirun` sends SIGKILL as soon as one PE has died.
+const OTHERS_FLUSH_TIME: Duration = Duration::from_millis(400);
 const TICK: Duration = Duration::from_millis(5);
 
 /// The process that has the thread: a forked child does not.
@@ -123,6 +125,9 @@ fn heed_sigterm() {
     in_background(|| {
         if !streams::seal() {
             super::cut_short(LOSS);
+        }
+        if super::launcher().is_some_and(|launcher| launcher.is_foreign()) {
+            thread::sleep(OTHERS_FLUSH_TIME);
         }
         sigterm::die()
     });

@@ -70,7 +70,7 @@ int main(int argc, char **argv) {
         end(argv[2], atoi(argv[3]));
     }
     if (has("allocates")) shmem_malloc(8);
-    if (me == 1) sleep(1000);
+    if (me == 1 || has("sleeps")) sleep(1000);
     if (me == 2) shmem_barrier_all();
     if (me == 3 && fgets(line, sizeof line, input)) return 1;
     fputs("ran on\n", file);

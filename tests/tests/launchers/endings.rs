@@ -166,6 +166,22 @@ fn a_death_that_srun_lets_pass_ends_the_job() {
 }
 
 #[test]
+fn the_pes_that_mpirun_ends_after_a_death_all_flush() {
+    let (outcome, files) = last_words(cluster(OPEN_MPI), &["_exit", "3", "sleeps"]);
+    assert_eq!(outcome.status.code(), Some(3), "{outcome}");
+    let is_kept = |file: &String| file.starts_with(DATA);
+    assert!(files[1..].iter().all(is_kept), "{files:?}\n{outcome}");
+}
+
+#[test]
+fn thread_sanitizer_has_nothing_to_say_of_a_global_exit() {
+    let program = Program::new("launch/last_words").flags(&["-fsanitize=thread"]);
+    let job = cluster(HYDRA).args(["-n", "4", "setarch", "-R"]);
+    let job = job.args([program.build()]).args([".", "global_exit", "0"]);
+    assert_eq!(job.run().assert_success().stderr, "");
+}
+
+#[test]
 fn nothing_is_written_twice_at_whatever_moment_the_end_comes() {
     for how in ["global_exit", "misuse"].repeat(10) {
         assert_counted_once(oshrun(), how);

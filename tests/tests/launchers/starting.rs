@@ -177,3 +177,9 @@ fn a_job_runs_with_its_standard_streams_closed() {
         assert_lines(&outcome.assert_success(), "2 PEs, 2 here", lines);
     }
 }
+
+#[test]
+fn no_connection_takes_the_place_of_a_closed_stream() {
+    let shell = cluster(HYDRA).args(["-n", "2", "sh", "-c", r#"exec "$0" <&- >&-"#]);
+    shell.args([census()]).run().assert_success();
+}
