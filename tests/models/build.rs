@@ -90,13 +90,13 @@ const DIRECT: Protocol = Protocol {
     name: "direct",
     source: "../../runtime/src/direct.rs",
     companions: &[],
-    shrunk: &[("PEERS: usize = 1024", "PEERS: usize = 1")],
+    shrunk: &[("PEERS: usize = 1024", "PEERS: usize = 2")],
     weakenings: &[
         (
             "get_without_acquire",
             "a_flag_that_is_got_vouches_for_data",
             "fence(Acquire);",
-            "",
+            "std::sync::atomic::compiler_fence(Acquire);",
         ),
         (
             "closed_without_fence",

@@ -86,6 +86,8 @@ pub unsafe fn get<T, const NBI: bool>(
     // SAFETY: the source is mapped, and the caller vouches for the destination.
     unsafe {
         match call.direct(Access::Rma, Purpose::Read, source, len, pe) {
+            // There loads keep their order, and even an empty fence would cost the tail call.
+            Some(mapped) if cfg!(target_arch = "x86_64") => copy::bytes(dest, mapped.as_ptr(), len),
             Some(mapped) => acquiring(|| copy::bytes(dest, mapped.as_ptr(), len)),
             None => get_slowly::<NBI>(call, dest, source, len, pe),
         }
