@@ -10,7 +10,7 @@ OXSHMEM_DEVICE u32 thread_rank() {
     return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
 }
 OXSHMEM_DEVICE u32 block_size() { return blockDim.x * blockDim.y * blockDim.z; }
-OXSHMEM_DEVICE u32 lane() { return thread_rank() % WARP; }
+OXSHMEM_DEVICE u32 lane() { return thread_rank() % warp_size(); }
 
 OXSHMEM_DEVICE Lanes lanes_below(u32 lane) { return ((Lanes)1 << lane) - 1; }
 OXSHMEM_DEVICE u32 count_of(Lanes lanes) { return __popcll(lanes); }
@@ -36,7 +36,7 @@ struct Warp {
     enum { IS_ALONE = false };
     static OXSHMEM_DEVICE u32 rank() { return lane(); }
     static OXSHMEM_DEVICE u32 size() {
-        return least<u32>(block_size() - thread_rank() + lane(), WARP);
+        return least<u32>(block_size() - thread_rank() + lane(), warp_size());
     }
     static OXSHMEM_DEVICE void sync() { sync_lanes(~(Lanes)0 >> (8 * sizeof(Lanes) - size())); }
 };

@@ -16,8 +16,11 @@ typedef const shmemg_ctx_t &Ctx;
 /* Has the proxy end the job. The trap comes late, or the program might exit before the message. */
 OXSHMEM_DEVICE_COLD void report(oxshmem_gpu_state *state, Mistake mistake, u64 value, u64 len) {
     if (!state) {
+        /* Without atomics on PCIe, AMD's runtime launches no kernel that has a printf. */
+#ifndef __HIP__
         printf("oxshmem: a kernel's context is not set, or is of another version than its "
                "shmemg.h: see shmemg_ctx_set_default\n");
+#endif
     } else {
         if (apply<u64>(SWAP, &state->has_failed, 1) == 0) {
             Fault *fault = state->fault;

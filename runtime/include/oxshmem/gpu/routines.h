@@ -20,7 +20,18 @@ namespace oxshmem_gpu {
 namespace {
 struct File {
     static const char *set(const void *ctx) { return write_symbol(shmemg_default_ctx, ctx); }
-    File() { oxshmem_gpu_add_file(set, OXSHMEM_GPU_LAYOUT, __BASE_FILE__); }
+    static void add() { oxshmem_gpu_add_file(set, OXSHMEM_GPU_LAYOUT, __BASE_FILE__); }
+#if defined(__HIP__) && !defined(__HIP_DEVICE_COMPILE__)
+    /*
+     * A library that is opened late is set at once, but hipcc registers its variables only after
+     * its constructors. A later subsection of the same list runs after that too.
+     */
+    __attribute__((noinline)) File() {
+        asm(".pushsection .init_array, 1, \"aw\"\n.balign 8\n.quad %c0\n.popsection" ::"X"(add));
+    }
+#else
+    File() { add(); }
+#endif
     ~File() { oxshmem_gpu_remove_file(set); }
 } this_file;
 } // namespace

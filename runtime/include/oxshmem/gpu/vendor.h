@@ -31,13 +31,9 @@ enum Amo { FETCH, SWAP, COMPARE_SWAP, ADD, AND, OR, XOR };
 #define OXSHMEM_GPU_API(name) hip##name
 
 typedef u64 Lanes;
-#ifdef __AMDGCN_WAVEFRONT_SIZE
-enum { WARP = __AMDGCN_WAVEFRONT_SIZE };
-#elif defined(__GFX9__)
+/* The most lanes. Some devices have 32, and from ROCm 7 their number is no constant. */
 enum { WARP = 64 };
-#else
-enum { WARP = 32 };
-#endif
+OXSHMEM_DEVICE u32 warp_size() { return warpSize; }
 
 /* A wavefront's lanes run in step, so a mask says nothing new. */
 OXSHMEM_DEVICE Lanes active_lanes() { return __ballot(1); }
@@ -77,6 +73,7 @@ OXSHMEM_DEVICE u64 load_constant(const uint64_t *word) { return *word; }
 
 typedef u32 Lanes;
 enum { WARP = 32 };
+OXSHMEM_DEVICE u32 warp_size() { return WARP; }
 
 OXSHMEM_DEVICE Lanes active_lanes() { return __activemask(); }
 OXSHMEM_DEVICE Lanes ballot(Lanes lanes, bool vote) { return __ballot_sync(lanes, vote); }
@@ -119,6 +116,16 @@ template <class W> OXSHMEM_DEVICE W compare_swap(W *word, W expected, W value) {
     return expected;
 }
 #define OXSHMEM_GPU_RMW(nvidia, gnu, word, value) __atomic_##gnu(word, value, __ATOMIC_RELAXED)
+/* AMD's peers may be on PCIe, which has no atomics for and, or and xor, and drops them. */
+template <class W> OXSHMEM_DEVICE W bitwise(Amo amo, W *word, W operand) {
+    for (W old = load(word);;) {
+        W value = amo == AND ? old & operand : amo == OR ? old | operand : old ^ operand;
+        W found = compare_swap(word, old, value);
+        if (found == old)
+            return old;
+        old = found;
+    }
+}
 
 #else
 
@@ -140,6 +147,11 @@ template <class W> OXSHMEM_DEVICE W compare_swap(W *word, W expected, W value) {
     return atomicCAS_system(word, expected, value);
 }
 #define OXSHMEM_GPU_RMW(nvidia, gnu, word, value) atomic##nvidia##_system(word, value)
+template <class W> OXSHMEM_DEVICE W bitwise(Amo amo, W *word, W operand) {
+    return amo == AND  ? atomicAnd_system(word, operand)
+           : amo == OR ? atomicOr_system(word, operand)
+                       : atomicXor_system(word, operand);
+}
 
 #endif
 
@@ -153,11 +165,9 @@ template <class W> OXSHMEM_DEVICE W apply(Amo amo, W *word, W operand, W compare
     case ADD:
         return OXSHMEM_GPU_RMW(Add, fetch_add, word, operand);
     case AND:
-        return OXSHMEM_GPU_RMW(And, fetch_and, word, operand);
     case OR:
-        return OXSHMEM_GPU_RMW(Or, fetch_or, word, operand);
     case XOR:
-        return OXSHMEM_GPU_RMW(Xor, fetch_xor, word, operand);
+        return bitwise(amo, word, operand);
     default:
         return load(word);
     }

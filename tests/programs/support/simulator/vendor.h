@@ -41,6 +41,7 @@ namespace oxshmem_gpu {
 
 typedef unsigned long long Lanes;
 enum { WARP = SIMULATOR_WARP };
+inline unsigned warp_size() { return WARP; }
 
 Lanes active_lanes();
 Lanes ballot(Lanes lanes, bool vote);
