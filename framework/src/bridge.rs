@@ -166,6 +166,7 @@ pub unsafe fn receiver<T: ?Sized>(this: This<'_>) -> &T {
 }
 
 /// Another library's object.
+#[repr(transparent)]
 pub struct Proxy<Table: 'static>(Object<Table>);
 
 // SAFETY: only objects whose trait requires `Send + Sync` are lent.

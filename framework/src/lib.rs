@@ -33,6 +33,9 @@ pub use oxshmem_abi::{
 pub use oxshmem_params::{ByteSize, Params, Ranged, enumeration, params};
 pub use plugin::BuiltIn;
 pub use standalone::Standalone;
+// For oxshmem's own kinds.
+#[doc(hidden)]
+pub use interfaces::device::SegmentDevice;
 // Discovery and selection, for oxshmem's own runtime, tools and plugins.
 #[doc(hidden)]
 pub use {

@@ -1,6 +1,7 @@
 /*
  * The calls in which CUDA and HIP differ by name alone. Before including this, define NAME,
- * IPC_FLAGS and `current_device`, which gives -1 if there is none.
+ * IPC_FLAGS, `current_device`, which gives -1 if there is none, and `before_kernel`, which is told
+ * of each stream that is given work for the compute engine.
  */
 #include <string.h>
 
@@ -13,8 +14,50 @@
     CALL_ON_DEVICE;                                                                                \
     REQUIRE(stream && stream_device(stream) == current_device(), INVALID_HANDLE)
 
+/* ---- Capture. Only its effect on other calls is there, and only in the global mode. ---- */
+
+enum capture_mode { GLOBAL, THREAD_LOCAL, RELAXED };
+
+static _Thread_local int capture_mode;
+static enum { NOT_CAPTURING, CAPTURING, INVALIDATED } capture;
+
+static bool spoils_capture(bool is_excused) {
+    if (capture == NOT_CAPTURING || is_excused)
+        return false;
+    capture = INVALIDATED;
+    return true;
+}
+#define UNSAFE_IN_CAPTURE REQUIRE(!spoils_capture(capture_mode == RELAXED), CAPTURE_UNSUPPORTED)
+
+/* It never fails on purpose, since it also restores the program's mode. */
+EXPORT int NAME(cuThreadExchangeStreamCaptureMode, hipThreadExchangeStreamCaptureMode)(int *mode) {
+    RELEASE;
+    int previous = capture_mode;
+    capture_mode = *mode;
+    *mode = previous;
+    return OK;
+}
+
+EXPORT int NAME(cuStreamBeginCapture_v2, hipStreamBeginCapture)(struct stream *stream, int mode) {
+    CALL_ON_STREAM;
+    REQUIRE(mode == GLOBAL && capture == NOT_CAPTURING, INVALID_VALUE);
+    capture = CAPTURING;
+    return OK;
+}
+
+EXPORT int NAME(cuStreamEndCapture, hipStreamEndCapture)(struct stream *stream, void **graph) {
+    CALL_ON_STREAM;
+    bool is_valid = capture == CAPTURING;
+    capture = NOT_CAPTURING;
+    *graph = NULL;
+    return is_valid ? OK : CAPTURE_INVALIDATED;
+}
+
+/* ---- Devices and memory ---- */
+
 EXPORT int NAME(cuInit, hipInit)(unsigned flags) {
     CALL;
+    crashes_after_exit = NAME(false, true);
     return flags ? INVALID_VALUE : initialize();
 }
 
@@ -53,18 +96,22 @@ EXPORT int NAME(cuDeviceGetP2PAttribute, hipDeviceGetP2PAttribute)(int *value, i
 
 EXPORT int NAME(cuMemAlloc_v2, hipMalloc)(void **address, size_t len) {
     CALL_ON_DEVICE;
-    return allocate(address, len, current_device());
+    UNSAFE_IN_CAPTURE;
+    struct range wanted = {.len = len, .device = current_device(), .is_coarse = NAME(false, true)};
+    return allocate(address, wanted);
 }
 
 EXPORT int NAME(cuMemHostAlloc, hipHostMalloc)(void **address, size_t len, unsigned flags) {
     CALL_ON_DEVICE;
     (void)flags;
+    UNSAFE_IN_CAPTURE;
     return allocate_host(address, len);
 }
 
 EXPORT int NAME(cuMemHostRegister_v2, hipHostRegister)(void *address, size_t len, unsigned flags) {
     CALL_ON_DEVICE;
     (void)flags;
+    UNSAFE_IN_CAPTURE;
     return register_host(address, len);
 }
 
@@ -82,6 +129,7 @@ EXPORT int NAME(cuIpcOpenMemHandle_v2, hipIpcOpenMemHandle)(void **address, ipc_
 #define GIVES_BACK(function, origin)                                                               \
     EXPORT int function(void *address) {                                                           \
         RELEASE;                                                                                   \
+        UNSAFE_IN_CAPTURE;                                                                         \
         wait_for_all();                                                                            \
         return release(address, origin);                                                           \
     }
@@ -90,22 +138,22 @@ GIVES_BACK(NAME(cuMemFreeHost, hipHostFree), HOST)
 GIVES_BACK(NAME(cuMemHostUnregister, hipHostUnregister), REGISTERED)
 GIVES_BACK(NAME(cuIpcCloseMemHandle, hipIpcCloseMemHandle), IMPORTED)
 
-EXPORT int NAME(cuStreamCreate, hipStreamCreateWithFlags)(struct stream **stream, unsigned flags) {
-    CALL_ON_DEVICE;
+/* ---- Streams and kernels ---- */
+
+static enum status create_stream(struct stream **stream, unsigned flags, int queue) {
     if (flags != 1)
         misuse("this stream would wait for the program's default stream");
     *stream = open_stream(current_device(), true);
-    return OK;
-}
-
-EXPORT int NAME(cuStreamDestroy_v2, hipStreamDestroy)(struct stream *stream) {
-    RELEASE;
-    close_stream(stream);
+    use_queue(*stream, queue);
     return OK;
 }
 
 EXPORT int NAME(cuStreamSynchronize, hipStreamSynchronize)(struct stream *stream) {
+    /* The default stream never has work. */
+    REQUIRE(stream, OK);
     CALL_ON_STREAM;
+    /* Up to ROCm 6.0, the thread's mode is no excuse. */
+    REQUIRE(!spoils_capture(NAME(capture_mode == RELAXED, false)), CAPTURE_UNSUPPORTED);
     wait_for(record(stream));
     return OK;
 }
@@ -113,13 +161,21 @@ EXPORT int NAME(cuStreamSynchronize, hipStreamSynchronize)(struct stream *stream
 EXPORT int NAME(cuMemsetD8Async, hipMemsetAsync)(void *dest, NAME(unsigned char, int) byte,
                                                  size_t len, struct stream *stream) {
     CALL_ON_STREAM;
+    before_kernel(stream);
     return start_fill(stream, dest, byte, len);
+}
+
+static enum status write_value(struct stream *stream, void *word, size_t width, uint64_t value) {
+    const struct range *range = range_at(word);
+    REQUIRE(8 * (long)width <= setting("GPU_DOUBLE_WRITES", 64), NOT_SUPPORTED);
+    REQUIRE(range && !range->is_managed, INVALID_VALUE);
+    return start_write(stream, word, width, value);
 }
 
 #define WRITES(function, type)                                                                     \
     EXPORT int function(struct stream *stream, void *word, type value, unsigned flags) {           \
         CALL_ON_STREAM;                                                                            \
-        return flags ? INVALID_VALUE : start_write(stream, word, sizeof value, value);             \
+        return flags ? INVALID_VALUE : write_value(stream, word, sizeof value, value);             \
     }
 WRITES(NAME(cuStreamWriteValue32_v2, hipStreamWriteValue32), uint32_t)
 WRITES(NAME(cuStreamWriteValue64_v2, hipStreamWriteValue64), uint64_t)
@@ -139,6 +195,7 @@ EXPORT int NAME(cuEventRecord, hipEventRecord)(struct event *event, struct strea
 
 EXPORT int NAME(cuEventSynchronize, hipEventSynchronize)(struct event *event) {
     CALL;
+    REQUIRE(!spoils_capture(NAME(capture_mode == RELAXED, true)), CAPTURE_UNSUPPORTED);
     wait_for(*event);
     return OK;
 }
@@ -185,5 +242,6 @@ EXPORT int NAME(cuLaunchKernel, hipModuleLaunchKernel)(struct module *kernel, un
     CALL_ON_STREAM;
     REQUIRE(kernel && kernel->device == current_device(), INVALID_HANDLE);
     REQUIRE(grid_x * grid_y * grid_z * x * y * z == 1 && !shared && !extra, INVALID_VALUE);
+    before_kernel(stream);
     return start_atomic(stream, arguments);
 }

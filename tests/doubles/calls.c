@@ -16,6 +16,7 @@ static bool has_ended, was_called_late;
 long gpu_double_calls(void) { return __atomic_load_n(&calls, __ATOMIC_RELAXED); }
 
 struct tally tally;
+bool crashes_after_exit;
 
 struct tally gpu_double_tally(void) {
     __attribute__((cleanup(end_call))) const enum status begun = begin_call(NULL, false);
@@ -49,6 +50,8 @@ static bool is_to_fail(const char *function) {
 enum status begin_call(const char *function, bool may_fail) {
     pthread_mutex_lock(&lock);
     if (has_ended) {
+        if (function && crashes_after_exit)
+            misuse("%s is called after the library's static destructors", function);
         was_called_late |= function != NULL;
         return DEINITIALIZED;
     }
@@ -62,6 +65,12 @@ enum status begin_call(const char *function, bool may_fail) {
 void end_call(const enum status *unused) {
     (void)unused;
     pthread_mutex_unlock(&lock);
+}
+
+void pause_call(void) {
+    pthread_mutex_unlock(&lock);
+    usleep(1000);
+    pthread_mutex_lock(&lock);
 }
 
 const char *status_text(enum status status) {
@@ -117,24 +126,33 @@ int device_count(void) {
     return count < MOST_DEVICES ? count : MOST_DEVICES;
 }
 
-static enum status describe(char *text, int len, const char *format, int device) {
+static enum status check_device(int device) {
     REQUIRE(initializer, NOT_INITIALIZED);
     REQUIRE(device >= 0 && device < device_count(), INVALID_DEVICE);
-    snprintf(text, len, format, device);
     return OK;
 }
 
-#define BUS "0000:%02x:00.0"
+#define BUS "%04lx:%02x:00.0"
+
+static long domain(void) { return setting("GPU_DOUBLE_ISOLATED", 0) * setting("OXSHMEM_PE", 0); }
 
 enum status device_name(char *name, int len, int device) {
-    return describe(name, len, "Test double %d", device);
+    REQUIRE(check_device(device) == OK, check_device(device));
+    snprintf(name, len, "Test double %d", device);
+    return OK;
 }
 
-enum status device_bus(char *bus, int len, int device) { return describe(bus, len, BUS, device); }
+enum status device_bus(char *bus, int len, int device) {
+    REQUIRE(check_device(device) == OK, check_device(device));
+    snprintf(bus, len, BUS, domain(), device);
+    return OK;
+}
 
 enum status device_on_bus(int *device, const char *bus) {
+    unsigned long its_domain;
     unsigned number;
-    REQUIRE(sscanf(bus, BUS, &number) == 1 && (int)number < device_count(), INVALID_DEVICE);
+    REQUIRE(sscanf(bus, BUS, &its_domain, &number) == 2, INVALID_DEVICE);
+    REQUIRE((long)its_domain == domain() && (int)number < device_count(), INVALID_DEVICE);
     *device = number;
     return OK;
 }

@@ -1,7 +1,16 @@
-/* A double of libcuda.so.1: the calls that oxshmem makes, over the pretend GPU of gpu.h. */
+/*
+ * A double of libcuda.so.1: the calls that oxshmem makes, over the pretend GPU of gpu.h.
+ *
+ *   GPU_DOUBLE_WRITES            the widest word that a stream can write, in bits (64)
+ *   CUDA_DEVICE_MAX_CONNECTIONS  1: all streams share one queue to the compute engine
+ *
+ * Work goes to the engines as it does on an H200 with driver 580. A stream's write follows its last
+ * work. Copies to the host, and those from it that are long or have several rows, go to a copy
+ * engine. All else is for the compute engine.
+ */
 #include "gpu.h"
 
-enum { DEEPEST = 16 };
+enum { DEEPEST = 16, LONGEST_INLINE = 64 << 10, DEVICE_TYPE = 2, UNIFIED_TYPE = 4 };
 
 struct context {
     int device;
@@ -15,6 +24,9 @@ static _Thread_local struct context *stack[DEEPEST];
 static _Thread_local int depth;
 
 static int current_device(void) { return depth ? stack[depth - 1]->device : -1; }
+
+static int compute_queue(void) { return setting("CUDA_DEVICE_MAX_CONNECTIONS", 8) == 1; }
+static void before_kernel(struct stream *stream) { use_queue(stream, compute_queue()); }
 
 #define NAME(cuda, hip) cuda
 #define IPC_FLAGS 1
@@ -118,7 +130,7 @@ EXPORT int cuPointerGetAttributes(unsigned count, const int *wanted, void **answ
     const struct range *range = range_at(address);
     for (unsigned i = 0; i < count; i++) {
         if (wanted[i] == MEMORY_TYPE)
-            *(unsigned *)answers[i] = !range ? 0 : is_device_memory(range) ? 2 : 1;
+            *(unsigned *)answers[i] = !range ? 0 : is_device_memory(range) ? DEVICE_TYPE : 1;
         else if (wanted[i] == DEVICE_ORDINAL)
             *(int *)answers[i] = range ? range->device : -2;
         else if (wanted[i] == RANGE_START)
@@ -131,7 +143,56 @@ EXPORT int cuPointerGetAttributes(unsigned count, const int *wanted, void **answ
     return OK;
 }
 
+EXPORT int cuMemAllocManaged(void **address, size_t len, unsigned flags) {
+    CALL_ON_DEVICE;
+    REQUIRE(flags == 1, INVALID_VALUE);
+    struct range wanted = {.len = len, .device = current_device(), .is_managed = true};
+    return allocate(address, wanted);
+}
+
+EXPORT int cuStreamCreate(struct stream **stream, unsigned flags) {
+    CALL_ON_DEVICE;
+    return create_stream(stream, flags, compute_queue());
+}
+
+EXPORT int cuStreamDestroy_v2(struct stream *stream) {
+    RELEASE;
+    close_stream(stream);
+    return OK;
+}
+
+static enum status copy(struct stream *stream, void *dest, const void *source, size_t len,
+                        bool is_inline) {
+    bool is_computed =
+        is_device_memory(range_at(dest)) && (is_inline || is_device_memory(range_at(source)));
+    int before = stream_queue(stream);
+    use_queue(stream, is_computed ? compute_queue() : UNSHARED);
+    enum status status = start_copy(stream, dest, source, len);
+    if (status != OK)
+        use_queue(stream, before);
+    return status;
+}
+
 EXPORT int cuMemcpyAsync(void *dest, const void *source, size_t len, struct stream *stream) {
     CALL_ON_STREAM;
-    return start_copy(stream, dest, source, len);
+    return copy(stream, dest, source, len, len <= LONGEST_INLINE);
+}
+
+struct rectangle {
+    struct {
+        size_t x, y;
+        int type;
+        void *host, *device, *array;
+        size_t pitch;
+    } from, to;
+    size_t width, height;
+};
+
+/* Only for rows that follow each other. */
+EXPORT int cuMemcpy2DAsync_v2(const struct rectangle *it, struct stream *stream) {
+    CALL_ON_STREAM;
+    REQUIRE(it->from.type == UNIFIED_TYPE && it->to.type == UNIFIED_TYPE, INVALID_VALUE);
+    REQUIRE(it->from.pitch == it->width && it->to.pitch == it->width, INVALID_VALUE);
+    REQUIRE(it->width && it->height, INVALID_VALUE);
+    return copy(stream, it->to.device, it->from.device, it->width * it->height, it->height == 1);
 }

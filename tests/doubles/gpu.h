@@ -7,11 +7,14 @@
  *   GPU_DOUBLE_DEVICES  how many devices there are (2)
  *   GPU_DOUBLE_MEMORY   the largest allocation, in bytes (4 GiB)
  *   GPU_DOUBLE_PEERS    0 if devices have no atomics on each other, so that importing is a misuse
+ *   GPU_DOUBLE_ISOLATED 1: each PE has devices of its own, and sees no others, as under Slurm
  *   GPU_DOUBLE_FAIL     N: the Nth call fails. NAME: every call of that function fails.
  *                       Calls that give something back, and so could only leak, do not count.
  *   GPU_DOUBLE_FAIL_PE  the one PE in which they do
  *   GPU_DOUBLE_KERNELS  1: device pointers do not fault, for kernels that the CPU simulates
  *   GPU_DOUBLE_LEAKS    1: a process that ends with anything still held says so, and fails
+ *
+ * Each vendor's file lists its own settings.
  */
 #ifndef GPU_DOUBLE_H
 #define GPU_DOUBLE_H
@@ -29,6 +32,12 @@ enum { MOST_DEVICES = 8 };
 /* For tests, which find it with dlsym. */
 EXPORT long gpu_double_calls(void);
 EXPORT struct tally gpu_double_tally(void);
+/*
+ * Stands for a kernel that waits until a device word is not zero, with another behind it in its
+ * stream. Until then, no work in the same hardware queue starts.
+ */
+struct stream;
+EXPORT void gpu_double_await(struct stream *stream, const uint64_t *word);
 /* Where an adapter finds device memory, or NULL for any other address. */
 EXPORT void *gpu_double_bus_address(const void *address);
 
@@ -41,6 +50,7 @@ enum status {
     OUT_OF_MEMORY = 2,
     NOT_INITIALIZED = 3,
     DEINITIALIZED = 4,
+    INVALID_SYMBOL = 13,
     NO_DEVICE = 100,
     INVALID_DEVICE = 101,
     INVALID_IMAGE = 200,
@@ -48,11 +58,16 @@ enum status {
     INVALID_HANDLE = 400,
     NOT_FOUND = 500,
     ALREADY_REGISTERED = 712,
+    NOT_SUPPORTED = 801,
+    CAPTURE_UNSUPPORTED = 900,
+    CAPTURE_INVALIDATED = 901,
     INJECTED = 999,
 };
 
 enum status begin_call(const char *function, bool may_fail);
 void end_call(const enum status *unused);
+/* Lets other threads make calls for a moment. */
+void pause_call(void);
 const char *status_text(enum status status);
 long setting(const char *name, long otherwise);
 __attribute__((noreturn, format(printf, 1, 2))) void misuse(const char *format, ...);
@@ -74,6 +89,8 @@ __attribute__((noreturn, format(printf, 1, 2))) void misuse(const char *format, 
 #define RELEASE BEGIN(false)
 
 extern struct tally tally;
+/* Whether a call after the runtime's exit handler is a misuse, and not only an error. */
+extern bool crashes_after_exit;
 
 enum status initialize(void);
 int device_count(void);
@@ -100,16 +117,23 @@ struct range {
     /* Where the bytes really are. */
     char *bytes;
     int device, file;
+    /* Where it starts in the file. */
+    size_t offset;
+    /* If it is spread over two tiles, the file has only the first half. */
+    bool is_on_two_tiles, is_managed, is_coarse;
+    /* The vendor's own. */
+    unsigned long tag;
 };
 
 typedef struct {
     char reserved[64];
 } ipc_handle;
 
-const struct range *range_at(const void *address);
+struct range *range_at(const void *address);
 bool is_device_memory(const struct range *range);
 enum status bounds_of(void **base, size_t *len, const void *address);
-enum status allocate(void **address, size_t len, int device);
+/* Device memory of that length, on that device, and with those traits. */
+enum status allocate(void **address, struct range wanted);
 enum status allocate_host(void **address, size_t len);
 enum status register_host(void *address, size_t len);
 enum status import_file(void **address, int file, size_t len, int device);
@@ -121,8 +145,6 @@ char *bytes_at(const void *address, size_t len);
 
 /* ---- Streams ---- */
 
-struct stream;
-
 /* A point in a stream. */
 struct event {
     struct stream *stream;
@@ -132,6 +154,10 @@ struct event {
 /* Unless it is in order, what lies between two events is done backwards. */
 struct stream *open_stream(int device, bool is_in_order);
 int stream_device(const struct stream *stream);
+/* The hardware queue for its next work. It starts with one that no other stream shares. */
+enum { UNSHARED = 0 };
+void use_queue(struct stream *stream, int queue);
+int stream_queue(const struct stream *stream);
 void close_stream(struct stream *stream);
 enum status start_copy(struct stream *stream, void *dest, const void *source, size_t len);
 enum status start_fill(struct stream *stream, void *dest, int byte, size_t len);

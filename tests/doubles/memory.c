@@ -12,17 +12,19 @@
 
 /* So much of a new allocation is filled with junk. */
 enum { SPOILED = 1 << 20 };
+enum { TILE_PAGE = 64 << 10 };
 
 struct exported {
     pid_t pid;
     int file, device;
     size_t len;
+    bool is_coarse;
 };
 
 static struct range *ranges;
 
-const struct range *range_at(const void *address) {
-    const struct range *range = ranges;
+struct range *range_at(const void *address) {
+    struct range *range = ranges;
     while (range && (uintptr_t)address - (uintptr_t)range->base >= range->len)
         range = range->next;
     return range;
@@ -61,12 +63,22 @@ static enum status add(void **address, struct range range) {
     return OK;
 }
 
+static size_t first_tile(const struct range *range) {
+    size_t half = (range->len / 2 + TILE_PAGE - 1) / TILE_PAGE * TILE_PAGE;
+    return range->is_on_two_tiles && range->len > TILE_PAGE ? half : range->len;
+}
+
 static enum status map(void **address, struct range range) {
-    int access = setting("GPU_DOUBLE_KERNELS", 0) ? PROT_READ | PROT_WRITE : PROT_NONE;
-    range.base = mmap(NULL, range.len, access, MAP_SHARED, range.file, 0);
-    range.bytes = mmap(NULL, range.len, PROT_READ | PROT_WRITE, MAP_SHARED, range.file, 0);
+    int all = PROT_READ | PROT_WRITE;
+    int access = range.is_managed || setting("GPU_DOUBLE_KERNELS", 0) ? all : PROT_NONE;
+    range.base = mmap(NULL, range.len, access, MAP_SHARED, range.file, range.offset);
+    range.bytes = mmap(NULL, range.len, all, MAP_SHARED, range.file, range.offset);
     if (range.base == MAP_FAILED || range.bytes == MAP_FAILED)
         misuse("cannot map %zu bytes: %m", range.len);
+    size_t first = first_tile(&range);
+    if (first < range.len)
+        mmap(range.bytes + first, range.len - first, all, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED,
+             -1, 0);
     madvise(range.bytes, range.len, MADV_DONTDUMP);
     if (range.origin == DEVICE)
         memset(range.bytes, 0xA5, range.len < SPOILED ? range.len : SPOILED);
@@ -78,12 +90,13 @@ static enum status check_size(size_t len) {
     return len <= (size_t)setting("GPU_DOUBLE_MEMORY", 4L << 30) ? OK : OUT_OF_MEMORY;
 }
 
-enum status allocate(void **address, size_t len, int device) {
-    REQUIRE(check_size(len) == OK, check_size(len));
-    int file = memfd_create("gpu-double", MFD_CLOEXEC);
-    if (file < 0 || ftruncate(file, len) != 0)
-        misuse("cannot make %zu bytes: %m", len);
-    return map(address, (struct range){.origin = DEVICE, .len = len, .device = device, .file = file});
+enum status allocate(void **address, struct range wanted) {
+    REQUIRE(check_size(wanted.len) == OK, check_size(wanted.len));
+    wanted.origin = DEVICE;
+    wanted.file = memfd_create("gpu-double", MFD_CLOEXEC);
+    if (wanted.file < 0 || ftruncate(wanted.file, wanted.offset + first_tile(&wanted)) != 0)
+        misuse("cannot make %zu bytes: %m", wanted.len);
+    return map(address, wanted);
 }
 
 enum status allocate_host(void **address, size_t len) {
@@ -114,7 +127,8 @@ enum status import_file(void **address, int file, size_t len, int device) {
 enum status export_handle(ipc_handle *handle, const void *address) {
     const struct range *range = range_at(address);
     REQUIRE(range && range->origin == DEVICE && range->base == address, INVALID_VALUE);
-    struct exported exported = {getpid(), range->file, range->device, range->len};
+    REQUIRE(!range->is_managed, INVALID_VALUE);
+    struct exported exported = {getpid(), range->file, range->device, range->len, range->is_coarse};
     *handle = (ipc_handle){0};
     memcpy(handle, &exported, sizeof exported);
     return OK;
@@ -126,6 +140,8 @@ enum status import_handle(void **address, ipc_handle handle) {
     memcpy(&exported, &handle, sizeof exported);
     /* The real drivers refuse a process its own handle too. */
     REQUIRE(exported.pid != getpid(), INVALID_CONTEXT);
+    if (exported.is_coarse)
+        misuse("coarse-grained memory is mapped, where signals can hang and atomics be lost");
     snprintf(path, sizeof path, "/proc/%d/fd/%d", exported.pid, exported.file);
     int file = open(path, O_RDWR | O_CLOEXEC);
     enum status status = import_file(address, file, exported.len, exported.device);

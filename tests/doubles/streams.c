@@ -20,11 +20,12 @@ struct work {
     size_t len;
     enum amo amo;
     uint64_t operand, compare;
+    int queue;
 };
 
 struct stream {
     struct stream *next;
-    int device;
+    int device, queue;
     bool is_in_order;
     /* New work goes in at `place`. */
     struct work *first, **place;
@@ -34,6 +35,10 @@ struct stream {
 static struct stream *streams;
 static sem_t doorbell;
 static bool has_engine, has_rung;
+static struct {
+    int queue;
+    const uint64_t *word;
+} waiter;
 
 #define APPLY(type)                                                                                \
     static uint64_t apply_##type(type *word, const struct work *work) {                            \
@@ -74,10 +79,25 @@ static void perform(const struct work *work) {
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
 }
 
-void wait_for(struct event event) {
+void gpu_double_await(struct stream *stream, const uint64_t *word) {
+    __attribute__((cleanup(end_call))) const enum status begun = begin_call(NULL, false);
+    waiter.queue = stream->queue;
+    waiter.word = word;
+}
+
+static bool is_behind_the_waiter(const struct work *work) {
+    if (waiter.word && *(const uint64_t *)bytes_at(waiter.word, sizeof *waiter.word))
+        waiter.word = NULL;
+    return waiter.word && work->queue != UNSHARED && work->queue == waiter.queue;
+}
+
+/* Does what it can up to the event, and says whether it got there. */
+static bool advance(struct event event) {
     struct stream *stream = event.stream;
     while (stream && stream->done < event.position) {
         struct work *work = stream->first;
+        if (is_behind_the_waiter(work))
+            return false;
         perform(work);
         stream->first = work->next;
         if (stream->place == &work->next)
@@ -85,11 +105,29 @@ void wait_for(struct event event) {
         stream->done++;
         free(work);
     }
+    return true;
+}
+
+static bool advance_all(void) {
+    bool is_done = true;
+    for (struct stream *stream = streams; stream; stream = stream->next)
+        is_done &= advance((struct event){stream, stream->started});
+    return is_done;
+}
+
+void wait_for(struct event event) {
+    while (!advance(event))
+        pause_call();
 }
 
 void wait_for_all(void) {
-    for (struct stream *stream = streams; stream; stream = stream->next)
-        wait_for((struct event){stream, stream->started});
+    while (!advance_all())
+        pause_call();
+}
+
+static void ring(void) {
+    if (!has_rung)
+        has_rung = sem_post(&doorbell) == 0;
 }
 
 static void *engine(void *unused) {
@@ -98,8 +136,8 @@ static void *engine(void *unused) {
         usleep(DELAY_US);
         enum status status = begin_call(NULL, false);
         has_rung = false;
-        if (status == OK)
-            wait_for_all();
+        if (status == OK && !advance_all())
+            ring();
         end_call(&status);
     }
     return unused;
@@ -117,11 +155,14 @@ struct stream *open_stream(int device, bool is_in_order) {
         pthread_sigmask(SIG_SETMASK, &before, NULL);
     }
     struct stream *stream = hold(sizeof *stream);
-    *stream = (struct stream){streams, device, is_in_order, .place = &stream->first};
+    *stream = (struct stream){streams, device, UNSHARED, is_in_order, .place = &stream->first};
     return streams = stream;
 }
 
 int stream_device(const struct stream *stream) { return stream->device; }
+
+void use_queue(struct stream *stream, int queue) { stream->queue = queue; }
+int stream_queue(const struct stream *stream) { return stream->queue; }
 
 void close_stream(struct stream *stream) {
     wait_for(record(stream));
@@ -138,25 +179,34 @@ struct event record(struct stream *stream) {
     return (struct event){stream, stream->started};
 }
 
+static bool is_on_another(const struct stream *stream, const void *address) {
+    const struct range *range = range_at(address);
+    return range && range->origin == DEVICE && range->device != stream->device;
+}
+
 static enum status start(struct stream *stream, struct work work) {
     REQUIRE(stream, INVALID_HANDLE);
     REQUIRE(bytes_at(work.dest, work.len), INVALID_VALUE);
     REQUIRE(work.what == COPY || range_at(work.dest), INVALID_VALUE);
     if (work.what == ATOMIC && (uintptr_t)work.dest % work.len != 0)
         misuse("a misaligned word at %p", work.dest);
+    if (work.what != COPY && is_on_another(stream, work.dest))
+        misuse("device %d stores to %p, which is another's, without peer access", stream->device,
+               work.dest);
+    work.queue = stream->queue;
     work.next = *stream->place;
     *stream->place = memcpy(malloc(sizeof work), &work, sizeof work);
     stream->started++;
     if (stream->is_in_order)
         record(stream);
-    if (!has_rung)
-        has_rung = sem_post(&doorbell) == 0;
+    ring();
     return OK;
 }
 
 enum status start_copy(struct stream *stream, void *dest, const void *source, size_t len) {
     REQUIRE(bytes_at(source, len), INVALID_VALUE);
     tally.copies++;
+    tally.foreign += is_on_another(stream, dest) || is_on_another(stream, source);
     tally.pageable += range_at(dest) && range_at(source) ? 0 : len;
     return start(stream, (struct work){.what = COPY, .dest = dest, .source = source, .len = len});
 }

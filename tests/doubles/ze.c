@@ -1,9 +1,15 @@
 /*
  * A driver for Level Zero's loader: the calls that oxshmem makes, over the pretend GPU of gpu.h.
  * Commands with no barrier between them run backwards.
+ *
+ *   GPU_DOUBLE_TILES   2: an allocation is spread over two tiles, and its dma-buf is the first's
+ *   GPU_DOUBLE_CLOSES  0: an imported descriptor stays the caller's, as before Intel's driver 26.14
  */
+#include <fcntl.h>
 #include <level_zero/ze_ddi.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define CODE(status) result_of(status)
 #include "gpu.h"
@@ -12,6 +18,7 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 enum { ARGUMENTS = 6, COMPUTE_GROUP = 1, MEMORIES = 2, SPIRV_MAGIC = 0x07230203 };
+enum { LARGEST_POOLED = 2 << 20, PLACE_IN_POOL = 64 << 10 };
 
 struct _ze_driver_handle_t {
     char unused;
@@ -140,6 +147,36 @@ DESTROYS(Event, ze_event_handle_t)
 DESTROYS(Module, ze_module_handle_t)
 DESTROYS(Kernel, ze_kernel_handle_t)
 
+static unsigned long inode_of(int file) {
+    struct stat status;
+    return fstat(file, &status) == 0 ? status.st_ino : 0;
+}
+
+static bool closes_imports(void) { return setting("GPU_DOUBLE_CLOSES", 1); }
+
+/* The length is the file's, whatever was asked. */
+static enum status import(void **address, int file, int device) {
+    enum status status = import_file(address, file, lseek(file, 0, SEEK_END), device);
+    if (status != OK)
+        return status;
+    if (closes_imports()) {
+        /* As if another thread took the free number at once. */
+        int other = open("/dev/null", O_RDONLY);
+        dup2(other, file);
+        close(other);
+    }
+    range_at(*address)->tag = inode_of(file);
+    return OK;
+}
+
+static void check_descriptor(const struct range *imported) {
+    bool is_open = inode_of(imported->file) == imported->tag;
+    if (is_open != closes_imports())
+        misuse("an imported descriptor was %s", is_open ? "never closed" : "closed twice");
+    if (is_open)
+        close(imported->file);
+}
+
 static ze_result_t MemAllocDevice(ze_context_handle_t context,
                                   const ze_device_mem_alloc_desc_t *wanted, size_t len,
                                   size_t alignment, ze_device_handle_t device, void **address) {
@@ -150,8 +187,15 @@ static ze_result_t MemAllocDevice(ze_context_handle_t context,
         return ZE_RESULT_ERROR_UNSUPPORTED_SIZE;
     ze_external_memory_import_fd_t *file =
         extension(wanted, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD);
-    return result_of(file ? import_file(address, file->fd, len, device - devices)
-                          : allocate(address, len, device - devices));
+    if (file)
+        return result_of(import(address, file->fd, device - devices));
+    /* A pool's members all have its dma-buf. */
+    bool is_pooled =
+        len <= LARGEST_POOLED && !extension(wanted, ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_DESC);
+    struct range range = {.len = len, .device = device - devices};
+    range.offset = is_pooled ? PLACE_IN_POOL : 0;
+    range.is_on_two_tiles = setting("GPU_DOUBLE_TILES", 1) == 2;
+    return result_of(allocate(address, range));
 }
 
 static ze_result_t MemAllocHost(ze_context_handle_t context, const ze_host_mem_alloc_desc_t *wanted,
@@ -164,6 +208,8 @@ static ze_result_t MemAllocHost(ze_context_handle_t context, const ze_host_mem_a
 static ze_result_t MemFree(ze_context_handle_t context, void *address) {
     RELEASE;
     const struct range *range = range_at(address);
+    if (range && range->origin == IMPORTED)
+        check_descriptor(range);
     return result_of(release(address, range ? range->origin : DEVICE));
 }
 

@@ -57,6 +57,13 @@ impl Gpu {
         kit.args([plugin]).args([self.class()])
     }
 
+    /// A directory with HIP's double as ROCm 7 lays it out: hiprtc is a library of its own.
+    pub fn rocm_7() -> PathBuf {
+        compiled("rocm-7", "libhiprtc.so", 7, &["calls", "hiprtc"]);
+        let files = ["calls", "memory", "streams", "hip"];
+        compiled("rocm-7", "libamdhip64.so", 7, &files)
+    }
+
     /// Only a double's own directory is searched, so jobs on two of them need `wrap_pe`.
     pub fn environment(self) -> Vec<(&'static str, OsString)> {
         let mut variables = vec![("TEST_CLASS", self.class().into())];
@@ -85,23 +92,31 @@ impl Gpu {
     }
 }
 
-/// The directory that holds a double as `library` and `library.1`, compiled now unless it is new.
+/// The directory that holds a double as `library` and `library.1`.
 fn double(vendor: &str, library: &str) -> PathBuf {
+    let mut files = vec!["calls", "memory", "streams", vendor];
+    files.extend((vendor == "hip").then_some("hiprtc"));
+    compiled(vendor, library, 1, &files)
+}
+
+/// The directory that holds a double as `library` and under its SONAME, which ends in `major`. It
+/// is compiled now unless it is new.
+fn compiled(directory: &str, library: &str, major: u32, files: &[&str]) -> PathBuf {
     let sources = repository().join("tests/doubles");
-    let directory = target_directory().join("test-doubles").join(vendor);
+    let directory = target_directory().join("test-doubles").join(directory);
     fs::create_dir_all(&directory).expect("a directory for the double");
     let lock = File::create(directory.join("lock")).expect("a lock file");
     lock.lock().expect("the lock on a double");
 
-    let (path, versioned) = (directory.join(library), format!("{library}.1"));
+    let (path, versioned) = (directory.join(library), format!("{library}.{major}"));
     if last_change(&sources) >= last_change(&path) {
         let unfinished = directory.join("new");
-        let files = ["calls", "memory", "streams", vendor];
+        let source = |name| sources.join(name).with_extension("c");
         Process::new("cc")
             .args(["-O1", "-g", "-Wall", "-Wextra", "-Werror", "-pthread"])
             .args(["-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-z,nodelete"])
             .args([format!("-Wl,-soname,{versioned}")])
-            .args(files.map(|name| sources.join(name).with_extension("c")))
+            .args(files.iter().map(source))
             .args([Path::new("-o"), &unfinished])
             .run()
             .assert_success();

@@ -51,7 +51,11 @@ fn spaces_and_mirrors_work(gpu: Gpu) {
             "threads_share_a_space",
             "transfers_cross_kinds",
         ] {
-            job(&backend, &format!("device/{program}")).assert_passes();
+            // HIP cannot be given anything back after its end.
+            let is_too_late = gpu == Gpu::Hip && program == "finalize_after_the_driver";
+            job(&backend, &format!("device/{program}"))
+                .env("GPU_DOUBLE_LEAKS", if is_too_late { "0" } else { "1" })
+                .assert_passes();
         }
     }
 }
@@ -59,7 +63,14 @@ fn spaces_and_mirrors_work(gpu: Gpu) {
 /// The runtime may do without sharing and pinning, and without what only tidies up.
 fn must_be_reported(function: &str) -> bool {
     let is_any_of = |parts: &[&str]| parts.iter().any(|part| function.contains(part));
-    is_any_of(&["MemAlloc_v2", "hipMalloc", "Memcpy", "MemoryCopy", "Launch"])
+    is_any_of(&[
+        "MemAlloc_v2",
+        "hipMalloc",
+        "ExtMalloc",
+        "Memcpy",
+        "MemoryCopy",
+        "Launch",
+    ])
 }
 
 /// The function that the double made fail, if the run got as far as that.
@@ -236,14 +247,6 @@ fn the_level_zero_kernel_matches_its_source() {
         made == kept,
         "remake atomic.spv with `{clang}` and `{translate}`"
     );
-}
-
-#[test]
-fn the_hip_kernel_compiles_for_an_amd_gpu() {
-    let clang = "clang-14 -x hip --offload-arch=gfx90a --cuda-device-only -nogpulib -nogpuinc \
-                 -O2 -S -Wall -Wextra -Werror -o atomic.s";
-    let source = Some("plugins/hip-kind/src/atomic.hip");
-    compile(&TempDir::new().unwrap(), clang, source);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use super::buffer::{self, GUARD, LONGEST, MARGIN, compare, guarded, pattern};
 use super::{Check, Kit, Report, checks, ensure, memkind};
 use crate::{
     Amo, AmoKind, Buffer, Device, DeviceChoice, Error, ErrorKind, MemKind, QUEUE_EVENTS, Queue,
-    Result, SpanMut, Ticket,
+    Result, SegmentDevice, SpanMut, Ticket,
 };
 
 const CHECKS: &[Check<dyn MemKind>] = checks![
@@ -217,7 +217,14 @@ fn copies_may_run_out_of_pinned_memory(kit: &Kit<dyn MemKind>) -> Result<()> {
     bench.write(0, pattern(2, host.len()))?;
     bench.queue.copy(host, memory.read_only())?;
     bench.queue.synchronize()?;
-    room.expect(start + 1, pattern(2, host.len()))
+    room.expect(start + 1, pattern(2, host.len()))?;
+
+    // A driver may take another way for a short one.
+    let short = room.span(start + 2 * PART - 100, 301);
+    short.copy_from(pattern(3, short.len()).into());
+    let memory = bench.span(0, short.len())?;
+    bench.queue.copy(memory, short.read_only())?;
+    bench.expect(0, pattern(3, short.len()), "a short copy")
 }
 
 fn zero_and_write_touch_only_their_bytes(kit: &Kit<dyn MemKind>) -> Result<()> {
@@ -334,7 +341,8 @@ fn buffers_and_queues_outlive_their_device(kit: &Kit<dyn MemKind>) -> Result<()>
 
 fn tickets_are_short_and_checked(kit: &Kit<dyn MemKind>) -> Result<()> {
     let bench = Bench::new(kit)?;
-    let len = optional(kit, bench.memory.export())?.bytes.len();
+    let segment = SegmentDevice::of(&*bench.device)?.allocate(SIZE)?;
+    let len = optional(kit, segment.export())?.bytes.len();
     ensure!(len <= 256, "a ticket has {len} bytes");
     for len in [0, 7, 256] {
         let junk = Ticket {

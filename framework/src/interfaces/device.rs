@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::bridge::interface;
-use crate::{Amo, Error, Span, SpanMut, Ticket};
+use oxshmem_abi::DeviceTable;
+
+use crate::bridge::{Cross, Proxy, interface};
+use crate::{Amo, Error, Extension, ExtensionId, Handle, Span, SpanMut, Ticket};
 
 /// How many events each [`Queue`] has.
 pub const QUEUE_EVENTS: u32 = 8;
@@ -48,6 +50,30 @@ interface! {
         /// A new queue. It never waits for the program's own streams or kernels.
         fn open_queue(&self) -> Result<Arc<dyn Queue>>;
     }
+}
+
+/// An extension of a [`Device`] whose ordinary memory is not coherent with its peers. It is the same
+/// device again, but allocates memory that suits a segment.
+#[doc(hidden)]
+#[repr(transparent)]
+pub struct SegmentDevice(Proxy<DeviceTable>);
+
+impl SegmentDevice {
+    pub fn new(device: Arc<dyn Device>) -> Self {
+        // SAFETY: `into_abi` lends it.
+        Self(unsafe { Proxy::new(device.into_abi()) })
+    }
+
+    /// What allocates `device`'s segments: the one that it offers, or else itself.
+    pub fn of(device: &dyn Device) -> crate::Result<&dyn Device> {
+        let offered = device.extension(Self::ID)?.and_then(Handle::open::<Self>);
+        Ok(offered.map_or(device, |offered| &offered.0))
+    }
+}
+
+// SAFETY: it has the layout of the ABI's object, and is defined only here.
+unsafe impl Extension for SegmentDevice {
+    const ID: ExtensionId = ExtensionId::new("oxshmem.segment-device", 1);
 }
 
 interface! {

@@ -11,7 +11,7 @@ use cudarc::driver::sys::{self, CUcontext, CUdevice, CUfunc_st, CUipcMemHandle, 
 use oxshmem_framework::{Error, Result, SpanMut, Ticket};
 use oxshmem_gpu_kind::{Allocation, Current, Gpu, KERNEL_NAME, Origin, Stream, text_in};
 
-use crate::stream::CudaStream;
+use crate::stream::{CudaStream, SCRATCH};
 
 const KERNEL: &str = concat!(include_str!("atomic.ptx"), "\0");
 
@@ -20,6 +20,8 @@ pub struct CudaGpu {
     device: CUdevice,
     context: CUcontext,
     holds_primary: bool,
+    /// Device memory that streams write and nobody reads, or 0 until it is allocated.
+    scratch: usize,
     module: AtomicPtr<CUmod_st>,
     kernel: AtomicPtr<CUfunc_st>,
 }
@@ -58,7 +60,7 @@ impl CudaGpu {
                 call!(cuDevicePrimaryCtxRetain(&mut primary, device))?;
             }
         }
-        Ok(Self {
+        let mut gpu = Self {
             ordinal,
             device,
             context: match current_device == device {
@@ -66,20 +68,32 @@ impl CudaGpu {
                 false => primary,
             },
             holds_primary: !primary.is_null(),
+            scratch: 0,
             module: AtomicPtr::default(),
             kernel: AtomicPtr::default(),
-        })
+        };
+        gpu.scratch = {
+            let _current = Current::enter(&gpu)?;
+            gpu.allocate(SCRATCH.len())?
+        };
+        Ok(gpu)
     }
 }
 
 impl Drop for CudaGpu {
     fn drop(&mut self) {
         let module = self.module.load(Relaxed);
-        if !module.is_null() {
-            let _current = Current::enter(self);
-            // SAFETY: the streams that launched its kernel have gone.
-            unsafe { sys::cuModuleUnload(module) };
+        let current = Current::enter(self);
+        // SAFETY: the streams that used them have gone.
+        unsafe {
+            if !module.is_null() {
+                sys::cuModuleUnload(module);
+            }
+            if self.scratch != 0 {
+                self.release(Origin::Allocated, self.scratch);
+            }
         }
+        drop(current);
         if self.holds_primary {
             // SAFETY: `open` retained it.
             unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
@@ -100,6 +114,12 @@ impl Gpu for CudaGpu {
     fn leave(&self, _previous: usize) {
         // SAFETY: the pointer is to a temporary.
         unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
+    }
+
+    fn exchange_capture_mode(&self, mut mode: u32) -> Result<u32> {
+        // SAFETY: the pointer is to a local, which has one of the modes.
+        unsafe { call!(cuThreadExchangeStreamCaptureMode((&raw mut mode).cast())) }?;
+        Ok(mode)
     }
 
     fn load_kernel(&self) -> Result<()> {
@@ -138,7 +158,7 @@ impl Gpu for CudaGpu {
         // SAFETY: each call undoes the one that gave the address.
         unsafe {
             match origin {
-                Origin::Allocated => sys::cuMemFree_v2(address as u64),
+                Origin::Allocated | Origin::AllocatedSegment => sys::cuMemFree_v2(address as u64),
                 Origin::AllocatedPinned => sys::cuMemFreeHost(host),
                 Origin::Pinned => sys::cuMemHostUnregister(host),
                 Origin::Imported => sys::cuIpcCloseMemHandle(address as u64),
@@ -197,10 +217,10 @@ impl Gpu for CudaGpu {
         Ok(access != 0 && atomics != 0)
     }
 
-    fn export(&self, base: usize) -> Result<Ticket> {
+    fn export(&self, allocation: Allocation, _origin: Option<Origin>) -> Result<Ticket> {
         let mut handle = CUipcMemHandle { reserved: [0; 64] };
         // SAFETY: the pointer is to a local.
-        unsafe { call!(cuIpcGetMemHandle(&mut handle, base as u64)) }?;
+        unsafe { call!(cuIpcGetMemHandle(&mut handle, allocation.base as u64)) }?;
         Ok(oxshmem_gpu_kind::ticket_of(handle.reserved))
     }
 
@@ -214,6 +234,7 @@ impl Gpu for CudaGpu {
     }
 
     fn open_stream(&self, flag: usize) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(CudaStream::open(self.kernel.load(Relaxed), flag)?))
+        let kernel = self.kernel.load(Relaxed);
+        Ok(Box::new(CudaStream::open(kernel, flag, self.scratch)?))
     }
 }

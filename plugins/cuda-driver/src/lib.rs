@@ -8,6 +8,7 @@ macro_rules! call {
 }
 
 mod gpu;
+mod rows;
 mod stream;
 
 use cudarc::driver::DriverError;
@@ -56,6 +57,10 @@ impl Driver for CudaDriver {
 
     fn open(&self, choice: DeviceChoice) -> Result<Box<dyn Gpu>> {
         Ok(Box::new(gpu::CudaGpu::open(only_an_ordinal(choice)?)?))
+    }
+
+    fn more_queues(&self) -> Option<&'static str> {
+        Some("set CUDA_DEVICE_MAX_CONNECTIONS above the number of streams with such a kernel")
     }
 }
 

@@ -1,22 +1,40 @@
 //! A stream and its events.
+//!
+//! All of a context's streams share a few connections to the compute engine, and a kernel that waits
+//! for this stream's data, with more work behind it, holds up one of them. So data from the host goes
+//! by a copy engine. The driver chooses that for a long copy and for one of several rows, and puts a
+//! write on the engine of the stream's last work.
 
 use std::ptr::{self, null_mut};
-use std::sync::atomic::AtomicU64;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
+use cudarc::driver::sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_UNIFIED};
+use cudarc::driver::sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+use cudarc::driver::sys::CUresult::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_SUPPORTED};
 use cudarc::driver::sys::{self, CUevent, CUfunction, CUstream};
 use oxshmem_framework::{QUEUE_EVENTS, Result, Span, SpanMut};
-use oxshmem_gpu_kind::{KernelArguments, Stream};
+use oxshmem_gpu_kind::{KernelArguments, Store, Stream, Target};
+
+use crate::rows::{self, Rows};
 
 /// Work of up to so many bytes is awaited by watching a flag, which ends sooner than the driver's
 /// own wait does.
 const SHORT_WORK: usize = 32 << 20;
 /// After this the driver takes over, and reports any error.
 const WATCH: Duration = Duration::from_micros(40);
+/// The driver gives the compute engine a plain copy from the host of up to so many bytes.
+const LONGEST_INLINE: usize = 64 << 10;
+/// What is copied only to bring a stream to the copy engine: an odd length makes several rows.
+pub static SCRATCH: [u8; 3] = [0; 3];
 
 pub struct CudaStream {
     flag: usize,
+    scratch: usize,
+    /// Its last work is known to have gone to the engine that copies from the host.
+    is_on_copy_engine: bool,
     /// Bytes started since the last wait.
     started: usize,
     stream: CUstream,
@@ -29,7 +47,7 @@ pub struct CudaStream {
 unsafe impl Send for CudaStream {}
 
 impl CudaStream {
-    pub fn open(kernel: CUfunction, flag: usize) -> Result<Self> {
+    pub fn open(kernel: CUfunction, flag: usize, scratch: usize) -> Result<Self> {
         // Any other stream would wait for the program's default stream.
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         let mut stream = null_mut();
@@ -37,6 +55,8 @@ impl CudaStream {
         unsafe { call!(cuStreamCreate(&mut stream, flags)) }?;
         Ok(Self {
             flag,
+            scratch,
+            is_on_copy_engine: false,
             started: 0,
             stream,
             kernel,
@@ -44,23 +64,80 @@ impl CudaStream {
         })
     }
 
+    /// Starts a copy from the host.
+    ///
+    /// # Safety
+    /// Both ranges stay valid until it is complete.
+    unsafe fn upload(&mut self, to: u64, from: u64, len: usize) -> Result<()> {
+        self.is_on_copy_engine = false;
+        for Rows {
+            offset,
+            width,
+            height,
+        } in rows::cut(to as usize, len)
+        {
+            let rectangle = sys::CUDA_MEMCPY2D {
+                srcXInBytes: 0,
+                srcY: 0,
+                srcMemoryType: CU_MEMORYTYPE_UNIFIED,
+                srcHost: ptr::null(),
+                srcDevice: from + offset as u64,
+                srcArray: null_mut(),
+                srcPitch: width,
+                dstXInBytes: 0,
+                dstY: 0,
+                dstMemoryType: CU_MEMORYTYPE_UNIFIED,
+                dstHost: null_mut(),
+                dstDevice: to + offset as u64,
+                dstArray: null_mut(),
+                dstPitch: width,
+                WidthInBytes: width,
+                Height: height,
+            };
+            // SAFETY: as the caller promises, and the rows are within the ranges.
+            unsafe { call!(cuMemcpy2DAsync_v2(&rectangle, self.stream)) }?;
+            self.is_on_copy_engine = height > 1;
+        }
+        Ok(())
+    }
+
+    /// Starts to store a word after the stream's earlier writes, or returns false if the driver
+    /// cannot: in managed memory, and on some devices.
+    ///
+    /// # Safety
+    /// The word stays valid until the store is complete.
+    unsafe fn store(&self, to: u64, width: usize, value: u64) -> Result<bool> {
+        // SAFETY: as the caller promises. With no flag, a system-wide fence comes first.
+        let (name, status) = unsafe {
+            match width {
+                4 => (
+                    "cuStreamWriteValue32",
+                    sys::cuStreamWriteValue32_v2(self.stream, to, value as u32, 0),
+                ),
+                _ => (
+                    "cuStreamWriteValue64",
+                    sys::cuStreamWriteValue64_v2(self.stream, to, value, 0),
+                ),
+            }
+        };
+        match status {
+            CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_NOT_SUPPORTED => Ok(false),
+            _ => crate::check(name, status).map(|()| true),
+        }
+    }
+
     /// Whether all that was started is seen to end within [`WATCH`].
     fn ends_soon(&self) -> Result<bool> {
         // SAFETY: the word is pinned and this stream's own.
-        let flag = unsafe { AtomicU64::from_ptr(ptr::with_exposed_provenance_mut(self.flag)) };
-        // A wait that failed may have left its write behind, so no value is used twice.
-        static WAITS: AtomicU64 = AtomicU64::new(1);
-        let value = WAITS.fetch_add(1, Relaxed);
+        let flag = unsafe { AtomicU32::from_ptr(ptr::with_exposed_provenance_mut(self.flag)) };
+        // A wait that failed may have left its write behind, so each has its own odd value.
+        static WAITS: AtomicU32 = AtomicU32::new(1);
+        let value = WAITS.fetch_add(2, Relaxed);
         flag.store(0, Relaxed);
-        // SAFETY: as above. The write follows a system-wide fence.
-        unsafe {
-            call!(cuStreamWriteValue64_v2(
-                self.stream,
-                self.flag as u64,
-                value,
-                0
-            ))
-        }?;
+        // SAFETY: as above.
+        if !unsafe { self.store(self.flag as u64, size_of_val(flag), value.into()) }? {
+            return Ok(false);
+        }
         let deadline = Instant::now() + WATCH;
         while flag.load(Acquire) != value {
             if Instant::now() > deadline {
@@ -87,33 +164,66 @@ fn address(span: SpanMut<'_>) -> u64 {
     span.as_ptr().expose_provenance() as u64
 }
 
+/// That way takes some 3 µs longer. A mapped peer's data is spared it unless the program has fewer
+/// connections than the default, since the kernel that waits for that data is in another process.
+fn wants_copy_engine(target: Target) -> bool {
+    const DEFAULT_CONNECTIONS: u32 = 8;
+    static HAS_FEW: LazyLock<bool> = LazyLock::new(|| {
+        let count = std::env::var("CUDA_DEVICE_MAX_CONNECTIONS").ok();
+        let count = count.and_then(|count| count.trim().parse::<u32>().ok());
+        count.is_some_and(|count| count < DEFAULT_CONNECTIONS)
+    });
+    target == Target::Own || *HAS_FEW
+}
+
+fn is_on_a_device(address: u64) -> Result<bool> {
+    let (mut wanted, mut memory_type) = (CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 0_u32);
+    let mut answer = (&raw mut memory_type).cast();
+    // SAFETY: the answer has the attribute's type. An unknown address is no error.
+    unsafe { call!(cuPointerGetAttributes(1, &mut wanted, &mut answer, address)) }?;
+    Ok(memory_type == CU_MEMORYTYPE_DEVICE as u32)
+}
+
 impl Stream for CudaStream {
-    fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
+    fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>, target: Target) -> Result<()> {
         self.started += dest.len();
-        let from = source.as_ptr().expose_provenance() as u64;
+        let (to, from) = (address(dest), source.as_ptr().expose_provenance() as u64);
+        let is_upload = wants_copy_engine(target) && !is_on_a_device(from)?;
         // SAFETY: the spans stay valid until the copy is complete.
-        unsafe { call!(cuMemcpyAsync(address(dest), from, dest.len(), self.stream)) }
+        unsafe {
+            if is_upload && dest.len() <= LONGEST_INLINE {
+                return self.upload(to, from, dest.len());
+            }
+            call!(cuMemcpyAsync(to, from, dest.len(), self.stream))?;
+        }
+        self.is_on_copy_engine = is_upload;
+        Ok(())
     }
 
     fn zero(&mut self, dest: SpanMut<'_>) -> Result<()> {
         self.started += dest.len();
+        self.is_on_copy_engine = false;
         // SAFETY: as for a copy.
         unsafe { call!(cuMemsetD8Async(address(dest), 0, dest.len(), self.stream)) }
     }
 
-    fn write(&mut self, word: SpanMut<'_>, value: u64) -> Result<bool> {
-        let (stream, to) = (self.stream, address(word));
-        // SAFETY: as for a copy. With no flag, earlier writes of the stream are fenced first.
-        unsafe {
-            match word.len() {
-                4 => call!(cuStreamWriteValue32_v2(stream, to, value as u32, 0)),
-                _ => call!(cuStreamWriteValue64_v2(stream, to, value, 0)),
+    fn write(&mut self, word: SpanMut<'_>, value: u64, target: Target) -> Result<Store> {
+        // SAFETY: as for a copy, and the scratch memory outlives the stream.
+        let is_started = unsafe {
+            if !self.is_on_copy_engine && wants_copy_engine(target) {
+                let from = SCRATCH.as_ptr().expose_provenance() as u64;
+                self.upload(self.scratch as u64, from, SCRATCH.len())?;
             }
-        }?;
-        Ok(true)
+            self.store(address(word), word.len(), value)?
+        };
+        Ok(match is_started {
+            true => Store::Started,
+            false => Store::NeedsCopy,
+        })
     }
 
     fn launch(&mut self, mut arguments: KernelArguments) -> Result<()> {
+        self.is_on_copy_engine = false;
         let (kernel, stream, mut pointers) = (self.kernel, self.stream, arguments.pointers());
         let (values, extra) = (pointers.as_mut_ptr(), null_mut());
         // SAFETY: these are the kernel's parameters, and the driver copies them before it returns.

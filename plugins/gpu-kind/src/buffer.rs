@@ -1,23 +1,16 @@
 //! Memory that a device allocated, adopted, pinned or imported.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use oxshmem_framework::{Buffer, Error, Result, SpanMut, Ticket};
 use serde::{Deserialize, Serialize};
 
+use crate::Origin;
 use crate::device::Shared;
-use crate::{Origin, lock};
+use crate::ranges::Ranges;
 
-/// The end of each range that is pinned in place, by its start. Pinning holds for all devices.
-static PINNED: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
-
-/// How many bytes from `address` on lie in the same pinned range, if it is in one.
-pub fn pinned_from(address: usize) -> Option<usize> {
-    let pinned = lock(&PINNED);
-    let (_, &end) = pinned.range(..=address).next_back()?;
-    (address < end).then(|| end - address)
-}
+/// What is pinned in place. Pinning holds for all devices.
+pub static PINNED: Ranges = Ranges::new();
 
 /// A ticket's bytes. Drivers share whole allocations, and a buffer may be part of one.
 #[derive(Serialize, Deserialize)]
@@ -57,7 +50,7 @@ impl Memory {
     pub fn pin(shared: &Arc<Shared>, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
         shared.with(|gpu| gpu.pin(memory))?;
         let address = memory.as_ptr().expose_provenance();
-        lock(&PINNED).insert(address, address + memory.len());
+        PINNED.add(address, memory.len());
         Ok(Self::taken(shared, Origin::Pinned, address))
     }
 
@@ -77,6 +70,7 @@ impl Memory {
             };
             gpu.import(ticket, export.len)
         })?;
+        shared.imported.add(base, export.len);
         let origin = Some(Origin::Imported);
         Ok(Self::at(shared, origin, base, export.offset))
     }
@@ -89,14 +83,16 @@ impl Buffer for Memory {
 
     fn export(&self) -> Result<Ticket> {
         let allocation = match self.origin {
-            None | Some(Origin::Allocated) => self.shared.gpu.locate(self.base)?,
+            None | Some(Origin::Allocated | Origin::AllocatedSegment) => {
+                self.shared.gpu.locate(self.base)?
+            }
             Some(_) => None,
         };
         let allocation = allocation
             .ok_or_else(|| Error::unsupported("only a process's own device memory is exported"))?;
         self.shared.with(|gpu| {
             let device = gpu.identity()?;
-            let ticket = gpu.export(allocation.base)?;
+            let ticket = gpu.export(allocation, self.origin)?;
             let export = Export {
                 device,
                 handle: ticket.bytes,
@@ -112,8 +108,11 @@ impl Buffer for Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         let Some(origin) = self.origin else { return };
-        if origin == Origin::Pinned {
-            lock(&PINNED).remove(&self.base);
+        match origin {
+            Origin::Pinned => PINNED.remove(self.base),
+            Origin::Imported => self.shared.imported.remove(self.base),
+            Origin::AllocatedSegment => self.shared.segments.remove(self.base),
+            Origin::Allocated | Origin::AllocatedPinned => {}
         }
         // SAFETY: the device gave it in that way, and a buffer outlives the operations on it.
         unsafe { self.shared.release(origin, self.base) }

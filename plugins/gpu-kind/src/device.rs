@@ -2,11 +2,15 @@
 
 use std::sync::{Arc, Mutex};
 
-use oxshmem_framework::{Buffer, Device, Error, Queue, Result, SpanMut, Ticket};
+use oxshmem_framework::{
+    Buffer, Device, Error, ExtensionId, Handle, Queue, Result, SegmentDevice, SpanMut, Ticket,
+};
 
 use crate::buffer::Memory;
 use crate::queue::GpuQueue;
-use crate::{Current, Gpu, Origin, lock};
+use crate::ranges::Ranges;
+use crate::watchdog::Watchdog;
+use crate::{Current, Gpu, Origin, Target, lock};
 
 const RESULT_PAGE: usize = 4096;
 const RESULT_SLOT: usize = 64;
@@ -16,6 +20,10 @@ pub struct Shared {
     pub gpu: Box<dyn Gpu>,
     /// Copies work without the kernel, so its error is kept for the first atomic.
     pub kernel: Result<()>,
+    pub imported: Ranges,
+    /// Those that it allocated. The driver need not be asked about them.
+    pub segments: Ranges,
+    pub watchdog: Watchdog,
     results: Mutex<Results>,
 }
 
@@ -39,6 +47,20 @@ impl Shared {
         let _current = Current::enter(&*self.gpu);
         // SAFETY: the caller's promise.
         unsafe { self.gpu.release(origin, address) }
+    }
+
+    pub fn target_at(&self, address: usize) -> Target {
+        match self.imported.rest_from(address) {
+            Some(_) => Target::Imported,
+            None => Target::Own,
+        }
+    }
+
+    /// Whether this process's `address` is on a sibling device, which this one may copy but not
+    /// store to.
+    pub fn is_on_a_sibling(&self, address: usize) -> Result<bool> {
+        Ok(self.segments.rest_from(address).is_none()
+            && self.gpu.locate(address)?.is_some_and(|it| !it.is_here))
     }
 
     pub fn take_result_slot(&self) -> Result<usize> {
@@ -70,9 +92,11 @@ impl Drop for Shared {
 struct GpuDevice {
     shared: Arc<Shared>,
     ordinal: u32,
+    /// `None` in that device itself.
+    for_segments: Option<SegmentDevice>,
 }
 
-pub fn open(gpu: Box<dyn Gpu>, ordinal: u32) -> Result<Arc<dyn Device>> {
+pub fn open(gpu: Box<dyn Gpu>, ordinal: u32, watchdog: Watchdog) -> Result<Arc<dyn Device>> {
     // Now and not on first use: loading waits for running kernels, and one of the program's may
     // by then be waiting for that very atomic.
     let kernel = {
@@ -82,9 +106,19 @@ pub fn open(gpu: Box<dyn Gpu>, ordinal: u32) -> Result<Arc<dyn Device>> {
     let shared = Arc::new(Shared {
         gpu,
         kernel: kernel.map_err(|error| error.context("atomics on this device need a kernel")),
+        imported: Ranges::new(),
+        segments: Ranges::new(),
+        watchdog,
         results: Mutex::default(),
     });
-    Ok(Arc::new(GpuDevice { shared, ordinal }))
+    let device = |for_segments| {
+        Arc::new(GpuDevice {
+            shared: shared.clone(),
+            ordinal,
+            for_segments,
+        })
+    };
+    Ok(device(Some(SegmentDevice::new(device(None)))))
 }
 
 impl Device for GpuDevice {
@@ -93,8 +127,14 @@ impl Device for GpuDevice {
     }
 
     fn allocate(&self, len: usize) -> Result<Arc<dyn Buffer>> {
-        let address = self.shared.with(|gpu| gpu.allocate(len))?;
-        Ok(Memory::taken(&self.shared, Origin::Allocated, address))
+        let shared = &self.shared;
+        if self.for_segments.is_some() {
+            let address = shared.with(|gpu| gpu.allocate(len))?;
+            return Ok(Memory::taken(shared, Origin::Allocated, address));
+        }
+        let address = shared.with(|gpu| gpu.allocate_segment(len))?;
+        shared.segments.add(address, len);
+        Ok(Memory::taken(shared, Origin::AllocatedSegment, address))
     }
 
     fn adopt(&self, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
@@ -132,5 +172,10 @@ impl Device for GpuDevice {
 
     fn open_queue(&self) -> Result<Arc<dyn Queue>> {
         Ok(Arc::new(GpuQueue::open(&self.shared)?))
+    }
+
+    fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
+        let offer = |device| Handle::offer(id, device);
+        Ok(self.for_segments.as_ref().and_then(offer))
     }
 }

@@ -7,7 +7,9 @@
 mod buffer;
 mod device;
 mod queue;
+mod ranges;
 mod vendor;
+mod watchdog;
 
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -15,21 +17,23 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use oxshmem_framework::{Component, Device, DeviceChoice, Error, Host, MemKind, Result};
 
 pub use crate::vendor::{
-    Allocation, Current, Driver, Gpu, KERNEL_NAME, KernelArguments, Origin, Stream, Vendor,
-    cannot_load, handle_in, only_an_ordinal, text_in, ticket_of,
+    Allocation, Current, Driver, Gpu, KERNEL_NAME, KernelArguments, Origin, Store, Stream, Target,
+    Vendor, cannot_load, handle_in, only_an_ordinal, text_in, ticket_of,
 };
+use crate::watchdog::Watchdog;
 
 /// The memkind component for a vendor's GPUs.
 pub struct Kind<V> {
     driver: Box<dyn Driver>,
     names: Vec<String>,
+    pe: u32,
     vendor: PhantomData<fn() -> V>,
 }
 
 impl<V: Vendor> Component for Kind<V> {
     type Params = V::Params;
 
-    fn query(params: V::Params, _host: Arc<dyn Host>) -> Result<Self> {
+    fn query(params: V::Params, host: Arc<dyn Host>) -> Result<Self> {
         // A broken driver must not stop a job that can do without it.
         let driver = V::load(params).map_err(Error::declined)?;
         let names = driver.devices().map_err(Error::declined)?;
@@ -39,6 +43,7 @@ impl<V: Vendor> Component for Kind<V> {
         Ok(Self {
             driver,
             names,
+            pe: host.job()?.pe,
             vendor: PhantomData,
         })
     }
@@ -65,7 +70,8 @@ impl<V: Vendor> MemKind for Kind<V> {
             )));
         }
         let gpu = self.driver.open(DeviceChoice { ordinal, ..choice })?;
-        device::open(gpu, ordinal)
+        let watchdog = Watchdog::start(self.pe, ordinal, self.driver.more_queues())?;
+        device::open(gpu, ordinal, watchdog)
     }
 
     fn ordinal_of(&self, native_device: usize) -> Result<u32> {

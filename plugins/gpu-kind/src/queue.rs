@@ -4,9 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use oxshmem_framework::{Amo, AmoKind, Error, QUEUE_EVENTS, Queue, Result, Span, SpanMut};
 
-use crate::buffer::pinned_from;
+use crate::buffer::PINNED;
 use crate::device::Shared;
-use crate::{KernelArguments, Stream, lock};
+use crate::watchdog::Calls;
+use crate::{KernelArguments, Store, Stream, Target, lock};
 
 struct Work {
     stream: Box<dyn Stream>,
@@ -18,6 +19,7 @@ pub struct GpuQueue {
     // Dropped before the device.
     work: Mutex<Work>,
     result: usize,
+    calls: Arc<Calls>,
     shared: Arc<Shared>,
 }
 
@@ -31,6 +33,7 @@ impl GpuQueue {
                 is_outstanding: false,
             }),
             result,
+            calls: shared.watchdog.watch(),
             shared: shared.clone(),
         })
     }
@@ -39,9 +42,11 @@ impl GpuQueue {
         let mut work = lock(&self.work);
         work.is_outstanding = true;
         let stream = &mut *work.stream;
-        self.shared.with(|_| call(stream)).inspect_err(|_| {
-            // The caller may now free what earlier operations use, so they should have ended.
-            let _ = self.shared.with(|_| stream.synchronize());
+        self.calls.during(|| {
+            self.shared.with(|_| call(stream)).inspect_err(|_| {
+                // The caller may now free what earlier operations use, so they should have ended.
+                let _ = self.shared.with(|_| stream.synchronize());
+            })
         })
     }
 
@@ -78,16 +83,31 @@ fn event_index(event: u32) -> Result<usize> {
 
 /// Drivers refuse a copy that starts in a pinned range and runs out of it. Those are rare, so they
 /// are looked for only after a refusal.
-fn copy_in_pieces(stream: &mut dyn Stream, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
-    let Err(refusal) = stream.copy(dest, source) else {
+fn copy_in_pieces(
+    stream: &mut dyn Stream,
+    dest: SpanMut<'_>,
+    source: Span<'_>,
+    target: Target,
+) -> Result<()> {
+    let Err(refusal) = stream.copy(dest, source, target) else {
         return Ok(());
     };
     let (to, from, len) = (dest.as_ptr(), source.as_ptr(), dest.len());
-    let pinned = pinned_from(to.addr()).or_else(|| pinned_from(from.addr()));
-    let first = pinned.filter(|&first| first < len).ok_or(refusal)?;
-    [0..first, first..len]
+    let pinned = [to.addr(), from.addr()]
         .into_iter()
-        .try_for_each(|range| copy_in_pieces(stream, dest.part(range.clone()), source.part(range)))
+        .find_map(|end| PINNED.rest_from(end));
+    let first = pinned.filter(|&first| first < len).ok_or(refusal)?;
+    [0..first, first..len].into_iter().try_for_each(|range| {
+        copy_in_pieces(stream, dest.part(range.clone()), source.part(range), target)
+    })
+}
+
+/// It is complete on return, since the source is on the stack.
+fn copy_word(stream: &mut dyn Stream, word: SpanMut<'_>, value: u64, target: Target) -> Result<()> {
+    let (narrow, wide) = ((value as u32).to_ne_bytes(), value.to_ne_bytes());
+    let bytes: &[u8] = if word.len() == 4 { &narrow } else { &wide };
+    stream.copy(word, bytes.into(), target)?;
+    stream.synchronize()
 }
 
 impl Queue for GpuQueue {
@@ -95,7 +115,8 @@ impl Queue for GpuQueue {
         if dest.len() != source.len() {
             return Err(Error::failed("the spans of a copy differ in length"));
         }
-        self.with(|stream| copy_in_pieces(stream, dest, source))
+        let target = self.shared.target_at(dest.as_ptr().addr());
+        self.with(|stream| copy_in_pieces(stream, dest, source, target))
     }
 
     fn zero(&self, dest: SpanMut<'_>) -> Result<()> {
@@ -109,9 +130,18 @@ impl Queue for GpuQueue {
             operand: value,
             compare: 0,
         };
-        self.with(|stream| match stream.write(word, value)? {
-            true => Ok(()),
-            false => self.launch(stream, word, swap),
+        let address = word.as_ptr().addr();
+        let target = self.shared.target_at(address);
+        self.with(|stream| {
+            let store = match target {
+                Target::Own if self.shared.is_on_a_sibling(address)? => Store::NeedsCopy,
+                _ => stream.write(word, value, target)?,
+            };
+            match store {
+                Store::Started => Ok(()),
+                Store::NeedsCopy => copy_word(stream, word, value, target),
+                Store::NeedsKernel => self.launch(stream, word, swap),
+            }
         })
     }
 

@@ -20,6 +20,11 @@ pub trait Driver: Send + Sync {
     /// The choice's ordinal is that of a device, also where a handle was given.
     fn open(&self, choice: DeviceChoice) -> Result<Box<dyn Gpu>>;
 
+    /// What to change if the program's kernels hold up the hardware queue that a stream is in.
+    fn more_queues(&self) -> Option<&'static str> {
+        None
+    }
+
     fn ordinal_of(&self, _native_device: usize) -> Result<u32> {
         Err(Error::unsupported(
             "this class knows its devices by ordinal only",
@@ -31,6 +36,7 @@ pub trait Driver: Send + Sync {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     Allocated,
+    AllocatedSegment,
     AllocatedPinned,
     Pinned,
     Imported,
@@ -45,7 +51,7 @@ pub struct Allocation {
     pub is_here: bool,
 }
 
-/// An open device. It is [`Current`] in every call but `enter`, `leave` and `locate`.
+/// An open device. It is [`Current`] in every call but `locate` and those that make it so.
 pub trait Gpu: Send + Sync {
     /// Makes it this thread's current device. If it was not, returns what `leave` needs.
     fn enter(&self) -> Result<Option<usize>> {
@@ -54,10 +60,20 @@ pub trait Gpu: Send + Sync {
 
     fn leave(&self, _previous: usize) {}
 
+    /// Sets this thread's mode of stream capture, and returns the previous one.
+    fn exchange_capture_mode(&self, mode: u32) -> Result<u32> {
+        Ok(mode)
+    }
+
     /// Loads the kernel [`KERNEL_NAME`]. It is called once, before any stream is opened.
     fn load_kernel(&self) -> Result<()>;
 
     fn allocate(&self, len: usize) -> Result<usize>;
+
+    /// Memory that peers will use while kernels run.
+    fn allocate_segment(&self, len: usize) -> Result<usize> {
+        self.allocate(len)
+    }
 
     /// Host memory that kernels reach at the same address.
     fn allocate_pinned(&self, len: usize) -> Result<usize>;
@@ -81,8 +97,9 @@ pub trait Gpu: Send + Sync {
     /// Whether it can copy to that other device, and use atomics there.
     fn reaches(&self, identity: &str) -> Result<bool>;
 
-    /// Exports the allocation that starts at `base`, in at most 128 bytes.
-    fn export(&self, base: usize) -> Result<Ticket>;
+    /// Exports a whole allocation in at most 128 bytes, unless peers could not rightly use all of it.
+    /// `origin` is `None` for the program's own.
+    fn export(&self, allocation: Allocation, origin: Option<Origin>) -> Result<Ticket>;
 
     /// Maps a whole allocation of `len` bytes.
     fn import(&self, ticket: Ticket, len: usize) -> Result<usize>;
@@ -94,13 +111,13 @@ pub trait Gpu: Send + Sync {
 /// The vendor's side of a [`Queue`](oxshmem_framework::Queue). Its device is [`Current`] in every
 /// call, and the arguments have been checked.
 pub trait Stream: Send {
-    fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()>;
+    fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>, target: Target) -> Result<()>;
 
     fn zero(&mut self, dest: SpanMut<'_>) -> Result<()>;
 
-    /// Stores a word with no kernel, or returns false if the driver has no such call.
-    fn write(&mut self, _word: SpanMut<'_>, _value: u64) -> Result<bool> {
-        Ok(false)
+    /// Stores a word that is on this device or imported, with no kernel if the driver can.
+    fn write(&mut self, _word: SpanMut<'_>, _value: u64, _target: Target) -> Result<Store> {
+        Ok(Store::NeedsKernel)
     }
 
     /// Starts one thread of the kernel, which has been loaded.
@@ -112,6 +129,22 @@ pub trait Stream: Send {
     fn wait_for(&mut self, event: usize) -> Result<()>;
 
     fn synchronize(&mut self) -> Result<()>;
+}
+
+/// Whose memory a stream writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    /// This process's, where its own kernels may be waiting for the data.
+    Own,
+    Imported,
+}
+
+/// What became of a [`Stream::write`].
+pub enum Store {
+    Started,
+    /// The driver cannot store there, but copies an aligned word in one piece.
+    NeedsCopy,
+    NeedsKernel,
 }
 
 /// The kernel that performs one atomic operation.
@@ -129,21 +162,35 @@ impl KernelArguments {
     }
 }
 
-/// Keeps a device current on this thread, and then restores the caller's.
+/// The mode of capture, in CUDA and HIP, in which a thread's calls leave others' graphs alone.
+const RELAXED: u32 = 2;
+
+/// Keeps a device current on this thread and its calls out of the program's graph captures, and
+/// then restores the caller's device and mode.
 pub struct Current<'a> {
     gpu: &'a dyn Gpu,
     previous: Option<usize>,
+    capture_mode: u32,
 }
 
 impl<'a> Current<'a> {
     pub fn enter(gpu: &'a dyn Gpu) -> Result<Self> {
-        let previous = gpu.enter()?;
-        Ok(Self { gpu, previous })
+        let mut current = Self {
+            gpu,
+            previous: gpu.enter()?,
+            capture_mode: RELAXED,
+        };
+        current.capture_mode = gpu.exchange_capture_mode(RELAXED)?;
+        Ok(current)
     }
 }
 
 impl Drop for Current<'_> {
     fn drop(&mut self) {
+        if self.capture_mode != RELAXED {
+            // It fails only once the vendor's runtime has ended.
+            let _ = self.gpu.exchange_capture_mode(self.capture_mode);
+        }
         if let Some(previous) = self.previous {
             self.gpu.leave(previous);
         }

@@ -10,9 +10,17 @@ template <typename T> __attribute__((device)) T apply(T *word, u64 kind, T opera
         __atomic_compare_exchange_n(word, &old, operand, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
         return old;
     case 3: return __atomic_fetch_add(word, operand, __ATOMIC_SEQ_CST);
-    case 4: return __atomic_fetch_and(word, operand, __ATOMIC_SEQ_CST);
-    case 5: return __atomic_fetch_or(word, operand, __ATOMIC_SEQ_CST);
-    case 6: return __atomic_fetch_xor(word, operand, __ATOMIC_SEQ_CST);
+    // PCIe has no atomics for and, or and xor, and drops them.
+    case 4:
+    case 5:
+    case 6:
+        old = __atomic_load_n(word, __ATOMIC_RELAXED);
+        for (;;) {
+            T value = kind == 4 ? old & operand : kind == 5 ? old | operand : old ^ operand;
+            if (__atomic_compare_exchange_n(word, &old, value, false, __ATOMIC_SEQ_CST,
+                                            __ATOMIC_RELAXED))
+                return old;
+        }
     default: return __atomic_load_n(word, __ATOMIC_SEQ_CST);
     }
 }

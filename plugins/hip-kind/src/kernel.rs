@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use oxshmem_framework::{Error, Result};
 use oxshmem_gpu_kind::text_in;
 
-use crate::library::{self, Hip, function};
+use crate::library::{Hip, function};
 
 const SOURCE: &str = concat!(include_str!("atomic.hip"), "\0");
 
@@ -25,11 +25,11 @@ pub fn compile(hip: &Hip) -> Result<Vec<c_char>> {
     // SAFETY: the types are those of hiprtc.h, each buffer has the size that was asked for, and no
     // library is closed.
     unsafe {
-        // It became a library of its own during ROCm 5.
+        // From ROCm 7, only a library of its own has it.
         let rtc = match function::<Create>(&hip.library, "hiprtcCreateProgram") {
             Ok(_) => &hip.library,
             Err(_) => Box::leak(Box::new(
-                library::open("hiprtc").map_err(Error::unsupported)?,
+                hip.open_sibling("hiprtc").map_err(Error::unsupported)?,
             )),
         };
         let describe: Describe = function(rtc, "hiprtcGetErrorString")?;

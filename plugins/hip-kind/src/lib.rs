@@ -3,7 +3,7 @@
 /// Calls HIP, and turns its status into an error that names the call.
 macro_rules! call {
     ($hip:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        $hip.check(stringify!($function), ($hip.$function)($($argument),*))
+        $hip.check(stringify!($function), $hip.$function($($argument),*))
     };
 }
 
@@ -41,6 +41,7 @@ impl HipDriver {
         let hip = Hip::load()?;
         // SAFETY: it has no preconditions.
         unsafe { call!(hip, hipInit(0)) }.map_err(|error| error.context("no usable AMD device"))?;
+        library::stop_calls_at_exit();
         Ok(Box::new(Self(hip)))
     }
 }
@@ -79,5 +80,9 @@ impl Driver for HipDriver {
             self.0,
             only_an_ordinal(choice)?,
         )?))
+    }
+
+    fn more_queues(&self) -> Option<&'static str> {
+        Some("set GPU_MAX_HW_QUEUES above the number of the program's streams of high priority")
     }
 }

@@ -1,60 +1,51 @@
-//! A stream and its events.
+//! A queue's work in the device's one stream, and its events.
 
 use std::ptr::null_mut;
 
 use hip_sys::hiprt::hipMemcpyKind::hipMemcpyDefault;
-use hip_sys::hiprt::{
-    hipEvent_t, hipEventDisableTiming, hipFunction_t, hipStream_t, hipStreamNonBlocking,
-};
+use hip_sys::hiprt::{hipEvent_t, hipEventDisableTiming, hipFunction_t, hipStream_t};
 use oxshmem_framework::{QUEUE_EVENTS, Result, Span, SpanMut};
-use oxshmem_gpu_kind::{KernelArguments, Stream};
+use oxshmem_gpu_kind::{KernelArguments, Store, Stream, Target};
 
 use crate::library::Hip;
+
+/// The event after the queue's own, which `synchronize` uses.
+const LAST: usize = QUEUE_EVENTS as usize;
 
 pub struct HipStream {
     hip: &'static Hip,
     handle: hipStream_t,
     kernel: hipFunction_t,
     /// Each is made when it is first recorded.
-    events: [Option<hipEvent_t>; QUEUE_EVENTS as usize],
+    events: [Option<hipEvent_t>; LAST + 1],
 }
 
 // SAFETY: any thread may use HIP's handles.
 unsafe impl Send for HipStream {}
 
 impl HipStream {
-    pub fn open(hip: &'static Hip, kernel: hipFunction_t) -> Result<Self> {
-        let mut handle = null_mut();
-        // SAFETY: the pointer is to a local.
-        unsafe {
-            call!(
-                hip,
-                hipStreamCreateWithFlags(&mut handle, hipStreamNonBlocking)
-            )
-        }?;
-        Ok(Self {
+    /// The handles outlive it.
+    pub fn new(hip: &'static Hip, handle: hipStream_t, kernel: hipFunction_t) -> Self {
+        Self {
             hip,
             handle,
             kernel,
             events: Default::default(),
-        })
+        }
     }
 }
 
 impl Drop for HipStream {
     fn drop(&mut self) {
-        // SAFETY: the handles are this value's own.
-        unsafe {
-            for event in self.events.into_iter().flatten() {
-                (self.hip.hipEventDestroy)(event);
-            }
-            (self.hip.hipStreamDestroy)(self.handle);
+        for event in self.events.into_iter().flatten() {
+            // SAFETY: the handle is this value's own.
+            unsafe { self.hip.hipEventDestroy(event) };
         }
     }
 }
 
 impl Stream for HipStream {
-    fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
+    fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>, _target: Target) -> Result<()> {
         let (to, from, len) = (dest.as_ptr().cast(), source.as_ptr().cast(), dest.len());
         // SAFETY: the spans stay valid until the copy is complete.
         unsafe {
@@ -71,7 +62,7 @@ impl Stream for HipStream {
         unsafe { call!(self.hip, hipMemsetAsync(to, 0, len, self.handle)) }
     }
 
-    fn write(&mut self, word: SpanMut<'_>, value: u64) -> Result<bool> {
+    fn write(&mut self, word: SpanMut<'_>, value: u64, _target: Target) -> Result<Store> {
         let to = word.as_ptr().cast();
         // SAFETY: as for a copy.
         let written = unsafe {
@@ -83,7 +74,7 @@ impl Stream for HipStream {
                 _ => call!(self.hip, hipStreamWriteValue64(self.handle, to, value, 0)),
             }
         };
-        written.map(|()| true)
+        written.map(|()| Store::Started)
     }
 
     fn launch(&mut self, mut arguments: KernelArguments) -> Result<()> {
@@ -125,8 +116,9 @@ impl Stream for HipStream {
         self.events[event].map_or(Ok(()), wait)
     }
 
+    /// Up to ROCm 6.0, `hipStreamSynchronize` fails during any capture, whatever the thread's mode.
     fn synchronize(&mut self) -> Result<()> {
-        // SAFETY: the handle is this value's own.
-        unsafe { call!(self.hip, hipStreamSynchronize(self.handle)) }
+        self.record(LAST)?;
+        self.wait_for(LAST)
     }
 }

@@ -4,7 +4,7 @@
 //! does not specify, and so cannot be sent as bytes.
 
 use std::ffi::c_void;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::ptr::{self, null_mut};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +14,7 @@ use oxshmem_framework::{DeviceChoice, Error, Result, Ticket};
 use oxshmem_gpu_kind::{Allocation, Gpu, Origin, Stream};
 
 use crate::stream::ZeStream;
-use crate::{Listed, list};
+use crate::{Listed, dma_buf, list};
 
 const ALIGNMENT: usize = 256;
 const DMA_BUF: u32 = ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF;
@@ -253,23 +253,37 @@ impl Gpu for ZeGpu {
         Ok(link.flags & wanted == wanted)
     }
 
-    fn export(&self, base: usize) -> Result<Ticket> {
+    fn export(&self, allocation: Allocation, origin: Option<Origin>) -> Result<Ticket> {
+        // The dma-buf of a pool's member is the whole pool's, and nothing tells where in it that lies.
+        // What is allocated for export is in no pool.
+        if origin.is_none() {
+            return Err(Error::unsupported(
+                "it is the program's own memory, which may be part of a pool of the driver's",
+            ));
+        }
         let mut file = structure!(
             ze_external_memory_export_fd_t: ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_FD,
             flags: DMA_BUF,
             fd: -1,
         );
         // SAFETY: it is such an extension.
-        unsafe { self.examine(base, (&raw mut file).cast()) }?;
+        unsafe { self.examine(allocation.base, (&raw mut file).cast()) }?;
         if file.fd < 0 {
             return Err(Error::unsupported(
                 "the driver gives no dma-buf for this memory",
             ));
         }
+        // SAFETY: it is open. The driver may hand it out again, so only a copy is closed.
+        let descriptor = unsafe { BorrowedFd::borrow_raw(file.fd) }.try_clone_to_owned()?;
+        if dma_buf::len(&descriptor)? < allocation.len {
+            return Err(Error::unsupported(
+                "it is spread over tiles, and its dma-buf has only the first; with \
+                 ZE_FLAT_DEVICE_HIERARCHY=FLAT each tile is a device",
+            ));
+        }
         Ok(Ticket {
             bytes: Vec::new(),
-            // SAFETY: it is open. The driver may hand it out again, so only a copy is closed.
-            descriptor: Some(unsafe { BorrowedFd::borrow_raw(file.fd) }.try_clone_to_owned()?),
+            descriptor: Some(descriptor),
         })
     }
 
@@ -277,13 +291,15 @@ impl Gpu for ZeGpu {
         let descriptor = ticket
             .descriptor
             .ok_or_else(|| Error::failed("the ticket is for another class of device"))?;
-        let file = structure!(
-            ze_external_memory_import_fd_t: ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD,
-            flags: DMA_BUF,
-            fd: descriptor.as_raw_fd(),
-        );
-        // SAFETY: it is such an extension.
-        unsafe { self.allocate_with((&raw const file).cast(), len) }
+        dma_buf::lend(&descriptor, |fd| {
+            let file = structure!(
+                ze_external_memory_import_fd_t: ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD,
+                flags: DMA_BUF,
+                fd: fd,
+            );
+            // SAFETY: it is such an extension.
+            unsafe { self.allocate_with((&raw const file).cast(), len) }
+        })
     }
 
     fn open_stream(&self, _flag: usize) -> Result<Box<dyn Stream>> {

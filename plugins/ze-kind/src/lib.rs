@@ -14,6 +14,7 @@ macro_rules! structure {
     };
 }
 
+mod dma_buf;
 mod gpu;
 mod result;
 mod stream;

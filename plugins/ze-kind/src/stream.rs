@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero_sys::*;
 use oxshmem_framework::{QUEUE_EVENTS, Result, Span, SpanMut};
-use oxshmem_gpu_kind::{KERNEL_NAME, KernelArguments, Stream};
+use oxshmem_gpu_kind::{KERNEL_NAME, KernelArguments, Stream, Target};
 
 use crate::gpu::ZeGpu;
 
@@ -115,7 +115,7 @@ macro_rules! append {
 }
 
 impl Stream for ZeStream {
-    fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
+    fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>, _target: Target) -> Result<()> {
         let (to, from) = (dest.as_ptr().cast(), source.as_ptr().cast());
         // SAFETY: the spans stay valid until the copy is complete.
         unsafe { append!(self, zeCommandListAppendMemoryCopy(to, from, dest.len())) }

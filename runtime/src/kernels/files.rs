@@ -98,10 +98,15 @@ pub(super) fn forget_default(handle: &[u8]) {
     let mut files = lock(&FILES);
     if files.default.take_if(|default| default == handle).is_some() {
         for file in files.all.iter().filter(|file| file.check(handle).is_ok()) {
-            // At exit the vendor's runtime may have gone first.
+            // The context goes whatever the vendor answers.
             let _ = file.set(&vec![0; handle.len()]);
         }
     }
+}
+
+/// For the process's exit: a setter would call a vendor's runtime that may have been destroyed.
+pub(super) fn abandon_default() {
+    lock(&FILES).default = None;
 }
 
 /// Ends the job: a stream-ordered call has no status.

@@ -104,6 +104,7 @@ pub fn set_default(handle: &[u8]) -> Result<()> {
 fn stop_proxies_at_exit() {
     extern "C" fn handler() {
         if exit::takes_part() {
+            files::abandon_default();
             for live in &*lock(&LIVE) {
                 // A proxy that fails ends the job itself.
                 let _ = live.context.close();

@@ -48,6 +48,13 @@ impl Gpu {
         self.notice.log(text);
     }
 
+    /// Whether `address` is on this very device, and not only on a sibling that it can copy.
+    pub(super) fn holds(&self, address: usize) -> bool {
+        // SAFETY: adopting touches no memory.
+        let byte = unsafe { Memory::host(address, 1).span() };
+        self.device.adopt(byte).is_ok()
+    }
+
     /// A lane that is the caller's for as long as it keeps the pointer.
     pub(super) fn lease(&self) -> Result<Weak<Mutex<Lane>>> {
         let mut lanes = lock(&self.lanes);

@@ -54,14 +54,19 @@ impl Kind {
     }
 }
 
-/// Asks the driver of each live kind.
+/// Asks the driver of each live kind. A sibling's kind serves for a device that has none.
 pub(super) fn device_of(address: usize) -> framework::Result<Option<Arc<Gpu>>> {
-    for gpu in live_gpus() {
+    let (gpus, mut sibling) = (live_gpus(), None);
+    let is_alone = gpus.len() == 1;
+    for gpu in gpus {
         if gpu.device.owns(address)? {
-            return Ok(Some(gpu));
+            if is_alone || gpu.holds(address) {
+                return Ok(Some(gpu));
+            }
+            sibling.get_or_insert(gpu);
         }
     }
-    Ok(None)
+    Ok(sibling)
 }
 
 impl Owner {

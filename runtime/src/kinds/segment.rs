@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oxshmem_framework::{Block, Buffer, MemKind, Ticket};
+use oxshmem_framework::{Block, Buffer, MemKind, SegmentDevice, Ticket};
 
 use super::{Cause, Error, Kind, Memory, Result, refuse};
 use crate::{config, node};
@@ -35,7 +35,8 @@ impl Segment {
         };
         let (address, backing) = match kind.gpu() {
             Some(gpu) => {
-                let buffer = kind.explained(len, gpu.device.allocate(len))?;
+                let device = SegmentDevice::of(&*gpu.device)?;
+                let buffer = kind.explained(len, device.allocate(len))?;
                 (buffer.address()?, Backing::Device(buffer))
             }
             None => {

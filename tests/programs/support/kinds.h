@@ -68,7 +68,7 @@ static inline void *memory_of(shmemx_kind_t kind, size_t size) {
 }
 
 static inline unsigned char *pattern(uint64_t seed, size_t size) {
-    uint64_t *words = malloc(size + 8);
+    uint64_t *words = (uint64_t *)malloc(size + 8);
     CHECK(words);
     for (size_t at = 0; at <= size / 8; at++)
         words[at] = noise(seed, at);
@@ -83,7 +83,7 @@ static inline void fill(void *memory, uint64_t seed, size_t size) {
 
 /* Whether memory of any kind is as fill leaves it. */
 static inline int holds(const void *memory, uint64_t seed, size_t size) {
-    unsigned char *expected = pattern(seed, size), *found = malloc(size + 1);
+    unsigned char *expected = pattern(seed, size), *found = (unsigned char *)malloc(size + 1);
     OK(shmemx_memcpy(found, memory, size));
     int same = memcmp(found, expected, size) == 0;
     free(expected);

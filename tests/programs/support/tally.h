@@ -8,6 +8,8 @@
 struct tally {
     /* Copies that streams were given, and the bytes of those with an end in pageable memory. */
     size_t copies, pageable;
+    /* Those of the copies with an end in the process's own memory of another device. */
+    size_t foreign;
     /* Bytes of host memory that are registered now. */
     size_t registered;
 };

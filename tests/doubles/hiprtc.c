@@ -1,0 +1,37 @@
+/* A double of hiprtc, which is in HIP's library up to ROCm 6. A program's code is its source. */
+#include <string.h>
+
+#include "gpu.h"
+
+EXPORT const char *hiprtcGetErrorString(int status) { return status_text(status); }
+
+EXPORT int hiprtcCreateProgram(char **program, const char *source, const char *name, int headers,
+                               const char **texts, const char **names) {
+    CALL;
+    REQUIRE(name && !headers && !texts && !names, INVALID_VALUE);
+    *program = strcpy(hold(strlen(source) + 1), source);
+    return OK;
+}
+
+EXPORT int hiprtcCompileProgram(char *program, int count, const char **options) {
+    CALL;
+    return program && (!count || options) ? OK : INVALID_VALUE;
+}
+
+EXPORT int hiprtcGetCodeSize(char *program, size_t *len) {
+    CALL;
+    *len = strlen(program) + 1;
+    return OK;
+}
+
+EXPORT int hiprtcGetCode(char *program, char *code) {
+    CALL;
+    strcpy(code, program);
+    return OK;
+}
+
+EXPORT int hiprtcDestroyProgram(char **program) {
+    RELEASE;
+    let_go(*program);
+    return OK;
+}
