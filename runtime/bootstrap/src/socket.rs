@@ -33,8 +33,8 @@ impl Socket {
 
     pub fn descriptor(self) -> io::Result<BorrowedFd<'static>> {
         match Self::at(self.number) {
-            // SAFETY: it is open, and this crate never closes it.
             Some(now) if now.inode == self.inode => {
+                // SAFETY: it is open, and this crate never closes it.
                 Ok(unsafe { BorrowedFd::borrow_raw(self.number) })
             }
             _ => Err(io::Error::other(format!(
