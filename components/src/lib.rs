@@ -7,7 +7,7 @@ mod ctx_host;
 mod memkind_host;
 mod spml_shm;
 
-pub use memkind_host::{memory_file, ticket_for};
+pub use memkind_host::{KeptFile, leave_holes_out_of_dump, make_blocks_private, memory_file};
 
 oxshmem_framework::plugin! {
     pub static BUILT_IN:

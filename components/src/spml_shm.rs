@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use oxshmem_framework::{
-    Channel, Component, Host, Reach, Remote, Result, Segment, Sharing, Span, SpanMut, Spml, params,
+    Channel, Component, ExtensionId, Handle, Host, Reach, Remote, Result, Segment, Sharing, Span,
+    SpanMut, Spml, Unpinned, params,
 };
 
 params! {
@@ -36,6 +37,10 @@ impl Spml for Shm {
 
     fn open_channel(&self, _sharing: Sharing) -> Result<Arc<dyn Channel>> {
         Ok(Arc::new(Copier))
+    }
+
+    fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
+        Ok(Handle::offer(id, &Unpinned))
     }
 }
 

@@ -22,7 +22,7 @@ pub use interfaces::atomic::{Atomic, AtomicChannel};
 pub use interfaces::ctx::{Context, Ctx};
 pub use interfaces::device::{Buffer, Device, QUEUE_EVENTS, Queue};
 pub use interfaces::device_ctx::{DeviceContext, Members, SCRATCH_BYTES};
-pub use interfaces::extension::{Extension, Handle, Traffic};
+pub use interfaces::extension::{Extension, Handle, Traffic, Unpinned};
 pub use interfaces::host::Host;
 pub use interfaces::memkind::{Block, MemKind, Ticket};
 pub use interfaces::memory::{Remote, Span, SpanMut};

@@ -5,8 +5,6 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, fence};
 
-use oxshmem_framework::Segment;
-
 use crate::collectives::Board;
 use crate::inline;
 
@@ -24,7 +22,7 @@ pub(crate) enum Purpose {
     Read,
 }
 
-/// For one PE, by [`Access`] and segment: where the segment is mapped, or 0 without a grant.
+/// For one PE, by [`Access`] and by segment or range: where that is mapped, or 0 without a grant.
 pub(crate) type Grants = [[usize; 4]; 2];
 
 struct Range {
@@ -32,7 +30,7 @@ struct Range {
     len: AtomicUsize,
 }
 
-/// The segment's number and the offset in it, if all `len` bytes are in one of the table's.
+/// The range's number and the offset in it, if all `len` bytes are in one of the table's.
 #[inline(always)]
 fn find(address: usize, len: usize) -> Option<(usize, usize)> {
     for (segment, range) in TABLE.ranges.iter().enumerate() {
@@ -47,12 +45,12 @@ fn find(address: usize, len: usize) -> Option<(usize, usize)> {
     None
 }
 
-/// One peer's grants for the segments that have a range here.
+/// One peer's grants for the table's ranges.
 #[repr(C, align(64))]
 struct Peer {
     /// By [`Purpose`]: the PE's number plus one, or 0 in an unused entry.
     tags: [AtomicUsize; 2],
-    bases: [[AtomicUsize; 2]; 2],
+    bases: [[AtomicUsize; 3]; 2],
 }
 
 /// More than the PEs of a node. Of two peers that fall on one entry, one takes the slow path.
@@ -64,8 +62,8 @@ const PEERS: usize = 1024;
 /// would take a pointer, and one more load before every store.
 #[repr(C)]
 struct Table {
-    /// By segment: the heap, then the statics.
-    ranges: [Range; 2],
+    /// The heap, then the two longest runs of variables.
+    ranges: [Range; 3],
     is_open: AtomicBool,
     are_reads_open: AtomicBool,
     world_board: AtomicPtr<Board>,
@@ -132,12 +130,9 @@ pub(crate) fn close() {
     }
 }
 
-pub(crate) fn set_range(segment: Segment, base: usize, len: usize) {
-    inline::set_range(segment, base, len);
-    if let Some(range) = TABLE.ranges.get(segment.0 as usize) {
-        range.base.store(base, Relaxed);
-        range.len.store(len, Relaxed);
-    }
+pub(crate) fn set_range(number: usize, base: usize, len: usize) {
+    TABLE.ranges[number].base.store(base, Relaxed);
+    TABLE.ranges[number].len.store(len, Relaxed);
 }
 
 /// Where `len` bytes at a symmetric `address` of `pe` are in this process, if that is granted.

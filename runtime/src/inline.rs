@@ -6,8 +6,6 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use oxshmem_framework::Segment;
-
 use crate::direct::{Access, Grants};
 use crate::observe::library_code;
 
@@ -42,9 +40,8 @@ pub(crate) fn close() {
     TABLE.code_len.store(0, Relaxed);
 }
 
-pub(crate) fn set_range(segment: Segment, start: usize, len: usize) {
-    if let Some([own_start, own_len]) = TABLE.ranges.get(segment.0 as usize) {
-        own_start.store(start, Relaxed);
-        own_len.store(len, Relaxed);
-    }
+pub(crate) fn set_range(number: usize, start: usize, len: usize) {
+    let [own_start, own_len] = &TABLE.ranges[number];
+    own_start.store(start, Relaxed);
+    own_len.store(len, Relaxed);
 }

@@ -9,6 +9,7 @@ mod collectives;
 mod config;
 mod context;
 mod copy;
+mod descriptors;
 mod direct;
 mod exit;
 #[doc(hidden)]

@@ -20,7 +20,9 @@ static void private_memory_is_not_accessible(void) {
 }
 
 static void pointers_reach_peers(void) {
+    extern char etext, end;
     int *word = (int *)arena + 1;
+    int is_unmoved = getenv("TEST_UNMOVED") && (char *)word > &etext && (char *)word < &end;
     shmem_team_t reversed = split(SHMEM_TEAM_WORLD, npes - 1, -1, npes);
     *word = 100 + me;
     shmem_barrier_all();
@@ -33,7 +35,7 @@ static void pointers_reach_peers(void) {
         CHECK(!there || *there == 100 + pe);
         /* The shared team is exactly the PEs that loads and stores can reach. */
         int shares = shmem_team_translate_pe(SHMEM_TEAM_WORLD, pe, SHMEM_TEAM_SHARED) >= 0;
-        CHECK(shares == (there != NULL));
+        CHECK((shares && (pe == me || !is_unmoved)) == (there != NULL));
         CHECK(shares || (pe != me && !getenv("TEST_EXPECT_POINTERS")));
     }
     shmem_barrier_all();

@@ -30,6 +30,12 @@ impl Backend {
         chosen.fold(backend, |backend, path| backend.env(library, path))
     }
 
+    /// The variables stay where they are, as after a late `dlopen`: the library cannot put its fork
+    /// handlers first if the C library precedes it.
+    pub fn with_unmoved_variables(self) -> Self {
+        self.env("LD_PRELOAD", "libc.so.6").env("TEST_UNMOVED", "1")
+    }
+
     pub fn mca(self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.options(["--mca".as_ref(), name.as_ref(), value.as_ref()])
     }

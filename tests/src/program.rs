@@ -17,6 +17,12 @@ pub struct Program {
 }
 
 impl Program {
+    /// Flags that give large arrays segments of their own, where the processor has such a model.
+    pub const LARGE_DATA_APART: &[&str] = match cfg!(target_arch = "x86_64") {
+        true => &["-mcmodel=medium"],
+        false => &[],
+    };
+
     /// `tests/programs/NAME.c`.
     pub fn new(name: &str) -> Self {
         Self::at(format!("tests/programs/{name}.c"))

@@ -62,6 +62,18 @@ unsafe impl Extension for Interfaces {
     const ID: ExtensionId = ExtensionId::new("oxshmem.interfaces", 1);
 }
 
+/// Offered by an spml that pins none of the memory that it registers, and by a host memkind whose
+/// blocks are shared memory that it does not pin.
+///
+/// If all that touch the heap offer it, freed pages go back to the system, and swap counts as room.
+#[repr(C)]
+pub struct Unpinned;
+
+// SAFETY: it is empty, and defined only here.
+unsafe impl Extension for Unpinned {
+    const ID: ExtensionId = ExtensionId::new("oxshmem.unpinned", 1);
+}
+
 /// A borrowed [`Extension`] whose type is checked when it is opened.
 #[derive(Clone, Copy)]
 pub struct Handle<'a>(RawHandle, PhantomData<&'a ()>);

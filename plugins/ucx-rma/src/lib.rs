@@ -27,7 +27,7 @@ use std::time::Duration;
 
 use oxshmem_framework::{
     Channel, Component, ExtensionId, Handle, Host, Ranged, Reach, Result, Sharing, SpanMut, Spml,
-    enumeration, params, plugin,
+    Unpinned, enumeration, params, plugin,
 };
 use ucx_sys::extension::Transport;
 
@@ -121,7 +121,10 @@ impl Spml for UcxSpml {
     }
 
     fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
-        Ok(Handle::offer(id, &self.transport).or(Handle::offer(id, &self.network.traffic)))
+        let is_tcp_only = self.network.context.devices.is_tcp_only();
+        Ok(Handle::offer(id, &self.transport)
+            .or(Handle::offer(id, &self.network.traffic))
+            .or(Handle::offer(id, &Unpinned).filter(|_| is_tcp_only)))
     }
 }
 

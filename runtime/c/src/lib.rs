@@ -10,6 +10,7 @@ mod types;
 mod atomics;
 mod collectives;
 mod extensions;
+mod fork;
 mod kernels;
 mod long_double;
 mod management;

@@ -123,7 +123,7 @@ pub struct Job {
 impl Job {
     fn start() -> Self {
         let routine = routine!("oxshmem::run");
-        routine.guard(statics::forgo);
+        statics::forgo();
         setup::initialize(routine, ThreadLevel::Multiple);
         // Another thread may have opened a kind just before start-up opened the fast paths.
         atomic::fence(SeqCst);

@@ -216,7 +216,9 @@ impl Space<'_> {
                 |op| {
                     // Nothing can allocate it again before the agreement.
                     op.free(start)?;
-                    self.agree_on(op, array)
+                    self.agree_on(op, array)?;
+                    op.trim_heap();
+                    Ok(())
                 },
             ),
         }

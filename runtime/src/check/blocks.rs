@@ -156,7 +156,7 @@ impl HeapBlocks {
 
     /// Memory outside the heap and the variables passes.
     pub fn access(&self, world: &World, name: &str, address: usize, len: usize) -> Result<()> {
-        let place = world.segments.find(address, 1).filter(|_| len > 0);
+        let place = world.segments.find_source(address, 1).filter(|_| len > 0);
         match place.map(|place| place.segment) {
             Some(Segment::HEAP) => self.access_heap(name, address, len),
             Some(Segment::STATICS) => match variables::around(address) {

@@ -249,6 +249,10 @@ impl<'a> Group<'a> {
         }
         self.check_dest(dest, len)?;
         self.check_source(source, len)?;
+        if let Some(unmapped) = self.on_unmapped(&[dest, source]) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { unmapped.combine((dest, source), len, how, None) };
+        }
         // SAFETY: the buffers are checked.
         unsafe {
             match self.levels {
@@ -284,6 +288,10 @@ impl<'a> Group<'a> {
         }
         self.check_dest(dest, len)?;
         self.check_source(source, len)?;
+        if let Some(unmapped) = self.on_unmapped(&[dest, source]) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { unmapped.combine((dest, source), len, how, Some(scan)) };
+        }
         // SAFETY: the buffers are checked.
         unsafe {
             match self.levels {
@@ -309,6 +317,10 @@ impl<'a> Group<'a> {
         let total = len.saturating_mul(self.size());
         self.check_dest(dest, total)?;
         self.check_source(source, len)?;
+        if let Some(unmapped) = self.on_unmapped(&[dest]) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { unmapped.fcollect(dest, source, len) };
+        }
         // SAFETY: the buffers are checked.
         unsafe {
             match self.levels {
@@ -345,6 +357,10 @@ impl<'a> Group<'a> {
         }
         if len > 0 {
             self.check_source(source, len)?;
+        }
+        if let Some(unmapped) = self.on_unmapped(&[dest]) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { unmapped.collect(dest, source, len) };
         }
         if let Levels::OnNode(near) = self.levels {
             // SAFETY: it checks `dest` once it knows the total.
@@ -402,6 +418,10 @@ impl<'a> Group<'a> {
         self.check_dest(dest.with_addr(lowest), len)?;
         let (lowest, len) = whole.extent(source.addr(), blocks.source_stride);
         self.check_source(source.with_addr(lowest), len)?;
+        if let Some(unmapped) = self.on_unmapped(&[dest]) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { unmapped.alltoall(dest, source, blocks) };
+        }
         // SAFETY: the buffers are checked.
         unsafe {
             if let Levels::OnNode(near) = self.levels {

@@ -4,17 +4,23 @@
 //! between a step that shows who has arrived and one that shows who is done.
 
 use std::mem::MaybeUninit;
+use std::ptr;
 
 use oxshmem_framework::{Error, Result, Segment};
 
 use super::board::{Board, PAYLOAD, Seat};
 use super::{Broadcast, Reduction, Scan};
+use crate::context::CtxHandle;
 use crate::copy::{self, Blocks};
-use crate::failure::Op;
+use crate::failure::{Op, bail};
 use crate::memory::{Place, SEGMENTS};
+use crate::transfer::Completion;
 
 /// Bytes reduced at a time: results are still in the first-level cache when they are handed out.
 const TILE: usize = 8 << 10;
+
+const NOT_THE_SAME_CALL: &str =
+    "the root's source cannot be reached: do all PEs make this same call?";
 
 #[repr(C, align(64))]
 struct Scratch<const LEN: usize>([u8; LEN]);
@@ -38,7 +44,7 @@ impl OnNode<'_> {
     #[inline]
     fn buffer(self, own: *const u8) -> Buffer {
         Buffer {
-            place: self.op.world.segments.find(own.addr(), 0),
+            place: self.op.world.segments.find_source(own.addr(), 0),
             own: own.cast_mut(),
         }
     }
@@ -102,55 +108,41 @@ impl OnNode<'_> {
             return Ok(());
         }
         // The root says where its source is: other members' `source` need not be valid.
-        let place = op.world.segments.find(source.addr(), len);
-        let note = place.map_or(
-            [
-                u64::MAX,
-                source
-                    .addr()
-                    .wrapping_sub(op.world.segments.base(Segment::STATICS)) as u64,
-            ],
-            |place| [place.segment.0.into(), place.offset as u64],
-        );
+        let segments = &op.world.segments;
+        // Constant data lies at the same distance from the variables on every PE.
+        let place = segments.find(source.addr(), len).unwrap_or(Place {
+            segment: Segment::STATICS,
+            offset: source.addr().wrapping_sub(segments.base(Segment::STATICS)),
+        });
+        let note = [place.segment.0.into(), place.offset as u64];
         // SAFETY: the note is a local array, and the mailbox holds the root's until the next step.
         let [segment, offset] = unsafe {
             let posted = board.announce(op, root, note.as_ptr().cast(), size_of_val(&note))?;
             posted.cast::<[u64; 2]>().read()
         };
-        let source = self.posted_source(root, segment, offset as usize, len)?;
-        fill(source);
+        // If the root called another collective, the note may be anything.
+        let Some(&segment) = SEGMENTS.get(segment as usize) else {
+            bail!("{NOT_THE_SAME_CALL}");
+        };
+        let address = segments.base(segment).wrapping_add(offset as usize);
+        let (own, seat) = (ptr::with_exposed_provenance(address), &board.seats[root]);
+        let place = segments.locate_source(address, len);
+        let place = place.map_err(|_| Error::failed(NOT_THE_SAME_CALL))?;
+        match place.and_then(|place| segments.mapped(place, seat.node_index as usize)) {
+            _ if is_root => fill(source),
+            Some(mapped) => fill(mapped),
+            // SAFETY: `dest` has `len` bytes.
+            None => unsafe {
+                let issuer = op.on(CtxHandle::collective())?;
+                issuer.get(dest, own, len, seat.pe, Completion::OnReturn)?;
+            },
+        }
         let step = board.enter(op);
         if is_root {
             board.await_all(op, step)
         } else {
             Ok(())
         }
-    }
-
-    /// Where the root's note points. If it called another collective, the note may be anything.
-    #[inline]
-    fn posted_source(
-        self,
-        root: usize,
-        segment: u64,
-        offset: usize,
-        len: usize,
-    ) -> Result<*const u8> {
-        let segments = &self.op.world.segments;
-        let found = match SEGMENTS.get(segment as usize) {
-            Some(&segment) if offset.saturating_add(len) <= segments.len(segment) => {
-                let node_index = self.board.seats[root].node_index as usize;
-                segments.mapped(Place { segment, offset }, node_index)
-            }
-            Some(_) => None,
-            // Constant data lies at the same distance from the statics on every PE.
-            None => Some(segments.base(Segment::STATICS).wrapping_add(offset))
-                .filter(|&address| segments.is_constant(address, len))
-                .map(std::ptr::with_exposed_provenance_mut),
-        };
-        found.map(<*mut u8>::cast_const).ok_or_else(|| {
-            Error::failed("the root's source cannot be reached: do all PEs make this same call?")
-        })
     }
 
     /// Puts `len` bytes of this PE at `offset` of every member's `dest`.

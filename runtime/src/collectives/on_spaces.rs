@@ -1,13 +1,13 @@
-//! Collectives whose buffers are in a space. The CPU may not be able to touch them, so each is puts
-//! and gets between two barriers.
+//! Collectives whose buffers are in a space, or among variables that are not mapped. The CPU may not
+//! be able to touch them, so each is puts and gets between two barriers.
 //!
 //! # Safety
 //! As for [`Group`]. Each put and get checks its symmetric side.
 
-use oxshmem_framework::Result;
+use oxshmem_framework::{Result, Segment};
 
 use super::combine::Sum;
-use super::{Broadcast, Group, Reduction, Scan};
+use super::{Broadcast, Group, Levels, Reduction, Scan};
 use crate::context::{CtxHandle, Issuer};
 use crate::copy::Blocks;
 use crate::transfer::Completion::{AtQuiet, OnReturn};
@@ -27,6 +27,20 @@ impl<'b> Group<'b> {
         let spaces = &self.all.op.world.spaces;
         let is_in_space = |address| spaces.find(address).is_some();
         (is_in_space(dest.addr()) || is_in_space(source.addr())).then_some(OnSpaces(self))
+    }
+
+    /// `Some` if members would touch each other's copies of these buffers, and cannot.
+    #[inline]
+    pub(super) fn on_unmapped(&self, touched: &[*const u8]) -> Option<OnSpaces<'_, 'b>> {
+        let world = self.all.op.world;
+        let is_variable = |buffer: &*const u8| {
+            let place = world.segments.find(buffer.addr(), 0);
+            place.is_none_or(|place| place.segment == Segment::STATICS)
+        };
+        let is_unmapped = !world.islands.get()?.map_variables
+            && !matches!(self.levels, Levels::Flat)
+            && touched.iter().any(is_variable);
+        is_unmapped.then_some(OnSpaces(self))
     }
 }
 

@@ -24,16 +24,22 @@ pub(crate) struct Islands {
     /// The first PE of each.
     starts: Members,
     n_pes: u32,
+    /// On every island, each PE maps the variables of the others.
+    pub map_variables: bool,
 }
 
 impl Islands {
     /// Collective over `everyone`.
     pub fn find(op: Op, everyone: &Group<'_>) -> Result<Self> {
         let world = op.world;
-        let n_pes = world.n_pes;
+        let (n_pes, map_variables) = (world.n_pes, world.segments.maps_all_variables);
         if world.node.pes.len() == n_pes as usize {
             let starts = Members::first(if world.is_direct { 1 } else { n_pes });
-            return Ok(Self { starts, n_pes });
+            return Ok(Self {
+                starts,
+                n_pes,
+                map_variables,
+            });
         }
         let (place, words) = world.control.pe_bitmap();
         let bitmap = world.segments.own(place).cast::<u64>();
@@ -51,7 +57,12 @@ impl Islands {
         };
         let starts = (0..n_pes).filter(|pe| bitmap[*pe as usize / 64] >> (pe % 64) & 1 == 1);
         let starts = Members::from_list(starts.collect());
-        Ok(Self { starts, n_pes })
+        let map_variables = everyone.least([map_variables.into()])? == [1];
+        Ok(Self {
+            starts,
+            n_pes,
+            map_variables,
+        })
     }
 
     fn around(&self, pe: u32) -> Range<u32> {

@@ -4,6 +4,7 @@
 use oxshmem_framework::{Amo, AmoKind, AtomicChannel, Remote, Result, SpanMut};
 
 use super::Issuer;
+use super::variables::Way;
 use crate::direct::Access;
 use crate::failure::bail;
 use crate::kinds::Memory;
@@ -12,19 +13,11 @@ use crate::transfer::Completion;
 impl Issuer {
     /// Performs `amo` on a word of `width` bytes and returns its old value.
     pub fn fetch(self, target: *mut u8, width: usize, amo: Amo, pe: u32) -> Result<u64> {
-        if let Some(value) = self.fetch_constant(target, width, amo) {
-            return Ok(value);
-        }
         if let Some(old) = self.atomic_in_space((target, width), amo, true, pe)? {
             return Ok(old);
         }
-        self.atomic(
-            target,
-            width,
-            pe,
-            |word| word.apply(amo),
-            |channel, target| channel.fetch(target, amo),
-        )
+        let issue = |channel: &dyn AtomicChannel, target: Remote<'_>| channel.fetch(target, amo);
+        self.atomic((target, width), amo, pe, |old| old, issue)
     }
 
     /// The same, complete at the next quiet, with no result.
@@ -35,13 +28,9 @@ impl Issuer {
         {
             return Ok(());
         }
-        self.atomic(
-            target,
-            width,
-            pe,
-            |word| word.apply(amo).map(drop),
-            |channel, target| channel.post(target, amo),
-        )
+        self.atomic((target, width), amo, pe, drop, |channel, target| {
+            channel.post(target, amo)
+        })
     }
 
     /// The same, with the old value in `result` by the next quiet.
@@ -49,43 +38,40 @@ impl Issuer {
         if self.world.spaces.are_in_use() && self.fetch_nbi_any_kind(result, target, amo, pe)? {
             return Ok(());
         }
-        if let Some(value) = self.fetch_constant(target, result.len(), amo) {
-            result.store_word(value);
-            return Ok(());
-        }
-        let direct = |word: SpanMut<'_>| word.apply(amo).map(|old| result.store_word(old));
-        self.atomic(target, result.len(), pe, direct, |channel, target| {
+        let store = |old| result.store_word(old);
+        self.atomic((target, result.len()), amo, pe, store, |channel, target| {
             channel.fetch_nbi(result, target, amo)
         })
     }
 
-    /// The word's value, if `amo` only reads it and it is constant data, equal on every PE.
-    fn fetch_constant(self, word: *const u8, width: usize, amo: Amo) -> Option<u64> {
-        let is_constant = || self.world.segments.is_constant(word.addr(), width);
-        // SAFETY: the bytes are mapped, and nothing writes them.
-        (amo.kind == AmoKind::Fetch && is_constant()).then(|| unsafe {
-            match width {
-                4 => word.cast::<u32>().read_unaligned().into(),
-                _ => word.cast::<u64>().read_unaligned(),
-            }
-        })
-    }
-
+    /// `done` takes the old value if the runtime can do `amo` at once. Otherwise it is `issue`d.
     #[inline]
     fn atomic<T>(
         self,
-        target: *mut u8,
-        width: usize,
+        (target, width): (*mut u8, usize),
+        amo: Amo,
         pe: u32,
-        direct: impl FnOnce(SpanMut<'_>) -> Result<T>,
+        done: impl FnOnce(u64) -> T,
         issue: impl FnOnce(&dyn AtomicChannel, Remote<'_>) -> Result<T>,
     ) -> Result<T> {
         let world = self.world;
-        let place = world.segments.locate(target.addr(), width)?;
+        let place = match amo.kind {
+            AmoKind::Fetch => world.segments.locate_source(target.addr(), width)?,
+            _ => Some(world.segments.locate(target.addr(), width)?),
+        };
         check_aligned(target, width)?;
+        // SAFETY: it is given only a word that is mapped, and that is writable or only fetched.
+        let apply = |word| unsafe { SpanMut::new(word, width) }.apply(amo);
+        let Some(place) = place else {
+            self.check_executable(pe)?;
+            return apply(target).map(done);
+        };
         if let Some(word) = world.segments.granted(Access::Amo, place, pe) {
-            // SAFETY: the place is mapped there.
-            return direct(unsafe { SpanMut::new(word, width) });
+            return apply(word).map(done);
+        }
+        if let Way::Server(port) = self.way_to(place, pe)? {
+            // SAFETY: the word is checked.
+            return unsafe { self.client(port, pe).atomic(place.offset, width, amo) }.map(done);
         }
         let paths = self.paths()?;
         let remote = world

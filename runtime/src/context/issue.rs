@@ -7,6 +7,7 @@ use oxshmem_framework as framework;
 use oxshmem_framework::{Error, Result};
 
 use super::paths::Paths;
+use super::variables::Way;
 use super::{Context, CtxHandle};
 use crate::copy::{self, Blocks};
 use crate::direct::Access;
@@ -19,7 +20,7 @@ use crate::world::World;
 pub(super) enum Target {
     /// The granted copy, or this PE's own of constant data.
     Mapped(*mut u8),
-    ThroughChannel(Place),
+    Unmapped(Place),
 }
 
 /// A context at work. PEs are numbered as in the job.
@@ -121,10 +122,19 @@ impl Issuer {
                 unsafe { copy::bytes(dest, source, len) };
                 return Ok(());
             }
-            Target::ThroughChannel(place) => place,
+            Target::Unmapped(place) => place,
         };
+        let way = self.way_to(place, pe)?;
+        if let Way::Server(port) = way {
+            // SAFETY: the place is checked, and the caller vouches for the local end.
+            return unsafe {
+                self.client(port, pe)
+                    .transfer(direction, place.offset, local, len)
+            };
+        }
         let paths = self.paths()?;
-        let transport = (!self.is_near(paths, pe)).then(|| paths.transport());
+        let is_near = self.is_near(paths, pe) && matches!(way, Way::Usual);
+        let transport = (!is_near).then(|| paths.transport());
         let channel = transport.unwrap_or(&*paths.channels[0]);
         let mut done = 0;
         // One call for each region that the bytes touch.
@@ -156,11 +166,14 @@ impl Issuer {
             Direction::Put => segments.locate(symmetric.addr(), len)?,
             Direction::Get => match segments.locate_source(symmetric.addr(), len)? {
                 Some(place) => place,
-                None => return Ok(Target::Mapped(symmetric.cast_mut())),
+                None => {
+                    self.check_executable(pe)?;
+                    return Ok(Target::Mapped(symmetric.cast_mut()));
+                }
             },
         };
         let granted = segments.granted(Access::Rma, place, pe);
-        Ok(granted.map_or(Target::ThroughChannel(place), Target::Mapped))
+        Ok(granted.map_or(Target::Unmapped(place), Target::Mapped))
     }
 
     /// # Safety

@@ -3,6 +3,7 @@
 use oxshmem_framework::Result;
 
 use super::issue::{Issuer, Target};
+use super::variables::Way;
 use crate::kinds::Memory;
 use crate::spaces::{Courier, Space};
 use crate::transfer::{Completion, Direction};
@@ -62,10 +63,14 @@ impl Issuer {
                     let mapped = Memory::host(mapped.expose_provenance(), len);
                     lanes.transfer(direction, local, mapped, completion)
                 }
-                Target::ThroughChannel(_) if is_reachable && !self.is_near(self.paths()?, pe) => {
+                Target::Unmapped(place)
+                    if is_reachable
+                        && !matches!(self.way_to(place, pe)?, Way::Server(_))
+                        && !self.is_near(self.paths()?, pe) =>
+                {
                     issue(0, local, completion)
                 }
-                Target::ThroughChannel(_) => lanes.bounce(direction, local, |done, piece| {
+                Target::Unmapped(_) => lanes.bounce(direction, local, |done, piece| {
                     issue(done, piece, Completion::OnReturn)
                 }),
             }

@@ -4,6 +4,7 @@ mod atomics;
 mod issue;
 mod kinds;
 mod paths;
+mod variables;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ptr;

@@ -119,6 +119,14 @@ pub(crate) fn heed(launcher: &dyn Bootstrap) -> Notices {
     notices
 }
 
+/// The same during a long wait for `pe` alone, which fails if that has left.
+pub(crate) fn heed_awaiting(launcher: &dyn Bootstrap, pe: u32) -> Result<()> {
+    match heed(launcher).departed.contains(&pe) {
+        true => Err(Error::failed("it exited without calling shmem_finalize")),
+        false => Ok(()),
+    }
+}
+
 /// Ends this PE as part of a global exit, running each of the program's exit handlers once.
 pub(crate) fn with_job(status: i32) -> ! {
     if claim() {

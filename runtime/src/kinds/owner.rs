@@ -10,7 +10,7 @@ use oxshmem_framework::{DeviceChoice, ErrorKind, Host, Job, MemKind, Registry, S
 
 use super::{Cause, Error, Gpu, Kind, Result, pins, refuse};
 use crate::launcher::Launcher;
-use crate::mca::JobHost;
+use crate::mca::{Components, JobHost};
 use crate::world::NOT_INITIALIZED;
 use crate::{context, direct, lock};
 
@@ -18,6 +18,7 @@ pub(crate) struct Owner {
     /// Counted from 1.
     pub number: u32,
     pub registry: Registry,
+    pub pins_host_memory: bool,
     job: Job,
     launcher: Launcher,
     /// Weak, since a Rust program's kind may outlive them.
@@ -71,14 +72,15 @@ pub(super) fn device_of(address: usize) -> framework::Result<Option<Arc<Gpu>>> {
 
 impl Owner {
     /// Opens no plugin: a class is loaded when the program first names it.
-    pub fn begin(registry: Registry, job: Job, launcher: Launcher, spmls: &[Arc<dyn Spml>]) {
+    pub fn begin(registry: Registry, job: Job, launcher: Launcher, components: &Components) {
         static OWNERS: AtomicU32 = AtomicU32::new(0);
         *lock(&CURRENT) = Some(Arc::new(Self {
             number: OWNERS.fetch_add(1, Relaxed) + 1,
             registry,
+            pins_host_memory: components.pin_host_memory,
             job,
             launcher,
-            spmls: spmls.iter().map(Arc::downgrade).collect(),
+            spmls: components.spmls.iter().map(Arc::downgrade).collect(),
             classes: Mutex::default(),
             kinds_made: AtomicU32::new(0),
         }));

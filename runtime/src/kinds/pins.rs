@@ -15,6 +15,7 @@ use rustix::mm::{self, MremapFlags};
 
 use super::{Gpu, Memory};
 use crate::lock;
+use crate::memory::Pins;
 
 /// A shorter copy gains too little to pay for pinning a window.
 pub(super) const LONG_COPY: usize = 256 << 10;
@@ -23,7 +24,7 @@ const WINDOW: usize = 16 << 20;
 
 struct Heaps {
     /// Of this PE's heap and of those that it has mapped.
-    chunks: Vec<Range<usize>>,
+    chunks: Vec<(Range<usize>, &'static Pins)>,
     /// By their `Gpu`'s address and their window's. `None` after a refusal, which is final.
     pins: BTreeMap<(usize, usize), Option<Pin>>,
 }
@@ -39,18 +40,25 @@ struct Pin {
     alias: Alias,
 }
 
+/// While it exists, the heap's owner gives no page back to the system.
 struct Alias {
     address: usize,
     len: usize,
+    count: &'static Pins,
 }
 
 impl Pin {
-    fn new(gpu: &Gpu, window: Memory<'_>) -> Result<Self> {
+    fn new(gpu: &Gpu, window: Memory<'_>, count: &'static Pins) -> Result<Self> {
         let (start, len) = (window.as_ptr().cast(), window.len);
         // SAFETY: an old length of 0 maps shared pages again elsewhere, and fails for private ones.
         let alias = unsafe { mm::mremap(start, 0, len, MremapFlags::MAYMOVE) };
         let address = alias.map_err(std::io::Error::from)?.expose_provenance();
-        let alias = Alias { address, len };
+        count.add();
+        let alias = Alias {
+            address,
+            len,
+            count,
+        };
         // SAFETY: the mapping outlives the buffer.
         let span = unsafe { Memory::host(address, len).span() };
         let _buffer = gpu.device.pin(span)?;
@@ -62,15 +70,16 @@ impl Drop for Alias {
     fn drop(&mut self) {
         // SAFETY: the range is this value's own. Unmapping a valid range cannot fail.
         let _ = unsafe { mm::munmap(ptr::with_exposed_provenance_mut(self.address), self.len) };
+        self.count.remove();
     }
 }
 
 /// Lets devices pin a new chunk of a heap.
 ///
 /// # Safety
-/// It is whole pages of one mapping, which stays until [`forget_heaps`].
-pub(crate) unsafe fn offer_to_devices(chunk: Range<usize>) {
-    lock(&HEAPS).chunks.push(chunk);
+/// It is whole pages of one mapping, which stays, as `count` does, until [`forget_heaps`].
+pub(crate) unsafe fn offer_to_devices(chunk: Range<usize>, count: &'static Pins) {
+    lock(&HEAPS).chunks.push((chunk, count));
 }
 
 /// No copy is under way.
@@ -98,7 +107,7 @@ pub(super) fn fastest_view<'a>(gpu: &Gpu, memory: Memory<'a>) -> Memory<'a> {
         return memory;
     }
     let Heaps { chunks, pins } = &mut *lock(&HEAPS);
-    let Some(chunk) = chunks.iter().find(|it| it.contains(&memory.address)) else {
+    let Some((chunk, count)) = chunks.iter().find(|it| it.0.contains(&memory.address)) else {
         return memory;
     };
     let offset = (memory.address - chunk.start) % WINDOW;
@@ -106,7 +115,7 @@ pub(super) fn fastest_view<'a>(gpu: &Gpu, memory: Memory<'a>) -> Memory<'a> {
     let window = Memory::host(start, WINDOW.min(chunk.end - start));
     let pin = || {
         let log = |why: &_| gpu.log(&format!("the heap at {start:#x} is not pinned: {why}"));
-        Pin::new(gpu, window).inspect_err(log).ok()
+        Pin::new(gpu, window, count).inspect_err(log).ok()
     };
     let key = (ptr::from_ref(gpu).addr(), start);
     let pin = pins.entry(key).or_insert_with(pin).as_ref();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use oxshmem_framework::{Block, Buffer, MemKind, SegmentDevice, Ticket};
 
-use super::{Cause, Error, Kind, Memory, Result, refuse};
+use super::{Cause, Error, Kind, Memory, Owner, Result, refuse};
 use crate::{config, node};
 
 /// Enough for any C type.
@@ -40,7 +40,7 @@ impl Segment {
                 (buffer.address()?, Backing::Device(buffer))
             }
             None => {
-                let room = node::headroom();
+                let room = node::headroom(&Default::default(), Owner::current()?.pins_host_memory);
                 if len > room {
                     refuse!(
                         Failed,

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use oxshmem_framework::{
-    Atomic, Ctx, Framework, Host, Job, Launch, MemKind, Outcome, Params, Reach, Registry, Result,
-    Spml, Verdict, prefix_of,
+    Atomic, Ctx, Extension, Framework, Host, Job, Launch, MemKind, Outcome, Params, Reach,
+    Registry, Result, Spml, Unpinned, Verdict, prefix_of,
 };
 
 pub(crate) use self::host::JobHost;
@@ -69,6 +69,8 @@ pub struct Components {
     pub(crate) heap_kind: Arc<dyn MemKind>,
     pub(crate) host_kind: Arc<dyn MemKind>,
     pub(crate) atomics_ordered_with_transport: bool,
+    /// Any of them may pin the pages of the heap.
+    pub(crate) pin_host_memory: bool,
 }
 
 struct Chooser<'a> {
@@ -154,7 +156,12 @@ impl Components {
                 false => Verdict::Unsuitable("it makes contexts for kernels only".into()),
             })
         })?;
+        let mut pin_host_memory = heap_kind.extension(Unpinned::ID)?.is_none();
+        for spml in &spmls {
+            pin_host_memory |= spml.extension(Unpinned::ID)?.is_none();
+        }
         Ok(Self {
+            pin_host_memory,
             ctx,
             atomics_ordered_with_transport: atomic.ordered_with_transport()?,
             atomic,

@@ -4,6 +4,7 @@
 //! on every PE, and a stray put cannot corrupt them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 /// Enough for any C type.
 pub(super) const SMALL_ALIGN: usize = 16;
@@ -15,6 +16,7 @@ const TIGHT_FITS_TRIED: usize = 8;
 #[derive(Default)]
 pub(crate) struct Allocator {
     capacity: usize,
+    in_use: usize,
     /// Start to length. Neighbours are always merged.
     free: BTreeMap<usize, usize>,
     /// The same as (length, start), for the best fit.
@@ -51,6 +53,18 @@ impl Allocator {
         self.capacity
     }
 
+    /// The bytes of all blocks.
+    pub fn in_use(&self) -> usize {
+        self.in_use
+    }
+
+    /// Those of `least` bytes or more.
+    pub fn free_ranges(&mut self, least: usize) -> impl Iterator<Item = Range<usize>> {
+        self.release_spare();
+        let ranges = self.free_by_len.range((least, 0)..);
+        ranges.map(|&(len, start)| start..start + len)
+    }
+
     pub fn grow_to(&mut self, capacity: usize) {
         let old = std::mem::replace(&mut self.capacity, capacity);
         self.release(old, capacity - old);
@@ -67,6 +81,7 @@ impl Allocator {
         let Request { len, align } = request;
         let fits = |&mut (start, room): &mut _| room == len && start & (align - 1) == 0;
         if let Some((start, _)) = self.spare.take_if(fits) {
+            self.in_use += len;
             return Some(start);
         }
         self.release_spare();
@@ -81,6 +96,7 @@ impl Allocator {
         self.list(start, offset - start);
         self.list(offset + len, start + room - offset - len);
         self.used.insert(offset, len);
+        self.in_use += len;
         Some(offset)
     }
 
@@ -97,6 +113,7 @@ impl Allocator {
         };
         self.release_spare();
         self.spare = Some((offset, len));
+        self.in_use -= len;
         true
     }
 
@@ -120,6 +137,7 @@ impl Allocator {
         self.unlist(offset + old, following);
         self.list(offset + request.len, spare);
         self.used.insert(offset, request.len);
+        self.in_use = self.in_use - old + request.len;
         true
     }
 
@@ -205,6 +223,8 @@ mod tests {
                         live.push((offset.unwrap(), len));
                     }
                 }
+                let in_use: usize = live.iter().map(|(_, len)| len.next_multiple_of(SMALL_ALIGN)).sum();
+                prop_assert_eq!(heap.in_use(), in_use);
                 let mut ends = live.clone();
                 ends.sort_unstable();
                 ends.push((heap.capacity(), 0));

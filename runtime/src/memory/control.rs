@@ -13,10 +13,11 @@ const MAILBOXES: usize = 6;
 /// Where a PE in check mode shows what it waits for.
 pub(crate) const NOTICE_BOARD: usize = 4096;
 const FINALIZATION: usize = DIRECTORY + MAILBOXES * MAILBOX_LEN;
-const SYNC_ARRAYS: usize = FINALIZATION + SYNC_ARRAY + 64 + NOTICE_BOARD;
+const PINS: usize = FINALIZATION + SYNC_ARRAY + 64;
+const SYNC_ARRAYS: usize = PINS + 64 + NOTICE_BOARD;
 
-/// In order: the directory of regions, the mailboxes, the words of finalization, the notice board,
-/// two sync arrays for each team, and a bit for each PE.
+/// In order: the directory of regions, the mailboxes, the words of finalization, the count of the
+/// heap's pins, the notice board, two sync arrays for each team, and a bit for each PE.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
     pub teams: usize,
@@ -40,6 +41,10 @@ impl Layout {
     /// The sync array of its barrier, and the word that shows how far this PE has come.
     pub fn finalization() -> (Place, Place) {
         (at(FINALIZATION), at(FINALIZATION + SYNC_ARRAY))
+    }
+
+    pub fn pins() -> Place {
+        at(PINS)
     }
 
     pub fn notice_board() -> Place {

@@ -1,27 +1,44 @@
 //! The symmetric heap. It is one reserved range, of which more is committed as it is needed.
 
-use std::sync::{Mutex, Once};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, Once};
 
-use oxshmem_framework::{Result, Segment, Span, SpanMut};
+use oxshmem_framework::{Block, Error, MemKind, Result, Segment, Span, SpanMut, Ticket};
 use rustix::process::{Resource, getrlimit};
 
 use super::Place;
 use super::allocator::{Allocator, Request, SMALL_ALIGN};
+use super::pages::{self, Unheld};
 use super::regions::Regions;
 use crate::failure::{Op, bail};
+use crate::node::Neighbours;
 use crate::{kinds, lock, node};
 
 /// The alignment of the heap's base on every PE, and so the largest that a block can have.
-pub(crate) const MAX_ALIGN: usize = 256 << 20;
+const MAX_ALIGN: usize = 256 << 20;
 /// Chunks end on a boundary that suits any page size in use.
 const CHUNK_ALIGN: usize = 2 << 20;
+/// Once this much less is in use than was, free ranges go back to the system. A loop that allocates
+/// and frees less than this pays for no page faults.
+const TRIM_AFTER: usize = 32 << 20;
+/// Shorter ranges are not worth a system call.
+const LONG_RANGE: usize = 256 << 10;
+
+const SIZE_VARIABLE: &str = "SHMEM_SYMMETRIC_SIZE";
 
 pub(crate) struct Heap {
     /// What the range can hold on this PE.
     limit: usize,
     /// What the user would change to raise it.
     limited_by: &'static str,
+    /// The user asked for more than the node could give every PE, so not all is meant to be touched.
+    is_sparse: bool,
+    /// A component may pin all that is committed.
+    is_pinned: bool,
     first_chunk: usize,
+    pub neighbours: Neighbours,
+    is_trim_due: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -30,39 +47,82 @@ struct State {
     allocator: Allocator,
     /// Beyond it the heap has never been handed out, and is still zero.
     high_water: usize,
+    /// The most that was in use since the last trim.
+    peak: usize,
 }
 
 impl Heap {
-    /// `symmetric_size` is the user's limit.
-    pub fn new(symmetric_size: Option<usize>, first_chunk: usize, node_pes: usize) -> Self {
+    /// `symmetric_size` is the user's.
+    pub fn new(
+        symmetric_size: Option<usize>,
+        first_chunk: usize,
+        node_pes: usize,
+        is_pinned: bool,
+    ) -> Self {
         // Every PE maps the heaps of its whole node, and they are all of one size.
         let addresses = getrlimit(Resource::As)
             .current
             .map_or(usize::MAX, |all| all as usize / 2);
-        let share = node::total_memory().min(addresses) / node_pes / CHUNK_ALIGN * CHUNK_ALIGN;
-        let page = rustix::param::page_size();
-        let limit = symmetric_size
-            .unwrap_or(share)
-            .min(share)
-            .max(1)
-            .next_multiple_of(page);
-        let limited_by = if symmetric_size.is_some_and(|size| size <= share) {
-            "SHMEM_SYMMETRIC_SIZE"
-        } else if addresses < node::total_memory() {
+        let memory = node::total_memory();
+        let share = memory.min(addresses) / node_pes / CHUNK_ALIGN * CHUNK_ALIGN;
+        let limited_by = if symmetric_size.is_some() {
+            SIZE_VARIABLE
+        } else if addresses < memory {
             "the limit on virtual memory (ulimit -v)"
         } else {
             "its share of the node's memory"
         };
+        let limit = symmetric_size
+            .unwrap_or(share)
+            .clamp(1, isize::MAX as usize);
         Self {
-            limit,
+            limit: limit.next_multiple_of(rustix::param::page_size()),
             limited_by,
+            is_sparse: limit > memory / node_pes && !is_pinned,
+            is_pinned,
             first_chunk,
+            neighbours: Neighbours::default(),
+            is_trim_due: AtomicBool::new(false),
             state: Mutex::default(),
         }
     }
 
-    pub fn limit(&self) -> usize {
-        self.limit
+    pub(super) fn reserve(&self, kind: &dyn MemKind) -> Result<Arc<dyn Block>> {
+        let reserved = kind.reserve(self.limit, MAX_ALIGN);
+        reserved.map_err(|error| self.blame_size(error))
+    }
+
+    /// Maps a neighbour's.
+    pub(super) fn import(&self, kind: &dyn MemKind, ticket: Ticket) -> Result<Arc<dyn Block>> {
+        kind.import(ticket).map_err(|error| self.blame_size(error))
+    }
+
+    fn blame_size(&self, error: Error) -> Error {
+        match self.limited_by {
+            SIZE_VARIABLE => error.context(format_args!(
+                "each PE maps every heap of its node, and {SIZE_VARIABLE} asks for {} bytes each \
+                 (unset, the heap grows as needed)",
+                self.limit
+            )),
+            _ => error,
+        }
+    }
+
+    /// How long the heap could be if this PE took its share of the memory that is free now.
+    fn backed(&self, block: &dyn Block) -> Result<usize> {
+        if self.is_sparse {
+            return Ok(usize::MAX);
+        }
+        // Bytes that were granted and not yet touched must fit as well.
+        let room = node::headroom(&self.neighbours, self.is_pinned);
+        Ok(block.resident()?.saturating_add(room) / CHUNK_ALIGN * CHUNK_ALIGN)
+    }
+
+    #[inline]
+    fn note_release(&self, state: &State) {
+        if state.peak - state.allocator.in_use() >= TRIM_AFTER {
+            self.is_trim_due.store(true, Relaxed);
+        }
     }
 
     /// Programs seldom test for NULL, so the first refusal is explained.
@@ -108,19 +168,57 @@ impl Op {
         let offset = state.allocator.allocate(request(len, align)?)?;
         let (used_before, block) = (state.hand_out(offset, len), self.heap_address(offset));
         if zeroed {
+            let bytes = block.addr()..block.addr() + used_before;
             // SAFETY: the bytes are within the new block.
-            unsafe { block.write_bytes(0, used_before) };
+            unsafe {
+                match (used_before >= LONG_RANGE).then(|| self.unheld()).flatten() {
+                    Some(heap) => heap.zero(bytes),
+                    None => pages::fill_with_zeros(bytes),
+                }
+            }
         }
         Some(block)
     }
 
+    /// Other PEs may use the block until the closing barrier, so its pages stay until
+    /// [`trim_heap`](Self::trim_heap).
     pub fn free(self, block: *mut u8) -> Result<()> {
-        let offset = self.heap_offset(block);
-        let was_freed = lock(&self.world.heap.state).allocator.free(offset);
+        let (heap, offset) = (&self.world.heap, self.heap_offset(block));
+        let mut state = lock(&heap.state);
+        let was_freed = state.allocator.free(offset);
+        heap.note_release(&state);
+        drop(state);
         match was_freed {
             true => Ok(()),
             false => self.find_block(block).map(drop),
         }
+    }
+
+    /// After the barrier that closes a free: gives memory back to the system, if much is idle.
+    #[inline(always)]
+    pub fn trim_heap(self) {
+        if self.world.heap.is_trim_due.load(Relaxed) {
+            self.discard_free_ranges();
+        }
+    }
+
+    #[cold]
+    fn discard_free_ranges(self) {
+        let heap = &self.world.heap;
+        let mut state = lock(&heap.state);
+        heap.is_trim_due.store(false, Relaxed);
+        let Some(pages) = self.unheld() else { return };
+        state.peak = state.allocator.in_use();
+        for range in state.allocator.free_ranges(LONG_RANGE) {
+            let start = self.heap_address(range.start).addr();
+            // SAFETY: it is free on every PE, and none can allocate it without this one.
+            unsafe { pages.discard(start..start + range.len()) };
+        }
+    }
+
+    fn unheld(self) -> Option<Unheld<'static>> {
+        let world = self.world;
+        (!world.heap.is_pinned).then(|| world.segments.pins(world.node.index).exclude())?
     }
 
     pub fn reallocate(self, block: *mut u8, len: usize) -> Result<Option<*mut u8>> {
@@ -134,7 +232,9 @@ impl Op {
             self.grow_heap(needed)?;
         }
         if state().allocator.resize(offset, request) {
-            state().hand_out(offset, len);
+            let mut state = state();
+            state.hand_out(offset, len);
+            self.world.heap.note_release(&state);
             return Ok(Some(block));
         }
         let Some(moved) = self.allocate(len, 1, false)? else {
@@ -178,14 +278,8 @@ impl Op {
         let world = self.world;
         let (heap, block) = (&world.heap, &world.segments.heap_block);
         let old = world.segments.len(Segment::HEAP);
-        // Bytes that were granted and not yet touched must fit as well.
-        let backed = block
-            .resident()?
-            .saturating_add(node::headroom() / world.node.pes.len());
-        let [most] = world.teams.world().least(
-            self,
-            [heap.limit.min(backed / CHUNK_ALIGN * CHUNK_ALIGN) as u64],
-        )?;
+        let own_most = heap.limit.min(heap.backed(&**block)?);
+        let [most] = world.teams.world().least(self, [own_most as u64])?;
         let most = most as usize;
         if needed > most {
             if world.pe == 0 {
@@ -204,7 +298,7 @@ impl Op {
 
         let registered = block
             .commit(new)
-            .and_then(|()| world.regions.register(world, Segment::HEAP, old..new));
+            .and_then(|()| world.regions.register_chunk(world, old..new));
         let [everywhere] = world
             .teams
             .world()
@@ -212,7 +306,7 @@ impl Op {
         match registered {
             Ok(pending) if everywhere == 1 => {
                 world.regions.confirm(pending);
-                world.segments.set_len(Segment::HEAP, new);
+                world.segments.set_heap_len(new);
                 self.offer_chunk_to_devices(old, new);
                 lock(&heap.state).allocator.grow_to(new);
             }
@@ -226,11 +320,13 @@ impl Op {
 
     fn offer_chunk_to_devices(self, offset: usize, end: usize) {
         let (world, segment) = (self.world, Segment::HEAP);
-        let mapped = |index| world.segments.mapped(Place { segment, offset }, index);
-        for start in (0..world.node.pes.len()).filter_map(mapped) {
-            let start = start.expose_provenance();
+        for index in 0..world.node.pes.len() {
+            let Some(start) = world.segments.mapped(Place { segment, offset }, index) else {
+                continue;
+            };
+            let (start, pins) = (start.expose_provenance(), world.segments.pins(index));
             // SAFETY: finalization ends the kinds' owner before it unmaps the segments.
-            unsafe { kinds::offer_to_devices(start..start + (end - offset)) };
+            unsafe { kinds::offer_to_devices(start..start + (end - offset), pins) };
         }
     }
 }
@@ -239,6 +335,7 @@ impl State {
     /// Returns how many of the bytes were handed out before.
     fn hand_out(&mut self, offset: usize, len: usize) -> usize {
         let used_before = self.high_water.saturating_sub(offset).min(len);
+        self.peak = self.peak.max(self.allocator.in_use());
         self.high_water = self
             .high_water
             .max(offset + len.next_multiple_of(SMALL_ALIGN));

@@ -2,20 +2,26 @@
 
 pub(crate) mod allocator;
 pub(crate) mod control;
+mod dump;
+pub(crate) mod fork;
 pub(crate) mod heap;
+mod pages;
 pub(crate) mod regions;
 mod sharing;
 pub(crate) mod statics;
 
-use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use oxshmem_framework::{Block, Error, Result, Segment};
+use oxshmem_framework::{Block, Error, MemKind, Result, Segment};
 
+pub(crate) use self::pages::Pins;
+use self::statics::Statics;
+use self::statics::server::{Port, Server};
 use crate::direct::{self, Access, Grants};
+use crate::inline;
 use crate::node::Node;
 
 pub(crate) const SEGMENTS: [Segment; 3] = [Segment::HEAP, Segment::STATICS, Segment::CONTROL];
@@ -39,13 +45,35 @@ impl Place {
     }
 }
 
+fn committed(kind: &dyn MemKind, len: usize) -> Result<Arc<dyn Block>> {
+    let block = kind.reserve(len, 1)?;
+    block.commit(len)?;
+    Ok(block)
+}
+
+/// How a PE of this node has its variables.
+pub(crate) enum Variables {
+    Mapped,
+    /// They did not move, and there is no network.
+    Served(Port),
+    /// They did not move, and the transport reaches them.
+    Remote,
+    /// They are another executable's.
+    Foreign,
+}
+
 pub(crate) struct Segments {
     /// This PE's, by segment.
     bases: [usize; 3],
     lens: [AtomicUsize; 3],
-    constants: &'static [Range<usize>],
+    pub statics: &'static Statics,
     /// By position in the node, then by segment; 0 if not mapped.
     mapped: Vec<[usize; 3]>,
+    /// By position in the node.
+    pub variables: Vec<Variables>,
+    /// Every PE of the node maps those of every other.
+    pub maps_all_variables: bool,
+    server: Option<Server>,
     /// By PE. Only the node's entries are ever touched, so the rest cost no memory.
     grants: Vec<Grants>,
     pub heap_block: Arc<dyn Block>,
@@ -54,17 +82,33 @@ pub(crate) struct Segments {
 }
 
 impl Segments {
-    /// The place of `len` bytes that all lie in one segment.
+    /// The place of `len` writable bytes that all lie in one segment.
     #[inline]
     pub fn find(&self, address: usize, len: usize) -> Option<Place> {
         SEGMENTS.into_iter().find_map(|segment| {
             let offset = address.wrapping_sub(self.base(segment));
-            let room = self.len(segment).checked_sub(offset)?;
-            (len <= room && room > 0).then_some(Place { segment, offset })
+            let is_within = match segment {
+                Segment::STATICS => self.statics.is_writable(address, len),
+                _ => offset < self.len(segment) && len <= self.len(segment) - offset,
+            };
+            is_within.then_some(Place { segment, offset })
         })
     }
 
-    /// The same, or the error for an address that is not symmetric.
+    /// The same for bytes that are only read.
+    #[inline]
+    pub fn find_source(&self, address: usize, len: usize) -> Option<Place> {
+        self.find(address, len).or_else(|| {
+            let (segment, offset) = (
+                Segment::STATICS,
+                address.wrapping_sub(self.statics.span.start),
+            );
+            let is_relocated = self.statics.is_relocated(address, len);
+            is_relocated.then_some(Place { segment, offset })
+        })
+    }
+
+    /// The place of bytes that are written, or the error for an address that is not symmetric.
     #[inline]
     pub fn locate(&self, address: usize, len: usize) -> Result<Place> {
         self.find(address, len)
@@ -74,16 +118,11 @@ impl Segments {
     /// The same for bytes that are only read. `None` is constant data, equal on every PE.
     #[inline]
     pub fn locate_source(&self, address: usize, len: usize) -> Result<Option<Place>> {
-        match self.find(address, len) {
-            None if self.is_constant(address, len) => Ok(None),
+        match self.find_source(address, len) {
+            None if self.statics.is_constant(address, len) => Ok(None),
             None => Err(self.not_symmetric(address, len)),
             place => Ok(place),
         }
-    }
-
-    pub fn is_constant(&self, address: usize, len: usize) -> bool {
-        let holds = |range: &Range<usize>| range.contains(&address) && len <= range.end - address;
-        self.constants.iter().any(holds)
     }
 
     #[cold]
@@ -91,7 +130,9 @@ impl Segments {
         let why = match self.find(address, 1).map(|place| place.segment) {
             Some(Segment::HEAP) => format!("{len} bytes from there run past the end of the heap"),
             Some(_) => format!("{len} bytes from there run past the program's variables"),
-            None if self.is_constant(address, 1) => {
+            None if self.statics.is_constant(address, 1)
+                || self.statics.is_relocated(address, 1) =>
+            {
                 "it is constant data, which can only be read".into()
             }
             None => {
@@ -112,9 +153,17 @@ impl Segments {
         self.lens[segment.0 as usize].load(Relaxed)
     }
 
-    fn set_len(&self, segment: Segment, len: usize) {
-        self.lens[segment.0 as usize].store(len, Relaxed);
-        direct::set_range(segment, self.base(segment), len);
+    fn set_heap_len(&self, len: usize) {
+        self.lens[Segment::HEAP.0 as usize].store(len, Relaxed);
+        direct::set_range(0, self.base(Segment::HEAP), len);
+        inline::set_range(0, self.base(Segment::HEAP), len);
+    }
+
+    /// Those of the heap of the PE at `node_index`.
+    pub fn pins(&self, node_index: usize) -> &Pins {
+        let word = self.mapped(control::Layout::pins(), node_index);
+        // SAFETY: the word began as zero and is used only as this. Every control segment is mapped.
+        unsafe { &*word.expect("the node's control segments are mapped").cast() }
     }
 
     /// This PE's own copy of `place`.
@@ -137,15 +186,28 @@ impl Segments {
 
     /// Lets calls take the fast path, until `self` is dropped.
     pub fn open_fast_path(&self, node: &Node, is_bare: bool) {
-        for segment in SEGMENTS {
-            direct::set_range(segment, self.base(segment), self.len(segment));
-        }
-        let peers = node.pes.iter().map(|&pe| (pe, &self.grants[pe as usize]));
-        // SAFETY: the mappings live until `drop` closes the path.
+        self.set_heap_len(self.len(Segment::HEAP));
+        // Constants may lie between the runs of variables, so each run is a range of its own.
+        let runs = [0, 1].map(|run| self.statics.writable.get(run).cloned().unwrap_or_default());
+        direct::set_range(1, runs[0].start, runs[0].len());
+        direct::set_range(2, runs[1].start, runs[1].len());
+        let inlined = runs[0].len() * usize::from(self.maps_all_variables);
+        inline::set_range(1, runs[0].start, inlined);
+        let by_range = |pe: u32| {
+            self.grants[pe as usize].map(|[heap, statics, ..]| {
+                let [first, second] = runs.each_ref().map(|run| match statics {
+                    0 => 0,
+                    base => base + run.start.saturating_sub(self.statics.span.start),
+                });
+                [heap, first, second, 0]
+            })
+        };
+        let grants = Vec::from_iter(node.pes.iter().map(|&pe| by_range(pe)));
+        // SAFETY: the mappings live until `drop` closes the path. A bare job is one node.
         unsafe {
-            direct::open(peers);
+            direct::open(node.pes.iter().copied().zip(&grants));
             if is_bare {
-                crate::inline::open(&self.grants);
+                inline::open(&grants);
             }
         }
     }

@@ -2,53 +2,54 @@
 
 use std::collections::BTreeSet;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use oxshmem_framework::{Block, Error, MemKind, Result, Segment, Ticket};
+use oxshmem_framework::{Error, Reach, Result, Ticket};
 use serde::{Deserialize, Serialize};
 
 use super::control::Layout;
-use super::{SEGMENTS, Segments, heap, statics};
+use super::heap::Heap;
+use super::statics::server::{Port, Server};
+use super::{SEGMENTS, Segments, Variables, committed, dump, statics};
 use crate::collectives::Boards;
 use crate::direct::Access;
 use crate::mca::Components;
-use crate::node::{self, Link, Node};
+use crate::node::{self, Cgroup, Link, Neighbours, Node};
 
 /// What start-up learns from the rest of the node.
 pub(crate) struct Shared {
     pub boards: Boards,
-    /// Every PE of the node may load from and store to all memory of every other.
+    /// Every PE of the node may load from and store to all that it maps of every other.
     pub is_direct: bool,
     /// This PE also has every grant of atomics on the node.
     pub has_direct_atomics: bool,
+    /// Some operation on the node goes past the components.
     pub has_any_grant: bool,
+    pub neighbours: Neighbours,
     /// How many CPUs the node's PEs have between them.
     pub cpus: usize,
 }
 
+/// What a ticket is for.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Purpose {
+    Heap,
+    Statics,
+    /// In place of the statics.
+    Server,
+    Control,
+    /// Only from the node's first PE.
+    Boards,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Offer {
-    /// By segment, then the boards from the node's first PE: the bytes, and whether a descriptor
-    /// goes with them.
-    tickets: Vec<(Vec<u8>, bool)>,
-    statics_len: usize,
+    /// With each ticket's bytes, whether a descriptor goes with them.
+    tickets: Vec<(Purpose, Vec<u8>, bool)>,
+    executable: u64,
     is_direct: bool,
     cpus: Vec<u16>,
-}
-
-impl Offer {
-    fn add(&mut self, ticket: Ticket, descriptors: &mut Vec<OwnedFd>) {
-        self.tickets
-            .push((ticket.bytes, ticket.descriptor.is_some()));
-        descriptors.extend(ticket.descriptor);
-    }
-}
-
-fn committed(kind: &dyn MemKind, len: usize) -> Result<Arc<dyn Block>> {
-    let block = kind.reserve(len, 1)?;
-    block.commit(len)?;
-    Ok(block)
+    cgroups: Vec<Cgroup>,
 }
 
 impl Segments {
@@ -56,25 +57,50 @@ impl Segments {
     pub fn create(
         components: &Components,
         control: Layout,
-        heap_limit: usize,
+        heap: &Heap,
         n_pes: u32,
     ) -> Result<Self> {
         let statics = statics::get()?;
-        let heap_block = components.heap_kind.reserve(heap_limit, heap::MAX_ALIGN)?;
+        dump::install_handlers();
+        let heap_block = heap.reserve(&*components.heap_kind)?;
         let control_block = committed(&*components.host_kind, control.len())?;
         Ok(Self {
             bases: [
                 heap_block.address()?,
-                statics.range.start,
+                statics.span.start,
                 control_block.address()?,
             ],
-            lens: [0, statics.range.len(), control.len()].map(AtomicUsize::new),
-            constants: &statics.constants,
+            lens: [0, statics.span.len(), control.len()].map(AtomicUsize::new),
+            statics,
             mapped: Vec::new(),
+            variables: Vec::new(),
+            maps_all_variables: true,
+            server: None,
             grants: vec![[[0; 4]; 2]; n_pes as usize],
             heap_block,
             blocks: vec![control_block],
         })
+    }
+
+    /// How the node's other PEs can reach the variables, unless that is through the transport.
+    fn offer_variables(
+        &mut self,
+        components: &Components,
+        node_pes: usize,
+    ) -> Result<Option<(Purpose, Ticket)>> {
+        if self.statics.span.is_empty() || node_pes == 1 {
+            return Ok(None);
+        }
+        if let Some(ticket) = self.statics.export()? {
+            return Ok(Some((Purpose::Statics, ticket)));
+        }
+        self.maps_all_variables = false;
+        if components.transport().reach()? == Reach::Everywhere {
+            return Ok(None);
+        }
+        let server = Server::start(&*components.host_kind, self.statics.span.start, node_pes)?;
+        let ticket = self.server.insert(server).block().export()?;
+        Ok(Some((Purpose::Server, ticket)))
     }
 
     /// Maps the segments of the node's other PEs, and asks for grants. Collective over the node.
@@ -83,6 +109,7 @@ impl Segments {
         components: &Components,
         node: &Node,
         link: Link,
+        heap: &Heap,
         teams: usize,
     ) -> Result<Shared> {
         let may = |access, pe, segment| match access {
@@ -99,56 +126,76 @@ impl Segments {
             })
         };
 
-        let statics_len = self.len(Segment::STATICS);
-        let mut own = Offer {
-            tickets: Vec::new(),
-            statics_len,
-            is_direct: may_all(Access::Rma)?,
-            cpus: node::allowed_cpus(),
-        };
-        let mut descriptors = Vec::new();
-        own.add(self.heap_block.export()?, &mut descriptors);
-        own.add(
-            oxshmem_components::ticket_for(statics::get()?.file())?,
-            &mut descriptors,
-        );
-        own.add(self.blocks[0].export()?, &mut descriptors);
+        let mut tickets = vec![
+            (Purpose::Heap, self.heap_block.export()?),
+            (Purpose::Control, self.blocks[0].export()?),
+        ];
+        tickets.extend(self.offer_variables(components, node.pes.len())?);
         let mut boards = None;
         if node.index == 0 {
             let block = committed(&*components.host_kind, Boards::len(node.pes.len(), teams))?;
-            own.add(block.export()?, &mut descriptors);
+            tickets.push((Purpose::Boards, block.export()?));
             boards = Some(block);
         }
+        let mut descriptors: Vec<OwnedFd> = Vec::new();
+        let tickets = tickets.into_iter().map(|(purpose, ticket)| {
+            let has_descriptor = ticket.descriptor.is_some();
+            descriptors.extend(ticket.descriptor);
+            (purpose, ticket.bytes, has_descriptor)
+        });
+        let own = Offer {
+            tickets: tickets.collect(),
+            executable: self.statics.identity,
+            is_direct: may_all(Access::Rma)?,
+            cpus: node::allowed_cpus(),
+            cgroups: node::own_cgroups(),
+        };
 
         let mut is_direct = own.is_direct;
         let mut cpus: BTreeSet<u16> = own.cpus.iter().copied().collect();
-        self.mapped = vec![self.bases; node.pes.len()];
+        let mut neighbours = Neighbours::default();
+        self.mapped = vec![[0; 3]; node.pes.len()];
+        self.mapped[node.index] = self.bases;
+        self.variables = node.pes.iter().map(|_| Variables::Mapped).collect();
         link.exchange(&own, &descriptors, |index, offer, descriptors| {
+            let is_foreign = offer.executable != own.executable;
+            let mut variables = match is_foreign {
+                true => Variables::Foreign,
+                false if self.statics.span.is_empty() => Variables::Mapped,
+                false => Variables::Remote,
+            };
             let mut descriptors = descriptors.into_iter();
-            for (position, (bytes, has_descriptor)) in offer.tickets.into_iter().enumerate() {
+            for (purpose, bytes, has_descriptor) in offer.tickets {
                 let descriptor = has_descriptor.then(|| descriptors.next()).flatten();
-                let kind = match position {
-                    0 => &components.heap_kind,
-                    _ => &components.host_kind,
+                let ticket = Ticket { bytes, descriptor };
+                let block = match purpose {
+                    Purpose::Statics | Purpose::Server if is_foreign => continue,
+                    Purpose::Heap => heap.import(&*components.heap_kind, ticket)?,
+                    _ => components.host_kind.import(ticket)?,
                 };
-                let block = kind.import(Ticket { bytes, descriptor })?;
-                match self.mapped[index].get_mut(position) {
-                    Some(base) => *base = block.address()?,
-                    None => boards = Some(block.clone()),
+                let [heap, statics, control] = &mut self.mapped[index];
+                match purpose {
+                    Purpose::Heap => *heap = block.address()?,
+                    Purpose::Statics => {
+                        (*statics, variables) = (block.address()?, Variables::Mapped)
+                    }
+                    Purpose::Server => {
+                        variables = Variables::Served(Port::new(block.clone(), node.pes.len())?);
+                    }
+                    Purpose::Control => *control = block.address()?,
+                    Purpose::Boards => boards = Some(block.clone()),
                 }
                 self.blocks.push(block);
             }
-            // Another executable's variables are not symmetric with ours.
-            if offer.statics_len != statics_len {
-                self.mapped[index][Segment::STATICS.0 as usize] = 0;
-                is_direct = false;
-            }
+            self.maps_all_variables &= matches!(variables, Variables::Mapped);
+            self.variables[index] = variables;
             is_direct &= offer.is_direct;
             cpus.extend(offer.cpus);
+            neighbours.add(&offer.cgroups);
             Ok(())
         })?;
 
-        let mut has_any_grant = false;
+        let mut has_any_grant = !self.maps_all_variables;
         for (&pe, mapped) in node.pes.iter().zip(&self.mapped) {
             for (segment, &base) in SEGMENTS.into_iter().zip(mapped) {
                 for access in [Access::Rma, Access::Amo] {
@@ -165,6 +212,7 @@ impl Segments {
             is_direct,
             has_direct_atomics: may_all(Access::Amo)?,
             has_any_grant,
+            neighbours,
             cpus: cpus.len(),
         })
     }

@@ -1,14 +1,17 @@
 //! How much more memory this node, and this process's cgroups, can back.
 
+use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 /// The files of one version of the memory controller.
 struct Controller {
     /// What `/proc/self/cgroup` calls it.
     name: &'static str,
     mount: &'static str,
-    limit: &'static str,
+    /// Past one the kernel kills, and past the other it throttles.
+    limits: &'static [&'static str],
     usage: &'static str,
     /// The lines of `memory.stat` that count cache, which the kernel can reclaim.
     cache: [&'static str; 2],
@@ -18,14 +21,14 @@ const CONTROLLERS: [Controller; 2] = [
     Controller {
         name: "",
         mount: "sys/fs/cgroup",
-        limit: "memory.max",
+        limits: &["memory.max", "memory.high"],
         usage: "memory.current",
         cache: ["active_file", "inactive_file"],
     },
     Controller {
         name: "memory",
         mount: "sys/fs/cgroup/memory",
-        limit: "memory.limit_in_bytes",
+        limits: &["memory.limit_in_bytes"],
         usage: "memory.usage_in_bytes",
         cache: ["total_active_file", "total_inactive_file"],
     },
@@ -36,39 +39,89 @@ pub(crate) fn total_memory() -> usize {
     (system.totalram + system.totalswap) as usize * system.mem_unit as usize
 }
 
-/// In bytes. A limit that cannot be read is no limit.
-pub(crate) fn headroom() -> usize {
-    headroom_under(Path::new("/"))
+/// The device and inode of a cgroup's directory, which are the same in every namespace.
+pub(crate) type Cgroup = (u64, u64);
+
+/// The node's other PEs, which want as much memory as this one.
+#[derive(Default)]
+pub(crate) struct Neighbours {
+    count: usize,
+    /// How many are under each cgroup.
+    under: BTreeMap<Cgroup, usize>,
 }
 
-fn headroom_under(root: &Path) -> usize {
-    let read = |path: &str| fs::read_to_string(root.join(path)).unwrap_or_default();
-    let meminfo = read("proc/meminfo");
-    let swap = field(&meminfo, "SwapFree:").unwrap_or(0);
-    let mut least = field(&meminfo, "MemAvailable:").map_or(usize::MAX, |ram| (ram + swap) << 10);
+impl Neighbours {
+    /// Takes one's [`own_cgroups`].
+    pub fn add(&mut self, cgroups: &[Cgroup]) {
+        self.count += 1;
+        for &cgroup in cgroups {
+            *self.under.entry(cgroup).or_default() += 1;
+        }
+    }
+}
 
-    for line in read("proc/self/cgroup").lines() {
+/// Those that could limit this process's memory.
+pub(crate) fn own_cgroups() -> Vec<Cgroup> {
+    let groups = cgroups_under(Path::new("/"));
+    groups
+        .iter()
+        .filter_map(|(_, path)| identify(path))
+        .collect()
+}
+
+fn identify(cgroup: &Path) -> Option<Cgroup> {
+    let directory = fs::metadata(cgroup).ok()?;
+    Some((directory.dev(), directory.ino()))
+}
+
+/// The process's own and their ancestors.
+fn cgroups_under(root: &Path) -> Vec<(&'static Controller, PathBuf)> {
+    let list = fs::read_to_string(root.join("proc/self/cgroup")).unwrap_or_default();
+    let mut found = Vec::new();
+    for line in list.lines() {
         let [_, names, group] = line.splitn(3, ':').collect::<Vec<_>>()[..] else {
             continue;
         };
         let is_listed = |each: &&Controller| names.split(',').any(|name| name == each.name);
         for controller in CONTROLLERS.iter().filter(is_listed) {
             let mount = root.join(controller.mount);
-            for group in Path::new(group.trim_start_matches('/')).ancestors() {
-                least = controller
-                    .headroom(&mount.join(group))
-                    .map_or(least, |room| room.min(least));
-            }
+            let groups = Path::new(group.trim_start_matches('/')).ancestors();
+            found.extend(groups.map(|group| (controller, mount.join(group))));
         }
     }
-    least
+    found
+}
+
+/// This PE's share, in bytes. Swap cannot back what `is_pinned`. A limit that cannot be read is no
+/// limit.
+pub(crate) fn headroom(neighbours: &Neighbours, is_pinned: bool) -> usize {
+    headroom_under(Path::new("/"), neighbours, is_pinned)
+}
+
+fn headroom_under(root: &Path, neighbours: &Neighbours, is_pinned: bool) -> usize {
+    let meminfo = fs::read_to_string(root.join("proc/meminfo")).unwrap_or_default();
+    let swap = field(&meminfo, "SwapFree:")
+        .filter(|_| !is_pinned)
+        .unwrap_or(0);
+    let node = field(&meminfo, "MemAvailable:");
+    let node = node.map_or(usize::MAX, |ram| {
+        ((ram + swap) << 10) / (1 + neighbours.count)
+    });
+    let shares = cgroups_under(root)
+        .into_iter()
+        .filter_map(|(controller, group)| {
+            let room = controller.headroom(&group)?;
+            Some(room / (1 + neighbours.under.get(&identify(&group)?).unwrap_or(&0)))
+        });
+    shares.fold(node, usize::min)
 }
 
 impl Controller {
     fn headroom(&self, group: &Path) -> Option<usize> {
         let read = |name| fs::read_to_string(group.join(name)).ok();
-        let limit: usize = read(self.limit)?.trim().parse().ok()?;
-        let usage: usize = read(self.usage)?.trim().parse().ok()?;
+        let number = |name| read(name)?.trim().parse::<usize>().ok();
+        let limit = self.limits.iter().copied().filter_map(number).min()?;
+        let usage = number(self.usage)?;
         let statistics = read("memory.stat")?;
         let cache: usize = self
             .cache
@@ -91,7 +144,7 @@ fn field(text: &str, name: &str) -> Option<usize> {
 mod tests {
     use super::*;
 
-    fn headroom_of(files: &[(&str, &str)]) -> usize {
+    fn machine(files: &[(&str, &str)]) -> tempfile::TempDir {
         let root = tempfile::tempdir().unwrap();
         let meminfo = (
             "proc/meminfo",
@@ -102,7 +155,33 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, text).unwrap();
         }
-        headroom_under(root.path())
+        root
+    }
+
+    fn headroom_of(files: &[(&str, &str)]) -> usize {
+        headroom_under(machine(files).path(), &Neighbours::default(), false)
+    }
+
+    #[test]
+    fn swap_cannot_back_pinned_memory() {
+        let room = headroom_under(machine(&[]).path(), &Neighbours::default(), true);
+        assert_eq!(room, 90 << 10);
+    }
+
+    #[test]
+    fn a_cgroup_is_shared_only_by_the_pes_under_it() {
+        let root = machine(&[
+            ("proc/self/cgroup", "0::/job/task\n"),
+            ("sys/fs/cgroup/job/task/memory.high", "4000\n"),
+            ("sys/fs/cgroup/job/task/memory.current", "0\n"),
+            ("sys/fs/cgroup/job/task/memory.stat", ""),
+        ]);
+        let room_beside = |group: &str| {
+            let mut neighbours = Neighbours::default();
+            neighbours.add(&[identify(&root.path().join("sys/fs/cgroup").join(group)).unwrap()]);
+            headroom_under(root.path(), &neighbours, false)
+        };
+        assert_eq!([room_beside("job"), room_beside("job/task")], [4000, 2000]);
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod headroom;
 mod interfaces;
 mod limits;
 mod link;
+mod mailbox;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -11,10 +12,11 @@ use std::os::unix::fs::MetadataExt;
 use oxshmem_framework::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::headroom::{headroom, total_memory};
+pub(crate) use self::headroom::{Cgroup, Neighbours, headroom, own_cgroups, total_memory};
 pub(crate) use self::interfaces::{exchange_addresses, interfaces};
 pub(crate) use self::limits::raise_soft_limits;
 pub(crate) use self::link::{Invitation, Link, Listener};
+pub(crate) use self::mailbox::{LARGEST_MESSAGE, Mailboxes};
 use crate::launcher::Launcher;
 
 pub(crate) struct Node {

@@ -6,7 +6,7 @@ mod queue;
 
 use std::sync::atomic::AtomicU32;
 
-use oxshmem_framework::{AmoKind, Result};
+use oxshmem_framework::{AmoKind, Result, Segment};
 
 use self::queue::Words;
 use super::{Call, CtxHandle, Routine, amo};
@@ -96,7 +96,9 @@ impl Words for Lock {
         let awaited = predecessor.map(|name| name - 1);
         // Only a PE whose atomics land at once can ring after them.
         let ringer = awaited.and_then(|pe| world.node.index_of(pe));
-        let ringer = ringer.filter(|_| world.is_bare);
+        let is_mapped =
+            self.link_place.segment != Segment::STATICS || world.segments.maps_all_variables;
+        let ringer = ringer.filter(|_| world.is_bare && is_mapped);
         let mut waiter = Waiter::new(self.op, awaited);
         loop {
             let last_seen = match look() {

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use oxshmem_framework::Result;
+use oxshmem_framework::{Result, Segment};
 
 use super::{Routine, TeamHandle};
 use crate::direct::{self, Access, Purpose};
@@ -27,6 +27,7 @@ fn address(block: &*mut u8) -> usize {
 
 fn finish(op: Op, block: Option<*mut u8>) -> Result<*mut u8> {
     op.barrier_all()?;
+    op.trim_heap();
     Ok(block.unwrap_or_default())
 }
 
@@ -38,7 +39,7 @@ pub unsafe fn free(routine: Routine, block: *mut u8) {
     let what = || Collective::Free { block }.over_job();
     routine.observe(what, |op| {
         op.free(block)?;
-        op.barrier_all()
+        finish(op, None).map(drop)
     });
 }
 
@@ -92,6 +93,7 @@ pub fn pointer(routine: Routine, team: TeamHandle, address: *const u8, pe: i32) 
                 Ok(Some(place)) if pe != op.world.pe => {
                     segments.granted(Access::Rma, place, pe).unwrap_or_default()
                 }
+                Ok(None) if !op.world.runs_this_executable(pe)? => ptr::null_mut(),
                 Ok(_) => address.cast_mut(),
                 Err(_) => ptr::null_mut(),
             })
@@ -105,8 +107,14 @@ pub fn is_accessible(routine: Routine, address: Option<*const u8>, pe: i32) -> b
         if let Some(space) = address.and_then(|address| op.world.spaces.find(address.addr())) {
             return Ok(space.members.index_of(pe as u32).is_some());
         }
-        let is_symmetric =
-            |address: *const u8| op.world.segments.locate_source(address.addr(), 1).is_ok();
-        Ok((pe as u32) < op.world.n_pes && address.is_none_or(is_symmetric))
+        if pe as u32 >= op.world.n_pes {
+            return Ok(false);
+        }
+        match address.map(|address| op.world.segments.locate_source(address.addr(), 1)) {
+            None => Ok(true),
+            Some(Ok(Some(place))) if place.segment != Segment::STATICS => Ok(true),
+            Some(Ok(_)) => op.world.runs_this_executable(pe as u32),
+            Some(Err(_)) => Ok(false),
+        }
     })
 }

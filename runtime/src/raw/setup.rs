@@ -1,19 +1,27 @@
 //! The beginning and the end of a PE.
 
-use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32};
 
 use super::Routine;
 pub use crate::world::ThreadLevel;
-use crate::{exit, memory, world};
+use crate::{descriptors, exit, memory, world};
 
 /// They outlive finalization, since programs print them in their last lines. -1 before.
 static PE: AtomicI32 = AtomicI32::new(-1);
 static N_PES: AtomicI32 = AtomicI32::new(-1);
 
-/// Does early what is safest before the program has threads. A failure shows at initialization.
+/// Does early, and once, what is safe only before the program has threads.
 pub fn prepare() {
-    let _ = std::panic::catch_unwind(|| memory::statics::get().is_ok());
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    if !IS_DONE.swap(true, Relaxed) {
+        descriptors::reserve_standard();
+        let _ = std::panic::catch_unwind(memory::statics::move_if_safe);
+    }
+}
+
+pub fn register_fork_handlers() {
+    memory::fork::register_handlers();
 }
 
 /// Under a launcher, which may end this process, keeps the program's output from being lost then.

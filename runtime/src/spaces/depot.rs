@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use oxshmem_framework::{Block, Buffer, MemKind, Result, Ticket};
 
-use super::mailbox::Mailboxes;
 use crate::kinds::{Gpu, Memory};
+use crate::node::Mailboxes;
 
 pub(super) const DOCKS: usize = 2;
 

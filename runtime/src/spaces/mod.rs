@@ -22,7 +22,6 @@ mod allocate;
 mod create;
 mod depot;
 mod local;
-mod mailbox;
 mod route;
 mod service;
 

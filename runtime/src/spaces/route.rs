@@ -54,16 +54,7 @@ impl<'a> Courier<'a> {
 
     fn ask(&self, way: Way<'_>, request: &Request<'_>) -> Result<Vec<u8>> {
         let message = postcard::to_stdvec(&(self.space.id, request)).map_err(Error::failed)?;
-        let check_owner = || {
-            let notices = self.world.launcher.link.poll();
-            if let Some(status) = notices.exit {
-                exit::with_job(status);
-            }
-            if notices.departed.contains(&self.pe) {
-                bail!("it exited without calling shmem_finalize");
-            }
-            Ok(())
-        };
+        let check_owner = || exit::heed_awaiting(self.world.launcher.link, self.pe);
         match way {
             Way::Near(depot) => depot
                 .mailboxes()

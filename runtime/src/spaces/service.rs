@@ -11,10 +11,10 @@ use oxshmem_framework::{Amo, AmoKind, Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::depot::{DOCKS, Depot};
-use super::mailbox::LARGEST_MESSAGE;
 use crate::failure::bail;
 use crate::kinds::{Lanes, Memory, Segment};
 use crate::lock;
+use crate::node::LARGEST_MESSAGE;
 use crate::transfer::{Completion, Direction};
 
 /// The most data that travels in a request or its answer.

@@ -31,6 +31,7 @@ const CHOICES: &str = "choices";
 impl World {
     /// Collective over the job. The result has no teams or contexts yet.
     pub(super) fn start(thread_level: ThreadLevel) -> Result<Self> {
+        crate::descriptors::reserve_standard();
         let registry = mca::registry(&mca::own_launch())?;
         let params: RuntimeParams = registry.settings().read("shmem")?;
         let mut observers = Observers::new(&params);
@@ -65,8 +66,13 @@ impl World {
             n_pes: n_pes as usize,
         };
         let first_chunk = params.heap_first_chunk.get() as usize;
-        let heap = Heap::new(symmetric_size, first_chunk, node.pes.len());
-        let mut segments = Segments::create(&components, control, heap.limit(), n_pes)?;
+        let mut heap = Heap::new(
+            symmetric_size,
+            first_chunk,
+            node.pes.len(),
+            components.pin_host_memory,
+        );
+        let mut segments = Segments::create(&components, control, &heap, n_pes)?;
         let regions = Regions::start(&components, &segments, launcher)?;
 
         let mut choices: Choices = record
@@ -94,7 +100,8 @@ impl World {
             eprint!("{}", describe(&registry, &choices, pe)?);
         }
 
-        let shared = segments.share(&components, &node, link, teams)?;
+        let shared = segments.share(&components, &node, link, &heap, teams)?;
+        heap.neighbours = shared.neighbours;
         // A progress thread needs no CPU of its own, since it rests while its PE polls.
         let pes_per_cpu = node.pes.len().div_ceil(shared.cpus.max(1)) as u32;
         let has_network = components.transport().has_progress_thread()?;
@@ -103,7 +110,7 @@ impl World {
             && shared.has_direct_atomics
             && components.ctx.grants_direct()?;
         observers.start_tracing(&params, launcher)?;
-        Owner::begin(registry, job, launcher, &components.spmls);
+        Owner::begin(registry, job, launcher, &components);
         Ok(Self {
             pe,
             n_pes,

@@ -40,7 +40,7 @@ macro_rules! models {
                 let finished = loom::sync::atomic::AtomicU64::new(0);
                 checker::share_atomic(&*has_devices);
                 TABLE.peers[0].tags.iter().for_each(checker::share_atomic);
-                set_range(Segment::HEAP, HEAP, 8);
+                set_range(0, HEAP, 8);
                 move |thread| {
                     if thread == 0 {
                         // SAFETY: nothing is reached through the grants.

@@ -6,8 +6,6 @@ pub mod collectives {
 
 pub mod inline {
     pub fn close() {}
-
-    pub fn set_range(_segment: oxshmem_framework::Segment, _start: usize, _len: usize) {}
 }
 
 pub mod copy {

@@ -25,7 +25,8 @@ pub fn variables_are_symmetric(backend: &Backend) {
         for linker in ["-fuse-ld=bfd", "-fuse-ld=lld"] {
             let program = Program::new("variables_are_symmetric")
                 .flags(&position)
-                .flags(&[linker]);
+                .flags(&[linker])
+                .flags(Program::LARGE_DATA_APART);
             for &pes in job_sizes(backend) {
                 Job::on(backend, program.build(), pes).assert_passes();
             }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use abi_stable::StableAbi;
 use abi_stable::type_layout::{TLData, TLField, TypeLayout};
 use oxshmem_abi::{ABI_VERSION, ModuleRef};
-use oxshmem_framework::{Extension, QUEUE_EVENTS, SCRATCH_BYTES, Segment, Traffic};
+use oxshmem_framework::{Extension, QUEUE_EVENTS, SCRATCH_BYTES, Segment, Traffic, Unpinned};
 
 use crate::list::{Facts, assert_as_listed};
 
@@ -66,6 +66,7 @@ fn layouts_and_constants() {
         format!("SCRATCH_BYTES = {SCRATCH_BYTES}"),
         format!("Segment::{{HEAP, STATICS, CONTROL}} = {segments:?}"),
         format!("Traffic, and its size = {traffic:?}"),
+        format!("Unpinned = {:?}", Unpinned::ID),
     ]);
     let (mut to_visit, mut seen) = (vec![ModuleRef::LAYOUT], HashSet::new());
     while let Some(layout) = to_visit.pop() {

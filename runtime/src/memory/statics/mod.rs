@@ -1,132 +1,163 @@
-//! Makes the executable's global and static variables shareable, by moving them onto a memory file
-//! at the addresses they already have.
+//! The executable's global and static variables, as a segment.
+//!
+//! Where it is safe they move onto a memory file that the node's PEs map. Otherwise they stay where
+//! they are, and peers reach them through the network or the `server`.
 
 mod executable;
-mod fork;
+mod identity;
+mod moving;
+pub(crate) mod server;
 
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::{io, ptr};
+use std::sync::OnceLock;
+use std::{io, mem};
 
-use oxshmem_framework::{Error, Result};
-use rustix::mm::{self, MapFlags, ProtFlags};
-use rustix::param::page_size;
+use oxshmem_framework::{Error, Result, Ticket};
 
-use self::executable::Piece;
+use self::executable::{Executable, pages};
+pub(super) use self::moving::{Image, have_moved};
+use super::fork;
 
-const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
-
+/// Where the variables are. A Rust program has none.
+#[derive(Default)]
 pub(crate) struct Statics {
-    /// From the first writable page to the last. The file mirrors this range.
-    pub range: Range<usize>,
-    /// The executable's read-only data, which is the same on every PE.
+    /// The segment. It has gaps where constants, or nothing, lie between the parts below.
+    pub span: Range<usize>,
+    /// Runs of whole pages, longest first.
+    pub writable: Vec<Range<usize>>,
+    /// Read-only data that holds addresses, and so has to be read from its owner.
+    pub relocated: Vec<Relocated>,
+    /// Read-only data that is the same on every PE.
     pub constants: Vec<Range<usize>>,
-    pieces: Vec<Piece>,
-    file: OwnedFd,
+    /// Equal on PEs that run the same executable.
+    pub identity: u64,
 }
 
-/// Null until the variables are moved, and again in a child of `fork`, which has its own.
-static SHARED: AtomicPtr<Statics> = AtomicPtr::new(ptr::null_mut());
-
-fn shared_statics() -> Option<&'static Statics> {
-    // SAFETY: it is null or leaked.
-    unsafe { SHARED.load(Acquire).as_ref() }
+pub(crate) struct Relocated {
+    pub bytes: Range<usize>,
+    /// The address of a writable copy of its [`pages`](Self::pages), for an adapter to register.
+    pub copy: usize,
 }
 
-/// Moves the variables on the first call. A write by another thread meanwhile can be lost, so the C
-/// library calls this from its constructor.
-pub(crate) fn get() -> Result<&'static Statics> {
-    if let Some(statics) = shared_statics() {
-        return Ok(statics);
+impl Relocated {
+    pub fn pages(&self) -> Range<usize> {
+        pages(self.bytes.clone())
     }
-    let statics = Statics::move_to_file()
-        .map_err(|error| Error::from(error).context("cannot share the program's variables"))?;
-    let statics = Box::leak(Box::new(statics));
-    SHARED.store(statics, Release);
+}
+
+static STATICS: OnceLock<Statics> = OnceLock::new();
+
+/// Leaves the variables alone: a Rust program's are not symmetric.
+pub(crate) fn forgo() {
+    STATICS.get_or_init(Statics::default);
+}
+
+pub(crate) fn get() -> Result<&'static Statics> {
     fork::register_handlers();
+    let statics = match STATICS.get() {
+        Some(statics) => statics,
+        None => {
+            let found = Statics::find().map_err(Error::from);
+            let found = found.map_err(|error| error.context("cannot copy the program's data"))?;
+            STATICS.get_or_init(|| found)
+        }
+    };
+    // A forked child's are private again, and it may be the one to become a PE.
+    if !statics.span.is_empty() {
+        move_if_safe();
+    }
     Ok(statics)
 }
 
-/// Leaves the variables alone, and has an unused page stand for them. A Rust program's are not
-/// symmetric, and its other threads may be writing them.
-pub(crate) fn forgo() -> Result<()> {
-    if shared_statics().is_none() {
-        let (len, flags) = (page_size(), MapFlags::SHARED);
-        let file = oxshmem_components::memory_file(len)?;
-        // SAFETY: the kernel picks an unused range.
-        let page = unsafe { mm::mmap(ptr::null_mut(), len, READ_WRITE, flags, &file, 0) };
-        let start = page.map_err(io::Error::from)?.expose_provenance();
-        let statics = Statics {
-            range: start..start + len,
-            constants: Vec::new(),
-            pieces: Vec::new(),
-            file,
-        };
-        SHARED.store(Box::leak(Box::new(statics)), Release);
+/// Moves the variables, unless a thread could write one meanwhile or a fork handler could run before
+/// ours. If that fails they stay where they are.
+pub(crate) fn move_if_safe() {
+    if !have_moved() && has_one_thread() && sees_every_fork_handler() {
+        fork::register_handlers();
+        // SAFETY: there is one thread.
+        let _ = unsafe { moving::move_to_file() };
     }
-    Ok(())
+}
+
+fn global_symbol(name: &CStr) -> *mut c_void {
+    // SAFETY: it only looks the name up.
+    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
+}
+
+fn has_one_thread() -> bool {
+    // Where the C library has this flag, it says whether there has never been another.
+    let flag = global_symbol(c"__libc_single_threaded").cast::<u8>();
+    // SAFETY: it is a `char`, which a second thread finds clear.
+    let is_flagged = !flag.is_null() && unsafe { flag.read_volatile() } != 0;
+    // The directory's links are its own two, and one for each thread.
+    is_flagged || rustix::fs::stat(c"/proc/self/task").is_ok_and(|tasks| tasks.st_nlink == 3)
+}
+
+/// Whether `pthread_atfork` leads to this library's hook. It does if the program is linked with the
+/// library, and then none of its code has run before, to pin the variables for instance.
+fn sees_every_fork_handler() -> bool {
+    let object_of = |address: *const c_void| {
+        // SAFETY: all zeros is a valid `Dl_info`, and `dladdr` takes any address.
+        unsafe {
+            let mut object: libc::Dl_info = mem::zeroed();
+            libc::dladdr(address, &raw mut object);
+            object.dli_fbase
+        }
+    };
+    object_of(global_symbol(c"__register_atfork")) == object_of(move_if_safe as *const c_void)
+}
+
+/// For a signal handler, just before a core dump.
+pub(super) fn leave_holes_out_of_dump() {
+    let executable = Executable::own();
+    let base = executable.span().start;
+    for run in executable.writable() {
+        moving::FILE.leave_holes_out_of_dump(base, run.start - base..run.end - base);
+    }
 }
 
 impl Statics {
-    pub fn file(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
+    fn find() -> io::Result<Self> {
+        let executable = Executable::own();
+        let mut writable = Vec::from_iter(executable.writable());
+        writable.sort_by_key(|run| std::cmp::Reverse(run.len()));
+        let relocated = executable.relocated().map(|bytes| {
+            let copy = moving::writable_copy(pages(bytes.clone()))?;
+            Ok(Relocated { bytes, copy })
+        });
+        Ok(Self {
+            span: executable.span(),
+            writable,
+            relocated: relocated.collect::<io::Result<_>>()?,
+            constants: executable.constant().collect(),
+            identity: identity::of(executable),
+        })
     }
 
-    fn move_to_file() -> io::Result<Self> {
-        let (pieces, constants) = executable::layout();
-        let start = pieces.first().map_or(0, |piece| piece.pages.start);
-        let range = start..pieces.last().map_or(0, |piece| piece.pages.end);
-        let file = oxshmem_components::memory_file(range.len().max(page_size()))?;
-        for piece in &pieces {
-            let (len, offset) = (piece.pages.len(), (piece.pages.start - start) as u64);
-            let touched = piece.touched_pages();
-            // SAFETY: the kernel picks an unused range for the copy, which has the piece's length
-            // and, when it takes the piece's place, its contents.
-            unsafe {
-                let copy = mm::mmap(
-                    ptr::null_mut(),
-                    len,
-                    READ_WRITE,
-                    MapFlags::SHARED,
-                    &file,
-                    offset,
-                )?;
-                for offset in touched.iter().map(|page| page * page_size()) {
-                    copy_nonzero_words(
-                        copy.byte_add(offset),
-                        piece.pages.start + offset,
-                        page_size(),
-                    );
-                }
-                piece.replace_with(copy)?;
-            }
-        }
-        Ok(Self {
-            range,
-            constants,
-            pieces,
-            file,
-        })
+    /// What another PE needs to map the segment. `None` if the variables have not moved, or the
+    /// program has closed the file.
+    pub fn export(&self) -> Result<Option<Ticket>> {
+        let file = &moving::FILE;
+        file.get().map(|_| file.ticket()).transpose()
+    }
+
+    #[inline]
+    pub fn is_writable(&self, address: usize, len: usize) -> bool {
+        self.writable.iter().any(|run| holds(run, address, len))
+    }
+
+    pub fn is_relocated(&self, address: usize, len: usize) -> bool {
+        let mut parts = self.relocated.iter();
+        parts.any(|part| holds(&part.bytes, address, len))
+    }
+
+    pub fn is_constant(&self, address: usize, len: usize) -> bool {
+        self.constants.iter().any(|it| holds(it, address, len))
     }
 }
 
-/// Copies to fresh memory, leaving pages of zeros unallocated. The accesses are volatile to keep
-/// them from becoming `memcpy`, which AddressSanitizer would stop at the gaps between variables.
-unsafe fn copy_nonzero_words(dest: *mut c_void, source: usize, len: usize) {
-    let (dest, source) = (
-        dest.cast::<u64>(),
-        ptr::with_exposed_provenance::<u64>(source),
-    );
-    for index in 0..len / 8 {
-        // SAFETY: the caller's ranges are valid and page-aligned.
-        unsafe {
-            let word = source.add(index).read_volatile();
-            if word != 0 {
-                dest.add(index).write_volatile(word);
-            }
-        }
-    }
+#[inline]
+fn holds(range: &Range<usize>, address: usize, len: usize) -> bool {
+    range.contains(&address) && len <= range.end - address
 }

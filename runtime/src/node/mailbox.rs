@@ -11,7 +11,7 @@ use oxshmem_framework::{Error, Result};
 use rustix::thread::futex;
 
 /// As for an spml's requests.
-pub(super) const LARGEST_MESSAGE: usize = 256;
+pub(crate) const LARGEST_MESSAGE: usize = 256;
 /// Long enough to span the gap between two pieces of a transfer.
 const YIELDING: Duration = Duration::from_micros(300);
 /// How often a sleeping asker looks whether the owner is still there.
@@ -85,7 +85,7 @@ impl Mailbox {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Mailboxes<'a> {
+pub(crate) struct Mailboxes<'a> {
     /// Counts requests.
     bell: &'a Signal,
     /// By position in the node.
