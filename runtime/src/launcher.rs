@@ -49,6 +49,16 @@ impl Launcher {
         self.link.fence().map_err(Error::failed)
     }
 
+    /// For what PE 0 may not meet too. Only `oshrun` can weed out repetitions.
+    pub fn warn_alone(self, text: &str) {
+        match self.link.is_foreign() {
+            true => self
+                .link
+                .report(&format!("warning: PE {}: {text}", self.link.rank())),
+            false => self.link.warn(text),
+        }
+    }
+
     fn key(self, key: &str) -> String {
         format!("o{}.{key}", self.generation)
     }

@@ -88,13 +88,18 @@ on_cuda_and_hip!(
 fn an_atomic_that_cannot_pass_a_waiter_names_the_setting() {
     let [_, staged, _] = each_way(Gpu::Cuda);
     let backend = staged.wrap_job(["sh", "-c", r#"exec "$@" 2>&1"#, "sh"]);
-    let job = job(&backend, "vendors/put_passes_a_waiter").args(["add"]);
-    let running = job
-        .env("CUDA_DEVICE_MAX_CONNECTIONS", "1")
-        .process()
-        .spawn();
-    let output = running.wait_for_stdout(|output| output.contains("CUDA_DEVICE_MAX_CONNECTIONS"));
-    assert!(output.contains("an operation has waited 10 s"), "{output}");
+    let backend = backend.env("CUDA_DEVICE_MAX_CONNECTIONS", "1");
+    let program = Program::new("vendors/put_passes_a_waiter").build();
+    // It is PE 1 that waits, and another launcher has to show that PE's warning too.
+    let under_hydra = Job::on(&backend, "mpiexec.hydra", 1)
+        .args(["-n", "2"])
+        .args([&program]);
+    let jobs = [Job::on(&backend, &program, 2), under_hydra];
+    for running in jobs.map(|job| job.args(["add"]).process().spawn()) {
+        let output =
+            running.wait_for_stdout(|output| output.contains("CUDA_DEVICE_MAX_CONNECTIONS"));
+        assert!(output.contains("an operation has waited 10 s"), "{output}");
+    }
 }
 
 #[test]

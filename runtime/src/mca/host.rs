@@ -33,7 +33,9 @@ impl Host for JobHost {
     }
 
     fn log(&self, level: u32, text: &str) -> Result<()> {
-        if level == 0 {
+        if level == 0 && crate::world::get().is_some() {
+            self.launcher.warn_alone(&self.about_component(text));
+        } else if level == 0 {
             self.launcher.link.warn(&self.about_component(text));
         } else if level <= self.verbosity {
             let line = format!(

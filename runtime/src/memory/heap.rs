@@ -311,7 +311,7 @@ impl Op {
                 lock(&heap.state).allocator.grow_to(new);
             }
             Ok(pending) => Regions::withdraw(&world.components, pending)?,
-            Err(error) => world.launcher.link.warn(&format!(
+            Err(error) => world.launcher.warn_alone(&format!(
                 "the symmetric heap cannot grow to {new} bytes: {error}"
             )),
         }

@@ -68,7 +68,7 @@ pub fn create(routine: Routine, team: TeamHandle, options: i64) -> Option<CtxHan
             .world
             .create_context(op.world.teams.get(team)?, shareable);
         Ok(created
-            .inspect_err(|error| op.world.launcher.link.warn(&format!("{routine}: {error}")))
+            .inspect_err(|error| op.world.launcher.warn_alone(&format!("{routine}: {error}")))
             .ok())
     })
 }
