@@ -5,6 +5,7 @@
  *            it, while later writes can still pass it. No read passes it.
  *   two      Long puts take one adapter and all else the other. Only a strong fence orders them, and
  *            only if the worker has something outstanding.
+ *   plain    The same if both are among its devices, but of a make that has no strong fence.
  *   efa      No events: the worker can be armed, but its descriptor stays silent.
  *   mixed    The worker has device atomics, and a peer asks it for one in software.
  *
@@ -24,7 +25,9 @@ enum { LONG_PUT = 1024 };
 static int is(const char *adapter) { return strcmp(getenv("TEST_ADAPTER"), adapter) == 0; }
 
 static ucp_worker_h the_worker;
-static int has_strong_fence, is_busy;
+static int has_strong_fence, is_busy, has_only_the_first;
+
+static int has_two(void) { return (is("two") || is("plain")) && !has_only_the_first; }
 
 /* The first release whose transfers use several adapters. */
 void ucp_get_version(unsigned *major, unsigned *minor, unsigned *release) {
@@ -32,15 +35,19 @@ void ucp_get_version(unsigned *major, unsigned *minor, unsigned *release) {
 }
 
 ucs_status_t ucp_config_modify(ucp_config_t *config, const char *name, const char *value) {
+    if (strcmp(name, "NET_DEVICES") == 0) {
+        has_only_the_first = strstr(value, "card0:1") && !strstr(value, "card1:1");
+        value = "lo";
+    }
     if (strcmp(name, "FENCE_MODE") != 0) return REAL(ucp_config_modify)(config, name, value);
-    has_strong_fence = strcmp(value, "strong") == 0;
+    has_strong_fence = strcmp(value, "strong") == 0 && !is("plain");
     return UCS_OK;
 }
 
 void ucp_context_print_info(const ucp_context_h context, FILE *stream) {
     (void)context;
-    const char *transport = is("efa") ? "srd" : "rc_mlx5";
-    for (int i = 0; i <= is("two"); i++)
+    const char *transport = is("efa") ? "srd" : is("plain") ? "rc_verbs" : "rc_mlx5";
+    for (int i = 0; i <= has_two(); i++)
         fprintf(stream, "# resource %d : md 0 dev %d flags -- %s/card%d:1\n", i, i, transport, i);
 }
 
@@ -78,7 +85,7 @@ static void land(void) {
 
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h endpoint, const void *bytes, size_t count, uint64_t address,
                              ucp_rkey_h key, const ucp_request_param_t *parameters) {
-    if (count < LONG_PUT || !(is("relaxed") || is("two")))
+    if (count < LONG_PUT || !(is("relaxed") || has_two()))
         return REAL(ucp_put_nbx)(endpoint, bytes, count, address, key, parameters);
     land();
     late = (__typeof__(late)){endpoint, memcpy(malloc(count), bytes, count), count, address, key};

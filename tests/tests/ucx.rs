@@ -80,8 +80,10 @@ fn no_flag_beats_its_data_with_relaxed_ordering() {
 #[test]
 fn no_flag_beats_its_data_through_a_second_adapter() {
     for order in ["fence", "quiet"] {
-        let job = on_adapter("two", "network/block_then_flag", 3);
-        job.args([order]).assert_passes();
+        for adapters in ["two", "plain"] {
+            let job = on_adapter(adapters, "network/block_then_flag", 3);
+            job.args([order]).assert_passes();
+        }
     }
 }
 

@@ -76,10 +76,10 @@ impl Context {
                      is active; name a device in spml_ucx_devices",
                 ));
             }
-            // Newer releases leave out bridges, but this one may be the only way to the others.
-            config.prefer("TCP_BRIDGE_ENABLE", "y");
         }
         if is_default || !devices.is_empty() {
+            // Newer releases leave out bridges, but this one may be the only way to the others.
+            config.prefer("TCP_BRIDGE_ENABLE", "y");
             config.set("NET_DEVICES", &chosen)?;
         }
         let no_device = |cause: String| {
@@ -107,6 +107,19 @@ impl Context {
         if context.devices.is_empty() {
             let local = "it has only transports within this machine".to_owned();
             return Err(no_device([warnings, vec![local]].concat().join("; ")));
+        }
+        // UCX would spread a connection over the adapters, and nothing could order them.
+        let has_fence =
+            release(ucx) < FIRST_WITH_STRONG_FENCE || context.devices.has_strong_fence();
+        if context.devices.has_several_adapters() && !has_fence {
+            let kept = context.devices.with_one_adapter();
+            let why = format!(
+                "UCX cannot order these adapters, so only {} are used",
+                kept.join(",")
+            );
+            host.log(is_default.into(), &why)?;
+            drop(context);
+            return Self::new(ucx, host, &kept);
         }
         // The user did not name the devices that UCX_TLS or a missing driver rules out.
         warnings.retain(|it| !(is_default && it.starts_with("network device")));

@@ -83,6 +83,16 @@ impl Devices {
         self.adapters().len() > 1
     }
 
+    /// The names of the first adapter and of the interfaces for TCP.
+    pub fn with_one_adapter(&self) -> Vec<String> {
+        let interfaces = self.0.iter().filter(|(transport, _)| transport == "tcp");
+        let adapter = self.adapters().pop_first().map(String::from);
+        interfaces
+            .map(|(_, name)| name.clone())
+            .chain(adapter)
+            .collect()
+    }
+
     /// UCX's strong fence reads through a key that only mlx5 devices have, and fails on others.
     pub fn has_strong_fence(&self) -> bool {
         !self.is_tcp_only() && self.every_adapter_has(|transport| transport.ends_with("_mlx5"))
