@@ -90,14 +90,14 @@ fn an_atomic_that_cannot_pass_a_waiter_names_the_setting() {
     let backend = staged.wrap_job(["sh", "-c", r#"exec "$@" 2>&1"#, "sh"]);
     let backend = backend.env("CUDA_DEVICE_MAX_CONNECTIONS", "1");
     let program = Program::new("vendors/put_passes_a_waiter").build();
-    // It is PE 1 that waits, and another launcher has to show that PE's warning too.
+    // Another launcher has to show more than PE 0's warning too.
     let under_hydra = Job::on(&backend, "mpiexec.hydra", 1)
         .args(["-n", "2"])
         .args([&program]);
     let jobs = [Job::on(&backend, &program, 2), under_hydra];
     for running in jobs.map(|job| job.args(["add"]).process().spawn()) {
-        let output =
-            running.wait_for_stdout(|output| output.contains("CUDA_DEVICE_MAX_CONNECTIONS"));
+        let output = running.wait_for_stdout(|output| output.contains("for GPU 1"));
+        assert!(output.contains("CUDA_DEVICE_MAX_CONNECTIONS"), "{output}");
         assert!(output.contains("an operation has waited 10 s"), "{output}");
     }
 }

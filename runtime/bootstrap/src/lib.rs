@@ -146,7 +146,9 @@ static CONNECTION: OnceLock<Result<Box<dyn Bootstrap>>> = OnceLock::new();
 
 /// Whether the environment says that `oshrun` started this process.
 pub fn launched_by_oshrun() -> bool {
-    env::var_os(wire::LINK_VARIABLE).is_some()
+    let is_set = |name: &str| env::var_os(name).is_some();
+    // `oshrun` passes on none of Hydra's, so they are those of a Hydra that it started.
+    is_set(wire::LINK_VARIABLE) && !wire::HYDRA_VARIABLES.into_iter().any(is_set)
 }
 
 /// Whether it says that any launcher did.

@@ -17,6 +17,8 @@ pub const VERSION: u32 = 3;
 
 /// Holds `DESCRIPTOR:INODE` of the PE's socket.
 pub const LINK_VARIABLE: &str = "OXSHMEM_OSHRUN_LINK";
+/// Hydra's ways to its PEs. It also leaves them the descriptor of an outer `oshrun`.
+pub const HYDRA_VARIABLES: [&str; 2] = ["PMI_FD", "PMI_PORT"];
 
 /// Room for the largest value with its key and framing.
 pub const MAX_PACKET: usize = crate::MAX_VALUE + 1024;

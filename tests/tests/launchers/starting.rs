@@ -112,8 +112,12 @@ fn nested(outer: &[&str], inner: &[&str]) -> Outcome {
 #[test]
 fn the_inner_of_two_launchers_makes_the_job() {
     let hydra = ["mpiexec.hydra", "-launcher", "fork"];
+    let oshrun = built("oshrun");
+    let oshrun = [oshrun.to_str().unwrap()];
     for (outer, inner) in [
-        (SLURM_PMIX, &hydra[..]),
+        (&oshrun[..], &hydra[..]),
+        (HYDRA, &oshrun),
+        (SLURM_PMIX, &hydra),
         (SLURM_PMI, &hydra),
         (HYDRA, OPEN_MPI),
     ] {

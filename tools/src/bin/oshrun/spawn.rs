@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, bail};
 use libc::c_int;
-use oxshmem_bootstrap::wire::LINK_VARIABLE;
+use oxshmem_bootstrap::wire::{HYDRA_VARIABLES, LINK_VARIABLE};
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{Resource, Rlimit};
 use rustix::thread::CpuSet;
@@ -88,6 +88,9 @@ impl<'a> Spawner<'a> {
         let (signal_mask, descriptor_limit) = (self.signal_mask, self.descriptor_limit);
 
         let mut command = Command::new(&self.command[0]);
+        for name in HYDRA_VARIABLES {
+            command.env_remove(name);
+        }
         command
             .args(&self.command[1..])
             .envs(self.environment.iter().cloned())
