@@ -34,6 +34,17 @@ pub fn excusing_leaks<T>(start: impl FnOnce() -> T) -> T {
     started
 }
 
+/// The C library's own `pthread_create`, if LeakSanitizer is in the program. A thread that it knew of
+/// would draw a warning in every forked child, where the thread is gone.
+pub fn unwatched_pthread_create() -> Option<*mut c_void> {
+    const NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
+    // SAFETY: the first is only looked for, and the second is only looked up.
+    unsafe {
+        function::<*mut c_void>(c"__lsan_disable")?;
+        Some(dlsym(NEXT, c"pthread_create".as_ptr())).filter(|it| !it.is_null())
+    }
+}
+
 /// Keeps `value` until the process ends, where LeakSanitizer does not take it for lost.
 pub fn keep<T>(value: T) -> &'static T {
     static KEPT: Mutex<Vec<usize>> = Mutex::new(Vec::new());

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io, mem, process, ptr, thread};
 
 use oxshmem_bootstrap::{Bootstrap, streams};
+use oxshmem_framework::sanitizer;
 
 use super::verdict::{self, Verdict};
 use super::{CALLED_GLOBAL_EXIT, IN_EXIT, IS_READY, sigterm};
@@ -32,6 +33,13 @@ static STARTER_HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
 /// Not through `std`, whose threads each cost an arena of `malloc` as they start.
 pub(super) fn start() -> io::Result<()> {
+    type Body = extern "C" fn(*mut c_void) -> *mut c_void;
+    type Create = unsafe extern "C" fn(
+        *mut libc::pthread_t,
+        *const libc::pthread_attr_t,
+        Body,
+        *mut c_void,
+    ) -> i32;
     const STACK: usize = 1 << 20;
     extern "C" fn body(_: *mut c_void) -> *mut c_void {
         let _ = rustix::thread::set_name(c"oxshmem-exit");
@@ -54,22 +62,29 @@ pub(super) fn start() -> io::Result<()> {
     unsafe {
         let (mut thread, mut attributes, mut key) = (0, mem::zeroed(), 0);
         let (mut all, mut mask) = (mem::zeroed(), mem::zeroed());
+        let create = sanitizer::unwatched_pthread_create()
+            .map_or(libc::pthread_create as Create, |it| {
+                mem::transmute::<*mut c_void, Create>(it)
+            });
         libc::pthread_attr_init(&mut attributes);
+        libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
         libc::pthread_attr_setstacksize(&mut attributes, STACK);
         // The thread inherits the mask, and signals are for the program's threads.
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut mask);
-        let mut error = libc::pthread_create(&mut thread, &attributes, body, ptr::null_mut());
+        let mut error = create(&mut thread, &attributes, body, ptr::null_mut());
         if error == libc::EINVAL {
-            // The program's thread-local variables need a larger stack.
-            error = libc::pthread_create(&mut thread, ptr::null(), body, ptr::null_mut());
+            // The program's thread-local variables need the default stack, which is larger.
+            libc::pthread_attr_destroy(&mut attributes);
+            libc::pthread_attr_init(&mut attributes);
+            libc::pthread_attr_setdetachstate(&mut attributes, libc::PTHREAD_CREATE_DETACHED);
+            error = create(&mut thread, &attributes, body, ptr::null_mut());
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
         libc::pthread_attr_destroy(&mut attributes);
         if error != 0 {
             return Err(io::Error::from_raw_os_error(error));
         }
-        libc::pthread_detach(thread);
         if libc::pthread_key_create(&mut key, Some(starter_ends)) == 0 {
             libc::pthread_setspecific(key, ptr::dangling());
         }
