@@ -34,8 +34,8 @@ impl<'b> Group<'b> {
     pub(super) fn on_unmapped(&self, touched: &[*const u8]) -> Option<OnSpaces<'_, 'b>> {
         let world = self.all.op.world;
         let is_variable = |buffer: &*const u8| {
-            let place = world.segments.find(buffer.addr(), 0);
-            place.is_none_or(|place| place.segment == Segment::STATICS)
+            let place = world.segments.locate_source(buffer.addr(), 0);
+            place.is_ok_and(|place| place.is_none_or(|it| it.segment == Segment::STATICS))
         };
         let is_unmapped = !world.islands.get()?.map_variables
             && !matches!(self.levels, Levels::Flat)
