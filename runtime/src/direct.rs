@@ -50,7 +50,7 @@ fn find(address: usize, len: usize) -> Option<(usize, usize)> {
 struct Peer {
     /// By [`Purpose`]: the PE's number plus one, or 0 in an unused entry.
     tags: [AtomicUsize; 2],
-    bases: [[AtomicUsize; 3]; 2],
+    bases: [[AtomicUsize; 2]; 2],
 }
 
 /// More than the PEs of a node. Of two peers that fall on one entry, one takes the slow path.
@@ -62,8 +62,8 @@ const PEERS: usize = 1024;
 /// would take a pointer, and one more load before every store.
 #[repr(C)]
 struct Table {
-    /// The heap, then the two longest runs of variables.
-    ranges: [Range; 3],
+    /// The heap, then the main run of variables.
+    ranges: [Range; 2],
     is_open: AtomicBool,
     are_reads_open: AtomicBool,
     world_board: AtomicPtr<Board>,

@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "a descriptor is checked before each use")]
 
 use std::ops::Range;
-use std::os::fd::{BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::{io, iter};
@@ -27,7 +27,10 @@ pub fn memory_file(len: usize) -> io::Result<OwnedFd> {
     let file = fs::memfd_create(c"oxshmem", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
     fs::ftruncate(&file, len as u64)?;
     fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL)?;
-    Ok(fcntl_dupfd_cloexec(file, FIRST_FREE)?)
+    match file.as_raw_fd() {
+        FIRST_FREE.. => Ok(file),
+        _ => Ok(fcntl_dupfd_cloexec(file, FIRST_FREE)?),
+    }
 }
 
 /// The descriptor of a [`memory_file`], used only while its number still names that file.

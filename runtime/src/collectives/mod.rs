@@ -249,7 +249,7 @@ impl<'a> Group<'a> {
         }
         self.check_dest(dest, len)?;
         self.check_source(source, len)?;
-        if let Some(unmapped) = self.on_unmapped(&[dest, source]) {
+        if let Some(unmapped) = self.on_unmapped([dest, source]) {
             // SAFETY: the caller's promise is the same.
             return unsafe { unmapped.combine((dest, source), len, how, None) };
         }
@@ -288,7 +288,7 @@ impl<'a> Group<'a> {
         }
         self.check_dest(dest, len)?;
         self.check_source(source, len)?;
-        if let Some(unmapped) = self.on_unmapped(&[dest, source]) {
+        if let Some(unmapped) = self.on_unmapped([dest, source]) {
             // SAFETY: the caller's promise is the same.
             return unsafe { unmapped.combine((dest, source), len, how, Some(scan)) };
         }
@@ -317,7 +317,7 @@ impl<'a> Group<'a> {
         let total = len.saturating_mul(self.size());
         self.check_dest(dest, total)?;
         self.check_source(source, len)?;
-        if let Some(unmapped) = self.on_unmapped(&[dest]) {
+        if let Some(unmapped) = self.on_unmapped([dest]) {
             // SAFETY: the caller's promise is the same.
             return unsafe { unmapped.fcollect(dest, source, len) };
         }
@@ -358,7 +358,7 @@ impl<'a> Group<'a> {
         if len > 0 {
             self.check_source(source, len)?;
         }
-        if let Some(unmapped) = self.on_unmapped(&[dest]) {
+        if let Some(unmapped) = self.on_unmapped([dest]) {
             // SAFETY: the caller's promise is the same.
             return unsafe { unmapped.collect(dest, source, len) };
         }
@@ -418,7 +418,7 @@ impl<'a> Group<'a> {
         self.check_dest(dest.with_addr(lowest), len)?;
         let (lowest, len) = whole.extent(source.addr(), blocks.source_stride);
         self.check_source(source.with_addr(lowest), len)?;
-        if let Some(unmapped) = self.on_unmapped(&[dest]) {
+        if let Some(unmapped) = self.on_unmapped([dest]) {
             // SAFETY: the caller's promise is the same.
             return unsafe { unmapped.alltoall(dest, source, blocks) };
         }

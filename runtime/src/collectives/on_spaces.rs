@@ -11,6 +11,7 @@ use super::{Broadcast, Group, Levels, Reduction, Scan};
 use crate::context::{CtxHandle, Issuer};
 use crate::copy::Blocks;
 use crate::transfer::Completion::{AtQuiet, OnReturn};
+use crate::world::World;
 
 /// Bytes that a member combines at a time.
 const CHUNK: usize = 1 << 20;
@@ -30,18 +31,24 @@ impl<'b> Group<'b> {
     }
 
     /// `Some` if members would touch each other's copies of these buffers, and cannot.
-    #[inline]
-    pub(super) fn on_unmapped(&self, touched: &[*const u8]) -> Option<OnSpaces<'_, 'b>> {
+    #[inline(always)]
+    pub(super) fn on_unmapped<const N: usize>(
+        &self,
+        touched: [*const u8; N],
+    ) -> Option<OnSpaces<'_, 'b>> {
         let world = self.all.op.world;
-        let is_variable = |buffer: &*const u8| {
-            let place = world.segments.locate_source(buffer.addr(), 0);
-            place.is_ok_and(|place| place.is_none_or(|it| it.segment == Segment::STATICS))
-        };
         let is_unmapped = !world.islands.get()?.map_variables
             && !matches!(self.levels, Levels::Flat)
-            && touched.iter().any(is_variable);
+            && touched.into_iter().any(|buffer| is_variable(world, buffer));
         is_unmapped.then_some(OnSpaces(self))
     }
+}
+
+#[cold]
+#[inline(never)]
+fn is_variable(world: &World, buffer: *const u8) -> bool {
+    let place = world.segments.locate_source(buffer.addr(), 0);
+    place.is_ok_and(|place| place.is_none_or(|it| it.segment == Segment::STATICS))
 }
 
 impl OnSpaces<'_, '_> {

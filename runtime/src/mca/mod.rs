@@ -2,7 +2,7 @@
 
 mod host;
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use oxshmem_framework::{
 
 pub(crate) use self::host::JobHost;
 use crate::config::RuntimeParams;
-use crate::observe::library_code;
+use crate::observe::library_file;
 
 /// The built-in components, the plugins and the settings that `launch` leads to.
 pub fn registry(launch: &Launch) -> Result<Registry> {
@@ -34,16 +34,7 @@ pub(crate) fn own_launch() -> Launch {
 
 /// `None` in a Rust program: the runtime is linked into it, and its place is no installation.
 fn own_prefix() -> Option<PathBuf> {
-    if library_code().is_empty() {
-        return None;
-    }
-    // SAFETY: all zeros is a valid `Dl_info`, `dladdr` takes any address, and a name that it gives
-    // is the loader's own.
-    let file = unsafe {
-        let mut runtime: libc::Dl_info = std::mem::zeroed();
-        libc::dladdr(own_prefix as *const _, &raw mut runtime);
-        CStr::from_ptr(runtime.dli_fname.as_ref()?)
-    };
+    let file = library_file()?;
     Some(prefix_of(Path::new(OsStr::from_bytes(file.to_bytes()))))
 }
 

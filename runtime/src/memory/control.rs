@@ -5,6 +5,7 @@ use oxshmem_framework::Segment;
 use super::Place;
 use super::regions::{DIRECTORY_ENTRY, MAX_REGIONS};
 use crate::collectives::{MAILBOX_LEN, SYNC_WORDS};
+use crate::node::Cgroup;
 
 const DIRECTORY: usize = (MAX_REGIONS * DIRECTORY_ENTRY).next_multiple_of(64);
 const SYNC_ARRAY: usize = SYNC_WORDS * 8;
@@ -14,10 +15,14 @@ const MAILBOXES: usize = 6;
 pub(crate) const NOTICE_BOARD: usize = 4096;
 const FINALIZATION: usize = DIRECTORY + MAILBOXES * MAILBOX_LEN;
 const PINS: usize = FINALIZATION + SYNC_ARRAY + 64;
-const SYNC_ARRAYS: usize = PINS + 64 + NOTICE_BOARD;
+/// Enough for any real depth of nesting. Unused ones are zero.
+pub(crate) type Cgroups = [Cgroup; 32];
+const CGROUPS: usize = PINS + 64;
+const SYNC_ARRAYS: usize = CGROUPS + size_of::<Cgroups>() + NOTICE_BOARD;
 
 /// In order: the directory of regions, the mailboxes, the words of finalization, the count of the
-/// heap's pins, the notice board, two sync arrays for each team, and a bit for each PE.
+/// heap's pins, the PE's cgroups, the notice board, two sync arrays for each team,
+/// and a bit for each PE.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
     pub teams: usize,
@@ -45,6 +50,10 @@ impl Layout {
 
     pub fn pins() -> Place {
         at(PINS)
+    }
+
+    pub fn cgroups() -> Place {
+        at(CGROUPS)
     }
 
     pub fn notice_board() -> Place {

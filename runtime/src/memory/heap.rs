@@ -1,5 +1,6 @@
 //! The symmetric heap. It is one reserved range, of which more is committed as it is needed.
 
+use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
@@ -9,6 +10,7 @@ use rustix::process::{Resource, getrlimit};
 
 use super::Place;
 use super::allocator::{Allocator, Request, SMALL_ALIGN};
+use super::control::{Cgroups, Layout};
 use super::pages::{self, Unheld};
 use super::regions::Regions;
 use crate::failure::{Op, bail};
@@ -37,7 +39,6 @@ pub(crate) struct Heap {
     /// A component may pin all that is committed.
     is_pinned: bool,
     first_chunk: usize,
-    pub neighbours: Neighbours,
     is_trim_due: AtomicBool,
     state: Mutex<State>,
 }
@@ -81,7 +82,6 @@ impl Heap {
             is_sparse: limit > memory / node_pes && !is_pinned,
             is_pinned,
             first_chunk,
-            neighbours: Neighbours::default(),
             is_trim_due: AtomicBool::new(false),
             state: Mutex::default(),
         }
@@ -109,12 +109,12 @@ impl Heap {
     }
 
     /// How long the heap could be if this PE took its share of the memory that is free now.
-    fn backed(&self, block: &dyn Block) -> Result<usize> {
+    fn backed(&self, block: &dyn Block, neighbours: &Neighbours) -> Result<usize> {
         if self.is_sparse {
             return Ok(usize::MAX);
         }
         // Bytes that were granted and not yet touched must fit as well.
-        let room = node::headroom(&self.neighbours, self.is_pinned);
+        let room = node::headroom(neighbours, self.is_pinned);
         Ok(block.resident()?.saturating_add(room) / CHUNK_ALIGN * CHUNK_ALIGN)
     }
 
@@ -168,16 +168,23 @@ impl Op {
         let offset = state.allocator.allocate(request(len, align)?)?;
         let (used_before, block) = (state.hand_out(offset, len), self.heap_address(offset));
         if zeroed {
-            let bytes = block.addr()..block.addr() + used_before;
             // SAFETY: the bytes are within the new block.
-            unsafe {
-                match (used_before >= LONG_RANGE).then(|| self.unheld()).flatten() {
-                    Some(heap) => heap.zero(bytes),
-                    None => pages::fill_with_zeros(bytes),
-                }
-            }
+            unsafe { self.zero(block.addr()..block.addr() + used_before) };
         }
         Some(block)
+    }
+
+    /// # Safety
+    /// The bytes are those of a new block.
+    #[inline(never)]
+    unsafe fn zero(self, bytes: Range<usize>) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            match (bytes.len() >= LONG_RANGE).then(|| self.unheld()).flatten() {
+                Some(heap) => heap.zero(bytes),
+                None => pages::fill_with_zeros(bytes),
+            }
+        }
     }
 
     /// Other PEs may use the block until the closing barrier, so its pages stay until
@@ -278,9 +285,14 @@ impl Op {
         let world = self.world;
         let (heap, block) = (&world.heap, &world.segments.heap_block);
         let old = world.segments.len(Segment::HEAP);
-        let own_most = heap.limit.min(heap.backed(&**block)?);
-        let [most] = world.teams.world().least(self, [own_most as u64])?;
-        let most = most as usize;
+        let most_beside = |neighbours| -> Result<usize> {
+            let own = heap.limit.min(heap.backed(&**block, &neighbours)?);
+            Ok(world.teams.world().least(self, [own as u64])?[0] as usize)
+        };
+        let mut most = most_beside(Neighbours::in_unknown_cgroups(world.node.pes.len() - 1))?;
+        if needed > most {
+            most = most_beside(self.find_neighbours()?)?;
+        }
         if needed > most {
             if world.pe == 0 {
                 heap.explain_refusal(self, needed, most);
@@ -316,6 +328,30 @@ impl Op {
             )),
         }
         Ok(everywhere == 1)
+    }
+
+    /// Learns which cgroups the node's other PEs are under. Only a refusal is worth the trouble.
+    fn find_neighbours(self) -> Result<Neighbours> {
+        let (world, mut own) = (self.world, Cgroups::default());
+        own.iter_mut()
+            .zip(node::own_cgroups())
+            .for_each(|(entry, cgroup)| *entry = cgroup);
+        // SAFETY: only this PE writes it, and a collective follows the others' reads.
+        unsafe {
+            world
+                .segments
+                .own(Layout::cgroups())
+                .cast::<Cgroups>()
+                .write(own)
+        };
+        world.teams.world().sync(self)?;
+        let mut neighbours = Neighbours::default();
+        let others = (0..world.node.pes.len()).filter(|&index| index != world.node.index);
+        for theirs in others.filter_map(|index| world.segments.mapped(Layout::cgroups(), index)) {
+            // SAFETY: its owner wrote it before the barrier.
+            neighbours.add(unsafe { &*theirs.cast::<Cgroups>() });
+        }
+        Ok(neighbours)
     }
 
     fn offer_chunk_to_devices(self, offset: usize, end: usize) {

@@ -66,6 +66,8 @@ pub(crate) struct Segments {
     /// This PE's, by segment.
     bases: [usize; 3],
     lens: [AtomicUsize; 3],
+    /// The start and length of that of `statics`, which most calls look at.
+    main_run: [usize; 2],
     pub statics: &'static Statics,
     /// By position in the node, then by segment; 0 if not mapped.
     mapped: Vec<[usize; 3]>,
@@ -83,20 +85,31 @@ pub(crate) struct Segments {
 
 impl Segments {
     /// The place of `len` writable bytes that all lie in one segment.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, address: usize, len: usize) -> Option<Place> {
-        SEGMENTS.into_iter().find_map(|segment| {
-            let offset = address.wrapping_sub(self.base(segment));
-            let is_within = match segment {
-                Segment::STATICS => self.statics.is_writable(address, len),
-                _ => offset < self.len(segment) && len <= self.len(segment) - offset,
-            };
-            is_within.then_some(Place { segment, offset })
-        })
+        let place = |segment| Place {
+            segment,
+            offset: address.wrapping_sub(self.base(segment)),
+        };
+        let holds = |start: usize, whole: usize| {
+            let offset = address.wrapping_sub(start);
+            offset < whole && len <= whole - offset
+        };
+        let is_in = |segment| holds(self.base(segment), self.len(segment));
+        if is_in(Segment::HEAP) {
+            Some(place(Segment::HEAP))
+        } else if holds(self.main_run[0], self.main_run[1]) {
+            Some(place(Segment::STATICS))
+        } else if is_in(Segment::CONTROL) {
+            Some(place(Segment::CONTROL))
+        } else {
+            let is_variable = self.statics.is_writable(address, len);
+            is_variable.then(|| place(Segment::STATICS))
+        }
     }
 
     /// The same for bytes that are only read.
-    #[inline]
+    #[inline(always)]
     pub fn find_source(&self, address: usize, len: usize) -> Option<Place> {
         self.find(address, len).or_else(|| {
             let (segment, offset) = (
@@ -109,14 +122,14 @@ impl Segments {
     }
 
     /// The place of bytes that are written, or the error for an address that is not symmetric.
-    #[inline]
+    #[inline(always)]
     pub fn locate(&self, address: usize, len: usize) -> Result<Place> {
         self.find(address, len)
             .ok_or_else(|| self.not_symmetric(address, len))
     }
 
     /// The same for bytes that are only read. `None` is constant data, equal on every PE.
-    #[inline]
+    #[inline(always)]
     pub fn locate_source(&self, address: usize, len: usize) -> Result<Option<Place>> {
         match self.find_source(address, len) {
             None if self.statics.is_constant(address, len) => Ok(None),
@@ -187,19 +200,18 @@ impl Segments {
     /// Lets calls take the fast path, until `self` is dropped.
     pub fn open_fast_path(&self, node: &Node, is_bare: bool) {
         self.set_heap_len(self.len(Segment::HEAP));
-        // Constants may lie between the runs of variables, so each run is a range of its own.
-        let runs = [0, 1].map(|run| self.statics.writable.get(run).cloned().unwrap_or_default());
-        direct::set_range(1, runs[0].start, runs[0].len());
-        direct::set_range(2, runs[1].start, runs[1].len());
-        let inlined = runs[0].len() * usize::from(self.maps_all_variables);
-        inline::set_range(1, runs[0].start, inlined);
+        // Constants may lie between the runs of variables, so only one is a range of the tables.
+        let run = &self.statics.main_run;
+        direct::set_range(1, run.start, run.len());
+        inline::set_range(
+            1,
+            run.start,
+            run.len() * usize::from(self.maps_all_variables),
+        );
         let by_range = |pe: u32| {
-            self.grants[pe as usize].map(|[heap, statics, ..]| {
-                let [first, second] = runs.each_ref().map(|run| match statics {
-                    0 => 0,
-                    base => base + run.start.saturating_sub(self.statics.span.start),
-                });
-                [heap, first, second, 0]
+            self.grants[pe as usize].map(|[heap, statics, ..]| match statics {
+                0 => [heap, 0, 0, 0],
+                base => [heap, base + (run.start - self.statics.span.start), 0, 0],
             })
         };
         let grants = Vec::from_iter(node.pes.iter().map(|&pe| by_range(pe)));

@@ -14,7 +14,7 @@ use super::{SEGMENTS, Segments, Variables, committed, dump, statics};
 use crate::collectives::Boards;
 use crate::direct::Access;
 use crate::mca::Components;
-use crate::node::{self, Cgroup, Link, Neighbours, Node};
+use crate::node::{self, Link, Node};
 
 /// What start-up learns from the rest of the node.
 pub(crate) struct Shared {
@@ -25,7 +25,6 @@ pub(crate) struct Shared {
     pub has_direct_atomics: bool,
     /// Some operation on the node goes past the components.
     pub has_any_grant: bool,
-    pub neighbours: Neighbours,
     /// How many CPUs the node's PEs have between them.
     pub cpus: usize,
 }
@@ -49,7 +48,6 @@ struct Offer {
     executable: u64,
     is_direct: bool,
     cpus: Vec<u16>,
-    cgroups: Vec<Cgroup>,
 }
 
 impl Segments {
@@ -71,6 +69,7 @@ impl Segments {
                 control_block.address()?,
             ],
             lens: [0, statics.span.len(), control.len()].map(AtomicUsize::new),
+            main_run: [statics.main_run.start, statics.main_run.len()],
             statics,
             mapped: Vec::new(),
             variables: Vec::new(),
@@ -148,12 +147,10 @@ impl Segments {
             executable: self.statics.identity,
             is_direct: may_all(Access::Rma)?,
             cpus: node::allowed_cpus(),
-            cgroups: node::own_cgroups(),
         };
 
         let mut is_direct = own.is_direct;
         let mut cpus: BTreeSet<u16> = own.cpus.iter().copied().collect();
-        let mut neighbours = Neighbours::default();
         self.mapped = vec![[0; 3]; node.pes.len()];
         self.mapped[node.index] = self.bases;
         self.variables = node.pes.iter().map(|_| Variables::Mapped).collect();
@@ -191,7 +188,6 @@ impl Segments {
             self.variables[index] = variables;
             is_direct &= offer.is_direct;
             cpus.extend(offer.cpus);
-            neighbours.add(&offer.cgroups);
             Ok(())
         })?;
 
@@ -212,7 +208,6 @@ impl Segments {
             is_direct,
             has_direct_atomics: may_all(Access::Amo)?,
             has_any_grant,
-            neighbours,
             cpus: cpus.len(),
         })
     }

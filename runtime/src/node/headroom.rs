@@ -40,17 +40,27 @@ pub(crate) fn total_memory() -> usize {
 }
 
 /// The device and inode of a cgroup's directory, which are the same in every namespace.
-pub(crate) type Cgroup = (u64, u64);
+pub(crate) type Cgroup = [u64; 2];
 
 /// The node's other PEs, which want as much memory as this one.
 #[derive(Default)]
 pub(crate) struct Neighbours {
     count: usize,
-    /// How many are under each cgroup.
+    /// Those that are taken to be under every cgroup, since theirs are not known.
+    unknown: usize,
+    /// How many others are under each cgroup.
     under: BTreeMap<Cgroup, usize>,
 }
 
 impl Neighbours {
+    pub fn in_unknown_cgroups(count: usize) -> Self {
+        Self {
+            count,
+            unknown: count,
+            under: BTreeMap::new(),
+        }
+    }
+
     /// Takes one's [`own_cgroups`].
     pub fn add(&mut self, cgroups: &[Cgroup]) {
         self.count += 1;
@@ -71,7 +81,7 @@ pub(crate) fn own_cgroups() -> Vec<Cgroup> {
 
 fn identify(cgroup: &Path) -> Option<Cgroup> {
     let directory = fs::metadata(cgroup).ok()?;
-    Some((directory.dev(), directory.ino()))
+    Some([directory.dev(), directory.ino()])
 }
 
 /// The process's own and their ancestors.
@@ -111,7 +121,11 @@ fn headroom_under(root: &Path, neighbours: &Neighbours, is_pinned: bool) -> usiz
         .into_iter()
         .filter_map(|(controller, group)| {
             let room = controller.headroom(&group)?;
-            Some(room / (1 + neighbours.under.get(&identify(&group)?).unwrap_or(&0)))
+            Some(
+                room / (1
+                    + neighbours.unknown
+                    + neighbours.under.get(&identify(&group)?).unwrap_or(&0)),
+            )
         });
     shares.fold(node, usize::min)
 }

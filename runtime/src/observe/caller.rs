@@ -4,7 +4,7 @@
 //! the stack that routine's return address lies, and later calls read it from there.
 
 use std::cell::RefCell;
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_int, c_void};
 use std::fmt::{self, Display};
 use std::hint::black_box;
 use std::mem::{Discriminant, discriminant};
@@ -126,13 +126,25 @@ fn name_of(symbol: &Symbol) -> String {
 
 /// Empty if the library is linked into the executable, where only names tell the two apart.
 pub(crate) fn library_code() -> &'static Range<usize> {
-    static LIBRARY: OnceLock<Range<usize>> = OnceLock::new();
-    LIBRARY.get_or_init(find_library_code)
+    &library().0
 }
 
-fn find_library_code() -> Range<usize> {
+/// The file of that library. `dladdr` would read through all its symbols to say the same.
+pub(crate) fn library_file() -> Option<&'static CStr> {
+    library().1
+}
+
+type Library = (Range<usize>, Option<&'static CStr>);
+
+fn library() -> &'static Library {
+    static LIBRARY: OnceLock<Library> = OnceLock::new();
+    LIBRARY.get_or_init(find_library)
+}
+
+fn find_library() -> Library {
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object that is loaded, and passes on our pointer.
+        // SAFETY: the loader describes an object that is loaded, and passes on our pointer. Ours
+        // is never unloaded.
         unsafe {
             let info = &*info;
             let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
@@ -141,16 +153,17 @@ fn find_library_code() -> Range<usize> {
                 let start = (info.dlpi_addr + header.p_vaddr) as usize;
                 let range = start..start + header.p_memsz as usize;
                 if !is_executable && range.contains(&(unwind as *const ()).addr()) {
-                    out.cast::<Range<usize>>().write(range);
+                    out.cast::<Library>()
+                        .write((range, Some(CStr::from_ptr(info.dlpi_name))));
                 }
             }
         }
         0
     }
-    let mut code = 0..0usize;
-    // SAFETY: the callback writes only `code`.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut code).cast()) };
-    code
+    let mut found: Library = (0..0, None);
+    // SAFETY: the callback writes only `found`.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
+    found
 }
 
 /// `file:line`, or as much as is known.

@@ -17,7 +17,7 @@ use oxshmem_framework::Result;
 use oxshmem_framework::sanitizer::ThreadSanitizer;
 
 pub use self::caller::is_library_frame;
-pub(crate) use self::caller::{Caller, library_code};
+pub(crate) use self::caller::{Caller, library_code, library_file};
 pub(crate) use self::event::{Atomic, Collective, Event, Fetched, LockAction, Transfer, What};
 use crate::check::Checker;
 use crate::config::RuntimeParams;

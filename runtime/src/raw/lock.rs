@@ -24,7 +24,7 @@ struct Lock {
 }
 
 impl Lock {
-    #[inline]
+    #[inline(always)]
     fn at(op: Op, address: *mut i64) -> Result<Self> {
         let place = op.world.segments.locate(address.addr(), 8)?;
         if !address.is_aligned() {

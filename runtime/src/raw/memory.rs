@@ -25,6 +25,7 @@ fn address(block: &*mut u8) -> usize {
     block.addr()
 }
 
+#[inline(always)]
 fn finish(op: Op, block: Option<*mut u8>) -> Result<*mut u8> {
     op.barrier_all()?;
     op.trim_heap();

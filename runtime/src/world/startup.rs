@@ -66,7 +66,7 @@ impl World {
             n_pes: n_pes as usize,
         };
         let first_chunk = params.heap_first_chunk.get() as usize;
-        let mut heap = Heap::new(
+        let heap = Heap::new(
             symmetric_size,
             first_chunk,
             node.pes.len(),
@@ -101,7 +101,6 @@ impl World {
         }
 
         let shared = segments.share(&components, &node, link, &heap, teams)?;
-        heap.neighbours = shared.neighbours;
         // A progress thread needs no CPU of its own, since it rests while its PE polls.
         let pes_per_cpu = node.pes.len().div_ceil(shared.cpus.max(1)) as u32;
         let has_network = components.transport().has_progress_thread()?;

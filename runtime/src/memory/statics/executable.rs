@@ -121,6 +121,14 @@ impl Executable {
         })
     }
 
+    /// Whether variables that start as zeros lie in these writable pages.
+    pub fn has_zeroed_in(self, run: &Range<usize>) -> bool {
+        let mut zeroed = self
+            .segments(PT_LOAD, PF_W)
+            .filter(|it| it.p_memsz > it.p_filesz);
+        zeroed.any(|header| run.contains(&(self.bytes(header).end - 1)))
+    }
+
     /// Whether code lies in these writable pages.
     pub fn has_code_in(self, run: &Range<usize>) -> bool {
         let mut code = self.segments(PT_LOAD, PF_W | PF_X).map(|it| self.bytes(it));

@@ -9,23 +9,26 @@ mod moving;
 pub(crate) mod server;
 
 use std::ffi::{CStr, c_void};
+use std::io;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::{io, mem};
 
 use oxshmem_framework::{Error, Result, Ticket};
 
 use self::executable::{Executable, pages};
 pub(super) use self::moving::{Image, have_moved};
 use super::fork;
+use crate::observe::library_code;
 
 /// Where the variables are. A Rust program has none.
 #[derive(Default)]
 pub(crate) struct Statics {
     /// The segment. It has gaps where constants, or nothing, lie between the parts below.
     pub span: Range<usize>,
-    /// Runs of whole pages, longest first.
+    /// Runs of whole pages.
     pub writable: Vec<Range<usize>>,
+    /// The one that has the fast path.
+    pub main_run: Range<usize>,
     /// Read-only data that holds addresses, and so has to be read from its owner.
     pub relocated: Vec<Relocated>,
     /// Read-only data that is the same on every PE.
@@ -97,15 +100,7 @@ fn has_one_thread() -> bool {
 /// Whether `pthread_atfork` leads to this library's hook. It does if the program is linked with the
 /// library, and then none of its code has run before, to pin the variables for instance.
 fn sees_every_fork_handler() -> bool {
-    let object_of = |address: *const c_void| {
-        // SAFETY: all zeros is a valid `Dl_info`, and `dladdr` takes any address.
-        unsafe {
-            let mut object: libc::Dl_info = mem::zeroed();
-            libc::dladdr(address, &raw mut object);
-            object.dli_fbase
-        }
-    };
-    object_of(global_symbol(c"__register_atfork")) == object_of(move_if_safe as *const c_void)
+    library_code().contains(&global_symbol(c"__register_atfork").addr())
 }
 
 /// For a signal handler, just before a core dump.
@@ -120,14 +115,18 @@ pub(super) fn leave_holes_out_of_dump() {
 impl Statics {
     fn find() -> io::Result<Self> {
         let executable = Executable::own();
-        let mut writable = Vec::from_iter(executable.writable());
-        writable.sort_by_key(|run| std::cmp::Reverse(run.len()));
+        let writable = Vec::from_iter(executable.writable());
+        // Flags and counters start as zeros, and any run without those is of long arrays.
+        let main_run = writable
+            .iter()
+            .max_by_key(|run| (executable.has_zeroed_in(run), run.len()));
         let relocated = executable.relocated().map(|bytes| {
             let copy = moving::writable_copy(pages(bytes.clone()))?;
             Ok(Relocated { bytes, copy })
         });
         Ok(Self {
             span: executable.span(),
+            main_run: main_run.cloned().unwrap_or_default(),
             writable,
             relocated: relocated.collect::<io::Result<_>>()?,
             constants: executable.constant().collect(),
@@ -142,16 +141,18 @@ impl Statics {
         file.get().map(|_| file.ticket()).transpose()
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn is_writable(&self, address: usize, len: usize) -> bool {
         self.writable.iter().any(|run| holds(run, address, len))
     }
 
+    #[inline(never)]
     pub fn is_relocated(&self, address: usize, len: usize) -> bool {
         let mut parts = self.relocated.iter();
         parts.any(|part| holds(&part.bytes, address, len))
     }
 
+    #[inline(never)]
     pub fn is_constant(&self, address: usize, len: usize) -> bool {
         self.constants.iter().any(|it| holds(it, address, len))
     }

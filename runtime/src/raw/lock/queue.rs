@@ -50,7 +50,7 @@ pub(super) fn take_if_free(lock: &impl Words) -> bool {
 }
 
 /// Hands the lock on. Returns false if nobody held it.
-#[inline]
+#[inline(always)]
 pub(super) fn leave(lock: &impl Words) -> Result<bool> {
     let successor = || match lock.link().load(Acquire) {
         seen if seen >> SUCCESSOR_SHIFT == 0 => Err(seen),
