@@ -15,6 +15,7 @@ mod plugin;
 #[doc(hidden)]
 pub mod sanitizer;
 mod standalone;
+pub mod transport;
 
 pub use component::{Component, Framework};
 pub use error::{Error, Result};
