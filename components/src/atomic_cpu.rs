@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use oxshmem_framework::{
-    Amo, Atomic, AtomicChannel, Channel, Component, Error, Host, Reach, Remote, Result, Segment,
+    Amo, Arena, Atomic, AtomicChannel, Channel, Component, Error, Host, Reach, Remote, Result,
     params,
 };
 
@@ -35,7 +35,7 @@ impl Component for Cpu {
 }
 
 impl Atomic for Cpu {
-    fn grants_direct(&self, _pe: u32, _segment: Segment) -> Result<bool> {
+    fn grants_direct(&self, _pe: u32, _arena: Arena) -> Result<bool> {
         Ok(self.0.direct)
     }
 

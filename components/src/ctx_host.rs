@@ -16,7 +16,9 @@ impl Component for HostCtx {
     }
 }
 
-impl Ctx for HostCtx {
+#[allow(unsafe_code, reason = "it vouches for completion")]
+// SAFETY: `quiet` and `quiet_pe` call every channel's.
+unsafe impl Ctx for HostCtx {
     fn grants_direct(&self) -> Result<bool> {
         Ok(true)
     }

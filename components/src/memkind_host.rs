@@ -10,9 +10,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use oxshmem_framework::{
-    Block, Component, Error, ExtensionId, Handle, Host, MemKind, Result, Ticket, Unpinned,
-};
+use oxshmem_framework::{Block, Component, Error, Host, MemKind, Result, Ticket};
 use rustix::fs;
 use rustix::io::Errno;
 
@@ -30,8 +28,10 @@ impl Component for HostMemory {
     }
 }
 
-impl MemKind for HostMemory {
-    fn is_host_memory(&self) -> Result<bool> {
+#[allow(unsafe_code, reason = "it vouches for its blocks")]
+// SAFETY: a mapping covers its whole file, whose size is sealed.
+unsafe impl MemKind for HostMemory {
+    fn is_pageable(&self) -> Result<bool> {
         Ok(true)
     }
 
@@ -50,10 +50,6 @@ impl MemKind for HostMemory {
         let mapping = import().map_err(|error| cannot("map another PE's memory", error))?;
         Ok(Arc::new(mapping))
     }
-
-    fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
-        Ok(Handle::offer(id, &Unpinned))
-    }
 }
 
 fn cannot(what: impl std::fmt::Display, error: io::Error) -> Error {
@@ -71,7 +67,9 @@ fn own_file(mapping: &Mapping) -> Result<&KeptFile> {
     file.ok_or_else(|| Error::unsupported("the block belongs to another PE"))
 }
 
-impl Block for Mapping {
+#[allow(unsafe_code, reason = "it vouches for its address")]
+// SAFETY: the mapping owns its pages, and `commit` opens them.
+unsafe impl Block for Mapping {
     fn address(&self) -> Result<usize> {
         Ok(self.address())
     }

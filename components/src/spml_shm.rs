@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use oxshmem_framework::{
-    Channel, Component, ExtensionId, Handle, Host, Reach, Remote, Result, Segment, Sharing, Span,
-    SpanMut, Spml, Unpinned, params,
+    Arena, Channel, Component, Host, Offers, Reach, Remote, Result, Sharing, Span, SpanMut, Spml,
+    params,
 };
 
 params! {
@@ -31,7 +31,7 @@ impl Spml for Shm {
         Ok(Reach::Node)
     }
 
-    fn grants_direct(&self, _pe: u32, _segment: Segment) -> Result<bool> {
+    fn grants_direct(&self, _pe: u32, _arena: Arena) -> Result<bool> {
         Ok(self.0.direct)
     }
 
@@ -39,8 +39,11 @@ impl Spml for Shm {
         Ok(Arc::new(Copier))
     }
 
-    fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
-        Ok(Handle::offer(id, &Unpinned))
+    fn offers(&self) -> Result<Offers> {
+        Ok(Offers {
+            pageable: true,
+            ..Offers::default()
+        })
     }
 }
 

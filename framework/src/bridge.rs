@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use abi_stable::std_types::{ROption, RString, RVec};
 use oxshmem_abi::{
-    Amo, DeviceChoice, ExtensionId, Job, Object, RawError, RawSpan, Reach, Reply, Segment, Sharing,
-    This,
+    Amo, Arena, DeviceChoice, ExtensionId, Job, Object, Offers, RawError, RawSpan, Reach, Reply,
+    Sharing, Strided, This,
 };
 
 use crate::error::catch_panic;
@@ -45,7 +45,17 @@ macro_rules! cross_unchanged {
 }
 
 cross_unchanged!((), bool, u8, u32, u64, usize);
-cross_unchanged!(Amo, DeviceChoice, ExtensionId, Job, Reach, Segment, Sharing);
+cross_unchanged!(
+    Amo,
+    DeviceChoice,
+    ExtensionId,
+    Job,
+    Offers,
+    Reach,
+    Arena,
+    Sharing,
+    Strided
+);
 
 impl Cross for &[u8] {
     type Abi = RawSpan;
@@ -205,10 +215,10 @@ impl<Table> Drop for Proxy<Table> {
 macro_rules! interface {
     (
         $(#[$doc:meta])*
-        pub trait $name:ident through $table:ident { $($methods:tt)* }
+        pub $(unsafe $(@$vouches:tt)?)? trait $name:ident through $table:ident { $($methods:tt)* }
     ) => {
         $crate::bridge::interface! {
-            @complete $(#[$doc])* $name $table {
+            @complete $(#[$doc])* [$(unsafe $($vouches)?)?] $name $table {
                 $($methods)*
 
                 /// Offers an ability beyond this trait: see [`Extension`](crate::Extension).
@@ -219,16 +229,16 @@ macro_rules! interface {
         }
     };
     (
-        @complete $(#[$doc:meta])* $name:ident $table:ident {$(
+        @complete $(#[$doc:meta])* [$($unsafety:tt)?] $name:ident $table:ident {$(
             $(#[$method_doc:meta])*
-            fn $method:ident(&$this:ident $(, $arg:ident: $type:ty)*) -> Result<$output:ty> $body:tt
+            $(unsafe $(@$keeps:tt)?)? fn $method:ident(&$this:ident $(, $arg:ident: $type:ty)*) -> Result<$output:ty> $body:tt
         )*}
     ) => {
         $(#[$doc])*
         #[allow(unused_variables, reason = "default bodies ignore their arguments")]
-        pub trait $name: Send + Sync {$(
+        pub $($unsafety)? trait $name: Send + Sync {$(
             $(#[$method_doc])*
-            fn $method(&$this $(, $arg: $type)*) -> $crate::Result<$output> $body
+            $(unsafe $($keeps)?)? fn $method(&$this $(, $arg: $type)*) -> $crate::Result<$output> $body
         )*}
 
         const _: () = {
@@ -246,8 +256,9 @@ macro_rules! interface {
 
             static TABLE: $table = $table { $($method),* };
 
-            impl $name for Proxy<$table> {$(
-                fn $method(&self $(, $arg: $type)*) -> $crate::Result<$output> {
+            // SAFETY: it passes every call on to an implementation of the same trait.
+            $($unsafety)? impl $name for Proxy<$table> {$(
+                $(unsafe $($keeps)?)? fn $method(&self $(, $arg: $type)*) -> $crate::Result<$output> {
                     $(let $arg = $arg.into_abi();)*
                     // SAFETY: the table is the object's own, and its reply borrows from the object
                     // at most.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use oxshmem_params::Params;
 
 use crate::plugin::Loadable;
-use crate::{Atomic, Ctx, Host, MemKind, Result, Spml};
+use crate::{Host, Result};
 
 /// The way into a component of any framework.
 pub trait Component: Sized + Send + Sync + 'static {
@@ -19,24 +19,10 @@ pub trait Component: Sized + Send + Sync + 'static {
     fn query(params: Self::Params, host: Arc<dyn Host>) -> Result<Self>;
 }
 
-/// One of the four interfaces.
+/// An interface that components implement. A framework has one or two.
 pub trait Framework: Loadable + Send + Sync + 'static {
-    /// The name that selects its components and starts their parameters.
+    /// Its framework's name, which selects its components and starts their parameters.
     const NAME: &'static str;
-}
-
-impl Framework for dyn Spml {
-    const NAME: &'static str = "spml";
-}
-
-impl Framework for dyn Atomic {
-    const NAME: &'static str = "atomic";
-}
-
-impl Framework for dyn MemKind {
-    const NAME: &'static str = "memkind";
-}
-
-impl Framework for dyn Ctx {
-    const NAME: &'static str = "ctx";
+    /// Its own name, as [`plugin!`](crate::plugin) and manifests spell it.
+    const INTERFACE: &'static str;
 }

@@ -1,7 +1,7 @@
 //! The component interfaces of oxshmem, with plugin loading and selection.
 //!
-//! A component implements [`Component`] and one of [`Spml`], [`Atomic`], [`MemKind`] and [`Ctx`].
-//! It is queried, started if selected, and finalized by being dropped.
+//! A component implements [`Component`] and one of [`Spml`], [`Atomic`], [`MemKind`],
+//! [`DeviceClass`], [`Ctx`] and [`DeviceCtx`]. It is queried, started if selected, and finalized by being dropped.
 
 #![warn(missing_docs)]
 
@@ -21,22 +21,19 @@ pub use component::{Component, Framework};
 pub use error::{Error, Result};
 pub use interfaces::atomic::{Atomic, AtomicChannel};
 pub use interfaces::ctx::{Context, Ctx};
-pub use interfaces::device::{Buffer, Device, QUEUE_EVENTS, Queue};
-pub use interfaces::device_ctx::{DeviceContext, Members, SCRATCH_BYTES};
-pub use interfaces::extension::{Extension, Handle, Traffic, Unpinned};
+pub use interfaces::device::{Buffer, Device, DeviceClass, QUEUE_EVENTS, Queue, Reservation};
+pub use interfaces::device_ctx::{DeviceContext, DeviceCtx, Members, SCRATCH_BYTES};
+pub use interfaces::extension::{Extension, Handle, Traffic};
 pub use interfaces::host::Host;
 pub use interfaces::memkind::{Block, MemKind, Ticket};
-pub use interfaces::memory::{Remote, Span, SpanMut};
+pub use interfaces::memory::{Kept, Remote, Span, SpanMut};
 pub use interfaces::spml::{Channel, Spml};
 pub use oxshmem_abi::{
-    Amo, AmoKind, DeviceChoice, ErrorKind, ExtensionId, Job, Reach, Segment, Sharing,
+    Amo, AmoKind, Arena, DeviceChoice, ErrorKind, ExtensionId, Job, Offers, Reach, Sharing, Strided,
 };
 pub use oxshmem_params::{ByteSize, Params, Ranged, enumeration, params};
 pub use plugin::BuiltIn;
 pub use standalone::Standalone;
-// For oxshmem's own kinds.
-#[doc(hidden)]
-pub use interfaces::device::SegmentDevice;
 // Discovery and selection, for oxshmem's own runtime, tools and plugins.
 #[doc(hidden)]
 pub use {
@@ -44,7 +41,6 @@ pub use {
     discovery::loader::Skipped,
     discovery::registry::{Group, Installed, Registry},
     discovery::select::{Fate, Outcome, Selection, Verdict},
-    interfaces::extension::Interfaces,
     oxshmem_params::{Declaration, Kind, Layer, Parameter, Resolved, Settings, Source},
     plugin::{Description, FRAMEWORKS},
 };

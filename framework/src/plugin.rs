@@ -9,7 +9,9 @@ use oxshmem_abi::{Module, ModuleRef, RawQuery, Reply};
 use oxshmem_params::{Declaration, Params};
 
 use crate::bridge::{Cross, answer};
-use crate::{Atomic, Component, Ctx, Error, Framework, Host, MemKind, Result, Spml};
+use crate::{
+    Atomic, Component, Ctx, DeviceClass, DeviceCtx, Error, Framework, Host, MemKind, Result, Spml,
+};
 
 /// What is known of a component without running it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +19,8 @@ use crate::{Atomic, Component, Ctx, Error, Framework, Host, MemKind, Result, Spm
 pub struct Description {
     /// Its framework's name.
     pub framework: &'static str,
+    /// The name of the framework's interface that it implements.
+    pub interface: &'static str,
     /// Its own name.
     pub name: &'static str,
     /// The version of the crate that it comes from.
@@ -43,7 +47,8 @@ impl BuiltIn {
         [name, version, help, priority]: [&'static str; 4],
     ) -> Self {
         let description = Description {
-            framework: entry.framework(),
+            framework: entry.names().0,
+            interface: entry.names().1,
             name,
             version,
             help: help.trim_ascii(),
@@ -69,9 +74,11 @@ pub trait Loadable {
 }
 
 macro_rules! frameworks {
-    ($($name:ident: $interface:ident),*) => {
-        /// The names of the frameworks, in the order in which they start.
-        pub const FRAMEWORKS: &[&str] = &[$(<dyn $interface>::NAME),*];
+    ($($name:ident: $interface:ident in $framework:literal),*) => {
+        $(impl Framework for dyn $interface {
+            const NAME: &'static str = $framework;
+            const INTERFACE: &'static str = stringify!($name);
+        })*
 
         #[doc(hidden)]
         #[derive(Clone, Copy)]
@@ -87,9 +94,9 @@ macro_rules! frameworks {
                 })
             })*
 
-            const fn framework(&self) -> &'static str {
+            const fn names(&self) -> (&'static str, &'static str) {
                 match self {
-                    $(Self::$interface(_) => <dyn $interface>::NAME),*
+                    $(Self::$interface(_) => ($framework, stringify!($name))),*
                 }
             }
         }
@@ -118,7 +125,17 @@ macro_rules! frameworks {
     };
 }
 
-frameworks!(spml: Spml, atomic: Atomic, memkind: MemKind, ctx: Ctx);
+frameworks! {
+    spml: Spml in "spml",
+    atomic: Atomic in "atomic",
+    memkind: MemKind in "memkind",
+    device_class: DeviceClass in "memkind",
+    ctx: Ctx in "ctx",
+    device_ctx: DeviceCtx in "ctx"
+}
+
+/// The names of the frameworks, in the order in which they start.
+pub const FRAMEWORKS: &[&str] = &["spml", "atomic", "memkind", "ctx"];
 
 /// Each plugin has its own copy of this crate, and so of this.
 static EXPORTED: OnceLock<&[BuiltIn]> = OnceLock::new();
@@ -158,8 +175,9 @@ pub const unsafe fn lib_header(root: extern "C" fn() -> RootModuleResult) -> Lib
 
 /// Turns a `cdylib` into a plugin, or lists components that are linked in.
 ///
-/// Each line gives a framework, a name in lower case, the type that implements both
-/// [`Component`] and the framework's trait, and the default priority. A doc comment above it is
+/// Each line gives an interface (`spml`, `atomic`, `memkind`, `device_class`, `ctx` or
+/// `device_ctx`), a name in lower case, the type that implements both [`Component`] and the
+/// interface's trait, and the default priority. A doc comment above it is
 /// the help that `oshinfo` shows.
 ///
 /// ```text

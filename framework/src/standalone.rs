@@ -39,7 +39,9 @@ impl Default for Standalone {
             pe: 0,
             n_pes: 1,
             node_pes: 1,
+            node_rank: 0,
             threads: false,
+            oversubscribed: false,
         };
         Self::new(job, None)
     }
@@ -69,6 +71,15 @@ impl Host for Standalone {
 
     fn host_name(&self, _: u32) -> Result<String> {
         no_job()
+    }
+
+    fn node_pes(&self) -> Result<Vec<u32>> {
+        let first = self.job.pe - self.job.node_rank;
+        Ok((first..first + self.job.node_pes).collect())
+    }
+
+    fn interfaces(&self) -> Result<Vec<String>> {
+        Ok(vec!["lo".into()])
     }
 
     fn transport(&self) -> Result<Option<Arc<dyn Spml>>> {

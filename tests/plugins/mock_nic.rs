@@ -16,8 +16,8 @@ use std::time::Duration;
 use std::{io, process, ptr, thread};
 
 use oxshmem_framework::{
-    Amo, Atomic, AtomicChannel, Channel, Component, Error, Extension, ExtensionId, Handle, Host,
-    Ranged, Reach, Remote, Result, Segment, Sharing, Span, SpanMut, Spml, enumeration, params,
+    Amo, Arena, Atomic, AtomicChannel, Channel, Component, Error, Extension, ExtensionId, Handle,
+    Host, Offers, Ranged, Reach, Remote, Result, Sharing, Span, SpanMut, Spml, enumeration, params,
     plugin,
 };
 
@@ -235,11 +235,14 @@ impl Spml for Nic {
         Ok(())
     }
 
-    fn has_progress_thread(&self) -> Result<bool> {
-        Ok(true)
+    fn offers(&self) -> Result<Offers> {
+        Ok(Offers {
+            progress_thread: true,
+            ..Offers::default()
+        })
     }
 
-    fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
+    unsafe fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
         Ok(key(region, memory, memory))
     }
 
@@ -259,7 +262,12 @@ impl Spml for Nic {
         }
     }
 
-    fn register_device(&self, region: u32, memory: SpanMut<'_>, _: u32) -> Result<Option<Vec<u8>>> {
+    unsafe fn register_device(
+        &self,
+        region: u32,
+        memory: SpanMut<'_>,
+        _: u32,
+    ) -> Result<Option<Vec<u8>>> {
         let bus = &self.ports.bus;
         match self.params.devices {
             Devices::Accept => bus.accept(region, memory)?,
@@ -302,20 +310,20 @@ impl Channel for Queue {
         self.later(dest, Order::Fenced, move |it| it.write(copy[..].into()))
     }
 
-    fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
+    unsafe fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
         // SAFETY: `quiet` performs the put.
         let source = unsafe { self.1.bus.source(source).keep() };
-        self.later(dest, Order::Fenced, move |it| it.write(source))
+        self.later(dest, Order::Fenced, move |it| it.write(*source))
     }
 
     fn get(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
         Target::of(source)?.read(self.1.bus.dest(dest))
     }
 
-    fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
+    unsafe fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
         // SAFETY: `quiet` performs the get.
         let dest = unsafe { self.1.bus.dest(dest).keep() };
-        self.later(source, Order::Free, move |it| it.read(dest))
+        self.later(source, Order::Free, move |it| it.read(*dest))
     }
 
     fn request(&self, pe: u32, message: &[u8]) -> Result<Vec<u8>> {
@@ -364,7 +372,7 @@ impl Component for NicAtomics {
 }
 
 impl Atomic for NicAtomics {
-    fn grants_direct(&self, _: u32, _: Segment) -> Result<bool> {
+    fn grants_direct(&self, _: u32, _: Arena) -> Result<bool> {
         Ok(self.params.wrongly_direct)
     }
 
@@ -418,7 +426,7 @@ impl AtomicChannel for Updates {
         self.later(target, amo, drop)
     }
 
-    fn fetch_nbi(&self, result: SpanMut<'_>, target: Remote<'_>, amo: Amo) -> Result<()> {
+    unsafe fn fetch_nbi(&self, result: SpanMut<'_>, target: Remote<'_>, amo: Amo) -> Result<()> {
         // SAFETY: `quiet` performs the operation.
         let result = unsafe { result.keep() };
         self.later(target, amo, move |old| result.store_word(old))

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oxshmem_framework::{
-    Channel, Component, Error, Host, Ranged, Reach, Remote, Result, Sharing, Span, SpanMut, Spml,
+    Channel, Component, Error, Host, Kept, Ranged, Reach, Remote, Result, Sharing, Span, SpanMut, Spml,
     params, plugin,
 };
 
@@ -72,18 +72,18 @@ impl Shuffler {
         &self,
         pe: u32,
         order: Order,
-        dest: SpanMut<'static>,
-        source: Span<'static>,
+        dest: Kept<SpanMut<'static>>,
+        source: Kept<Span<'static>>,
         owner: Option<Arc<Vec<u8>>>,
     ) -> Result<()> {
         let start = dest.as_ptr().addr();
         // At a multiple of 16, so that no element is torn.
         let middle = ((start + dest.len() / 2) & !15).saturating_sub(start);
         for half in [0..middle, middle..dest.len()] {
-            let (dest, source, owner) = (dest.part(half.clone()), source.part(half), owner.clone());
-            if !dest.is_empty() {
-                self.0.hold(pe, dest.len(), order, move || {
-                    dest.copy_from(source);
+            let owner = owner.clone();
+            if !half.is_empty() {
+                self.0.hold(pe, half.len(), order, move || {
+                    dest.part(half.clone()).copy_from(source.part(half));
                     drop(owner);
                     Ok(())
                 })?;
@@ -101,7 +101,7 @@ impl Channel for Shuffler {
         self.copy_later(dest.pe(), Order::Fenced, there, here, Some(copy))
     }
 
-    fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
+    unsafe fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
         // SAFETY: both are valid until `quiet`, which performs the put.
         let (there, here) = unsafe { (dest.mapped()?.keep(), source.keep()) };
         self.copy_later(dest.pe(), Order::Fenced, there, here, None)
@@ -113,10 +113,10 @@ impl Channel for Shuffler {
         Ok(())
     }
 
-    fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
+    unsafe fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
         // SAFETY: both are valid until `quiet`, which performs the get.
-        let (here, there) = unsafe { (dest.keep(), source.mapped()?.keep()) };
-        self.copy_later(source.pe(), Order::Free, here, there.read_only(), None)
+        let (here, there) = unsafe { (dest.keep(), source.mapped()?.read_only().keep()) };
+        self.copy_later(source.pe(), Order::Free, here, there, None)
     }
 
     fn fence(&self) -> Result<()> {

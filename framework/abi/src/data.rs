@@ -15,8 +15,12 @@ pub struct Job {
     pub n_pes: u32,
     /// The number of PEs, this one included, whose memory this PE can map.
     pub node_pes: u32,
+    /// This PE's position among those, by ascending number.
+    pub node_rank: u32,
     /// Whether several of the program's threads may call at once.
     pub threads: bool,
+    /// Whether the node has more PEs than CPUs for them, so that polling keeps a peer from running.
+    pub oversubscribed: bool,
 }
 
 /// Which PEs an spml can serve.
@@ -29,6 +33,60 @@ pub enum Reach {
     Everywhere,
 }
 
+/// What an spml has or wants beyond puts and gets.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
+pub struct Offers {
+    /// It pins nothing that it registers. If that holds for all that touch the heap, freed pages go
+    /// back to the system, and swap counts as room.
+    pub pageable: bool,
+    /// A thread of its own serves other PEs while the program computes.
+    pub progress_thread: bool,
+    /// Its channels implement `put_signal`.
+    pub put_signal: bool,
+    /// Its channels implement `put_strided` and `get_strided`.
+    pub strided: bool,
+    /// It reaches only the node, yet wants keys and addresses. One that reaches everywhere always
+    /// gets them.
+    pub keys: bool,
+}
+
+/// The shape of a strided transfer, in bytes. Each side's span covers all of that side's blocks;
+/// with a negative stride, the first block is the highest one.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub struct Strided {
+    /// The length of a block.
+    pub len: usize,
+    /// The number of blocks.
+    pub count: usize,
+    /// From the start of one block of the destination to that of the next.
+    pub dest_stride: isize,
+    /// The same for the source.
+    pub source_stride: isize,
+}
+
+impl Strided {
+    /// The length of the span on the side that has `stride`. An overflow saturates.
+    #[inline]
+    pub fn extent(self, stride: isize) -> usize {
+        match self.count {
+            0 => 0,
+            count => (stride.unsigned_abs().saturating_mul(count - 1)).saturating_add(self.len),
+        }
+    }
+
+    /// Each block's offsets in the spans of the destination and of the source, in order.
+    #[inline]
+    pub fn offsets(self) -> impl Iterator<Item = (usize, usize)> {
+        let offset = move |index: usize, stride: isize| {
+            let first = self.extent(stride.min(0)).wrapping_sub(self.len);
+            first.wrapping_add(index.wrapping_mul(stride as usize))
+        };
+        (0..self.count).map(move |n| (offset(n, self.dest_stride), offset(n, self.source_stride)))
+    }
+}
+
 /// Which threads use a channel.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
@@ -39,12 +97,12 @@ pub enum Sharing {
     Concurrent,
 }
 
-/// A symmetric segment. Its number is the same on every PE.
+/// A range of symmetric memory. Its number is the same on every PE; spaces have those from 3 up.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
-pub struct Segment(pub u32);
+pub struct Arena(pub u32);
 
-impl Segment {
+impl Arena {
     /// The symmetric heap.
     pub const HEAP: Self = Self(0);
     /// The executable's global and static variables.

@@ -9,7 +9,9 @@ mod module;
 mod object;
 mod tables;
 
-pub use data::{Amo, AmoKind, DeviceChoice, ExtensionId, Job, Reach, Segment, Sharing};
+pub use data::{
+    Amo, AmoKind, Arena, DeviceChoice, ExtensionId, Job, Offers, Reach, Sharing, Strided,
+};
 pub use object::ErrorKind;
 // Their layouts are promised, and their names in Rust are not.
 #[doc(hidden)]

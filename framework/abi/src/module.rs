@@ -5,10 +5,13 @@ use abi_stable::sabi_types::VersionStrings;
 use abi_stable::std_types::RVec;
 use abi_stable::{StableAbi, declare_root_module_statics, package_version_strings};
 
-use crate::{AtomicTable, CtxTable, HostTable, MemKindTable, Object, RawSpan, Reply, SpmlTable};
+use crate::{
+    AtomicTable, CtxTable, DeviceClassTable, DeviceCtxTable, HostTable, MemKindTable, Object,
+    RawSpan, Reply, SpmlTable,
+};
 
 /// The version that a plugin's manifest must state. It changes only if a table has to.
-pub const ABI_VERSION: u32 = 1;
+pub const ABI_VERSION: u32 = 2;
 
 /// Asks one component whether it can run.
 #[repr(C)]
@@ -28,6 +31,8 @@ pub struct Module {
     pub spml: unsafe extern "C" fn(RawQuery) -> Reply<Object<SpmlTable>>,
     pub atomic: unsafe extern "C" fn(RawQuery) -> Reply<Object<AtomicTable>>,
     pub memkind: unsafe extern "C" fn(RawQuery) -> Reply<Object<MemKindTable>>,
+    pub device_class: unsafe extern "C" fn(RawQuery) -> Reply<Object<DeviceClassTable>>,
+    pub device_ctx: unsafe extern "C" fn(RawQuery) -> Reply<Object<DeviceCtxTable>>,
     #[sabi(last_prefix_field)]
     pub ctx: unsafe extern "C" fn(RawQuery) -> Reply<Object<CtxTable>>,
 }

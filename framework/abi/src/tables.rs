@@ -4,8 +4,8 @@ use abi_stable::StableAbi;
 use abi_stable::std_types::{ROption, RString, RVec};
 
 use crate::{
-    Amo, DeviceChoice, ExtensionId, Job, Object, RawHandle, RawRemote, RawSpan, RawTicket, Reach,
-    Reply, Segment, Sharing, This,
+    Amo, Arena, DeviceChoice, ExtensionId, Job, Object, Offers, RawHandle, RawRemote, RawSpan,
+    RawTicket, Reach, Reply, Sharing, Strided, This,
 };
 
 #[repr(C)]
@@ -16,6 +16,8 @@ pub struct HostTable {
     pub publish: unsafe extern "C" fn(This<'_>, RawSpan, RawSpan) -> Reply<()>,
     pub lookup: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<RVec<u8>>,
     pub host_name: unsafe extern "C" fn(This<'_>, u32) -> Reply<RString>,
+    pub node_pes: unsafe extern "C" fn(This<'_>) -> Reply<RVec<u32>>,
+    pub interfaces: unsafe extern "C" fn(This<'_>) -> Reply<RVec<RString>>,
     pub transport: unsafe extern "C" fn(This<'_>) -> Reply<ROption<Object<SpmlTable>>>,
     pub serve: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<RVec<u8>>,
     pub end_job: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<()>,
@@ -27,8 +29,8 @@ pub struct HostTable {
 pub struct SpmlTable {
     pub reach: unsafe extern "C" fn(This<'_>) -> Reply<Reach>,
     pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub has_progress_thread: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
-    pub grants_direct: unsafe extern "C" fn(This<'_>, u32, Segment) -> Reply<bool>,
+    pub offers: unsafe extern "C" fn(This<'_>) -> Reply<Offers>,
+    pub grants_direct: unsafe extern "C" fn(This<'_>, u32, Arena) -> Reply<bool>,
     pub register: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<RVec<u8>>,
     pub kind_created: unsafe extern "C" fn(This<'_>, u32, RawSpan, u32) -> Reply<()>,
     pub kind_destroyed: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
@@ -46,6 +48,9 @@ pub struct ChannelTable {
     pub get: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote) -> Reply<()>,
     pub put_nbi: unsafe extern "C" fn(This<'_>, RawRemote, RawSpan) -> Reply<()>,
     pub get_nbi: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote) -> Reply<()>,
+    pub put_signal: unsafe extern "C" fn(This<'_>, RawRemote, RawSpan, RawRemote, Amo) -> Reply<()>,
+    pub put_strided: unsafe extern "C" fn(This<'_>, RawRemote, RawSpan, Strided) -> Reply<()>,
+    pub get_strided: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote, Strided) -> Reply<()>,
     pub request: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<RVec<u8>>,
     pub fence: unsafe extern "C" fn(This<'_>) -> Reply<()>,
     pub quiet: unsafe extern "C" fn(This<'_>) -> Reply<()>,
@@ -58,7 +63,7 @@ pub struct ChannelTable {
 #[derive(StableAbi)]
 pub struct AtomicTable {
     pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub grants_direct: unsafe extern "C" fn(This<'_>, u32, Segment) -> Reply<bool>,
+    pub grants_direct: unsafe extern "C" fn(This<'_>, u32, Arena) -> Reply<bool>,
     pub ordered_with_transport: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
     pub open_channel:
         unsafe extern "C" fn(This<'_>, Object<ChannelTable>) -> Reply<Object<AtomicChannelTable>>,
@@ -80,11 +85,17 @@ pub struct AtomicChannelTable {
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct MemKindTable {
-    pub is_host_memory: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
+    pub is_pageable: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
     pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
     pub reserve: unsafe extern "C" fn(This<'_>, usize, usize) -> Reply<Object<BlockTable>>,
     pub import: unsafe extern "C" fn(This<'_>, RawTicket) -> Reply<Object<BlockTable>>,
-    pub copy: unsafe extern "C" fn(This<'_>, RawSpan, RawSpan) -> Reply<()>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct DeviceClassTable {
+    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
     pub devices: unsafe extern "C" fn(This<'_>) -> Reply<RVec<RString>>,
     pub open: unsafe extern "C" fn(This<'_>, DeviceChoice) -> Reply<Object<DeviceTable>>,
     pub ordinal_of: unsafe extern "C" fn(This<'_>, usize) -> Reply<u32>,
@@ -106,12 +117,26 @@ pub struct BlockTable {
 pub struct DeviceTable {
     pub ordinal: unsafe extern "C" fn(This<'_>) -> Reply<u32>,
     pub allocate: unsafe extern "C" fn(This<'_>, usize) -> Reply<Object<BufferTable>>,
+    pub allocate_symmetric: unsafe extern "C" fn(This<'_>, usize) -> Reply<Object<BufferTable>>,
+    pub reserve: unsafe extern "C" fn(This<'_>, usize) -> Reply<Object<ReservationTable>>,
     pub adopt: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<Object<BufferTable>>,
     pub allocate_pinned: unsafe extern "C" fn(This<'_>, usize) -> Reply<Object<BufferTable>>,
     pub pin: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<Object<BufferTable>>,
     pub owns: unsafe extern "C" fn(This<'_>, usize) -> Reply<bool>,
     pub import: unsafe extern "C" fn(This<'_>, RawTicket) -> Reply<Object<BufferTable>>,
     pub open_queue: unsafe extern "C" fn(This<'_>) -> Reply<Object<QueueTable>>,
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct ReservationTable {
+    pub address: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
+    pub granularity: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
+    pub commit: unsafe extern "C" fn(This<'_>, usize, usize) -> Reply<()>,
+    pub export: unsafe extern "C" fn(This<'_>, usize) -> Reply<RawTicket>,
+    pub import: unsafe extern "C" fn(This<'_>, usize, usize, RawTicket) -> Reply<()>,
+    pub release: unsafe extern "C" fn(This<'_>, usize) -> Reply<()>,
     pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
 }
 
@@ -140,7 +165,6 @@ pub struct QueueTable {
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct CtxTable {
-    pub serves_host: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
     pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
     pub grants_direct: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
     pub create: unsafe extern "C" fn(
@@ -148,7 +172,14 @@ pub struct CtxTable {
         RVec<Object<ChannelTable>>,
         Object<AtomicChannelTable>,
     ) -> Reply<Object<ContextTable>>,
-    pub create_for_device: unsafe extern "C" fn(
+    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct DeviceCtxTable {
+    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
+    pub create: unsafe extern "C" fn(
         This<'_>,
         Object<MembersTable>,
         u32,

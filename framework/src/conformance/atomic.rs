@@ -11,7 +11,7 @@ use super::{Check, Kit, checks, ensure};
 use crate::AmoKind::{Add, And, CompareSwap, Fetch, Or, Swap, Xor};
 use crate::Sharing::{Concurrent, Serialized};
 use crate::{
-    Amo, AmoKind, Atomic, AtomicChannel, Channel, Component, Host, Reach, Remote, Result, Segment,
+    Amo, AmoKind, Arena, Atomic, AtomicChannel, Channel, Component, Host, Reach, Remote, Result,
     Sharing, Span, SpanMut, Spml,
 };
 
@@ -197,7 +197,8 @@ fn fetch_nbi_is_exact(kit: &Kit<dyn Atomic>) -> Result<()> {
     is_exact(kit, |word, channels, amo, old| {
         let (local, Word { offset, width, .. }) = (word.job.local(0), word);
         local.guard(offset, width);
-        atomics(channels).fetch_nbi(local.span(offset, width), word.seen_by(0), amo)?;
+        // SAFETY: local buffers are freed only after every channel has been quieted.
+        unsafe { atomics(channels).fetch_nbi(local.span(offset, width), word.seen_by(0), amo) }?;
         channels.quiet()?;
         let result = local.expect_guarded(offset, &bytes_of(old, width));
         result.map_err(|error| error.context("in the result"))
@@ -218,7 +219,8 @@ fn quiet_completes_everything(kit: &Kit<dyn Atomic>) -> Result<()> {
         local.write(0, &vec![0; PAIRS * width]);
         for n in 0..PAIRS {
             let result = local.span(n * width, width);
-            atomics(channels).fetch_nbi(result, word.seen_by(0), amo(Add, 1))?;
+            // SAFETY: local buffers are freed only after every channel has been quieted.
+            unsafe { atomics(channels).fetch_nbi(result, word.seen_by(0), amo(Add, 1)) }?;
             atomics(channels).post(word.seen_by(0), amo(Add, 1))?;
         }
         channels.quiet()?;
@@ -342,15 +344,15 @@ fn direct_grant_is_coherent(kit: &Kit<dyn Atomic>) -> Result<()> {
     with_job(kit, false, |job, region| {
         let mut is_granted = false;
         for neighbour in (0..PES).filter(|&pe| job.share_a_node(pe, 0)) {
-            is_granted |= job.atomics[neighbour as usize].grants_direct(0, Segment::HEAP)?;
+            is_granted |= job.atomics[neighbour as usize].grants_direct(0, Arena::HEAP)?;
         }
         if !is_granted {
             return Err(kit.skip("it grants no direct atomics"));
         }
         let channels = job.open(PES - 1, Serialized)?;
         Word::each(job, region, 0, |word| {
-            let direct = word.memory().span(word.offset, word.width);
-            let steps = race(word, &channels, |_| direct.apply(amo(Add, 1)).map(drop))?;
+            let direct = || word.memory().span(word.offset, word.width);
+            let steps = race(word, &channels, |_| direct().apply(amo(Add, 1)).map(drop))?;
             word.expect(ROUNDS + steps)
         })
     })

@@ -96,7 +96,9 @@ impl Host for PeHost {
             pe: self.pe,
             n_pes: PES,
             node_pes: if self.pe < first_node { first_node } else { 1 },
+            node_rank: if self.pe < first_node { self.pe } else { 0 },
             threads: self.launcher.threads,
+            oversubscribed: std::thread::available_parallelism()?.get() < PES as usize,
         })
     }
 
@@ -128,6 +130,17 @@ impl Host for PeHost {
 
     fn host_name(&self, pe: u32) -> Result<String> {
         Ok(format!("node{}", self.launcher.node_of(pe)))
+    }
+
+    fn node_pes(&self) -> Result<Vec<u32>> {
+        let node_of = |pe| self.launcher.node_of(pe);
+        Ok(Vec::from_iter(
+            (0..PES).filter(|&pe| node_of(pe) == node_of(self.pe)),
+        ))
+    }
+
+    fn interfaces(&self) -> Result<Vec<String>> {
+        Ok(vec!["lo".into()])
     }
 
     fn transport(&self) -> Result<Option<Arc<dyn Spml>>> {

@@ -109,7 +109,8 @@ impl Job {
         let memory = ManuallyDrop::new(Vec::from_iter((0..PES).map(|_| Buffer::new(ROOM))));
         let mut keys = Vec::new();
         for (spml, memory) in self.spmls.iter().zip(&*memory) {
-            let key = spml.register(number, memory.whole())?;
+            // SAFETY: the memory is freed only after it has been deregistered.
+            let key = unsafe { spml.register(number, memory.whole()) }?;
             ensure!(key.len() <= 1024, "a key has {} bytes", key.len());
             keys.push(key);
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::buffer::{GUARD, MARGIN, compare, guarded, pattern};
+use super::buffer::{compare, pattern};
 use super::host::{Launcher, PES};
 use super::{Check, Kit, checks, ensure};
 use crate::{Block, MemKind, Result, SpanMut};
@@ -13,7 +13,6 @@ pub const CHECKS: &[Check<dyn MemKind>] = checks![
     new_bytes_are_zero,
     commit_keeps_old_bytes,
     failed_commit_changes_nothing,
-    copy_is_exact,
     import_shares_the_bytes,
 ];
 
@@ -22,20 +21,12 @@ const STEP: usize = 256 << 10;
 const RESERVED: usize = 4 * STEP;
 
 /// The component on two PEs of one node.
-pub fn start_any(kit: &Kit<dyn MemKind>) -> Result<[Arc<dyn MemKind>; 2]> {
+pub fn start(kit: &Kit<dyn MemKind>) -> Result<[Arc<dyn MemKind>; 2]> {
     let launcher = Launcher::new(kit, PES, false);
     let kinds = [launcher.query(kit, 0, None)?, launcher.query(kit, 1, None)?];
     kinds.iter().try_for_each(|kind| kind.start())?;
     launcher.end_start_up();
     Ok(kinds)
-}
-
-fn start(kit: &Kit<dyn MemKind>) -> Result<[Arc<dyn MemKind>; 2]> {
-    let kinds = start_any(kit)?;
-    match kinds[0].is_host_memory()? {
-        true => Ok(kinds),
-        false => Err(kit.skip("it is not host memory")),
-    }
 }
 
 /// A block, of which callers use only what its owner has committed.
@@ -139,28 +130,6 @@ fn failed_commit_changes_nothing(kit: &Kit<dyn MemKind>) -> Result<()> {
     ensure!(is_refused, "it committed far more than was reserved");
     memory.block.commit(2 * STEP)?;
     memory.expect(0, pattern(0, STEP), "after a failed commit")
-}
-
-fn copy_is_exact(kit: &Kit<dyn MemKind>) -> Result<()> {
-    let [kind, _] = start(kit)?;
-    let (first, second) = (Memory::new(&*kind, STEP)?, Memory::new(&*kind, STEP)?);
-    for len in [1, 3, 8, 63, 4097, 100_001] {
-        for skew in [0, 1, 5] {
-            let (bytes, at) = (pattern(len + skew, len), MARGIN + skew);
-            let (expected, mut back) = (guarded(bytes), vec![GUARD; len + 2 * MARGIN]);
-            first.write(skew, &back)?;
-            second.write(0, &back)?;
-            kind.copy(first.span(at, len)?, bytes.into())?;
-            first.expect(skew, &expected, &format!("copying {len} bytes in"))?;
-            kind.copy(second.span(MARGIN, len)?, first.span(at, len)?.read_only())?;
-            second.expect(0, &expected, &format!("copying {len} bytes across"))?;
-            let dest = (&mut back[MARGIN..][..len]).into();
-            kind.copy(dest, first.span(at, len)?.read_only())?;
-            compare(&back, &expected, MARGIN)
-                .map_err(|error| error.context(format_args!("copying {len} bytes out")))?;
-        }
-    }
-    Ok(())
 }
 
 fn import_shares_the_bytes(kit: &Kit<dyn MemKind>) -> Result<()> {

@@ -11,7 +11,7 @@
 mod atomic;
 mod buffer;
 mod ctx;
-mod device;
+mod device_class;
 mod host;
 mod job;
 mod memkind;
@@ -31,7 +31,9 @@ use crate::bridge::Cross;
 use crate::discovery::loader::Scan;
 use crate::error::catch_panic;
 use crate::plugin::Entry;
-use crate::{Atomic, BuiltIn, Component, Ctx, Error, Framework, Host, MemKind, Result, Spml};
+use crate::{
+    Atomic, BuiltIn, Component, Ctx, DeviceClass, Error, Framework, Host, MemKind, Result, Spml,
+};
 
 /// Fails the check with a message unless the condition holds.
 macro_rules! ensure {
@@ -84,9 +86,9 @@ macro_rules! kits {
             /// # Panics
             /// If the list has no such component.
             pub fn in_list(list: &[BuiltIn], name: &str) -> Self {
-                let wanted = (<dyn $interface>::NAME, name);
+                let wanted = (<dyn $interface>::INTERFACE, name);
                 let mut list = list.iter();
-                let found = list.find(|it| (it.description.framework, it.description.name) == wanted);
+                let found = list.find(|it| (it.description.interface, it.description.name) == wanted);
                 let found = found.unwrap_or_else(|| panic!("the list has no {wanted:?}"));
                 Self::linked(name, found.description.params, found.entry)
             }
@@ -107,7 +109,7 @@ macro_rules! kits {
     )*};
 }
 
-kits!(spml: Spml, atomic: Atomic, memkind: MemKind, ctx: Ctx);
+kits!(spml: Spml, atomic: Atomic, memkind: MemKind, device_class: DeviceClass, ctx: Ctx);
 
 /// The same object as another library sees it.
 fn across<T: Cross>(object: T) -> T {
@@ -137,7 +139,8 @@ impl<F: Framework + ?Sized> Kit<F> {
         }
         let library = scan.libraries.remove(0);
         let mut components = library.components.iter();
-        let Some(found) = components.find(|it| (it.framework, it.name) == (F::NAME, name)) else {
+        let Some(found) = components.find(|it| (it.interface, it.name) == (F::INTERFACE, name))
+        else {
             panic!("{} has no {} {name}", file.display(), F::NAME);
         };
         let query =

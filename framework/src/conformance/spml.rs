@@ -100,9 +100,11 @@ impl<'a> Transfer<'a> {
             Form::Put => channel
                 .put(remote, local.read_only())
                 .map(|()| local.copy_from(vec![0; len][..].into())),
-            Form::PutNbi => channel.put_nbi(remote, local.read_only()),
+            // SAFETY: local buffers are freed only after every channel has been quieted.
+            Form::PutNbi => unsafe { channel.put_nbi(remote, local.read_only()) },
             Form::Get => channel.get(local, remote).and_then(|()| self.compare()),
-            Form::GetNbi => channel.get_nbi(local, remote),
+            // SAFETY: as above.
+            Form::GetNbi => unsafe { channel.get_nbi(local, remote) },
         }
         .map_err(|error| self.blame(error))?;
         Ok(self)

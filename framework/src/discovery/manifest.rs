@@ -34,6 +34,7 @@ impl<const N: usize> Writer<N> {
 
     const fn component(&mut self, component: &Description) {
         self.text("framework", component.framework);
+        self.text("interface", component.interface);
         self.text("name", component.name);
         self.text("version", component.version);
         self.text("about", component.help);
@@ -169,6 +170,7 @@ fn component(fields: &[Field]) -> Option<Description> {
     let params: Option<Vec<_>> = records(fields, "param").map(param).collect();
     Some(Description {
         framework: one(fields, "framework")?,
+        interface: one(fields, "interface")?,
         name: one(fields, "name")?,
         version: one(fields, "version")?,
         help: one(fields, "about")?,

@@ -59,7 +59,8 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    fn new(component: &Installed, fate: Fate, reason: impl ToString) -> Self {
+    /// What became of `component`.
+    pub fn new(component: &Installed, fate: Fate, reason: impl ToString) -> Self {
         Self {
             component: component.description().name,
             fate,
@@ -101,7 +102,7 @@ impl Registry {
             outcomes: Vec::new(),
         };
         let mut last_needed: Option<&str> = None;
-        for component in self.components(F::NAME) {
+        for component in self.implementing::<F>() {
             let (name, priority) = (component.description().name, component.priority());
             let requested = self.filter(F::NAME).is_some_and(|f| f.requests(name));
             let outcome = |fate, reason| Outcome::new(component, fate, reason);
@@ -151,7 +152,7 @@ impl Registry {
         name: &str,
         host: Arc<dyn Host>,
     ) -> Result<Result<Arc<F>, Outcome>> {
-        let mut components = self.components(F::NAME);
+        let mut components = self.implementing::<F>();
         let Some(component) = components.find(|c| c.description().name == name) else {
             let message = format!("no plugin has the {} component {name:?}", F::NAME);
             return Err(Error::declined(self.with_skipped(message)));
@@ -160,6 +161,18 @@ impl Registry {
             Some(excluded) if component.file().is_some() => Ok(Err(excluded)),
             _ => self.attempt(component, host),
         }
+    }
+
+    /// Whether a component of this name and interface is installed. It opens no plugin.
+    pub fn provides<F: Framework + ?Sized>(&self, name: &str) -> bool {
+        self.implementing::<F>()
+            .any(|c| c.description().name == name)
+    }
+
+    /// The components of one interface, in the order in which they are tried.
+    pub fn implementing<F: Framework + ?Sized>(&self) -> impl Iterator<Item = &Installed> {
+        let all = self.components(F::NAME);
+        all.filter(|component| component.description().interface == F::INTERFACE)
     }
 
     fn exclusion(&self, component: &Installed) -> Option<Outcome> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::bridge::interface;
-use crate::{Amo, Channel, Remote, Segment, SpanMut};
+use crate::{Amo, Arena, Channel, Remote, SpanMut};
 
 interface! {
     /// A way to update words atomically. One serves the whole job, every PE's own words included,
@@ -14,9 +14,9 @@ interface! {
             Ok(())
         }
 
-        /// Whether the runtime may use the CPU's atomics on this mapped segment of `pe`. Say yes
+        /// Whether the runtime may use the CPU's atomics on this mapped arena of `pe`. Say yes
         /// only if they are atomic against everything this component does there, from any PE.
-        fn grants_direct(&self, pe: u32, segment: Segment) -> Result<bool> {
+        fn grants_direct(&self, pe: u32, arena: Arena) -> Result<bool> {
             Ok(false)
         }
 
@@ -47,8 +47,12 @@ interface! {
             self.fetch(target, amo).map(drop)
         }
 
-        /// The same, and stores the old value in `result`, which stays valid until then.
-        fn fetch_nbi(&self, result: SpanMut<'_>, target: Remote<'_>, amo: Amo) -> Result<()> {
+        /// The same, and stores the old value in `result`.
+        ///
+        /// # Safety
+        /// `result` stays valid and otherwise unused until this channel's next `quiet`, and then the
+        /// transport's, have returned.
+        unsafe fn fetch_nbi(&self, result: SpanMut<'_>, target: Remote<'_>, amo: Amo) -> Result<()> {
             self.fetch(target, amo).map(|old| result.store_word(old))
         }
 

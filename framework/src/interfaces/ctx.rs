@@ -3,19 +3,15 @@
 use std::sync::Arc;
 
 use crate::bridge::interface;
-use crate::{AtomicChannel, Channel, DeviceContext, Error, Members};
+use crate::{AtomicChannel, Channel};
 
 interface! {
-    /// A maker of contexts.
+    /// A maker of contexts for the program's threads.
     ///
-    /// A component for the program's threads implements `create`. One for kernels implements
-    /// `create_for_device`, and has the name of the memory kind whose spaces it serves.
-    pub trait Ctx through CtxTable {
-        /// Whether it makes contexts for the program's threads.
-        fn serves_host(&self) -> Result<bool> {
-            Ok(true)
-        }
-
+    /// # Safety
+    /// Its contexts' `quiet` and `quiet_pe` complete the channels that they were made from: the
+    /// runtime then lets go of the buffers of non-blocking operations.
+    pub unsafe trait Ctx through CtxTable {
         /// Called once it is selected.
         fn start(&self) -> Result<()> {
             Ok(())
@@ -28,15 +24,7 @@ interface! {
         }
 
         /// Makes a context from its channels: one for each selected spml, and one for atomics.
-        fn create(&self, channels: Vec<Arc<dyn Channel>>, atomics: Arc<dyn AtomicChannel>) -> Result<Arc<dyn Context>> {
-            Err(Error::unsupported("this component makes contexts for kernels only"))
-        }
-
-        /// Makes a context for kernels, without talking to other PEs. `version` is that of the
-        /// structures in the program's headers.
-        fn create_for_device(&self, members: Arc<dyn Members>, version: u32) -> Result<Arc<dyn DeviceContext>> {
-            Err(Error::unsupported("this component makes no contexts for kernels"))
-        }
+        fn create(&self, channels: Vec<Arc<dyn Channel>>, atomics: Arc<dyn AtomicChannel>) -> Result<Arc<dyn Context>>;
     }
 }
 

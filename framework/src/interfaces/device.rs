@@ -2,13 +2,32 @@
 
 use std::sync::Arc;
 
-use oxshmem_abi::DeviceTable;
-
-use crate::bridge::{Cross, Proxy, interface};
-use crate::{Amo, Error, Extension, ExtensionId, Handle, Span, SpanMut, Ticket};
+use crate::bridge::interface;
+use crate::{Amo, DeviceChoice, Error, Span, SpanMut, Ticket};
 
 /// How many events each [`Queue`] has.
 pub const QUEUE_EVENTS: u32 = 8;
+
+interface! {
+    /// A vendor's devices. The component's name is the class that programs ask for.
+    pub trait DeviceClass through DeviceClassTable {
+        /// Called before its first device is opened.
+        fn start(&self) -> Result<()> {
+            Ok(())
+        }
+
+        /// The name of each device, by ordinal.
+        fn devices(&self) -> Result<Vec<String>>;
+
+        /// Opens a device, in the context that the program itself uses. One may be open many times.
+        fn open(&self, choice: DeviceChoice) -> Result<Arc<dyn Device>>;
+
+        /// The ordinal of the device with this handle of the vendor's.
+        fn ordinal_of(&self, native_device: usize) -> Result<u32> {
+            Err(Error::unsupported("this class knows its devices by ordinal only"))
+        }
+    }
+}
 
 interface! {
     /// An open device.
@@ -16,23 +35,44 @@ interface! {
     /// Any thread may call it, and what it makes; a call leaves that thread's current device as it
     /// was. Errors carry the vendor's text. A [`Buffer`] or [`Queue`] keeps alive what it needs of
     /// its device, and may be dropped from an exit handler, after the vendor's runtime has ended.
-    pub trait Device through DeviceTable {
-        /// Its place in [`MemKind::devices`](crate::MemKind::devices).
+    ///
+    /// # Safety
+    /// What it returns has the length and is the sort of memory that was asked for, and `owns` is
+    /// true of no host memory and of all its device memory.
+    pub unsafe trait Device through DeviceTable {
+        /// Its place in [`DeviceClass::devices`].
         fn ordinal(&self) -> Result<u32>;
 
         /// Device memory of any contents, aligned to 256 bytes or more. `len` is not zero.
         fn allocate(&self, len: usize) -> Result<Arc<dyn Buffer>>;
 
+        /// The same, for memory that other PEs and their kernels are to reach. It differs on a device
+        /// whose ordinary memory is not coherent with its peers.
+        fn allocate_symmetric(&self, len: usize) -> Result<Arc<dyn Buffer>> {
+            self.allocate(len)
+        }
+
+        /// Sets aside addresses for `len` bytes, rounded up to the granularity, and backs none.
+        fn reserve(&self, len: usize) -> Result<Arc<dyn Reservation>> {
+            Err(Error::unsupported("this device cannot reserve addresses"))
+        }
+
         /// Wraps memory that the program allocated, or fails if not all of it is on this device.
         /// It may be part of a larger allocation. Dropping the buffer leaves it allocated.
-        fn adopt(&self, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>>;
+        ///
+        /// # Safety
+        /// `memory` outlives the buffer.
+        unsafe fn adopt(&self, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>>;
 
         /// Host memory that the device copies to and from at full speed. `len` is not zero.
         fn allocate_pinned(&self, len: usize) -> Result<Arc<dyn Buffer>>;
 
         /// Makes host memory, whole pages of it, as fast as that until the buffer is dropped.
         /// The runtime carries on without it after an error.
-        fn pin(&self, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
+        ///
+        /// # Safety
+        /// `memory` outlives the buffer.
+        unsafe fn pin(&self, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
             Err(Error::unsupported("this device cannot pin existing memory"))
         }
 
@@ -52,33 +92,42 @@ interface! {
     }
 }
 
-/// An extension of a [`Device`] whose ordinary memory is not coherent with its peers. It is the same
-/// device again, but allocates memory that suits a segment.
-#[doc(hidden)]
-#[repr(transparent)]
-pub struct SegmentDevice(Proxy<DeviceTable>);
+interface! {
+    /// Device addresses that are backed piece by piece, for a space that grows in place. Offsets
+    /// and lengths are multiples of the granularity. Dropping it releases every piece.
+    ///
+    /// # Safety
+    /// `address` never changes, and a piece is device memory there until it is released.
+    pub unsafe trait Reservation through ReservationTable {
+        /// Where it starts in this process.
+        fn address(&self) -> Result<usize>;
 
-impl SegmentDevice {
-    pub fn new(device: Arc<dyn Device>) -> Self {
-        // SAFETY: `into_abi` lends it.
-        Self(unsafe { Proxy::new(device.into_abi()) })
+        /// What the offsets and lengths of pieces are multiples of.
+        fn granularity(&self) -> Result<usize>;
+
+        /// Backs a piece with the device's symmetric memory, of any contents.
+        fn commit(&self, offset: usize, len: usize) -> Result<()>;
+
+        /// What a PE on the node needs to import the piece that was committed at `offset`.
+        fn export(&self, offset: usize) -> Result<Ticket>;
+
+        /// Maps there the piece that a PE on the node exported. It fails as [`Device::import`] does.
+        fn import(&self, offset: usize, len: usize, ticket: Ticket) -> Result<()>;
+
+        /// Undoes the `commit` or `import` at `offset`.
+        ///
+        /// # Safety
+        /// Nothing uses the piece any more.
+        unsafe fn release(&self, offset: usize) -> Result<()>;
     }
-
-    /// What allocates `device`'s segments: the one that it offers, or else itself.
-    pub fn of(device: &dyn Device) -> crate::Result<&dyn Device> {
-        let offered = device.extension(Self::ID)?.and_then(Handle::open::<Self>);
-        Ok(offered.map_or(device, |offered| &offered.0))
-    }
-}
-
-// SAFETY: it has the layout of the ABI's object, and is defined only here.
-unsafe impl Extension for SegmentDevice {
-    const ID: ExtensionId = ExtensionId::new("oxshmem.segment-device", 1);
 }
 
 interface! {
     /// Memory that a [`Device`] allocated, adopted, pinned or imported. Dropping it undoes that.
-    pub trait Buffer through BufferTable {
+    ///
+    /// # Safety
+    /// `address` never changes, and the memory is there until the buffer is dropped.
+    pub unsafe trait Buffer through BufferTable {
         /// Where it starts in this process.
         fn address(&self) -> Result<usize>;
 
@@ -92,19 +141,28 @@ interface! {
 interface! {
     /// A device's operations, which take effect in order and without a further call.
     ///
-    /// One thread at a time uses it. Spans are never empty, and stay valid until their operation
-    /// is known to be complete. Device memory is any that the device [owns](Device::owns) or has
-    /// imported. A word is 4 or 8 aligned bytes of device memory.
+    /// One thread at a time uses it. Spans are never empty. Device memory is any that the device
+    /// [owns](Device::owns) or has imported. A word is 4 or 8 aligned bytes of device memory.
     pub trait Queue through QueueTable {
         /// Starts a copy between spans of equal length that do not overlap. One or both are device
         /// memory; host memory may or may not be pinned.
-        fn copy(&self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()>;
+        ///
+        /// # Safety
+        /// The spans stay valid, and no Rust reference conflicts with the operation, until it is
+        /// known to be complete.
+        unsafe fn copy(&self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()>;
 
         /// Starts to fill device memory with zeros.
-        fn zero(&self, dest: SpanMut<'_>) -> Result<()>;
+        ///
+        /// # Safety
+        /// As for `copy`.
+        unsafe fn zero(&self, dest: SpanMut<'_>) -> Result<()>;
 
         /// Starts to store `value` in a word, in one piece, with no kernel if the driver can.
-        fn write(&self, word: SpanMut<'_>, value: u64) -> Result<()>;
+        ///
+        /// # Safety
+        /// As for `copy`.
+        unsafe fn write(&self, word: SpanMut<'_>, value: u64) -> Result<()>;
 
         /// Performs `amo` on a word, atomically against kernels, and returns the old value once it
         /// and all before it are complete. The runtime does without it, and so without a kernel,
@@ -112,7 +170,10 @@ interface! {
         fn fetch(&self, word: SpanMut<'_>, amo: Amo) -> Result<u64>;
 
         /// Starts the same, with no result.
-        fn post(&self, word: SpanMut<'_>, amo: Amo) -> Result<()> {
+        ///
+        /// # Safety
+        /// As for `copy`.
+        unsafe fn post(&self, word: SpanMut<'_>, amo: Amo) -> Result<()> {
             self.fetch(word, amo).map(drop)
         }
 

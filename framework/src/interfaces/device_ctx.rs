@@ -9,12 +9,33 @@ use crate::{Amo, Device, Span, SpanMut};
 pub const SCRATCH_BYTES: usize = 256;
 
 interface! {
+    /// A maker of contexts for kernels. It has the name of the device class whose spaces it serves.
+    ///
+    /// # Safety
+    /// Kernels follow the addresses in a context's handle, so those are valid until it is closed.
+    pub unsafe trait DeviceCtx through DeviceCtxTable {
+        /// Called before it makes a context.
+        fn start(&self) -> Result<()> {
+            Ok(())
+        }
+
+        /// Makes a context, without talking to other PEs. `version` is that of the structures in
+        /// the program's headers.
+        fn create(&self, members: Arc<dyn Members>, version: u32) -> Result<Arc<dyn DeviceContext>>;
+    }
+}
+
+interface! {
     /// The members of a space, as one device context reaches them. PEs are numbered as in the
     /// space's team, and offsets count from a member's base.
     ///
     /// One thread at a time issues operations, and it need not be one of the program's. Local
     /// buffers are host memory or the device's. Errors name the PE.
-    pub trait Members through MembersTable {
+    ///
+    /// # Safety
+    /// `size` bytes of device memory are at each base that `mapped` gives, and the scratch bytes are
+    /// among them, until the device context is closed.
+    pub unsafe trait Members through MembersTable {
         /// The device of this PE's segment.
         fn device(&self) -> Result<Arc<dyn Device>>;
 
@@ -35,11 +56,17 @@ interface! {
         /// first.
         fn scratch(&self) -> Result<usize>;
 
-        /// `source` stays valid until the next `quiet` returns.
-        fn put(&self, pe: u32, offset: usize, source: Span<'_>) -> Result<()>;
+        /// Starts a put.
+        ///
+        /// # Safety
+        /// `source` stays valid and unchanged until the next `quiet` returns.
+        unsafe fn put(&self, pe: u32, offset: usize, source: Span<'_>) -> Result<()>;
 
-        /// `dest` is filled when the next `quiet` returns.
-        fn get(&self, pe: u32, offset: usize, dest: SpanMut<'_>) -> Result<()>;
+        /// Starts a get, which has filled `dest` when the next `quiet` returns.
+        ///
+        /// # Safety
+        /// `dest` stays valid and otherwise unused until then.
+        unsafe fn get(&self, pe: u32, offset: usize, dest: SpanMut<'_>) -> Result<()>;
 
         /// Starts `amo` on a word of `width` bytes.
         fn post(&self, pe: u32, offset: usize, width: usize, amo: Amo) -> Result<()>;

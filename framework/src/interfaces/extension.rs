@@ -3,7 +3,6 @@
 use std::marker::PhantomData;
 use std::sync::atomic::AtomicU64;
 
-use abi_stable::std_types::{RString, RVec};
 use oxshmem_abi::{ExtensionId, RawHandle};
 
 use crate::bridge::Cross;
@@ -32,46 +31,6 @@ pub struct Traffic(pub AtomicU64);
 // SAFETY: it is `repr(C)`, and defined only here.
 unsafe impl Extension for Traffic {
     const ID: ExtensionId = ExtensionId::new("oxshmem.traffic", 1);
-}
-
-/// The network interfaces, such as `eth0`, that reach the job's other hosts. A running job's
-/// [`Host`](crate::Host) offers it, so that a transport need listen on no others.
-#[doc(hidden)]
-#[repr(C)]
-pub struct Interfaces(RVec<RString>);
-
-impl Interfaces {
-    /// Those with these names.
-    pub fn new(names: impl IntoIterator<Item = String>) -> Self {
-        Self(names.into_iter().map(RString::from).collect())
-    }
-
-    /// For a job that has no other host.
-    pub fn loopback() -> Self {
-        Self::new(["lo".into()])
-    }
-
-    /// There may be none.
-    pub fn names(&self) -> Vec<String> {
-        self.0.iter().map(ToString::to_string).collect()
-    }
-}
-
-// SAFETY: it is `repr(C)`, and defined only here.
-unsafe impl Extension for Interfaces {
-    const ID: ExtensionId = ExtensionId::new("oxshmem.interfaces", 1);
-}
-
-/// Offered by an spml that pins none of the memory that it registers, and by a host memkind whose
-/// blocks are shared memory that it does not pin.
-///
-/// If all that touch the heap offer it, freed pages go back to the system, and swap counts as room.
-#[repr(C)]
-pub struct Unpinned;
-
-// SAFETY: it is empty, and defined only here.
-unsafe impl Extension for Unpinned {
-    const ID: ExtensionId = ExtensionId::new("oxshmem.unpinned", 1);
 }
 
 /// A borrowed [`Extension`] whose type is checked when it is opened.

@@ -26,6 +26,13 @@ interface! {
         /// The name of the machine that `pe` runs on, for messages.
         fn host_name(&self, pe: u32) -> Result<String>;
 
+        /// The PEs on this PE's node, itself included, in ascending order.
+        fn node_pes(&self) -> Result<Vec<u32>>;
+
+        /// The network interfaces, such as `eth0`, that reach the job's other hosts, so that a
+        /// transport need listen on no others. With no other host, it is the loopback interface.
+        fn interfaces(&self) -> Result<Vec<String>>;
+
         /// For an atomic component, the selected spml with the widest reach.
         fn transport(&self) -> Result<Option<Arc<dyn Spml>>>;
 

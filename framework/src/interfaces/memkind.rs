@@ -6,18 +6,14 @@ use std::sync::Arc;
 use oxshmem_abi::RawTicket;
 
 use crate::bridge::{Cross, interface};
-use crate::{Device, DeviceChoice, Error, Span, SpanMut};
 
 interface! {
-    /// A kind of memory. The symmetric heap is of the selected kind of highest priority that is
-    /// host memory.
+    /// A kind of host memory: the CPU can load, store and use its atomics there. The symmetric heap
+    /// is of the kind with the highest priority.
     ///
-    /// A component for host memory implements `reserve` and `import`. One for devices implements
-    /// `devices` and `open`, and its name is the class that programs ask for.
-    pub trait MemKind through MemKindTable {
-        /// Whether the CPU can load, store and use its atomics there.
-        fn is_host_memory(&self) -> Result<bool>;
-
+    /// # Safety
+    /// A block that it returns has the length that was asked for, or that the exporter reserved.
+    pub unsafe trait MemKind through MemKindTable {
         /// Called once it is selected.
         fn start(&self) -> Result<()> {
             Ok(())
@@ -25,42 +21,27 @@ interface! {
 
         /// Sets aside `len` bytes of addresses at a multiple of `align`, a power of two. They may
         /// be many more than the machine can back, and cost nothing until committed.
-        fn reserve(&self, len: usize, align: usize) -> Result<Arc<dyn Block>> {
-            Err(Error::unsupported("this kind cannot hold the symmetric heap"))
-        }
+        fn reserve(&self, len: usize, align: usize) -> Result<Arc<dyn Block>>;
 
         /// Maps the block that another PE of this node exported. What its owner has committed, at
         /// any time, can be used here.
-        fn import(&self, ticket: Ticket) -> Result<Arc<dyn Block>> {
-            Err(Error::unsupported("this kind cannot hold the symmetric heap"))
-        }
+        fn import(&self, ticket: Ticket) -> Result<Arc<dyn Block>>;
 
-        /// Copies between spans of host memory of equal length.
-        fn copy(&self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
-            dest.copy_from(source);
-            Ok(())
-        }
-
-        /// The name of each device, by ordinal.
-        fn devices(&self) -> Result<Vec<String>> {
-            Ok(Vec::new())
-        }
-
-        /// Opens a device, in the context that the program itself uses. One may be open many times.
-        fn open(&self, choice: DeviceChoice) -> Result<Arc<dyn Device>> {
-            Err(Error::unsupported("this class has no devices"))
-        }
-
-        /// The ordinal of the device with this handle of the vendor's.
-        fn ordinal_of(&self, native_device: usize) -> Result<u32> {
-            Err(Error::unsupported("this class knows its devices by ordinal only"))
+        /// Whether its blocks are shared memory that it does not pin: see
+        /// [`Offers::pageable`](crate::Offers::pageable).
+        fn is_pageable(&self) -> Result<bool> {
+            Ok(false)
         }
     }
 }
 
 interface! {
     /// A range of addresses, released when dropped.
-    pub trait Block through BlockTable {
+    ///
+    /// # Safety
+    /// `address` never changes. Until the block is dropped, its committed bytes can be read and
+    /// written there, and nothing else in the process uses them.
+    pub unsafe trait Block through BlockTable {
         /// Where it starts in this process.
         fn address(&self) -> Result<usize>;
 

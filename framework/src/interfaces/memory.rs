@@ -1,13 +1,16 @@
 //! The memory that components are handed: local spans and remote targets.
 //!
-//! Other PEs may write these bytes at any time, so they are never Rust slices.
+//! Other PEs may write these bytes at any time, so they are never Rust slices. None of the three
+//! types can leave its thread, so safe code cannot race through a copy of one.
 
 use std::marker::PhantomData;
+use std::ops::{Deref, Range};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use oxshmem_abi::{Amo, AmoKind, RawRemote, RawSpan};
+use oxshmem_abi::{Amo, AmoKind, RawRemote, RawSpan, Strided};
 
+use super::copy;
 use crate::bridge::Cross;
 use crate::{Error, Result};
 
@@ -23,14 +26,25 @@ pub struct SpanMut<'a>(RawSpan, PhantomData<&'a ()>);
 #[derive(Clone, Copy, Debug)]
 pub struct Remote<'a>(RawRemote, PhantomData<&'a ()>);
 
+/// A [`Span`], [`SpanMut`] or [`Remote`] that may outlive its call and change threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Kept<T>(T);
+
+// SAFETY: only `keep` makes one, and its caller answers for what every thread does with it.
+unsafe impl<T> Send for Kept<T> {}
+// SAFETY: as above.
+unsafe impl<T> Sync for Kept<T> {}
+
+impl<T> Deref for Kept<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
 macro_rules! borrowed_memory {
     ($($name:ident($raw:ty)),*) => {$(
-        // SAFETY: the bytes are shared with other processes anyway, and are only ever copied or
-        // updated atomically.
-        unsafe impl Send for $name<'_> {}
-        // SAFETY: as above.
-        unsafe impl Sync for $name<'_> {}
-
         impl $name<'_> {
             /// Its length in bytes.
             #[inline]
@@ -44,13 +58,14 @@ macro_rules! borrowed_memory {
                 self.0.len == 0
             }
 
-            /// Keeps this past the call that passed it.
+            /// Keeps this past the call that passed it, or for another thread.
             ///
             /// # Safety
-            /// Use it only for as long as that call's documentation says it stays valid.
+            /// Use it only for as long as that call's documentation says it stays valid, and
+            /// order the uses of different threads if one of them writes.
             #[inline]
-            pub unsafe fn keep(self) -> $name<'static> {
-                $name(self.0, PhantomData)
+            pub unsafe fn keep(self) -> Kept<$name<'static>> {
+                Kept($name(self.0, PhantomData))
             }
         }
 
@@ -77,7 +92,8 @@ macro_rules! parts {
             ///
             /// # Panics
             /// If the range is not within it.
-            pub fn part(self, range: std::ops::Range<usize>) -> Self {
+            #[inline]
+            pub fn part(self, range: Range<usize>) -> Self {
                 assert!(range.start <= range.end && range.end <= self.len(), "not a part");
                 let (address, len) = (self.0.address.wrapping_add(range.start), range.len());
                 Self(RawSpan { address, len }, PhantomData)
@@ -156,15 +172,30 @@ impl<'a> SpanMut<'a> {
         Span(self.0, PhantomData)
     }
 
-    /// Copies `source` here. The two may overlap.
+    /// Copies `source` here. The two may overlap. The compiler cannot see into the copy, so a race
+    /// with another PE gives unspecified bytes and nothing worse. 1, 2, 4 or 8 bytes move by one
+    /// load and one store.
     ///
     /// # Panics
     /// If their lengths differ.
-    #[inline]
+    #[inline(always)]
     pub fn copy_from(self, source: Span<'_>) {
-        assert_eq!(self.len(), source.len(), "spans differ in length");
+        assert!(self.len() == source.len(), "spans differ in length");
         // SAFETY: both spans are valid for this length.
-        unsafe { std::ptr::copy(source.as_ptr(), self.as_ptr(), self.len()) }
+        unsafe { copy::bytes(self.as_ptr(), source.as_ptr(), self.len()) }
+    }
+
+    /// Copies each block of `shape` in the same way, in order.
+    ///
+    /// # Panics
+    /// If either span is shorter than its [extent](Strided::extent).
+    #[inline]
+    pub fn copy_strided(self, source: Span<'_>, shape: Strided) {
+        let fits = shape.extent(shape.dest_stride) <= self.len()
+            && shape.extent(shape.source_stride) <= source.len();
+        assert!(fits, "the blocks run past their span");
+        // SAFETY: every block is within its span.
+        unsafe { copy::blocks(self.as_ptr(), source.as_ptr(), shape) }
     }
 
     /// Performs `amo` on these 4 or 8 bytes with the CPU's atomics, and returns their old value.
@@ -216,7 +247,8 @@ impl<'a> From<&'a mut [u8]> for SpanMut<'a> {
 impl<'a> Remote<'a> {
     /// # Safety
     /// `len` bytes at `address` lie in the region that `pe` registered with this number and `key`,
-    /// and at `mapped` in this process unless that is null, for the value's lifetime.
+    /// and at `mapped` in this process unless that is null, for the value's lifetime and until every
+    /// channel that is given it has been quieted.
     #[inline]
     pub unsafe fn new(
         pe: u32,
@@ -238,6 +270,24 @@ impl<'a> Remote<'a> {
         Self(raw, PhantomData)
     }
 
+    /// Some of its bytes.
+    ///
+    /// # Panics
+    /// If the range is not within it.
+    #[inline]
+    pub fn part(mut self, range: Range<usize>) -> Self {
+        assert!(
+            range.start <= range.end && range.end <= self.len(),
+            "not a part"
+        );
+        self.0.address += range.start as u64;
+        self.0.len = range.len();
+        if !self.0.mapped.is_null() {
+            self.0.mapped = self.0.mapped.wrapping_add(range.start);
+        }
+        self
+    }
+
     /// The owner's number in the job.
     #[inline]
     pub fn pe(self) -> u32 {
@@ -252,7 +302,8 @@ impl<'a> Remote<'a> {
     }
 
     /// What the owner's [`Spml::register`](crate::Spml::register) returned. Only an spml that
-    /// reaches [`Everywhere`](crate::Reach::Everywhere), and atomics over it, get keys.
+    /// reaches [`Everywhere`](crate::Reach::Everywhere) or [asks](crate::Offers::keys), and atomics
+    /// over it, get keys.
     #[inline]
     pub fn key(self) -> &'a [u8] {
         // SAFETY: `new` took it from a slice that lives for `'a`.

@@ -1,6 +1,7 @@
 //! The traits that components and the runtime implement for each other, and what their calls pass.
 
 pub(crate) mod atomic;
+mod copy;
 pub(crate) mod ctx;
 pub(crate) mod device;
 pub(crate) mod device_ctx;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::bridge::interface;
-use crate::{Error, Reach, Remote, Segment, Sharing, Span, SpanMut};
+use crate::{Amo, Arena, Error, Offers, Reach, Remote, Sharing, Span, SpanMut, Strided};
 
 interface! {
     /// A transport. Each peer is served by the selected spml of highest priority that reaches it.
@@ -16,20 +16,22 @@ interface! {
             Ok(())
         }
 
-        /// Whether a thread of its own serves other PEs while the program computes.
-        fn has_progress_thread(&self) -> Result<bool> {
-            Ok(false)
+        /// What it has or wants beyond puts and gets. It may be asked before `start`.
+        fn offers(&self) -> Result<Offers> {
+            Ok(Offers::default())
         }
 
-        /// Whether the runtime may reach this mapped segment of `pe` with plain loads and stores,
+        /// Whether the runtime may reach this mapped arena of `pe` with plain loads and stores,
         /// without calling the component.
-        fn grants_direct(&self, pe: u32, segment: Segment) -> Result<bool> {
+        fn grants_direct(&self, pe: u32, arena: Arena) -> Result<bool> {
             Ok(false)
         }
 
-        /// Opens `memory`, which stays valid until `deregister`, to other PEs. Returns the key
-        /// that they need, of at most 1 KiB.
-        fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
+        /// Opens `memory` to other PEs. Returns the key that they need, of at most 1 KiB.
+        ///
+        /// # Safety
+        /// `memory` stays valid, and no Rust reference to it is used, until `deregister`.
+        unsafe fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
             Ok(Vec::new())
         }
 
@@ -46,7 +48,10 @@ interface! {
         /// Like `register`, for device memory of `kind`. `None` means that it cannot reach the
         /// memory, and the runtime stages it. Channels see no device address, as a target or as a
         /// local buffer, outside the regions that were accepted here.
-        fn register_device(&self, region: u32, memory: SpanMut<'_>, kind: u32) -> Result<Option<Vec<u8>>> {
+        ///
+        /// # Safety
+        /// As for `register`.
+        unsafe fn register_device(&self, region: u32, memory: SpanMut<'_>, kind: u32) -> Result<Option<Vec<u8>>> {
             Ok(None)
         }
 
@@ -74,14 +79,41 @@ interface! {
         /// Returns once `dest` is filled.
         fn get(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()>;
 
-        /// May return at once: `source` stays valid until the next `quiet` returns.
-        fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
+        /// Starts a put, and may return at once.
+        ///
+        /// # Safety
+        /// `source` stays valid and unchanged until the next `quiet` returns.
+        unsafe fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
             self.put(dest, source)
         }
 
-        /// May return at once: `dest` stays valid until the next `quiet` returns.
-        fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
+        /// Starts a get, and may return at once.
+        ///
+        /// # Safety
+        /// `dest` stays valid and otherwise unused until the next `quiet` returns.
+        unsafe fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
             self.get(dest, source)
+        }
+
+        /// Starts a put, and then `amo`, a swap or an addition, on the 8 bytes of `signal`, which are
+        /// on the same PE. The signal is seen only after the data, and is atomic against the atomic
+        /// component that runs over this spml. Called only if [offered](Offers::put_signal).
+        ///
+        /// # Safety
+        /// As for `put_nbi`.
+        unsafe fn put_signal(&self, dest: Remote<'_>, source: Span<'_>, signal: Remote<'_>, amo: Amo) -> Result<()> {
+            Err(Error::unsupported("this spml does not offer put_signal"))
+        }
+
+        /// Like `put`, for blocks of `shape`. The spans' lengths are their own extents, and the
+        /// gaps are left alone. Called only if [offered](Offers::strided).
+        fn put_strided(&self, dest: Remote<'_>, source: Span<'_>, shape: Strided) -> Result<()> {
+            Err(Error::unsupported("this spml does not offer strided transfers"))
+        }
+
+        /// The same for `get`.
+        fn get_strided(&self, dest: SpanMut<'_>, source: Remote<'_>, shape: Strided) -> Result<()> {
+            Err(Error::unsupported("this spml does not offer strided transfers"))
         }
 
         /// Has `pe` pass `message` to [`Host::serve`](crate::Host::serve), even while its program

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use oxshmem_framework::conformance::Kit;
 use oxshmem_framework::{
-    Amo, AmoKind, Atomic, AtomicChannel, Channel, Component, Host, Remote, Result, Segment, SpanMut,
+    Amo, AmoKind, Arena, Atomic, AtomicChannel, Channel, Component, Host, Kept, Remote, Result,
+    SpanMut,
 };
 
 use crate::Fault;
@@ -36,7 +37,7 @@ impl Component for Faulty {
 }
 
 impl Atomic for Faulty {
-    fn grants_direct(&self, _: u32, _: Segment) -> Result<bool> {
+    fn grants_direct(&self, _: u32, _: Arena) -> Result<bool> {
         Ok(true)
     }
 
@@ -50,7 +51,7 @@ impl Atomic for Faulty {
 }
 
 /// It holds posts back, and performs the last first.
-struct Stream(Fault, Mutex<Vec<(Remote<'static>, Amo)>>);
+struct Stream(Fault, Mutex<Vec<(Kept<Remote<'static>>, Amo)>>);
 
 /// The aligned 8 bytes that start at or just before `word`.
 fn enclosing(word: SpanMut<'_>) -> SpanMut<'_> {
@@ -98,7 +99,7 @@ impl AtomicChannel for Stream {
         Ok(())
     }
 
-    fn fetch_nbi(&self, result: SpanMut<'_>, target: Remote<'_>, amo: Amo) -> Result<()> {
+    unsafe fn fetch_nbi(&self, result: SpanMut<'_>, target: Remote<'_>, amo: Amo) -> Result<()> {
         let is_wide = self.0.is("results_are_always_8_bytes");
         let result = if is_wide { enclosing(result) } else { result };
         self.fetch(target, amo).map(|old| result.store_word(old))
@@ -114,7 +115,7 @@ impl AtomicChannel for Stream {
     fn quiet(&self) -> Result<()> {
         let mut held = self.1.lock().unwrap();
         let mut last_first = held.drain(..).rev();
-        last_first.try_for_each(|(target, amo)| self.fetch(target, amo).map(drop))
+        last_first.try_for_each(|(target, amo)| self.fetch(*target, amo).map(drop))
     }
 
     fn progress(&self) -> Result<()> {

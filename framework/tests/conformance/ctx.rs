@@ -31,7 +31,8 @@ impl Component for Faulty {
     }
 }
 
-impl Ctx for Faulty {
+// SAFETY: the kit gives it channels that move no data.
+unsafe impl Ctx for Faulty {
     fn create(
         &self,
         mut channels: Vec<Arc<dyn Channel>>,

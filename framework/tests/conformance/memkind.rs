@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
 use oxshmem_framework::conformance::Kit;
-use oxshmem_framework::{Block, Component, Error, Host, MemKind, Result, Span, SpanMut, Ticket};
+use oxshmem_framework::{Block, Component, Error, Host, MemKind, Result, SpanMut, Ticket};
 
 use crate::Fault;
 
@@ -16,7 +16,6 @@ faults! {
     commit_clears_everything => commit_keeps_old_bytes,
     commit_has_no_limit => failed_commit_changes_nothing,
     failure_clears_everything => failed_commit_changes_nothing,
-    copy_drops_the_last_byte => copy_is_exact,
     import_makes_a_copy => import_shares_the_bytes,
     tickets_are_too_long => import_shares_the_bytes,
 }
@@ -50,11 +49,8 @@ fn bytes_at(address: usize) -> SpanMut<'static> {
     unsafe { SpanMut::new(ptr::with_exposed_provenance_mut(address), BACKED) }
 }
 
-impl MemKind for Faulty {
-    fn is_host_memory(&self) -> Result<bool> {
-        Ok(true)
-    }
-
+// SAFETY: a block has all the bytes that the kit uses, and they are never freed.
+unsafe impl MemKind for Faulty {
     fn reserve(&self, len: usize, align: usize) -> Result<Arc<dyn Block>> {
         let room = vec![0u8; BACKED + 2 * align].leak().as_mut_ptr();
         let mut address = room.expose_provenance().next_multiple_of(align);
@@ -72,12 +68,6 @@ impl MemKind for Faulty {
         }
         Ok(self.block(address, 0))
     }
-
-    fn copy(&self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
-        let copied = 0..dest.len() - usize::from(self.0.is("copy_drops_the_last_byte"));
-        dest.part(copied.clone()).copy_from(source.part(copied));
-        Ok(())
-    }
 }
 
 struct Leaked {
@@ -87,7 +77,8 @@ struct Leaked {
     committed: AtomicUsize,
 }
 
-impl Block for Leaked {
+// SAFETY: a block has all the bytes that the kit uses, and they are never freed.
+unsafe impl Block for Leaked {
     fn address(&self) -> Result<usize> {
         Ok(self.address)
     }

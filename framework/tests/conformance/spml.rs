@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use oxshmem_framework::conformance::{Finding, Kit};
 use oxshmem_framework::{
-    Channel, Component, Error, Host, Reach, Remote, Result, Sharing, Span, SpanMut, Spml,
+    Channel, Component, Error, Host, Kept, Reach, Remote, Result, Sharing, Span, SpanMut, Spml,
 };
 
 use crate::{Fault, with_fault};
@@ -79,7 +79,7 @@ impl Spml for Faulty {
         Ok(())
     }
 
-    fn register(&self, region: u32, _: SpanMut<'_>) -> Result<Vec<u8>> {
+    unsafe fn register(&self, region: u32, _: SpanMut<'_>) -> Result<Vec<u8>> {
         match &*self.0.fault {
             "late_regions_are_refused" if region > 0 => Err(Error::unsupported("too late")),
             "keys_are_too_long" => Ok(vec![0; 1025]),
@@ -98,7 +98,7 @@ impl Spml for Faulty {
     }
 }
 
-type Transfers = Vec<(SpanMut<'static>, Span<'static>)>;
+type Transfers = Vec<(Kept<SpanMut<'static>>, Kept<Span<'static>>)>;
 
 struct Stream {
     fault: Fault,
@@ -121,7 +121,7 @@ impl Stream {
 
 fn perform(transfers: Transfers) {
     for (dest, source) in transfers {
-        dest.copy_from(source);
+        dest.copy_from(*source);
     }
 }
 
@@ -143,7 +143,7 @@ impl Channel for Stream {
         Ok(())
     }
 
-    fn put_nbi(&self, remote: Remote<'_>, source: Span<'_>) -> Result<()> {
+    unsafe fn put_nbi(&self, remote: Remote<'_>, source: Span<'_>) -> Result<()> {
         let (dest, first) = (remote.mapped()?, 0..source.len().min(1 << 16));
         match &*self.fault.fault {
             "put_nbi_stops_at_64k" => dest.part(first.clone()).copy_from(source.part(first)),
@@ -166,7 +166,7 @@ impl Channel for Stream {
         Ok(())
     }
 
-    fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
+    unsafe fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
         assert!(!self.fault.is("get_nbi_panics"));
         self.hold(source.pe(), dest, source.mapped()?.read_only());
         Ok(())

@@ -5,7 +5,7 @@ use oxshmem_gpu_kind::{Driver, Kind, Vendor};
 
 plugin! {
     /// Memory on NVIDIA GPUs, through the CUDA driver.
-    memkind "cuda" => Kind<Cuda>, priority 50;
+    device_class "cuda" => Kind<Cuda>, priority 50;
 }
 
 struct Cuda;

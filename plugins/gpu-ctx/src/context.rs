@@ -145,7 +145,8 @@ impl Tables {
         let queue = device.open_queue()?;
         // SAFETY: it is the new buffer.
         let dest = unsafe { SpanMut::new(ptr::with_exposed_provenance_mut(start), len) };
-        queue.copy(dest, Span::from(&image[..]))?;
+        // SAFETY: the queue is synchronized before the image goes.
+        unsafe { queue.copy(dest, Span::from(&image[..])) }?;
         queue.synchronize()?;
         Ok(Self {
             buffer,

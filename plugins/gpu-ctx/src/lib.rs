@@ -12,7 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oxshmem_framework::{
-    ByteSize, Component, Ctx, DeviceContext, Error, Host, Members, Ranged, Result, params, plugin,
+    ByteSize, Component, DeviceContext, DeviceCtx, Error, Host, Members, Ranged, Result, params,
+    plugin,
 };
 
 use crate::context::GpuContext;
@@ -20,9 +21,9 @@ use crate::vendor::{Cuda, Hip, Vendor};
 
 plugin! {
     /// Contexts for kernels on NVIDIA GPUs. It is opened for a program's first device context.
-    ctx "cuda" => GpuCtx<Cuda>, priority 50;
+    device_ctx "cuda" => GpuCtx<Cuda>, priority 50;
     /// Contexts for HIP kernels. It is opened for a program's first device context.
-    ctx "hip" => GpuCtx<Hip>, priority 40;
+    device_ctx "hip" => GpuCtx<Hip>, priority 40;
 }
 
 params! {
@@ -54,16 +55,9 @@ impl<V: Vendor> Component for GpuCtx<V> {
     }
 }
 
-impl<V: Vendor> Ctx for GpuCtx<V> {
-    fn serves_host(&self) -> Result<bool> {
-        Ok(false)
-    }
-
-    fn create_for_device(
-        &self,
-        members: Arc<dyn Members>,
-        version: u32,
-    ) -> Result<Arc<dyn DeviceContext>> {
+// SAFETY: a context owns what its handle points to, or has it from the members.
+unsafe impl<V: Vendor> DeviceCtx for GpuCtx<V> {
+    fn create(&self, members: Arc<dyn Members>, version: u32) -> Result<Arc<dyn DeviceContext>> {
         if version != layout::VERSION {
             return Err(Error::failed(format_args!(
                 "the program's shmemg.h has structures of version {version}, and the library's \

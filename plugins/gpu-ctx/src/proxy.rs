@@ -211,8 +211,10 @@ impl Cursor {
             compare: work.compare,
         };
         let (what, posted) = match work.op {
-            PUT | PUT_INLINE => ("put", members.put(pe, offset, local.read_only())),
-            GET | GET_INLINE => ("get", members.get(pe, offset, local)),
+            // SAFETY: the kernel leaves the bytes alone until the entry is complete.
+            PUT | PUT_INLINE => ("put", unsafe { members.put(pe, offset, local.read_only()) }),
+            // SAFETY: as above.
+            GET | GET_INLINE => ("get", unsafe { members.get(pe, offset, local) }),
             ATOMIC => ("atomic", members.post(pe, offset, len, amo)),
             FETCHING_ATOMIC => {
                 let old = members.fetch(pe, offset, len, amo);

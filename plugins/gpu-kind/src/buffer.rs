@@ -76,7 +76,8 @@ impl Memory {
     }
 }
 
-impl Buffer for Memory {
+// SAFETY: the driver gave the address, and it is released only when this is dropped.
+unsafe impl Buffer for Memory {
     fn address(&self) -> Result<usize> {
         Ok(self.base + self.offset)
     }

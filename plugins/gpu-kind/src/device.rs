@@ -2,9 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use oxshmem_framework::{
-    Buffer, Device, Error, ExtensionId, Handle, Queue, Result, SegmentDevice, SpanMut, Ticket,
-};
+use oxshmem_framework::{Buffer, Device, Error, Queue, Result, SpanMut, Ticket};
 
 use crate::buffer::Memory;
 use crate::queue::GpuQueue;
@@ -92,8 +90,6 @@ impl Drop for Shared {
 struct GpuDevice {
     shared: Arc<Shared>,
     ordinal: u32,
-    /// `None` in that device itself.
-    for_segments: Option<SegmentDevice>,
 }
 
 pub fn open(gpu: Box<dyn Gpu>, ordinal: u32, watchdog: Watchdog) -> Result<Arc<dyn Device>> {
@@ -111,33 +107,28 @@ pub fn open(gpu: Box<dyn Gpu>, ordinal: u32, watchdog: Watchdog) -> Result<Arc<d
         watchdog,
         results: Mutex::default(),
     });
-    let device = |for_segments| {
-        Arc::new(GpuDevice {
-            shared: shared.clone(),
-            ordinal,
-            for_segments,
-        })
-    };
-    Ok(device(Some(SegmentDevice::new(device(None)))))
+    Ok(Arc::new(GpuDevice { shared, ordinal }))
 }
 
-impl Device for GpuDevice {
+// SAFETY: the driver allocates what is asked for, and says where an address is.
+unsafe impl Device for GpuDevice {
     fn ordinal(&self) -> Result<u32> {
         Ok(self.ordinal)
     }
 
     fn allocate(&self, len: usize) -> Result<Arc<dyn Buffer>> {
+        let address = self.shared.with(|gpu| gpu.allocate(len))?;
+        Ok(Memory::taken(&self.shared, Origin::Allocated, address))
+    }
+
+    fn allocate_symmetric(&self, len: usize) -> Result<Arc<dyn Buffer>> {
         let shared = &self.shared;
-        if self.for_segments.is_some() {
-            let address = shared.with(|gpu| gpu.allocate(len))?;
-            return Ok(Memory::taken(shared, Origin::Allocated, address));
-        }
         let address = shared.with(|gpu| gpu.allocate_segment(len))?;
         shared.segments.add(address, len);
         Ok(Memory::taken(shared, Origin::AllocatedSegment, address))
     }
 
-    fn adopt(&self, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
+    unsafe fn adopt(&self, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
         let (address, len) = (memory.as_ptr().addr(), memory.len());
         let problem = match self.shared.gpu.locate(address)? {
             None => "are not device memory of this class",
@@ -158,7 +149,7 @@ impl Device for GpuDevice {
         Ok(Memory::taken(&self.shared, origin, address))
     }
 
-    fn pin(&self, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
+    unsafe fn pin(&self, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
         Memory::pin(&self.shared, memory)
     }
 
@@ -172,10 +163,5 @@ impl Device for GpuDevice {
 
     fn open_queue(&self) -> Result<Arc<dyn Queue>> {
         Ok(Arc::new(GpuQueue::open(&self.shared)?))
-    }
-
-    fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
-        let offer = |device| Handle::offer(id, device);
-        Ok(self.for_segments.as_ref().and_then(offer))
     }
 }

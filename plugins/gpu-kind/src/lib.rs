@@ -14,7 +14,7 @@ mod watchdog;
 use std::marker::PhantomData;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use oxshmem_framework::{Component, Device, DeviceChoice, Error, Host, MemKind, Result};
+use oxshmem_framework::{Component, Device, DeviceChoice, DeviceClass, Error, Host, Result};
 
 pub use crate::vendor::{
     Allocation, Current, Driver, Gpu, KERNEL_NAME, KernelArguments, Origin, Store, Stream, Target,
@@ -49,11 +49,7 @@ impl<V: Vendor> Component for Kind<V> {
     }
 }
 
-impl<V: Vendor> MemKind for Kind<V> {
-    fn is_host_memory(&self) -> Result<bool> {
-        Ok(false)
-    }
-
+impl<V: Vendor> DeviceClass for Kind<V> {
     fn devices(&self) -> Result<Vec<String>> {
         Ok(self.names.clone())
     }

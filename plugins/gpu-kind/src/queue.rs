@@ -111,7 +111,7 @@ fn copy_word(stream: &mut dyn Stream, word: SpanMut<'_>, value: u64, target: Tar
 }
 
 impl Queue for GpuQueue {
-    fn copy(&self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
+    unsafe fn copy(&self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
         if dest.len() != source.len() {
             return Err(Error::failed("the spans of a copy differ in length"));
         }
@@ -119,11 +119,11 @@ impl Queue for GpuQueue {
         self.with(|stream| copy_in_pieces(stream, dest, source, target))
     }
 
-    fn zero(&self, dest: SpanMut<'_>) -> Result<()> {
+    unsafe fn zero(&self, dest: SpanMut<'_>) -> Result<()> {
         self.with(|stream| stream.zero(dest))
     }
 
-    fn write(&self, word: SpanMut<'_>, value: u64) -> Result<()> {
+    unsafe fn write(&self, word: SpanMut<'_>, value: u64) -> Result<()> {
         check_word(word)?;
         let swap = Amo {
             kind: AmoKind::Swap,
@@ -146,13 +146,14 @@ impl Queue for GpuQueue {
     }
 
     fn fetch(&self, word: SpanMut<'_>, amo: Amo) -> Result<u64> {
-        self.post(word, amo)?;
+        // SAFETY: it is complete before this returns.
+        unsafe { self.post(word, amo) }?;
         self.synchronize()?;
         // SAFETY: the slot is this queue's own pinned word, and the kernel that wrote it has ended.
         Ok(unsafe { std::ptr::with_exposed_provenance::<u64>(self.result).read_volatile() })
     }
 
-    fn post(&self, word: SpanMut<'_>, amo: Amo) -> Result<()> {
+    unsafe fn post(&self, word: SpanMut<'_>, amo: Amo) -> Result<()> {
         check_word(word)?;
         self.with(|stream| self.launch(stream, word, amo))
     }

@@ -19,7 +19,7 @@ use crate::library::Hip;
 
 plugin! {
     /// Memory on AMD GPUs, and on NVIDIA's for programs built for HIP's NVIDIA platform.
-    memkind "hip" => Kind<HipDriver>, priority 40;
+    device_class "hip" => Kind<HipDriver>, priority 40;
 }
 
 enumeration! {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use oxshmem_framework::{
-    Amo, Atomic, AtomicChannel, Channel, Component, Error, Host, Remote, Result, Segment, SpanMut,
+    Amo, Arena, Atomic, AtomicChannel, Channel, Component, Error, Host, Remote, Result, SpanMut,
 };
 use rdma_sys::ibv_atomic_cap;
 
@@ -42,7 +42,7 @@ impl Component for IbAtomic {
 }
 
 impl Atomic for IbAtomic {
-    fn grants_direct(&self, pe: u32, _segment: Segment) -> Result<bool> {
+    fn grants_direct(&self, pe: u32, _arena: Arena) -> Result<bool> {
         // Whoever asks for them, it is the owner's device that does the atomics on its memory.
         let endpoint = &self.engine.endpoint;
         Ok(endpoint.card.coherent && endpoint.card_of(pe)?.coherent)
@@ -119,7 +119,7 @@ impl AtomicChannel for Atomics {
         self.start(word, amo, None)
     }
 
-    fn fetch_nbi(&self, result: SpanMut<'_>, word: Remote<'_>, amo: Amo) -> Result<()> {
+    unsafe fn fetch_nbi(&self, result: SpanMut<'_>, word: Remote<'_>, amo: Amo) -> Result<()> {
         self.start(word, amo, Some(result))
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::ptr::null_mut;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use oxshmem_framework::{Amo, Error, Result, Span, SpanMut};
+use oxshmem_framework::{Amo, Error, Kept, Result, Span, SpanMut};
 use rdma_sys::{ibv_access_flags as Access, ibv_dereg_mr, ibv_mr, ibv_reg_mr, ibv_sge};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 
@@ -13,14 +13,14 @@ use crate::device::Device;
 use crate::verbs::{Owned, cannot};
 
 struct Registration {
-    memory: SpanMut<'static>,
+    memory: Kept<SpanMut<'static>>,
     local_key: u32,
     remote_key: u32,
     _handle: Arc<Owned<ibv_mr>>,
 }
 
 impl Registration {
-    fn new(device: &Device, memory: SpanMut<'static>, access: Access) -> Result<Self> {
+    fn new(device: &Device, memory: Kept<SpanMut<'static>>, access: Access) -> Result<Self> {
         let (domain, len) = (&device.domain, memory.len());
         let access = access | Access::IBV_ACCESS_LOCAL_WRITE;
         // SAFETY: the memory is valid, and the registration refers to its domain alone.
@@ -73,7 +73,7 @@ pub struct Regions(RwLock<BTreeMap<u32, Registration>>);
 
 impl Regions {
     /// Returns the remote key. `memory` stays valid until `remove`.
-    pub fn add(&self, device: &Device, region: u32, memory: SpanMut<'static>) -> Result<u32> {
+    pub fn add(&self, device: &Device, region: u32, memory: Kept<SpanMut<'static>>) -> Result<u32> {
         let registration = Registration::new(device, memory, remote_access(device))?;
         let key = registration.remote_key;
         let mut regions = self.0.write().unwrap_or_else(PoisonError::into_inner);
@@ -153,7 +153,7 @@ impl Slots {
     }
 }
 
-struct Pages(SpanMut<'static>);
+struct Pages(Kept<SpanMut<'static>>);
 
 impl Pages {
     fn new(len: usize) -> io::Result<Self> {
@@ -162,7 +162,7 @@ impl Pages {
         // neither copies it nor parts it from the pages that the device holds.
         unsafe {
             let start = mmap_anonymous(null_mut(), len, access, MapFlags::SHARED)?;
-            Ok(Self(SpanMut::new(start.cast(), len)))
+            Ok(Self(SpanMut::new(start.cast(), len).keep()))
         }
     }
 }

@@ -135,6 +135,9 @@ pub struct Operation {
     guess: Option<u64>,
 }
 
+// SAFETY: its spans are lent to it until it completes, and one thread at a time has it.
+unsafe impl Send for Operation {}
+
 impl Operation {
     fn slot<'a>(&self, store: &'a Store) -> (&'a Slots, u32) {
         match self.buffer {

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use oxshmem_framework::{
-    Channel, Component, Error, ExtensionId, Handle, Host, Reach, Remote, Result, Sharing, Span,
-    SpanMut, Spml,
+    Channel, Component, Error, ExtensionId, Handle, Host, Offers, Reach, Remote, Result, Sharing,
+    Span, SpanMut, Spml,
 };
 use rdma_sys::{IBV_FORK_UNNEEDED, ibv_fork_init, ibv_is_fork_initialized};
 
@@ -73,11 +73,14 @@ impl Spml for Ib {
             .publish(CARD, encode(&endpoint.card, &mut [0; _])?)
     }
 
-    fn has_progress_thread(&self) -> Result<bool> {
-        Ok(true)
+    fn offers(&self) -> Result<Offers> {
+        Ok(Offers {
+            progress_thread: true,
+            ..Offers::default()
+        })
     }
 
-    fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
+    unsafe fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
         let endpoint = &self.engine.object.endpoint;
         // SAFETY: it is valid until `deregister`, which forgets it.
         let memory = unsafe { memory.keep() };
@@ -192,13 +195,13 @@ impl Channel for Transfers {
         self.stream().perform(source.pe(), self.gets(dest, source)?)
     }
 
-    fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
+    unsafe fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
         let puts = self.puts(dest, source, self.key_above(MAX_MESSAGE, source))?;
         // SAFETY: the source stays valid until the next quiet.
         unsafe { self.start(dest.pe(), puts) }
     }
 
-    fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
+    unsafe fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
         // SAFETY: the destination stays valid until the next quiet.
         unsafe { self.start(source.pe(), self.gets(dest, source)?) }
     }

@@ -5,8 +5,8 @@ use std::ptr;
 use std::sync::Arc;
 
 use oxshmem_framework::{
-    Amo, AmoKind, Atomic, AtomicChannel, Channel, Component, Error, Extension, Host, Remote,
-    Result, Segment, SpanMut, enumeration, params, plugin,
+    Amo, AmoKind, Arena, Atomic, AtomicChannel, Channel, Component, Error, Extension, Host, Remote,
+    Result, SpanMut, enumeration, params, plugin,
 };
 use ucx_sys::extension::{Endpoints, Fetch, Slot, Transport};
 use ucx_sys::*;
@@ -59,7 +59,7 @@ impl Component for UcxAtomic {
 }
 
 impl Atomic for UcxAtomic {
-    fn grants_direct(&self, _pe: u32, _segment: Segment) -> Result<bool> {
+    fn grants_direct(&self, _pe: u32, _arena: Arena) -> Result<bool> {
         Ok(self.direct)
     }
 
@@ -219,7 +219,7 @@ impl AtomicChannel for Stream {
         unsafe { outcome(post(channel, target.pe(), target.address(), width, amo)) }
     }
 
-    fn fetch_nbi(&self, result: SpanMut<'_>, target: Remote<'_>, amo: Amo) -> Result<()> {
+    unsafe fn fetch_nbi(&self, result: SpanMut<'_>, target: Remote<'_>, amo: Amo) -> Result<()> {
         if let Some(word) = self.own_word(target) {
             return word.apply(amo).map(|old| result.store_word(old));
         }

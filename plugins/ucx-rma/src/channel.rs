@@ -335,11 +335,11 @@ impl Channel for UcxChannel {
         self.read(dest, source, true)
     }
 
-    fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
+    unsafe fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
         self.write(dest, source, false)
     }
 
-    fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
+    unsafe fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
         self.read(dest, source, false)
     }
 

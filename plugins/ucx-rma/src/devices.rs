@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 use std::fs;
 
-use oxshmem_framework::{Extension, Host, Interfaces, Result};
+use oxshmem_framework::{Host, Result};
 
 /// Transports that stay within a machine. PEs publish network addresses only, so these go unused.
 const LOCAL_TRANSPORTS: &[&str] = &[
@@ -16,12 +16,7 @@ const MOST_DEVICES: usize = 64;
 
 /// The interfaces that reach the job's other hosts, and the RDMA ports, which listen to nobody.
 pub fn by_default(host: &dyn Host) -> Result<Vec<String>> {
-    let offered = host.extension(Interfaces::ID)?;
-    let mut devices = match offered.and_then(|it| it.open::<Interfaces>()) {
-        Some(interfaces) => interfaces.names(),
-        // There is no job, as in `oshinfo`.
-        None => Interfaces::loopback().names(),
-    };
+    let mut devices = host.interfaces()?;
     devices.extend(active_rdma_ports());
     devices.truncate(MOST_DEVICES);
     Ok(devices)

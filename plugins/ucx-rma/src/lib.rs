@@ -26,8 +26,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use oxshmem_framework::{
-    Channel, Component, ExtensionId, Handle, Host, Ranged, Reach, Result, Sharing, SpanMut, Spml,
-    Unpinned, enumeration, params, plugin,
+    Channel, Component, ExtensionId, Handle, Host, Offers, Ranged, Reach, Result, Sharing, SpanMut,
+    Spml, enumeration, params, plugin,
 };
 use ucx_sys::extension::Transport;
 
@@ -103,11 +103,15 @@ impl Spml for UcxSpml {
         Ok(())
     }
 
-    fn has_progress_thread(&self) -> Result<bool> {
-        Ok(true)
+    fn offers(&self) -> Result<Offers> {
+        Ok(Offers {
+            pageable: self.network.context.devices.is_tcp_only(),
+            progress_thread: true,
+            ..Offers::default()
+        })
     }
 
-    fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
+    unsafe fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
         self.network.context.register(region, memory)
     }
 
@@ -121,10 +125,7 @@ impl Spml for UcxSpml {
     }
 
     fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
-        let is_tcp_only = self.network.context.devices.is_tcp_only();
-        Ok(Handle::offer(id, &self.transport)
-            .or(Handle::offer(id, &self.network.traffic))
-            .or(Handle::offer(id, &Unpinned).filter(|_| is_tcp_only)))
+        Ok(Handle::offer(id, &self.transport).or(Handle::offer(id, &self.network.traffic)))
     }
 }
 

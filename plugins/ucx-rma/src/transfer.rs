@@ -71,7 +71,7 @@ impl<'a> Transfer<'a> {
                 }
                 (Local::Dest(dest), Some(buffer)) => {
                     // SAFETY: the caller keeps it valid until the operation completes.
-                    operation.result = Some(unsafe { dest.part(range).keep() });
+                    operation.result = Some(*unsafe { dest.part(range).keep() });
                     buffer.as_ptr()
                 }
             };

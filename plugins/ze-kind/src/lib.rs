@@ -28,7 +28,7 @@ use oxshmem_gpu_kind::{Driver, Gpu, Kind, Vendor, cannot_load, text_in};
 
 plugin! {
     /// Memory on Intel GPUs, through Level Zero.
-    memkind "ze" => Kind<ZeDriver>, priority 30;
+    device_class "ze" => Kind<ZeDriver>, priority 30;
 }
 
 /// A root device.

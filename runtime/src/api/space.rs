@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::{mem, slice};
 
 use bytemuck::Pod;
-use oxshmem_framework::Segment;
+use oxshmem_framework::Arena as Segment;
 
 use super::array::sealed::Key;
 use super::context::complete_all;

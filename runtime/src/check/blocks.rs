@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{PoisonError, RwLock};
 
-use oxshmem_framework::{Result, Segment};
+use oxshmem_framework::{Arena as Segment, Result};
 
 use super::variables;
 use crate::copy::Blocks;

@@ -6,7 +6,7 @@
 use std::mem::MaybeUninit;
 use std::ptr;
 
-use oxshmem_framework::{Error, Result, Segment};
+use oxshmem_framework::{Arena as Segment, Error, Result};
 
 use super::board::{Board, PAYLOAD, Seat};
 use super::{Broadcast, Reduction, Scan};

@@ -4,7 +4,7 @@
 //! # Safety
 //! As for [`Group`]. Each put and get checks its symmetric side.
 
-use oxshmem_framework::{Result, Segment};
+use oxshmem_framework::{Arena as Segment, Result};
 
 use super::combine::Sum;
 use super::{Broadcast, Group, Levels, Reduction, Scan};

@@ -40,7 +40,8 @@ impl Issuer {
         }
         let store = |old| result.store_word(old);
         self.atomic((target, result.len()), amo, pe, store, |channel, target| {
-            channel.fetch_nbi(result, target, amo)
+            // SAFETY: the memory stays valid for as long as the component may use it.
+            unsafe { channel.fetch_nbi(result, target, amo) }
         })
     }
 

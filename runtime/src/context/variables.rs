@@ -1,6 +1,6 @@
 //! The ways to another PE's variables, where they are not mapped.
 
-use oxshmem_framework::{Result, Segment};
+use oxshmem_framework::{Arena as Segment, Result};
 
 use super::Issuer;
 use crate::exit;

@@ -49,7 +49,8 @@ impl SpaceMembers {
     }
 }
 
-impl Members for SpaceMembers {
+// SAFETY: it keeps the space, and so its mappings, alive.
+unsafe impl Members for SpaceMembers {
     fn device(&self) -> Result<Arc<dyn Device>> {
         Ok(self.device.clone())
     }
@@ -75,14 +76,14 @@ impl Members for SpaceMembers {
         Ok(self.scratch)
     }
 
-    fn put(&self, pe: u32, offset: usize, source: Span<'_>) -> Result<()> {
+    unsafe fn put(&self, pe: u32, offset: usize, source: Span<'_>) -> Result<()> {
         let (from, len) = (source.as_ptr(), source.len());
         let (dest, pe) = self.locate(pe, offset, len)?;
         // SAFETY: the interface keeps the source valid until the next quiet.
         unsafe { self.issuer.put(dest, from, len, pe, Completion::AtQuiet) }
     }
 
-    fn get(&self, pe: u32, offset: usize, dest: SpanMut<'_>) -> Result<()> {
+    unsafe fn get(&self, pe: u32, offset: usize, dest: SpanMut<'_>) -> Result<()> {
         let (to, len) = (dest.as_ptr(), dest.len());
         let (source, pe) = self.locate(pe, offset, len)?;
         // SAFETY: as for a put.

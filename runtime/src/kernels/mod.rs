@@ -6,7 +6,7 @@ mod members;
 
 use std::sync::{Arc, Mutex, Once};
 
-use oxshmem_framework::{Ctx, DeviceContext, ErrorKind, SCRATCH_BYTES};
+use oxshmem_framework::{DeviceContext, DeviceCtx, ErrorKind, SCRATCH_BYTES};
 
 use self::members::SpaceMembers;
 use crate::context::CtxHandle;
@@ -23,7 +23,7 @@ struct Live {
     host_context: CtxHandle,
     scratch: usize,
     space: Arc<Space>,
-    _component: Arc<dyn Ctx>,
+    _component: Arc<dyn DeviceCtx>,
 }
 
 static LIVE: Mutex<Vec<Live>> = Mutex::new(Vec::new());
@@ -129,7 +129,7 @@ impl Op {
         let (owner, class) = (Owner::current()?, &gpu.class);
         let component = owner
             .registry
-            .query::<dyn Ctx>(class, owner.host("ctx", class));
+            .query::<dyn DeviceCtx>(class, owner.host("ctx", class));
         let component = component.map_err(|error| match error.kind() {
             ErrorKind::Declined => Error::new(Cause::Unavailable, error),
             _ => error.into(),
@@ -140,7 +140,7 @@ impl Op {
         let host_context = self.world.create_context(self.world.teams.world(), false)?;
         let open = || {
             let members = SpaceMembers::new(self.on(host_context)?, space, gpu, scratch)?;
-            let context = component.create_for_device(Arc::new(members), version)?;
+            let context = component.create(Arc::new(members), version)?;
             Ok((context.handle()?, context))
         };
         let (handle, context) = open().or_else(|error: oxshmem_framework::Error| {

@@ -52,7 +52,8 @@ impl Gpu {
     pub(super) fn holds(&self, address: usize) -> bool {
         // SAFETY: adopting touches no memory.
         let byte = unsafe { Memory::host(address, 1).span() };
-        self.device.adopt(byte).is_ok()
+        // SAFETY: the memory stays valid for as long as the component may use it.
+        unsafe { self.device.adopt(byte).is_ok() }
     }
 
     /// A lane that is the caller's for as long as it keeps the pointer.

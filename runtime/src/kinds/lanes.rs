@@ -261,8 +261,10 @@ impl Lanes {
         match word.gpu {
             None => span.apply(amo).map(drop),
             Some(gpu) => self.with(gpu, |lane| match amo.kind {
-                AmoKind::Swap => lane.start().write(span, amo.operand),
-                _ => lane.start().post(span, amo),
+                // SAFETY: the memory stays valid for as long as the component may use it.
+                AmoKind::Swap => unsafe { lane.start().write(span, amo.operand) },
+                // SAFETY: the memory stays valid for as long as the component may use it.
+                _ => unsafe { lane.start().post(span, amo) },
             }),
         }
     }

@@ -39,7 +39,8 @@ impl Fake {
     }
 }
 
-impl Buffer for FakeBuffer {
+// SAFETY: a buffer owns its bytes.
+unsafe impl Buffer for FakeBuffer {
     fn address(&self) -> Result<usize> {
         Ok(self.0.expose_provenance() | self.1)
     }
@@ -61,7 +62,8 @@ fn not_for_mirrors<T>() -> Result<T> {
     Err(Error::unsupported("a mirror has no use for this"))
 }
 
-impl Device for Fake {
+// SAFETY: a buffer owns its bytes.
+unsafe impl Device for Fake {
     fn ordinal(&self) -> Result<u32> {
         Ok(0)
     }
@@ -70,7 +72,7 @@ impl Device for Fake {
         self.buffer(ON_DEVICE)
     }
 
-    fn adopt(&self, _: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
+    unsafe fn adopt(&self, _: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
         not_for_mirrors()
     }
 
@@ -88,7 +90,7 @@ impl Device for Fake {
 }
 
 impl Queue for Fake {
-    fn copy(&self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
+    unsafe fn copy(&self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()> {
         if self.0.fails.load(Relaxed) {
             return Err(Error::failed("the bus is down"));
         }
@@ -98,11 +100,11 @@ impl Queue for Fake {
         Ok(())
     }
 
-    fn zero(&self, _: SpanMut<'_>) -> Result<()> {
+    unsafe fn zero(&self, _: SpanMut<'_>) -> Result<()> {
         not_for_mirrors()
     }
 
-    fn write(&self, _: SpanMut<'_>, _: u64) -> Result<()> {
+    unsafe fn write(&self, _: SpanMut<'_>, _: u64) -> Result<()> {
         not_for_mirrors()
     }
 

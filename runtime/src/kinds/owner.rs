@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, Weak};
 
 use oxshmem_framework as framework;
-use oxshmem_framework::{DeviceChoice, ErrorKind, Host, Job, MemKind, Registry, Spml};
+use oxshmem_framework::{DeviceChoice, DeviceClass, ErrorKind, Host, Job, Registry, Spml};
 
 use super::{Cause, Error, Gpu, Kind, Result, pins, refuse};
 use crate::launcher::Launcher;
@@ -23,7 +23,7 @@ pub(crate) struct Owner {
     launcher: Launcher,
     /// Weak, since a Rust program's kind may outlive them.
     spmls: Vec<Weak<dyn Spml>>,
-    classes: Mutex<BTreeMap<String, Arc<dyn MemKind>>>,
+    classes: Mutex<BTreeMap<String, Arc<dyn DeviceClass>>>,
     kinds_made: AtomicU32,
 }
 
@@ -119,7 +119,7 @@ impl Owner {
     }
 
     /// The component of a class of devices.
-    pub fn class(&self, name: &str) -> Result<Arc<dyn MemKind>> {
+    pub fn class(&self, name: &str) -> Result<Arc<dyn DeviceClass>> {
         let mut classes = lock(&self.classes);
         let name = name.to_ascii_lowercase();
         if let Some(class) = classes.get(&name) {
@@ -130,14 +130,14 @@ impl Owner {
                 .context(format_args!("class {name:?} is not available")),
             _ => error.into(),
         };
-        let host = self.host("memkind", &name);
-        let class: Arc<dyn MemKind> = self.registry.query(&name, host).map_err(unavailable)?;
-        if class.is_host_memory()? {
+        if self.registry.provides::<dyn framework::MemKind>(&name) {
             refuse!(
                 Argument,
                 "class {name:?} is host memory, which is the constant SHMEMX_KIND_HOST"
             );
         }
+        let host = self.host("memkind", &name);
+        let class: Arc<dyn DeviceClass> = self.registry.query(&name, host).map_err(unavailable)?;
         class.start()?;
         classes.insert(name, class.clone());
         Ok(class)

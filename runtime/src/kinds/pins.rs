@@ -61,7 +61,8 @@ impl Pin {
         };
         // SAFETY: the mapping outlives the buffer.
         let span = unsafe { Memory::host(address, len).span() };
-        let _buffer = gpu.device.pin(span)?;
+        // SAFETY: the memory stays valid for as long as the component may use it.
+        let _buffer = unsafe { gpu.device.pin(span) }?;
         Ok(Self { _buffer, alias })
     }
 }

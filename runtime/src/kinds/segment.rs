@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oxshmem_framework::{Block, Buffer, MemKind, SegmentDevice, Ticket};
+use oxshmem_framework::{Block, Buffer, MemKind, Ticket};
 
 use super::{Cause, Error, Kind, Memory, Owner, Result, refuse};
 use crate::{config, node};
@@ -35,8 +35,7 @@ impl Segment {
         };
         let (address, backing) = match kind.gpu() {
             Some(gpu) => {
-                let device = SegmentDevice::of(&*gpu.device)?;
-                let buffer = kind.explained(len, device.allocate(len))?;
+                let buffer = kind.explained(len, gpu.device.allocate_symmetric(len))?;
                 (buffer.address()?, Backing::Device(buffer))
             }
             None => {
@@ -73,7 +72,8 @@ impl Segment {
         // SAFETY: as the caller promises.
         let span = unsafe { kind.memory(address, len).span() };
         let backing = match kind.gpu() {
-            Some(gpu) => match gpu.device.adopt(span) {
+            // SAFETY: the memory stays valid for as long as the component may use it.
+            Some(gpu) => match unsafe { gpu.device.adopt(span) } {
                 Ok(buffer) => Backing::Device(buffer),
                 Err(error) => refuse!(Argument, "{refusal}: {error}"),
             },

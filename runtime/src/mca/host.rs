@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oxshmem_framework::{Extension, ExtensionId, Handle, Host, Interfaces, Job, Result, Spml};
+use oxshmem_framework::{Host, Job, Result, Spml};
 
 use crate::failure::end_job;
 use crate::launcher::Launcher;
@@ -72,13 +72,11 @@ impl Host for JobHost {
         end_job(self.about_component(message))
     }
 
-    fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
-        if id != Interfaces::ID {
-            return Ok(None);
-        }
-        Ok(Handle::offer(
-            id,
-            node::interfaces(self.launcher, self.job)?,
-        ))
+    fn node_pes(&self) -> Result<Vec<u32>> {
+        Ok(node::PES.get().cloned().unwrap_or_default())
+    }
+
+    fn interfaces(&self) -> Result<Vec<String>> {
+        node::interfaces(self.launcher, self.job).cloned()
     }
 }

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use oxshmem_framework::{
-    Atomic, Ctx, Extension, Framework, Host, Job, Launch, MemKind, Outcome, Params, Reach,
-    Registry, Result, Spml, Unpinned, Verdict, prefix_of,
+    Atomic, Ctx, Framework, Host, Job, Launch, MemKind, Outcome, Params, Reach, Registry, Result,
+    Spml, Verdict, prefix_of,
 };
 
 pub(crate) use self::host::JobHost;
@@ -135,21 +135,11 @@ impl Components {
         chooser.transport = spmls.last().cloned();
         let atomic = chooser.choose_one::<dyn Atomic>(|_| Ok(Verdict::Enough))?;
         chooser.transport = None;
-        let heap_kind = chooser.choose_one::<dyn MemKind>(|kind| {
-            Ok(match kind.is_host_memory()? {
-                true => Verdict::Enough,
-                false => Verdict::Unsuitable("the symmetric heap has to be host memory".into()),
-            })
-        })?;
-        let ctx = chooser.choose_one::<dyn Ctx>(|ctx| {
-            Ok(match ctx.serves_host()? {
-                true => Verdict::Enough,
-                false => Verdict::Unsuitable("it makes contexts for kernels only".into()),
-            })
-        })?;
-        let mut pin_host_memory = heap_kind.extension(Unpinned::ID)?.is_none();
+        let heap_kind = chooser.choose_one::<dyn MemKind>(|_| Ok(Verdict::Enough))?;
+        let ctx = chooser.choose_one::<dyn Ctx>(|_| Ok(Verdict::Enough))?;
+        let mut pin_host_memory = !heap_kind.is_pageable()?;
         for spml in &spmls {
-            pin_host_memory |= spml.extension(Unpinned::ID)?.is_none();
+            pin_host_memory |= !spml.offers()?.pageable;
         }
         Ok(Self {
             pin_host_memory,

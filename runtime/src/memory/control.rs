@@ -1,6 +1,6 @@
 //! The layout of the control segment: the runtime's own symmetric storage, apart from the heap.
 
-use oxshmem_framework::Segment;
+use oxshmem_framework::Arena as Segment;
 
 use super::Place;
 use super::regions::{DIRECTORY_ENTRY, MAX_REGIONS};

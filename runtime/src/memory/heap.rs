@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Once};
 
-use oxshmem_framework::{Block, Error, MemKind, Result, Segment, Span, SpanMut, Ticket};
+use oxshmem_framework::{Arena as Segment, Block, Error, MemKind, Result, Span, SpanMut, Ticket};
 use rustix::process::{Resource, getrlimit};
 
 use super::Place;
@@ -249,7 +249,7 @@ impl Op {
         };
         // SAFETY: both blocks are allocated, and the new one is the longer.
         let (dest, source) = unsafe { (SpanMut::new(moved, old_len), Span::new(block, old_len)) };
-        self.world.components.heap_kind.copy(dest, source)?;
+        dest.copy_from(source);
         self.free(block)?;
         Ok(Some(moved))
     }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use oxshmem_framework::{Block, Error, MemKind, Result, Segment};
+use oxshmem_framework::{Arena as Segment, Block, Error, MemKind, Result};
 
 pub(crate) use self::pages::Pins;
 use self::statics::Statics;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::OnceLock;
 
-use oxshmem_framework::{Channel, Error, Reach, Remote, Result, Segment, SpanMut};
+use oxshmem_framework::{Arena as Segment, Channel, Error, Reach, Remote, Result, SpanMut};
 use serde::{Deserialize, Serialize};
 
 use super::Place;
@@ -148,7 +148,8 @@ impl Regions {
         let mut bytes = Vec::new();
         for (done, spml) in components.spmls.iter().enumerate() {
             // The transport comes last, so its key is the one kept.
-            bytes = spml.register(number, memory).inspect_err(|_| {
+            // SAFETY: the memory stays valid for as long as the component may use it.
+            bytes = unsafe { spml.register(number, memory) }.inspect_err(|_| {
                 for spml in &components.spmls[..done] {
                     let _ = spml.deregister(number);
                 }

@@ -8,7 +8,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::sync::OnceLock;
 use std::{io, ptr};
 
-use oxshmem_framework::{Error, Interfaces, Job, Result};
+use oxshmem_framework::{Error, Job, Result};
 
 use crate::launcher::Launcher;
 
@@ -34,17 +34,17 @@ pub(crate) fn exchange_addresses(launcher: Launcher, job: Job) -> Result<()> {
 }
 
 /// Works once addresses have been exchanged. The answer holds for later initializations too.
-pub(crate) fn interfaces(launcher: Launcher, job: Job) -> Result<&'static Interfaces> {
-    static CHOSEN: OnceLock<Interfaces> = OnceLock::new();
+pub(crate) fn interfaces(launcher: Launcher, job: Job) -> Result<&'static Vec<String>> {
+    static CHOSEN: OnceLock<Vec<String>> = OnceLock::new();
     if let Some(chosen) = CHOSEN.get() {
         return Ok(chosen);
     }
-    let mut chosen = Interfaces::loopback();
+    let mut chosen = vec!["lo".into()];
     if job.node_pes < job.n_pes {
         let own = own_addresses()?;
         let hosts = other_hosts(launcher, job.n_pes, &published(&own))?;
         if !hosts.is_empty() {
-            chosen = Interfaces::new(choose(&own, &hosts).into_iter().map(String::from));
+            chosen = Vec::from_iter(choose(&own, &hosts).into_iter().map(String::from));
         }
     }
     Ok(CHOSEN.get_or_init(|| chosen))

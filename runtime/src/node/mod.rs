@@ -67,6 +67,8 @@ struct Card {
     invitation: Invitation,
 }
 
+pub(crate) static PES: std::sync::OnceLock<Vec<u32>> = std::sync::OnceLock::new();
+
 const CARD: &str = "node";
 
 /// Finds this PE's node and connects to its other PEs. Collective over the job.
@@ -101,6 +103,7 @@ pub(crate) fn discover(launcher: Launcher) -> Result<(Node, Link)> {
         _ => Link::join(&invitation, index, pes.len()),
     };
     let link = link.map_err(|error| error.context("cannot reach the other PEs of this node"))?;
+    PES.get_or_init(|| pes.clone());
     Ok((Node { pes, index }, link))
 }
 

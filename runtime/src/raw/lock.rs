@@ -6,7 +6,7 @@ mod queue;
 
 use std::sync::atomic::AtomicU32;
 
-use oxshmem_framework::{AmoKind, Result, Segment};
+use oxshmem_framework::{AmoKind, Arena as Segment, Result};
 
 use self::queue::Words;
 use super::{Call, CtxHandle, Routine, amo};

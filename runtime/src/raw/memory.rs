@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use oxshmem_framework::{Result, Segment};
+use oxshmem_framework::{Arena as Segment, Result};
 
 use super::{Routine, TeamHandle};
 use crate::direct::{self, Access, Purpose};

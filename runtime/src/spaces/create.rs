@@ -320,7 +320,7 @@ impl Builder<'_> {
                 // SAFETY: the pin is dropped before the block. Without it copies are only slower.
                 _buffer: kind
                     .gpu()
-                    .and_then(|gpu| gpu.device.pin(unsafe { pages.span() }).ok()),
+                    .and_then(|gpu| unsafe { gpu.device.pin(pages.span()) }.ok()),
                 _block: Some(block),
             });
         }
@@ -377,8 +377,10 @@ impl Builder<'_> {
         // SAFETY: a home drops its registrations before its memory.
         let span = unsafe { memory.span() };
         let key = match memory.gpu {
-            Some(gpu) => transport.register_device(region, span, gpu.number())?,
-            None => Some(transport.register(region, span)?),
+            // SAFETY: the memory stays valid for as long as the component may use it.
+            Some(gpu) => unsafe { transport.register_device(region, span, gpu.number()) }?,
+            // SAFETY: the memory stays valid for as long as the component may use it.
+            None => Some(unsafe { transport.register(region, span) }?),
         };
         Ok(key.map(|key| {
             done.push(Registration(transport.clone(), region));

@@ -71,7 +71,7 @@ impl Depot {
 
     pub fn pinned(mut self, gpu: Option<&Gpu>) -> Self {
         // SAFETY: the pin is dropped before the block. Without it copies are only slower.
-        self._pinned = gpu.and_then(|gpu| gpu.device.pin(unsafe { self.docks().span() }).ok());
+        self._pinned = gpu.and_then(|gpu| unsafe { gpu.device.pin(self.docks().span()) }.ok());
         self
     }
 

@@ -54,6 +54,10 @@ impl World {
             pe,
             n_pes,
             node_pes: node.pes.len() as u32,
+            node_rank: node.index as u32,
+            // SAFETY: it only reads a setting.
+            oversubscribed: node.pes.len() as i64
+                > unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) },
             threads: thread_level == ThreadLevel::Multiple || observers.has_thread(),
         };
         node::exchange_addresses(launcher, job)?;
@@ -103,7 +107,7 @@ impl World {
         let shared = segments.share(&components, &node, link, &heap, teams)?;
         // A progress thread needs no CPU of its own, since it rests while its PE polls.
         let pes_per_cpu = node.pes.len().div_ceil(shared.cpus.max(1)) as u32;
-        let has_network = components.transport().has_progress_thread()?;
+        let has_network = components.transport().offers()?.progress_thread;
         let is_bare = job.node_pes == n_pes
             && shared.is_direct
             && shared.has_direct_atomics

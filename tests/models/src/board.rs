@@ -14,7 +14,8 @@ impl Zeros {
     }
 }
 
-impl Block for Zeros {
+// SAFETY: it owns its bytes.
+unsafe impl Block for Zeros {
     fn address(&self) -> Result<usize> {
         Ok(self.0.as_ptr().expose_provenance())
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use abi_stable::StableAbi;
 use abi_stable::type_layout::{TLData, TLField, TypeLayout};
 use oxshmem_abi::{ABI_VERSION, ModuleRef};
-use oxshmem_framework::{Extension, QUEUE_EVENTS, SCRATCH_BYTES, Segment, Traffic, Unpinned};
+use oxshmem_framework::{Arena, Extension, QUEUE_EVENTS, SCRATCH_BYTES, Traffic};
 
 use crate::list::{Facts, assert_as_listed};
 
@@ -58,15 +58,14 @@ fn describe(layout: &'static TypeLayout, facts: &mut Facts) {
 
 #[test]
 fn layouts_and_constants() {
-    let segments = [Segment::HEAP, Segment::STATICS, Segment::CONTROL].map(|it| it.0);
+    let segments = [Arena::HEAP, Arena::STATICS, Arena::CONTROL].map(|it| it.0);
     let traffic = (Traffic::ID, size_of::<Traffic>());
     let mut facts = Facts::from([
         format!("ABI_VERSION = {ABI_VERSION}"),
         format!("QUEUE_EVENTS = {QUEUE_EVENTS}"),
         format!("SCRATCH_BYTES = {SCRATCH_BYTES}"),
-        format!("Segment::{{HEAP, STATICS, CONTROL}} = {segments:?}"),
+        format!("Arena::{{HEAP, STATICS, CONTROL}} = {segments:?}"),
         format!("Traffic, and its size = {traffic:?}"),
-        format!("Unpinned = {:?}", Unpinned::ID),
     ]);
     let (mut to_visit, mut seen) = (vec![ModuleRef::LAYOUT], HashSet::new());
     while let Some(layout) = to_visit.pop() {

@@ -9,7 +9,8 @@ use crate::checker;
 
 struct Pinned(Mutex<[u8; 2048]>);
 
-impl Buffer for Pinned {
+// SAFETY: the model owns the bytes.
+unsafe impl Buffer for Pinned {
     fn address(&self) -> Result<usize> {
         let start = self.0.lock().unwrap().as_mut_ptr().expose_provenance();
         Ok(start.next_multiple_of(64))
@@ -76,8 +77,9 @@ macro_rules! unused {
     )*};
 }
 
-impl Members for Target {
-    fn put(&self, _: u32, offset: usize, source: Span<'_>) -> Result<()> {
+// SAFETY: the model owns the bytes.
+unsafe impl Members for Target {
+    unsafe fn put(&self, _: u32, offset: usize, source: Span<'_>) -> Result<()> {
         // A transport may read it at any time until the quiet.
         checker::read(source.as_ptr());
         let source = source.as_ptr().expose_provenance();
@@ -86,7 +88,7 @@ impl Members for Target {
         Ok(())
     }
 
-    fn get(&self, _: u32, offset: usize, dest: SpanMut<'_>) -> Result<()> {
+    unsafe fn get(&self, _: u32, offset: usize, dest: SpanMut<'_>) -> Result<()> {
         checker::write(dest.as_ptr(), 0);
         let dest = dest.as_ptr().expose_provenance();
         let get = Transfer::Get { offset, dest };

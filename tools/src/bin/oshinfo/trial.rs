@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use oxshmem::mca::{Components, Record};
 use oxshmem_framework::{
-    Atomic, Ctx, Error, Fate, Framework, Host, Job, MemKind, Outcome, Registry, Spml, Standalone,
+    Atomic, Ctx, DeviceClass, DeviceCtx, Error, Fate, Framework, Host, Job, MemKind, Outcome,
+    Registry, Spml, Standalone,
 };
 
 const PES_PER_NODE: u32 = 2;
@@ -28,7 +29,9 @@ impl Trial {
             pe: 0,
             n_pes: nodes.get().saturating_mul(PES_PER_NODE),
             node_pes: PES_PER_NODE,
+            node_rank: 0,
             threads: false,
+            oversubscribed: false,
         };
         let made = RefCell::new(Vec::new());
         let hosts = |framework: &'static str, name: &str, transport| -> Arc<dyn Host> {
@@ -54,7 +57,11 @@ impl Trial {
         };
         trial.ask_losers::<dyn Spml>(registry, &made);
         trial.ask_losers::<dyn Atomic>(registry, &made);
-        for (name, kind) in trial.ask_losers::<dyn MemKind>(registry, &made) {
+        trial.ask_losers::<dyn MemKind>(registry, &made);
+        trial.pass_over::<dyn DeviceClass>(registry, "the symmetric heap has to be host memory");
+        trial.pass_over::<dyn DeviceCtx>(registry, "it makes contexts for kernels only");
+        trial.ask_losers::<dyn DeviceCtx>(registry, &made);
+        for (name, kind) in trial.ask_losers::<dyn DeviceClass>(registry, &made) {
             match kind.devices() {
                 Ok(devices) => drop(trial.devices.insert(name, devices)),
                 Err(error) => trial
@@ -72,6 +79,19 @@ impl Trial {
         outcomes
             .iter()
             .find(|outcome| outcome.component == component)
+    }
+
+    /// Gives an outcome to each component of an interface that is opened only on first use.
+    fn pass_over<F: Framework + ?Sized>(&mut self, registry: &Registry, reason: &str) {
+        for (_, outcomes) in self
+            .record
+            .outcomes
+            .iter_mut()
+            .filter(|all| all.0 == F::NAME)
+        {
+            let components = registry.implementing::<F>();
+            outcomes.extend(components.map(|it| Outcome::new(it, Fate::Lost, reason)));
+        }
     }
 
     /// A job never queries what it does not need, but a user wants to know if it could run.
@@ -92,7 +112,7 @@ impl Trial {
             .filter(|all| all.0 == F::NAME);
         for outcome in ours
             .flat_map(|all| &mut all.1)
-            .filter(|o| o.fate == Fate::Lost)
+            .filter(|o| o.fate == Fate::Lost && registry.provides::<F>(o.component))
         {
             match registry.probe::<F>(outcome.component, host.clone()) {
                 Ok(Ok(ready)) => {

@@ -7,13 +7,14 @@ use std::thread;
 use std::time::Instant;
 
 use super::buffer::{self, GUARD, LONGEST, MARGIN, compare, guarded, pattern};
-use super::{Check, Kit, Report, checks, ensure, memkind};
+use super::host::{Launcher, PES};
+use super::{Check, Kit, checks, ensure};
 use crate::{
-    Amo, AmoKind, Buffer, Device, DeviceChoice, Error, ErrorKind, MemKind, QUEUE_EVENTS, Queue,
-    Result, SegmentDevice, SpanMut, Ticket,
+    Amo, AmoKind, Buffer, Device, DeviceChoice, DeviceClass, Error, ErrorKind, QUEUE_EVENTS, Queue,
+    Result, SpanMut, Ticket,
 };
 
-const CHECKS: &[Check<dyn MemKind>] = checks![
+pub const CHECKS: &[Check<dyn DeviceClass>] = checks![
     listed_devices_open_and_no_others,
     allocations_are_aligned_and_apart,
     an_impossible_allocation_is_an_error,
@@ -33,11 +34,12 @@ const CHECKS: &[Check<dyn MemKind>] = checks![
 const PAGE: usize = 4096;
 const SIZE: usize = LONGEST + 4 * MARGIN;
 
-impl Kit<dyn MemKind> {
-    /// Runs the checks for a kind whose memory is on devices, in place of [`run`](Self::run).
-    pub fn run_on_device(self) -> Report {
-        self.run_each(CHECKS)
-    }
+fn start(kit: &Kit<dyn DeviceClass>) -> Result<Arc<dyn DeviceClass>> {
+    let launcher = Launcher::new(kit, PES, false);
+    let class = launcher.query(kit, 0, None)?;
+    class.start()?;
+    launcher.end_start_up();
+    Ok(class)
 }
 
 fn span(buffer: &Arc<dyn Buffer>, offset: usize, len: usize) -> Result<SpanMut<'_>> {
@@ -55,7 +57,7 @@ fn amo(kind: AmoKind, operand: u64, compare: u64) -> Amo {
 }
 
 /// Skips a check of an ability that is optional.
-fn optional<T>(kit: &Kit<dyn MemKind>, result: Result<T>) -> Result<T> {
+fn optional<T>(kit: &Kit<dyn DeviceClass>, result: Result<T>) -> Result<T> {
     result.map_err(|error| match error.kind() {
         ErrorKind::Unsupported => kit.skip(error),
         _ => error,
@@ -70,8 +72,8 @@ struct Bench {
 }
 
 impl Bench {
-    fn new(kit: &Kit<dyn MemKind>) -> Result<Self> {
-        let [kind, _] = memkind::start_any(kit)?;
+    fn new(kit: &Kit<dyn DeviceClass>) -> Result<Self> {
+        let kind = start(kit)?;
         let device = kind.open(DeviceChoice::default())?;
         Ok(Self {
             queue: device.open_queue()?,
@@ -86,13 +88,15 @@ impl Bench {
 
     fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         let dest = self.span(offset, bytes.len())?;
-        self.queue.copy(dest, bytes.into())?;
+        // SAFETY: the queue is synchronized before the memory goes.
+        unsafe { self.queue.copy(dest, bytes.into()) }?;
         self.queue.synchronize()
     }
 
     fn read(&self, offset: usize, len: usize) -> Result<Vec<u8>> {
         let (mut found, source) = (vec![0; len], self.span(offset, len)?.read_only());
-        self.queue.copy((&mut found[..]).into(), source)?;
+        // SAFETY: the queue is synchronized before the memory goes.
+        unsafe { self.queue.copy((&mut found[..]).into(), source) }?;
         self.queue.synchronize().map(|()| found)
     }
 
@@ -102,9 +106,8 @@ impl Bench {
     }
 }
 
-fn listed_devices_open_and_no_others(kit: &Kit<dyn MemKind>) -> Result<()> {
-    let [kind, _] = memkind::start_any(kit)?;
-    ensure!(!kind.is_host_memory()?, "it claims to be host memory");
+fn listed_devices_open_and_no_others(kit: &Kit<dyn DeviceClass>) -> Result<()> {
+    let kind = start(kit)?;
     let names = kind.devices()?;
     let is_named = !names.is_empty() && names.iter().all(|name| !name.is_empty());
     ensure!(is_named, "its devices are {names:?}");
@@ -123,7 +126,7 @@ fn listed_devices_open_and_no_others(kit: &Kit<dyn MemKind>) -> Result<()> {
     Ok(())
 }
 
-fn allocations_are_aligned_and_apart(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn allocations_are_aligned_and_apart(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     let bench = Bench::new(kit)?;
     let mut taken: Vec<(usize, usize, Arc<dyn Buffer>)> = Vec::new();
     for len in [1, 1, 255, 257, PAGE, 3 << 20] {
@@ -138,7 +141,7 @@ fn allocations_are_aligned_and_apart(kit: &Kit<dyn MemKind>) -> Result<()> {
     Ok(())
 }
 
-fn an_impossible_allocation_is_an_error(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn an_impossible_allocation_is_an_error(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     let bench = Bench::new(kit)?;
     let is_refused = bench.device.allocate(1 << 50).is_err();
     ensure!(is_refused, "it allocated a petabyte");
@@ -146,7 +149,7 @@ fn an_impossible_allocation_is_an_error(kit: &Kit<dyn MemKind>) -> Result<()> {
     bench.expect(0, pattern(0, PAGE), "after a failed allocation")
 }
 
-fn only_device_memory_is_owned(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn only_device_memory_is_owned(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     let bench = Bench::new(kit)?;
     let (start, pinned) = (bench.memory.address()?, bench.device.allocate_pinned(PAGE)?);
     for (address, expected, what) in [
@@ -162,22 +165,24 @@ fn only_device_memory_is_owned(kit: &Kit<dyn MemKind>) -> Result<()> {
     Ok(())
 }
 
-fn adopted_memory_stays_the_programs(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn adopted_memory_stays_the_programs(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     let bench = Bench::new(kit)?;
     bench.write(0, pattern(0, 2 * PAGE))?;
-    let address = bench.device.adopt(bench.span(272, PAGE)?)?.address()?;
+    // SAFETY: each buffer is dropped at once.
+    let adopt = |memory| unsafe { bench.device.adopt(memory) };
+    let address = adopt(bench.span(272, PAGE)?)?.address()?;
     let is_in_place = address == bench.memory.address()? + 272;
     ensure!(is_in_place, "adopting moved the memory");
     bench.expect(0, pattern(0, 2 * PAGE), "after the adopter has gone")?;
     let host = buffer::Buffer::new(PAGE);
-    let is_refused = |memory| bench.device.adopt(memory).is_err();
+    let is_refused = |memory| adopt(memory).is_err();
     ensure!(is_refused(host.whole()), "it adopted host memory");
     let too_long = bench.span(0, 1 << 40)?;
     ensure!(is_refused(too_long), "it adopted more than was allocated");
     Ok(())
 }
 
-fn copies_are_exact_in_every_direction(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn copies_are_exact_in_every_direction(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     let bench = Bench::new(kit)?;
     let pinned = bench.device.allocate_pinned(SIZE)?;
     let other = bench.device.allocate(SIZE)?;
@@ -193,7 +198,8 @@ fn copies_are_exact_in_every_direction(kit: &Kit<dyn MemKind>) -> Result<()> {
                 span(&other, 0, len)?,
                 bench.span(MARGIN + skew, len)?,
             ] {
-                bench.queue.copy(dest, source)?;
+                // SAFETY: the queue is synchronized before the memory goes.
+                unsafe { bench.queue.copy(dest, source) }?;
                 source = dest.read_only();
             }
             bench.expect(skew, &guarded(bytes), &format!("copying {len} bytes"))?;
@@ -202,20 +208,23 @@ fn copies_are_exact_in_every_direction(kit: &Kit<dyn MemKind>) -> Result<()> {
     Ok(())
 }
 
-fn copies_may_run_out_of_pinned_memory(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn copies_may_run_out_of_pinned_memory(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     const PART: usize = 64 << 10;
     let bench = Bench::new(kit)?;
     let room = buffer::Buffer::new(5 * PART);
     let start = room.whole().as_ptr().align_offset(PART);
-    let _first = optional(kit, bench.device.pin(room.span(start, PART)))?;
-    let _second = bench.device.pin(room.span(start + PART, PART))?;
+    // SAFETY: the buffers are dropped before `room` is.
+    let pin = |offset| unsafe { bench.device.pin(room.span(offset, PART)) };
+    let _pinned = (optional(kit, pin(start))?, pin(start + PART)?);
     let (host, bytes) = (room.span(start + 1, 3 * PART), pattern(1, 3 * PART));
     host.copy_from(bytes.into());
     let memory = bench.span(0, host.len())?;
-    bench.queue.copy(memory, host.read_only())?;
+    // SAFETY: the queue is synchronized before the memory goes.
+    unsafe { bench.queue.copy(memory, host.read_only()) }?;
     bench.expect(0, bytes, "copying in")?;
     bench.write(0, pattern(2, host.len()))?;
-    bench.queue.copy(host, memory.read_only())?;
+    // SAFETY: the queue is synchronized before the memory goes.
+    unsafe { bench.queue.copy(host, memory.read_only()) }?;
     bench.queue.synchronize()?;
     room.expect(start + 1, pattern(2, host.len()))?;
 
@@ -223,30 +232,31 @@ fn copies_may_run_out_of_pinned_memory(kit: &Kit<dyn MemKind>) -> Result<()> {
     let short = room.span(start + 2 * PART - 100, 301);
     short.copy_from(pattern(3, short.len()).into());
     let memory = bench.span(0, short.len())?;
-    bench.queue.copy(memory, short.read_only())?;
+    // SAFETY: the queue is synchronized before the memory goes.
+    unsafe { bench.queue.copy(memory, short.read_only()) }?;
     bench.expect(0, pattern(3, short.len()), "a short copy")
 }
 
-fn zero_and_write_touch_only_their_bytes(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn zero_and_write_touch_only_their_bytes(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     let bench = Bench::new(kit)?;
     for len in [1, 7, PAGE + 3] {
         bench.write(1, &guarded(pattern(0, len)))?;
-        bench.queue.zero(bench.span(1 + MARGIN, len)?)?;
+        // SAFETY: the queue is synchronized before the memory goes.
+        unsafe { bench.queue.zero(bench.span(1 + MARGIN, len)?) }?;
         bench.expect(1, &guarded(&vec![0; len]), "after `zero`")?;
     }
     for (width, value) in [(4, 0x8102_0304), (8, 0x8102_0304_0506_0708)] {
         let mut expected = vec![0; width];
         SpanMut::from(&mut expected[..]).store_word(value);
         bench.write(width, &guarded(pattern(0, width)))?;
-        bench
-            .queue
-            .write(bench.span(width + MARGIN, width)?, value)?;
+        // SAFETY: the queue is synchronized before the memory goes.
+        unsafe { bench.queue.write(bench.span(width + MARGIN, width)?, value) }?;
         bench.expect(width, &guarded(&expected), "after `write`")?;
     }
     Ok(())
 }
 
-fn atomics_agree_with_the_cpus(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn atomics_agree_with_the_cpus(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     use AmoKind::*;
     let (bench, model) = (Bench::new(kit)?, buffer::Buffer::new(PAGE));
     for (width, mask) in [(4, u32::MAX.into()), (8, u64::MAX)] {
@@ -265,7 +275,8 @@ fn atomics_agree_with_the_cpus(kit: &Kit<dyn MemKind>) -> Result<()> {
                 let found = optional(kit, bench.queue.fetch(word, amo))?;
                 ensure!(found == expected, "{amo:?} gave {found}, not {expected}");
             } else {
-                bench.queue.post(word, amo)?;
+                // SAFETY: the queue is synchronized before the memory goes.
+                unsafe { bench.queue.post(word, amo) }?;
             }
             bench.expect(0, &model.read(0, 3 * width), &format!("after {amo:?}"))?;
         }
@@ -273,7 +284,7 @@ fn atomics_agree_with_the_cpus(kit: &Kit<dyn MemKind>) -> Result<()> {
     Ok(())
 }
 
-fn atomics_of_several_threads_lose_nothing(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn atomics_of_several_threads_lose_nothing(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     const THREADS: u64 = 4;
     const ADDS: u64 = 200;
     let bench = Bench::new(kit)?;
@@ -297,7 +308,7 @@ fn atomics_of_several_threads_lose_nothing(kit: &Kit<dyn MemKind>) -> Result<()>
     bench.expect(0, &(THREADS * ADDS).to_ne_bytes(), "the counter")
 }
 
-fn events_complete_what_came_before(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn events_complete_what_came_before(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     let bench = Bench::new(kit)?;
     let pinned = bench.device.allocate_pinned(SIZE)?;
     let place = |event| span(&pinned, event as usize * PAGE, PAGE);
@@ -306,8 +317,10 @@ fn events_complete_what_came_before(kit: &Kit<dyn MemKind>) -> Result<()> {
         let bytes = |event| pattern(round * 16 + event as usize, PAGE);
         for event in 0..QUEUE_EVENTS {
             let memory = bench.span(0, PAGE)?;
-            bench.queue.copy(memory, bytes(event).into())?;
-            bench.queue.copy(place(event)?, memory.read_only())?;
+            // SAFETY: the queue is synchronized before the memory goes.
+            unsafe { bench.queue.copy(memory, bytes(event).into()) }?;
+            // SAFETY: the queue is synchronized before the memory goes.
+            unsafe { bench.queue.copy(place(event)?, memory.read_only()) }?;
             bench.queue.record(event)?;
         }
         for event in 0..QUEUE_EVENTS {
@@ -318,11 +331,12 @@ fn events_complete_what_came_before(kit: &Kit<dyn MemKind>) -> Result<()> {
     bench.queue.synchronize()
 }
 
-fn work_is_done_without_a_further_call(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn work_is_done_without_a_further_call(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     let bench = Bench::new(kit)?;
     let other = bench.device.open_queue()?;
     bench.write(0, &[0; 8])?;
-    other.write(bench.span(0, 8)?, 7)?;
+    // SAFETY: the queue is synchronized before the memory goes.
+    unsafe { other.write(bench.span(0, 8)?, 7) }?;
     let deadline = Instant::now() + kit.patience;
     while bench.read(0, 8)? != 7_u64.to_ne_bytes() {
         ensure!(Instant::now() < deadline, "another queue never saw a write");
@@ -330,18 +344,20 @@ fn work_is_done_without_a_further_call(kit: &Kit<dyn MemKind>) -> Result<()> {
     other.synchronize()
 }
 
-fn buffers_and_queues_outlive_their_device(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn buffers_and_queues_outlive_their_device(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     let Bench { queue, memory, .. } = Bench::new(kit)?;
     let (word, mut found) = (span(&memory, 0, 8)?, [0; 8]);
-    queue.write(word, 42)?;
-    queue.copy((&mut found[..]).into(), word.read_only())?;
+    // SAFETY: the queue is synchronized before the memory goes.
+    unsafe { queue.write(word, 42) }?;
+    // SAFETY: the queue is synchronized before the memory goes.
+    unsafe { queue.copy((&mut found[..]).into(), word.read_only()) }?;
     queue.synchronize()?;
     compare(&found, &42_u64.to_ne_bytes(), 0)
 }
 
-fn tickets_are_short_and_checked(kit: &Kit<dyn MemKind>) -> Result<()> {
+fn tickets_are_short_and_checked(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     let bench = Bench::new(kit)?;
-    let segment = SegmentDevice::of(&*bench.device)?.allocate(SIZE)?;
+    let segment = bench.device.allocate_symmetric(SIZE)?;
     let len = optional(kit, segment.export())?.bytes.len();
     ensure!(len <= 256, "a ticket has {len} bytes");
     for len in [0, 7, 256] {
