@@ -1,4 +1,4 @@
-/* A program written for the first release, in C that is also C++. Never edit it. */
+/* A program of the first release, in C that is also C++. Change it only by an upgrade step. */
 #include <shmem.h>
 #include <shmemx.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-//! A program written for the first release. Never edit it.
+//! A program written for the first release. Change it only by an upgrade step.
 
 use oxshmem::kinds::{Kind, Mirror, OnDevice, OnHost};
 use oxshmem::{Cause, Cmp, Job, Local, Result, Signal, Strides, Watch, op};

@@ -1,6 +1,6 @@
 #!/bin/sh
 # A script written for the first release, with the spellings, variables and lines of output that no
-# list holds. Never edit it.
+# list holds. Change it only by an upgrade step.
 set -eu
 # shellcheck disable=SC2034 # `eval` uses it.
 source=$(dirname "$0")/program.c

@@ -1,11 +1,11 @@
-//! What users made with the first release: a plugin, programs, parameter files, a script, a trace.
+//! What users made with the first release: a plugin, parameter files, a script, a trace.
 
 use std::fs;
 use std::sync::Arc;
 
 use oxshmem_framework::conformance::Kit;
 use oxshmem_framework::{Extension, Launch, Registry, Spml, Standalone, Traffic};
-use oxshmem_tests::{Installation, Job, Process, Program, Shell, target_directory};
+use oxshmem_tests::{Installation, Process, Shell, target_directory};
 use serde_json::Value;
 
 use crate::tools::parse;
@@ -41,20 +41,6 @@ fn the_plugin_loads_conforms_and_carries_a_job() {
     let registry = Registry::discover(&launch, &[], &[]).unwrap();
     let spml = registry.query::<dyn Spml>("kept", Arc::new(Standalone::default()));
     assert!(spml.unwrap().extension(Traffic::ID).unwrap().is_none());
-}
-
-#[test]
-fn the_programs_compile_and_run() {
-    let shell = Shell::default();
-    let script = r#"clippy-driver -D clippy::all --edition 2024 tests/released/program.rs -o ~/program \
-        --extern oxshmem="$LIBRARY" -L dependency="$(dirname "$LIBRARY")/deps""#;
-    let rustc = shell.script_with_cargo(script);
-    let rustc = rustc.env("LIBRARY", built("liboxshmem.rlib"));
-    rustc.run().assert_success();
-    let (in_c, in_rust) = (Program::at(released("program.c")), shell.path("program"));
-    for program in [in_c.build(), in_c.cpp().build(), in_rust] {
-        Job::new(program, 3).assert_passes();
-    }
 }
 
 #[test]

@@ -48,7 +48,7 @@ pub fn assert_as_listed(name: &str, current: &Facts) {
             fs::write(&path, String::from_iter(lines)).expect("a list");
         }
         Verdict::Grown(new) => {
-            panic!("not yet in {place}:\n{new}If it is to be kept for ever, run\n{UPDATE}")
+            panic!("not yet in {place}:\n{new}If users are to rely on it, run\n{UPDATE}")
         }
         Verdict::Broken(changes) => panic!(
             "released in {place}, and now gone or changed:\n{changes}See docs/compatibility.md"

@@ -9,8 +9,8 @@ use crate::command::{cargo, output, run};
 use crate::workspace::buildable;
 
 const WORKSPACES_APART: [&str; 3] = ["examples/plugin", "fuzz", "tests/released/plugin"];
-/// It is in no package. Its test compiles it with clippy.
-const KEPT_PROGRAM: &str = "tests/released/program.rs";
+/// They are in no package. Their tests compile them with clippy.
+const KEPT: [&str; 2] = ["tests/released/program.rs", "tests/released/names.rs"];
 
 /// Runs every check, so that one pass shows all that is wrong.
 pub fn lint() -> Result<()> {
@@ -18,7 +18,9 @@ pub fn lint() -> Result<()> {
     let shell = shell_scripts().and_then(|scripts| run(Command::new("shellcheck").args(scripts)));
     let strict = ["--all-targets", "--", "-D", "warnings"];
     let clippy = run(cargo("clippy").args(buildable()).args(strict));
-    let kept = run(Command::new("rustfmt").args(["--edition=2024", "--check", KEPT_PROGRAM]));
+    let kept = run(Command::new("rustfmt")
+        .args(["--edition=2024", "--check"])
+        .args(KEPT));
     let apart = WORKSPACES_APART.map(|folder| lint_apart(folder, &strict));
     Result::from_iter([format, shell, clippy, kept].into_iter().chain(apart))
 }

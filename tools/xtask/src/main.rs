@@ -20,7 +20,7 @@ use std::env;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::command::{cargo, run};
 use crate::workspace::{Workspace, build, buildable};
@@ -64,9 +64,7 @@ fn task(arguments: &[&str]) -> Result<()> {
         ["build"] => build(),
         ["example", name] => example(name),
         ["install", "--prefix", prefix] => install(prefix),
-        ["install", option] if let Some(prefix) = option.strip_prefix("--prefix=") => {
-            install(prefix)
-        }
+        ["install", option] => install(option.strip_prefix("--prefix=").context(USAGE)?),
         ["dist"] => dist::dist(false),
         ["dist", "--partial"] => dist::dist(true),
         ["test", rest @ ..] => test(rest),
