@@ -2,12 +2,18 @@
  * A double of libcuda.so.1: the calls that oxshmem makes, over the pretend GPU of gpu.h.
  *
  *   GPU_DOUBLE_WRITES            the widest word that a stream can write, in bits (64)
+ *   GPU_DOUBLE_VIRTUAL           0: devices have no virtual memory management
  *   CUDA_DEVICE_MAX_CONNECTIONS  1: all streams share one queue to the compute engine
  *
  * Work goes to the engines as it does on an H200 with driver 580. A stream's write follows its last
  * work. Copies to the host, and those from it that are long or have several rows, go to a copy
  * engine. All else is for the compute engine.
  */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "gpu.h"
 
 enum { DEEPEST = 16, LONGEST_INLINE = 64 << 10, DEVICE_TYPE = 2, UNIFIED_TYPE = 4 };
@@ -128,15 +134,16 @@ EXPORT int cuPointerGetAttributes(unsigned count, const int *wanted, void **answ
     enum { MEMORY_TYPE = 2, DEVICE_ORDINAL = 9, RANGE_START = 11, RANGE_SIZE = 12 };
     CALL;
     const struct range *range = range_at(address);
+    const struct range *whole = range && range->reservation ? range->reservation : range;
     for (unsigned i = 0; i < count; i++) {
         if (wanted[i] == MEMORY_TYPE)
             *(unsigned *)answers[i] = !range ? 0 : is_device_memory(range) ? DEVICE_TYPE : 1;
         else if (wanted[i] == DEVICE_ORDINAL)
             *(int *)answers[i] = range ? range->device : -2;
         else if (wanted[i] == RANGE_START)
-            *(void **)answers[i] = range ? range->base : NULL;
+            *(void **)answers[i] = range ? whole->base : NULL;
         else if (wanted[i] == RANGE_SIZE)
-            *(size_t *)answers[i] = range ? range->len : 0;
+            *(size_t *)answers[i] = range ? whole->len : 0;
         else
             return INVALID_VALUE;
     }
@@ -188,11 +195,155 @@ struct rectangle {
     size_t width, height;
 };
 
-/* Only for rows that follow each other. */
+static bool is_in_one_range(const void *address, size_t len) {
+    return range_at(address) == range_at((const char *)address + len - 1);
+}
+
+/* Only for rows that follow each other. Nothing promises that they may cross between pieces. */
 EXPORT int cuMemcpy2DAsync_v2(const struct rectangle *it, struct stream *stream) {
     CALL_ON_STREAM;
     REQUIRE(it->from.type == UNIFIED_TYPE && it->to.type == UNIFIED_TYPE, INVALID_VALUE);
     REQUIRE(it->from.pitch == it->width && it->to.pitch == it->width, INVALID_VALUE);
     REQUIRE(it->width && it->height, INVALID_VALUE);
-    return copy(stream, it->to.device, it->from.device, it->width * it->height, it->height == 1);
+    size_t len = it->width * it->height;
+    REQUIRE(is_in_one_range(it->to.device, len), INVALID_VALUE);
+    return copy(stream, it->to.device, it->from.device, len, it->height == 1);
+}
+
+/* ---- Virtual memory management, with the rules that cuda.h gives for each call. ---- */
+
+enum { GRANULE = 2 << 20, PINNED = 1, DESCRIPTOR = 1, ON_A_DEVICE = 1, READ_WRITE = 3 };
+
+struct location {
+    int type, device;
+};
+
+struct properties {
+    int type, handle_types;
+    struct location location;
+    void *for_windows;
+    unsigned char compression, is_for_rdma, unused[6];
+};
+
+struct physical {
+    enum origin origin;
+    int file, device;
+    size_t len;
+    bool is_shareable;
+};
+
+static bool has_virtual_memory(void) { return setting("GPU_DOUBLE_VIRTUAL", 1); }
+
+static bool is_a_device(struct location it) {
+    return it.type == ON_A_DEVICE && it.device >= 0 && it.device < device_count();
+}
+
+#define CALL_WITH(properties)                                                                      \
+    CALL;                                                                                          \
+    REQUIRE(has_virtual_memory(), NOT_SUPPORTED);                                                  \
+    REQUIRE(properties->type == PINNED && is_a_device(properties->location), INVALID_VALUE);       \
+    REQUIRE(!(properties->handle_types & ~DESCRIPTOR) && !properties->for_windows, INVALID_VALUE)
+
+EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) {
+    enum { VIRTUAL_MEMORY = 102, POSIX_DESCRIPTORS = 103, RDMA_WITH_VIRTUAL_MEMORY = 110 };
+    CALL;
+    REQUIRE(device >= 0 && device < device_count(), INVALID_DEVICE);
+    *value = attribute != RDMA_WITH_VIRTUAL_MEMORY && has_virtual_memory();
+    bool is_known = attribute == VIRTUAL_MEMORY || attribute == POSIX_DESCRIPTORS ||
+                    attribute == RDMA_WITH_VIRTUAL_MEMORY;
+    return is_known ? OK : INVALID_VALUE;
+}
+
+EXPORT int cuMemGetAllocationGranularity(size_t *granularity, const struct properties *wanted,
+                                         int is_recommended) {
+    CALL_WITH(wanted);
+    *granularity = GRANULE;
+    return is_recommended == 0 || is_recommended == 1 ? OK : INVALID_VALUE;
+}
+
+EXPORT int cuMemAddressReserve(void **address, size_t len, size_t align, void *hint,
+                               uint64_t flags) {
+    CALL;
+    size_t page = getpagesize();
+    (void)hint;
+    REQUIRE(len && len % page == 0 && !(align & (align - 1)) && !flags, INVALID_VALUE);
+    return reserve(address, len, align > page ? align : page);
+}
+
+EXPORT int cuMemAddressFree(void *address, size_t len) {
+    RELEASE;
+    unreserve(address, len);
+    return OK;
+}
+
+EXPORT int cuMemCreate(struct physical **handle, size_t len, const struct properties *wanted,
+                       uint64_t flags) {
+    CALL_WITH(wanted);
+    REQUIRE(len % GRANULE == 0 && !flags && !wanted->is_for_rdma, INVALID_VALUE);
+    struct physical made = {DEVICE, -1, wanted->location.device, len, wanted->handle_types};
+    enum status status = create_file(&made.file, len);
+    if (status == OK)
+        *(*handle = hold(sizeof made)) = made;
+    return status;
+}
+
+EXPORT int cuMemRelease(struct physical *handle) {
+    RELEASE;
+    close(handle->file);
+    let_go(handle);
+    return OK;
+}
+
+EXPORT int cuMemExportToShareableHandle(int *file, const struct physical *handle, int type,
+                                        uint64_t flags) {
+    CALL;
+    REQUIRE(type == DESCRIPTOR && handle->is_shareable && !flags, INVALID_VALUE);
+    *file = fcntl(handle->file, F_DUPFD_CLOEXEC, 0);
+    return OK;
+}
+
+/* The descriptor is passed as a pointer's value, and stays the caller's. */
+EXPORT int cuMemImportFromShareableHandle(struct physical **handle, intptr_t file, int type) {
+    CALL_ON_DEVICE;
+    struct stat status;
+    REQUIRE(type == DESCRIPTOR && fstat(file, &status) == 0 && status.st_size, INVALID_VALUE);
+    *(*handle = hold(sizeof **handle)) = (struct physical){
+        IMPORTED, fcntl(file, F_DUPFD_CLOEXEC, 0), current_device(), status.st_size, false};
+    return OK;
+}
+
+EXPORT int cuMemMap(void *address, size_t len, size_t offset, const struct physical *it,
+                    uint64_t flags) {
+    CALL;
+    REQUIRE(((uintptr_t)address | len) % GRANULE == 0 && len && len <= it->len, INVALID_VALUE);
+    REQUIRE(!offset && !flags, INVALID_VALUE);
+    return map_piece((struct range){
+        .origin = it->origin, .base = address, .len = len, .device = it->device, .file = it->file});
+}
+
+static struct range *whole_piece(const void *address, size_t len) {
+    struct range *range = range_at(address);
+    return range && range->reservation && range->base == address && range->len == len ? range : NULL;
+}
+
+struct access {
+    struct location location;
+    int flags;
+};
+
+/* Only for one piece, and for the current device. */
+EXPORT int cuMemSetAccess(void *address, size_t len, const struct access *access, size_t count) {
+    CALL_ON_DEVICE;
+    struct range *piece = whole_piece(address, len);
+    REQUIRE(piece && count == 1 && is_a_device(access->location), INVALID_VALUE);
+    piece->has_access = access->flags == READ_WRITE && access->location.device == current_device();
+    return OK;
+}
+
+EXPORT int cuMemUnmap(void *address, size_t len) {
+    RELEASE;
+    const struct range *piece = whole_piece(address, len);
+    if (!piece)
+        misuse("the %zu bytes at %p are unmapped, but are not one mapping", len, address);
+    return release(address, piece->origin);
 }

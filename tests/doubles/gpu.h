@@ -121,6 +121,9 @@ struct range {
     size_t offset;
     /* If it is spread over two tiles, the file has only the first half. */
     bool is_on_two_tiles, is_managed, is_coarse;
+    /* Of a piece that is mapped at reserved addresses: all of those, and whether it may be used. */
+    const struct range *reservation;
+    bool has_access;
     /* The vendor's own. */
     unsigned long tag;
 };
@@ -140,8 +143,17 @@ enum status import_file(void **address, int file, size_t len, int device);
 enum status export_handle(ipc_handle *handle, const void *address);
 enum status import_handle(void **address, ipc_handle handle);
 enum status release(void *address, enum origin origin);
-/* The real bytes, or NULL if the span starts in a known range and runs out of it. */
+/*
+ * The real bytes, or NULL if the span starts in a known range and runs out of it. It may run from
+ * one piece of a reservation into the next.
+ */
 char *bytes_at(const void *address, size_t len);
+
+enum status create_file(int *file, size_t len);
+enum status reserve(void **address, size_t len, size_t align);
+void unreserve(void *address, size_t len);
+/* Maps a whole file at `wanted.base`, with no access. */
+enum status map_piece(struct range wanted);
 
 /* ---- Streams ---- */
 

@@ -57,6 +57,13 @@ impl Gpu {
         kit.args([plugin]).args([self.class()])
     }
 
+    /// Grows a reservation, and has other processes use its pieces.
+    pub fn shared_reservation(self) -> Process {
+        let program = self.process(built("examples/shared_reservation"));
+        let plugins = built("oshrun").with_file_name("");
+        program.args([plugins]).args([self.class()])
+    }
+
     /// A directory with HIP's double as ROCm 7 lays it out: hiprtc is a library of its own.
     pub fn rocm_7() -> PathBuf {
         compiled("rocm-7", "libhiprtc.so", 7, &["calls", "hiprtc"]);

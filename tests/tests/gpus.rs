@@ -20,8 +20,10 @@ fn the_kit_passes(gpu: Gpu) {
         .env("GPU_DOUBLE_LEAKS", "1")
         .run()
         .assert_success();
-    let skipped = outcome.stdout.matches("skipped").count();
-    // Level Zero cannot pin existing memory.
+    // Only CUDA reserves addresses, and Level Zero cannot pin existing memory.
+    let is_expected = |line: &str| gpu != Gpu::Cuda && line.contains("cannot grow in place");
+    let lines = outcome.stdout.lines().filter(|line| !is_expected(line));
+    let skipped = lines.filter(|line| line.contains("skipped")).count();
     assert_eq!(skipped, usize::from(gpu == Gpu::Ze), "{outcome}");
 }
 
@@ -159,6 +161,54 @@ on_each_double!(
     devices_without_peer_atomics_are_not_mapped,
     oshinfo_lists_the_devices
 );
+
+#[test]
+fn processes_share_a_reservations_pieces() {
+    for gpu in [Gpu::Cuda, Gpu::HipOnCuda] {
+        let program = gpu.shared_reservation().env("GPU_DOUBLE_LEAKS", "1");
+        let outcome = program.run().assert_success();
+        assert!(outcome.stdout.starts_with("passed"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_device_that_cannot_reserve_says_why() {
+    for (gpu, why) in [
+        (Gpu::Cuda, "no virtual memory management"),
+        (Gpu::Hip, "coarse-grained"),
+        (Gpu::Ze, "Level Zero 1.15"),
+    ] {
+        let outcome = gpu.shared_reservation().env("GPU_DOUBLE_VIRTUAL", "0");
+        outcome.run().assert_failure_saying(&["Unsupported", why]);
+    }
+}
+
+/// The importers fail too, since they inherit the setting.
+#[test]
+fn each_call_for_a_reservation_can_fail() {
+    for function in [
+        "cuDeviceGetAttribute",
+        "cuMemGetAllocationGranularity",
+        "cuMemAddressReserve",
+        "cuMemCreate",
+        "cuMemMap",
+        "cuMemSetAccess",
+        "cuMemExportToShareableHandle",
+        "cuMemImportFromShareableHandle",
+    ] {
+        let program = Gpu::Cuda.shared_reservation().env("GPU_DOUBLE_LEAKS", "1");
+        let outcome = program.env("GPU_DOUBLE_FAIL", function).run();
+        let outcome = outcome.assert_failure_saying(&[&format!("{function}: injected failure")]);
+        assert!(!outcome.stderr.contains("leaked"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_piece_is_not_mapped_without_peer_atomics() {
+    let program = Gpu::Cuda.shared_reservation().env("GPU_DOUBLE_PEERS", "0");
+    let outcome = program.env("TEST_IMPORTER_DEVICE", "1").run();
+    outcome.assert_failure_saying(&["no peer access with atomics"]);
+}
 
 #[test]
 fn the_programs_context_is_used_and_stays_current() {

@@ -1,169 +1,121 @@
 //! One device, in one context.
 
-use std::ffi::{CString, c_void};
-use std::ptr::{self, null_mut};
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::Relaxed;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::OnceLock;
 
-use cudarc::driver::sys::CUdevice_P2PAttribute::*;
-use cudarc::driver::sys::CUpointer_attribute::*;
-use cudarc::driver::sys::{self, CUcontext, CUdevice, CUfunc_st, CUipcMemHandle, CUmod_st};
-use oxshmem_framework::{Error, Result, SpanMut, Ticket};
-use oxshmem_gpu_kind::{Allocation, Current, Gpu, KERNEL_NAME, Origin, Stream, text_in};
+use oxshmem_framework::{Error, Result};
+use oxshmem_gpu_kind::{
+    Allocation, Allocator, Current, Gpu, Origin, Store, Stream, VirtualMemory, answer,
+};
 
+use crate::alike::Module;
 use crate::stream::{CudaStream, SCRATCH};
+use crate::sys::CUpointer_attribute::*;
+use crate::sys::CUresult::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_SUPPORTED};
+use crate::sys::*;
+use crate::virtual_memory::Pieces;
 
 const KERNEL: &str = concat!(include_str!("atomic.ptx"), "\0");
 
-pub struct CudaGpu {
+pub struct Device {
     ordinal: i32,
-    device: CUdevice,
+    pub handle: CUdevice,
     context: CUcontext,
     holds_primary: bool,
     /// Device memory that streams write and nobody reads, or 0 until it is allocated.
     scratch: usize,
-    module: AtomicPtr<CUmod_st>,
-    kernel: AtomicPtr<CUfunc_st>,
+    module: OnceLock<Module>,
+    pieces: OnceLock<Result<Pieces>>,
 }
 
 // SAFETY: any thread may use a context.
-unsafe impl Send for CudaGpu {}
+unsafe impl Send for Device {}
 // SAFETY: as above, and several at once.
-unsafe impl Sync for CudaGpu {}
+unsafe impl Sync for Device {}
 
-fn current_context() -> Result<CUcontext> {
-    let mut context = null_mut();
+pub fn handle(ordinal: i32) -> Result<CUdevice> {
     // SAFETY: the pointer is to a local.
-    unsafe { call!(cuCtxGetCurrent(&mut context)) }?;
-    Ok(context)
+    answer(|it| unsafe { call!(cuDeviceGet(it, ordinal)) })
 }
 
-impl CudaGpu {
+fn current_context() -> Result<CUcontext> {
+    // SAFETY: the pointer is to a local.
+    answer(|it| unsafe { call!(cuCtxGetCurrent(it)) })
+}
+
+impl Device {
     /// In the calling thread's context if that is on this device. Otherwise in the primary
     /// context, which is the one that the CUDA runtime uses.
     pub fn open(ordinal: i32) -> Result<Self> {
-        let (device, current) = (crate::device(ordinal)?, current_context()?);
-        let (mut current_device, mut flags, mut is_active) = (-1, 0, 0);
-        let mut primary = null_mut();
+        let (handle, current) = (handle(ordinal)?, current_context()?);
+        let (is_here, mut primary);
         // SAFETY: the pointers are to locals.
         unsafe {
-            if !current.is_null() {
-                call!(cuCtxGetDevice(&mut current_device))?;
-            }
-            call!(cuDevicePrimaryCtxGetState(
-                device,
-                &mut flags,
-                &mut is_active
-            ))?;
+            is_here = !current.is_null() && answer(|it| call!(cuCtxGetDevice(it)))? == handle;
+            let is_active = answer(|it| call!(cuDevicePrimaryCtxGetState(handle, &mut 0, it)))?;
+            primary = null_mut();
             // An active primary context may be the current one, which must then outlive us.
-            if current_device != device || is_active != 0 {
-                call!(cuDevicePrimaryCtxRetain(&mut primary, device))?;
+            if !is_here || is_active != 0 {
+                call!(cuDevicePrimaryCtxRetain(&mut primary, handle))?;
             }
         }
         let mut gpu = Self {
             ordinal,
-            device,
-            context: match current_device == device {
-                true => current,
-                false => primary,
-            },
+            handle,
+            context: if is_here { current } else { primary },
             holds_primary: !primary.is_null(),
             scratch: 0,
-            module: AtomicPtr::default(),
-            kernel: AtomicPtr::default(),
+            module: OnceLock::new(),
+            pieces: OnceLock::new(),
         };
-        gpu.scratch = {
-            let _current = Current::enter(&gpu)?;
-            gpu.allocate(SCRATCH.len())?
-        };
+        gpu.scratch = Current::enter(&gpu).and_then(|_current| gpu.allocate(SCRATCH.len()))?;
         Ok(gpu)
     }
 }
 
-impl Drop for CudaGpu {
+impl Drop for Device {
     fn drop(&mut self) {
-        let module = self.module.load(Relaxed);
-        let current = Current::enter(self);
-        // SAFETY: the streams that used them have gone.
-        unsafe {
-            if !module.is_null() {
-                sys::cuModuleUnload(module);
-            }
-            if self.scratch != 0 {
-                self.release(Origin::Allocated, self.scratch);
-            }
+        let (module, current) = (self.module.take(), Current::enter(self));
+        if self.scratch != 0 {
+            // SAFETY: the streams that used it have gone.
+            unsafe { self.release(Origin::Allocated, self.scratch) };
         }
-        drop(current);
+        drop((module, current));
         if self.holds_primary {
             // SAFETY: `open` retained it.
-            unsafe { sys::cuDevicePrimaryCtxRelease_v2(self.device) };
+            unsafe { cuDevicePrimaryCtxRelease_v2(self.handle) };
         }
     }
 }
 
-impl Gpu for CudaGpu {
+impl Gpu for Device {
     fn enter(&self) -> Result<Option<usize>> {
         if current_context()? == self.context {
             return Ok(None);
         }
         // SAFETY: the context is retained, or the program's own.
-        unsafe { call!(cuCtxPushCurrent_v2(self.context)) }?;
-        Ok(Some(0))
+        unsafe { call!(cuCtxPushCurrent_v2(self.context)) }.map(|()| Some(0))
     }
 
     fn leave(&self, _previous: usize) {
         // SAFETY: the pointer is to a temporary.
-        unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
+        unsafe { cuCtxPopCurrent_v2(&mut null_mut()) };
     }
 
     fn exchange_capture_mode(&self, mut mode: u32) -> Result<u32> {
         // SAFETY: the pointer is to a local, which has one of the modes.
-        unsafe { call!(cuThreadExchangeStreamCaptureMode((&raw mut mode).cast())) }?;
-        Ok(mode)
+        unsafe { call!(cuThreadExchangeStreamCaptureMode((&raw mut mode).cast())) }.map(|()| mode)
     }
 
     fn load_kernel(&self) -> Result<()> {
-        let (module, kernel) = (self.module.as_ptr(), self.kernel.as_ptr());
-        // SAFETY: both strings end in a null, and no other thread has this device yet.
-        unsafe {
-            call!(cuModuleLoadData(module, KERNEL.as_ptr().cast()))?;
-            call!(cuModuleGetFunction(kernel, *module, KERNEL_NAME.as_ptr()))
-        }
+        // SAFETY: it ends in a null.
+        unsafe { Module::load(KERNEL.as_bytes()) }.map(|module| _ = self.module.set(module))
     }
 
-    fn allocate(&self, len: usize) -> Result<usize> {
-        let mut address = 0;
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(cuMemAlloc_v2(&mut address, len)) }?;
-        Ok(address as usize)
-    }
-
-    fn allocate_pinned(&self, len: usize) -> Result<usize> {
-        let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
-        let mut address = null_mut();
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(cuMemHostAlloc(&mut address, len, flags)) }?;
-        Ok(address.expose_provenance())
-    }
-
-    fn pin(&self, memory: SpanMut<'_>) -> Result<()> {
-        let flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
-        let (address, len) = (memory.as_ptr().cast(), memory.len());
-        // SAFETY: the span is valid memory.
-        unsafe { call!(cuMemHostRegister_v2(address, len, flags)) }
-    }
-
-    unsafe fn release(&self, origin: Origin, address: usize) {
-        let host = ptr::with_exposed_provenance_mut(address);
-        // SAFETY: each call undoes the one that gave the address.
-        unsafe {
-            match origin {
-                Origin::Allocated | Origin::AllocatedSegment => sys::cuMemFree_v2(address as u64),
-                Origin::AllocatedPinned => sys::cuMemFreeHost(host),
-                Origin::Pinned => sys::cuMemHostUnregister(host),
-                Origin::Imported => sys::cuIpcCloseMemHandle(address as u64),
-            }
-        };
+    fn virtual_memory(&self) -> Result<&dyn VirtualMemory> {
+        let pieces = self.pieces.get_or_init(|| Pieces::of(self.handle));
+        Ok(pieces.as_ref().map_err(Error::clone)?)
     }
 
     fn locate(&self, address: usize) -> Result<Option<Allocation>> {
@@ -183,58 +135,41 @@ impl Gpu for CudaGpu {
         let (wanted, answers) = (wanted.as_mut_ptr(), answers.as_mut_ptr());
         // SAFETY: each answer has its attribute's type. An unknown address is no error.
         unsafe { call!(cuPointerGetAttributes(4, wanted, answers, address as u64)) }?;
-        let is_device = memory_type == sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32;
-        Ok(is_device.then_some(Allocation {
-            base,
-            len,
-            is_here: ordinal == self.ordinal,
-        }))
-    }
-
-    fn identity(&self) -> Result<String> {
-        let mut bus = [0; 32];
-        // SAFETY: the buffer has the stated length.
-        unsafe { call!(cuDeviceGetPCIBusId(bus.as_mut_ptr(), 32, self.device)) }?;
-        Ok(text_in(&bus))
-    }
-
-    fn reaches(&self, identity: &str) -> Result<bool> {
-        let bus = CString::new(identity).map_err(Error::failed)?;
-        let (mut peer, mut access, mut atomics) = (0, 0, 0);
-        // SAFETY: the pointers are to locals.
-        unsafe {
-            call!(cuDeviceGetByPCIBusId(&mut peer, bus.as_ptr()))?;
-            for (answer, question) in [
-                (&mut access, CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED),
-                (
-                    &mut atomics,
-                    CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
-                ),
-            ] {
-                call!(cuDeviceGetP2PAttribute(answer, question, self.device, peer))?;
-            }
-        }
-        Ok(access != 0 && atomics != 0)
-    }
-
-    fn export(&self, allocation: Allocation, _origin: Option<Origin>) -> Result<Ticket> {
-        let mut handle = CUipcMemHandle { reserved: [0; 64] };
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(cuIpcGetMemHandle(&mut handle, allocation.base as u64)) }?;
-        Ok(oxshmem_gpu_kind::ticket_of(handle.reserved))
-    }
-
-    fn import(&self, ticket: Ticket, _len: usize) -> Result<usize> {
-        let reserved = oxshmem_gpu_kind::handle_in(&ticket)?;
-        let flags = sys::CUipcMem_flags::CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS as u32;
-        let (handle, mut address) = (CUipcMemHandle { reserved }, 0);
-        // SAFETY: the pointer is to a local, and the driver checks the handle.
-        unsafe { call!(cuIpcOpenMemHandle_v2(&mut address, handle, flags)) }?;
-        Ok(address as usize)
+        let is_device = memory_type == CUmemorytype::CU_MEMORYTYPE_DEVICE as u32;
+        let is_here = ordinal == self.ordinal;
+        Ok(is_device.then_some(Allocation { base, len, is_here }))
     }
 
     fn open_stream(&self, flag: usize) -> Result<Box<dyn Stream>> {
-        let kernel = self.kernel.load(Relaxed);
-        Ok(Box::new(CudaStream::open(kernel, flag, self.scratch)?))
+        Ok(Box::new(CudaStream::open(
+            self.module.get(),
+            flag,
+            self.scratch,
+        )?))
+    }
+}
+
+/// Starts to store a word after the stream's earlier writes. The driver cannot in managed memory,
+/// or on some devices.
+///
+/// # Safety
+/// The word stays valid until the store is complete.
+pub unsafe fn store(stream: CUstream, to: u64, width: usize, value: u64) -> Result<Store> {
+    // SAFETY: as the caller promises. With no flag, a system-wide fence comes first.
+    let (name, status) = unsafe {
+        match width {
+            4 => (
+                "cuStreamWriteValue32",
+                cuStreamWriteValue32_v2(stream, to, value as u32, 0),
+            ),
+            _ => (
+                "cuStreamWriteValue64",
+                cuStreamWriteValue64_v2(stream, to, value, 0),
+            ),
+        }
+    };
+    match status {
+        CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_NOT_SUPPORTED => Ok(Store::NeedsCopy),
+        _ => crate::check(name, status).map(|()| Store::Started),
     }
 }

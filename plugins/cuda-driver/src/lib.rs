@@ -2,34 +2,41 @@
 
 /// Calls the driver, and turns its status into an error that names the call.
 macro_rules! call {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::check(stringify!($function), cudarc::driver::sys::$function($($argument),*))
+    ($function:ident $(| $hip:ident)? ($($argument:expr),* $(,)?)) => {
+        $crate::check(stringify!($function), $crate::sys::$function($($argument),*))
     };
 }
 
+/// For [`alike`].
+macro_rules! pick {
+    (type $cuda:ty, $hip:ty) => {
+        $cuda
+    };
+    ($cuda:expr, $hip:expr) => {
+        $cuda
+    };
+}
+
+mod alike;
 mod gpu;
 mod rows;
 mod stream;
+mod virtual_memory;
 
-use cudarc::driver::DriverError;
-use cudarc::driver::sys::{CUdevice, CUresult};
+use cudarc::driver::{DriverError, sys};
 use oxshmem_framework::{DeviceChoice, Error, Result};
-use oxshmem_gpu_kind::{Driver, Gpu, cannot_load, only_an_ordinal, text_in};
+use oxshmem_gpu_kind::{Driver, Gpu, answer, open_cuda};
 
-const LIBRARY: &str = "libcuda.so.1";
 /// The first that has every call made here, as the driver writes it.
 const OLDEST_VERSION: i32 = 11_070;
 
 /// Opens and initializes the driver.
 pub fn load() -> Result<Box<dyn Driver>> {
     // `cudarc` panics if there is no library. Its own test for one gives no reason, and unloads it.
-    // SAFETY: the driver's constructors may run at any time.
-    let library = unsafe { libloading::Library::new(LIBRARY) };
-    std::mem::forget(library.map_err(|error| cannot_load("the CUDA driver", &error))?);
-
-    let mut version = 0;
+    open_cuda()?;
     // SAFETY: the only pointer is to a local.
-    unsafe { call!(cuInit(0)).and_then(|()| call!(cuDriverGetVersion(&mut version))) }?;
+    let version =
+        answer(|it| unsafe { call!(cuInit(0)).and_then(|()| call!(cuDriverGetVersion(it))) })?;
     if version < OLDEST_VERSION {
         let (major, minor) = (version / 1000, version % 1000 / 10);
         return Err(Error::declined(format_args!(
@@ -43,20 +50,13 @@ struct CudaDriver;
 
 impl Driver for CudaDriver {
     fn devices(&self) -> Result<Vec<String>> {
-        let mut count = 0;
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(cuDeviceGetCount(&mut count)) }?;
-        let name_of = |ordinal| {
-            let (device, mut name) = (device(ordinal)?, [0; 256]);
-            // SAFETY: the buffer has the stated length.
-            unsafe { call!(cuDeviceGetName(name.as_mut_ptr(), 256, device)) }?;
-            Ok(text_in(&name))
-        };
-        (0..count).map(name_of).collect()
+        alike::devices()
     }
 
     fn open(&self, choice: DeviceChoice) -> Result<Box<dyn Gpu>> {
-        Ok(Box::new(gpu::CudaGpu::open(only_an_ordinal(choice)?)?))
+        Ok(Box::new(gpu::Device::open(alike::only_an_ordinal(
+            choice,
+        )?)?))
     }
 
     fn more_queues(&self) -> Option<&'static str> {
@@ -64,15 +64,8 @@ impl Driver for CudaDriver {
     }
 }
 
-fn device(ordinal: i32) -> Result<CUdevice> {
-    let mut device = 0;
-    // SAFETY: the pointer is to a local.
-    unsafe { call!(cuDeviceGet(&mut device, ordinal)) }?;
-    Ok(device)
-}
-
 #[inline]
-fn check(function: &str, status: CUresult) -> Result<()> {
+fn check(function: &str, status: sys::CUresult) -> Result<()> {
     status.result().map_err(|error| describe(function, error))
 }
 

@@ -1,29 +1,18 @@
 //! Cuts a copy into rectangles of several rows.
 
-/// Rows of equal width that follow each other.
-#[derive(Clone, Copy, Debug)]
-pub struct Rows {
-    pub offset: usize,
-    pub width: usize,
-    pub height: usize,
-}
-
-/// At most two rectangles for `len` bytes at `address`. No row ends inside an element of up to 8
-/// bytes, which a waiting kernel might see torn. So a copy of one element has one row.
-pub fn cut(address: usize, len: usize) -> impl Iterator<Item = Rows> {
+/// The offset, width and height of at most two rectangles, for `len` bytes at `address`. No row ends
+/// inside an element of up to 8 bytes, which a waiting kernel might see torn. So a copy of one
+/// element has one row.
+pub fn cut(address: usize, len: usize) -> impl Iterator<Item = (usize, usize, usize)> {
     let element = 1 << (address | len | 8).trailing_zeros();
     let odd = match len / element {
         1 => 1,
         count => count % 2 * 3,
     };
     let even = len - odd * element;
-    let rows = |offset, width, height| Rows {
-        offset,
-        width,
-        height,
-    };
-    let both = [rows(0, even / 2, 2), rows(even, element, odd)];
-    both.into_iter().filter(|it| it.width * it.height > 0)
+    let both = [(0, even / 2, 2), (even, element, odd)];
+    both.into_iter()
+        .filter(|(_, width, height)| width * height > 0)
 }
 
 #[cfg(test)]
@@ -36,10 +25,10 @@ mod tests {
             let fits = |size: &usize| address % size == 0 && len % size == 0;
             let element = [8, 4, 2, 1].into_iter().find(fits).unwrap();
             let mut covered = 0;
-            for rows in cut(address, len) {
-                assert_eq!((rows.offset, rows.width % element), (covered, 0));
-                assert!(rows.height > 1 || len == element, "{len} bytes: {rows:?}");
-                covered += rows.width * rows.height;
+            for rows @ (offset, width, height) in cut(address, len) {
+                assert_eq!((offset, width % element), (covered, 0));
+                assert!(height > 1 || len == element, "{len} bytes: {rows:?}");
+                covered += width * height;
             }
             assert_eq!(covered, len);
         }

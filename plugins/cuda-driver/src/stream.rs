@@ -1,4 +1,4 @@
-//! A stream and its events.
+//! A stream that keeps clear of the program's waiting kernels.
 //!
 //! All of a context's streams share a few connections to the compute engine, and a kernel that waits
 //! for this stream's data, with more work behind it, holds up one of them. So data from the host goes
@@ -11,14 +11,14 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
-use cudarc::driver::sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_UNIFIED};
-use cudarc::driver::sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-use cudarc::driver::sys::CUresult::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_SUPPORTED};
-use cudarc::driver::sys::{self, CUevent, CUfunction, CUstream};
-use oxshmem_framework::{QUEUE_EVENTS, Result, Span, SpanMut};
-use oxshmem_gpu_kind::{KernelArguments, Store, Stream, Target};
+use oxshmem_framework::{Result, Span, SpanMut};
+use oxshmem_gpu_kind::{KernelArguments, Store, Stream, Target, answer};
 
-use crate::rows::{self, Rows};
+use crate::alike::{Module, PlainStream};
+use crate::gpu::store;
+use crate::sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_UNIFIED};
+use crate::sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+use crate::{rows, sys};
 
 /// Work of up to so many bytes is awaited by watching a flag, which ends sooner than the driver's
 /// own wait does.
@@ -37,30 +37,21 @@ pub struct CudaStream {
     is_on_copy_engine: bool,
     /// Bytes started since the last wait.
     started: usize,
-    stream: CUstream,
-    kernel: CUfunction,
-    /// Each is null until it is first recorded.
-    events: [CUevent; QUEUE_EVENTS as usize],
+    plain: PlainStream,
 }
 
-// SAFETY: any thread may use the driver's handles.
-unsafe impl Send for CudaStream {}
-
 impl CudaStream {
-    pub fn open(kernel: CUfunction, flag: usize, scratch: usize) -> Result<Self> {
+    pub fn open(module: Option<&Module>, flag: usize, scratch: usize) -> Result<Self> {
         // Any other stream would wait for the program's default stream.
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        let mut stream = null_mut();
         // SAFETY: the pointer is to a local.
-        unsafe { call!(cuStreamCreate(&mut stream, flags)) }?;
+        let stream = answer(|it| unsafe { call!(cuStreamCreate(it, flags)) })?;
         Ok(Self {
             flag,
             scratch,
             is_on_copy_engine: false,
             started: 0,
-            stream,
-            kernel,
-            events: Default::default(),
+            plain: PlainStream::new(stream, module),
         })
     }
 
@@ -70,12 +61,7 @@ impl CudaStream {
     /// Both ranges stay valid until it is complete.
     unsafe fn upload(&mut self, to: u64, from: u64, len: usize) -> Result<()> {
         self.is_on_copy_engine = false;
-        for Rows {
-            offset,
-            width,
-            height,
-        } in rows::cut(to as usize, len)
-        {
+        for (offset, width, height) in rows::cut(to as usize, len) {
             let rectangle = sys::CUDA_MEMCPY2D {
                 srcXInBytes: 0,
                 srcY: 0,
@@ -95,35 +81,10 @@ impl CudaStream {
                 Height: height,
             };
             // SAFETY: as the caller promises, and the rows are within the ranges.
-            unsafe { call!(cuMemcpy2DAsync_v2(&rectangle, self.stream)) }?;
+            unsafe { call!(cuMemcpy2DAsync_v2(&rectangle, self.plain.handle)) }?;
             self.is_on_copy_engine = height > 1;
         }
         Ok(())
-    }
-
-    /// Starts to store a word after the stream's earlier writes, or returns false if the driver
-    /// cannot: in managed memory, and on some devices.
-    ///
-    /// # Safety
-    /// The word stays valid until the store is complete.
-    unsafe fn store(&self, to: u64, width: usize, value: u64) -> Result<bool> {
-        // SAFETY: as the caller promises. With no flag, a system-wide fence comes first.
-        let (name, status) = unsafe {
-            match width {
-                4 => (
-                    "cuStreamWriteValue32",
-                    sys::cuStreamWriteValue32_v2(self.stream, to, value as u32, 0),
-                ),
-                _ => (
-                    "cuStreamWriteValue64",
-                    sys::cuStreamWriteValue64_v2(self.stream, to, value, 0),
-                ),
-            }
-        };
-        match status {
-            CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_NOT_SUPPORTED => Ok(false),
-            _ => crate::check(name, status).map(|()| true),
-        }
     }
 
     /// Whether all that was started is seen to end within [`WATCH`].
@@ -135,7 +96,15 @@ impl CudaStream {
         let value = WAITS.fetch_add(2, Relaxed);
         flag.store(0, Relaxed);
         // SAFETY: as above.
-        if !unsafe { self.store(self.flag as u64, size_of_val(flag), value.into()) }? {
+        let stored = unsafe {
+            store(
+                self.plain.handle,
+                self.flag as u64,
+                size_of_val(flag),
+                value.into(),
+            )
+        };
+        if !matches!(stored?, Store::Started) {
             return Ok(false);
         }
         let deadline = Instant::now() + WATCH;
@@ -150,18 +119,9 @@ impl CudaStream {
 
 impl Drop for CudaStream {
     fn drop(&mut self) {
-        // SAFETY: the handles are this value's own.
-        unsafe {
-            for event in self.events.into_iter().filter(|event| !event.is_null()) {
-                sys::cuEventDestroy_v2(event);
-            }
-            sys::cuStreamDestroy_v2(self.stream);
-        }
+        // SAFETY: the handle is this value's own.
+        unsafe { sys::cuStreamDestroy_v2(self.plain.handle) };
     }
-}
-
-fn address(span: SpanMut<'_>) -> u64 {
-    span.as_ptr().expose_provenance() as u64
 }
 
 /// That way takes some 3 µs longer. A mapped peer's data is spared it unless the program has fewer
@@ -187,15 +147,13 @@ fn is_on_a_device(address: u64) -> Result<bool> {
 impl Stream for CudaStream {
     fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>, target: Target) -> Result<()> {
         self.started += dest.len();
-        let (to, from) = (address(dest), source.as_ptr().expose_provenance() as u64);
+        let (to, from) = (dest.as_ptr() as u64, source.as_ptr() as u64);
         let is_upload = wants_copy_engine(target) && !is_on_a_device(from)?;
-        // SAFETY: the spans stay valid until the copy is complete.
-        unsafe {
-            if is_upload && dest.len() <= LONGEST_INLINE {
-                return self.upload(to, from, dest.len());
-            }
-            call!(cuMemcpyAsync(to, from, dest.len(), self.stream))?;
+        if is_upload && dest.len() <= LONGEST_INLINE {
+            // SAFETY: the spans stay valid until the copy is complete.
+            return unsafe { self.upload(to, from, dest.len()) };
         }
+        self.plain.copy(dest, source, target)?;
         self.is_on_copy_engine = is_upload;
         Ok(())
     }
@@ -203,55 +161,28 @@ impl Stream for CudaStream {
     fn zero(&mut self, dest: SpanMut<'_>) -> Result<()> {
         self.started += dest.len();
         self.is_on_copy_engine = false;
-        // SAFETY: as for a copy.
-        unsafe { call!(cuMemsetD8Async(address(dest), 0, dest.len(), self.stream)) }
+        self.plain.zero(dest)
     }
 
     fn write(&mut self, word: SpanMut<'_>, value: u64, target: Target) -> Result<Store> {
-        // SAFETY: as for a copy, and the scratch memory outlives the stream.
-        let is_started = unsafe {
-            if !self.is_on_copy_engine && wants_copy_engine(target) {
-                let from = SCRATCH.as_ptr().expose_provenance() as u64;
-                self.upload(self.scratch as u64, from, SCRATCH.len())?;
-            }
-            self.store(address(word), word.len(), value)?
-        };
-        Ok(match is_started {
-            true => Store::Started,
-            false => Store::NeedsCopy,
-        })
+        if !self.is_on_copy_engine && wants_copy_engine(target) {
+            // SAFETY: the source is static, and the scratch memory outlives the stream.
+            unsafe { self.upload(self.scratch as u64, SCRATCH.as_ptr() as u64, SCRATCH.len()) }?;
+        }
+        self.plain.write(word, value, target)
     }
 
-    fn launch(&mut self, mut arguments: KernelArguments) -> Result<()> {
+    fn launch(&mut self, arguments: KernelArguments) -> Result<()> {
         self.is_on_copy_engine = false;
-        let (kernel, stream, mut pointers) = (self.kernel, self.stream, arguments.pointers());
-        let (values, extra) = (pointers.as_mut_ptr(), null_mut());
-        // SAFETY: these are the kernel's parameters, and the driver copies them before it returns.
-        unsafe {
-            call!(cuLaunchKernel(
-                kernel, 1, 1, 1, 1, 1, 1, 0, stream, values, extra
-            ))
-        }
+        self.plain.launch(arguments)
     }
 
     fn record(&mut self, event: usize) -> Result<()> {
-        let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
-        let event = &mut self.events[event];
-        // SAFETY: the handles are this value's own.
-        unsafe {
-            if event.is_null() {
-                call!(cuEventCreate(event, flags))?;
-            }
-            call!(cuEventRecord(*event, self.stream))
-        }
+        self.plain.record(event)
     }
 
     fn wait_for(&mut self, event: usize) -> Result<()> {
-        match self.events[event] {
-            event if event.is_null() => Ok(()),
-            // SAFETY: the handle is this value's own.
-            event => unsafe { call!(cuEventSynchronize(event)) },
-        }
+        self.plain.wait_for(event)
     }
 
     fn synchronize(&mut self) -> Result<()> {
@@ -260,6 +191,6 @@ impl Stream for CudaStream {
             return Ok(());
         }
         // SAFETY: the handle is this value's own.
-        unsafe { call!(cuStreamSynchronize(self.stream)) }
+        unsafe { call!(cuStreamSynchronize(self.plain.handle)) }
     }
 }

@@ -5,9 +5,10 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use bytemuck::bytes_of;
+use oxshmem_framework::transport::spawn_without_signals;
 use oxshmem_framework::{
     Buffer, Device, DeviceContext, Error, Host, Members, Result, Span, SpanMut,
 };
@@ -80,11 +81,8 @@ impl GpuContext {
         let is_closing = Arc::new(AtomicBool::new(false));
         let proxy = Proxy::new(members, rings.clone(), &queued, params.proxy_spin);
         let (host, closing) = (host.clone(), is_closing.clone());
-        let builder = thread::Builder::new().name("oxshmem-proxy".into());
-        let proxy = builder.spawn(move || {
-            let _ignored = oxshmem_framework::sanitizer::Ignored::begin();
-            proxy.run(&closing, &*host)
-        })?;
+        let proxy =
+            spawn_without_signals("oxshmem-proxy", None, move || proxy.run(&closing, &*host))?;
         Ok(Self {
             handle,
             is_closing,

@@ -2,8 +2,9 @@
 
 use std::ffi::c_int;
 
-use libloading::os::unix::{Library, RTLD_LAZY};
-use oxshmem_framework::{Error, Result};
+use libloading::os::unix::Library;
+use oxshmem_framework::Result;
+use oxshmem_gpu_kind::{open_cuda, open_rocm};
 
 pub trait Vendor: Sized + Send + Sync + 'static {
     /// Declines if the vendor's library is absent.
@@ -15,27 +16,11 @@ pub trait Vendor: Sized + Send + Sync + 'static {
     }
 }
 
-/// glibc's and musl's. It finds a library only if the process has it already.
-const RTLD_NOLOAD: c_int = 4;
-
-/// Like a plugin, the library is never closed.
-fn open(name: &str, flags: c_int) -> Result<&'static Library> {
-    // SAFETY: a driver's constructors may run at any time.
-    match unsafe { Library::open(Some(name), flags) } {
-        Ok(library) => Ok(oxshmem_framework::sanitizer::keep(library)),
-        Err(error) => Err(Error::declined(
-            std::error::Error::source(&error).unwrap_or(&error),
-        )),
-    }
-}
-
 pub struct Cuda;
 
 impl Vendor for Cuda {
     fn load() -> Result<Self> {
-        let library = open("libcuda.so.1", RTLD_LAZY);
-        library.map_err(|error| error.context("cannot load the CUDA driver"))?;
-        Ok(Self)
+        open_cuda().map(|_| Self)
     }
 }
 
@@ -44,15 +29,8 @@ pub struct Hip(Option<&'static Library>);
 
 impl Vendor for Hip {
     fn load() -> Result<Self> {
-        let releases = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"];
-        let newest = |flags| releases.into_iter().find_map(|name| open(name, flags).ok());
-        // The release that the program and its kind use, or a second runtime would be started.
-        match newest(RTLD_LAZY | RTLD_NOLOAD).or_else(|| newest(RTLD_LAZY)) {
-            None if Cuda::load().is_err() => Err(Error::declined(
-                "cannot load libamdhip64, nor the CUDA driver in its place",
-            )),
-            library => Ok(Self(library)),
-        }
+        let on_nvidia = |amd| open_cuda().map(|_| None).map_err(|cuda| cuda.context(amd));
+        open_rocm("amdhip64").map(Some).or_else(on_nvidia).map(Self)
     }
 
     /// A device that is coherent with the host has none.

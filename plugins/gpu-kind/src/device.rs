@@ -2,13 +2,15 @@
 
 use std::sync::{Arc, Mutex};
 
-use oxshmem_framework::{Buffer, Device, Error, Queue, Result, SpanMut, Ticket};
+use oxshmem_framework::{Buffer, Device, Error, Queue, Reservation, Result, SpanMut, Ticket};
 
-use crate::buffer::Memory;
+use crate::buffer::{Memory, PINNED};
 use crate::queue::GpuQueue;
 use crate::ranges::Ranges;
+use crate::reservation::Reserved;
+use crate::ticket::Export;
 use crate::watchdog::Watchdog;
-use crate::{Current, Gpu, Origin, Target, lock};
+use crate::{Allocation, Current, Gpu, Origin, Target, lock};
 
 const RESULT_PAGE: usize = 4096;
 const RESULT_SLOT: usize = 64;
@@ -18,9 +20,9 @@ pub struct Shared {
     pub gpu: Box<dyn Gpu>,
     /// Copies work without the kernel, so its error is kept for the first atomic.
     pub kernel: Result<()>,
-    pub imported: Ranges,
-    /// Those that it allocated. The driver need not be asked about them.
-    pub segments: Ranges,
+    /// The symmetric memory that it allocated or imported. The driver need not be asked about that.
+    pub symmetric: Ranges<Target>,
+    pub reserved: Ranges,
     pub watchdog: Watchdog,
     results: Mutex<Results>,
 }
@@ -39,25 +41,36 @@ impl Shared {
         call(&*self.gpu)
     }
 
-    /// # Safety
-    /// As for [`Gpu::release`].
-    pub unsafe fn release(&self, origin: Origin, address: usize) {
+    /// The same for giving something back, which is tried even if the device cannot be made current.
+    pub fn tidy<T>(&self, call: impl FnOnce(&dyn Gpu) -> T) -> T {
         let _current = Current::enter(&*self.gpu);
-        // SAFETY: the caller's promise.
-        unsafe { self.gpu.release(origin, address) }
+        call(&*self.gpu)
     }
 
     pub fn target_at(&self, address: usize) -> Target {
-        match self.imported.rest_from(address) {
-            Some(_) => Target::Imported,
-            None => Target::Own,
+        self.symmetric.find(address).map_or(Target::Own, |it| it.1)
+    }
+
+    /// The device memory from `address` on. In a reservation that is a run of pieces, where the
+    /// driver would give all that is reserved. The run is empty where nothing is mapped yet.
+    fn locate(&self, address: usize) -> Result<Option<Allocation>> {
+        let Some((reserved, ())) = self.reserved.find(address) else {
+            return self.gpu.locate(address);
+        };
+        let (base, target, mut len) = (address, self.target_at(address), 0);
+        while let Some((rest, _)) =
+            (self.symmetric.find(base + len)).filter(|it| it.1 == target && len < reserved)
+        {
+            len += rest;
         }
+        let is_here = target == Target::Own;
+        Ok(Some(Allocation { base, len, is_here }))
     }
 
     /// Whether this process's `address` is on a sibling device, which this one may copy but not
     /// store to.
     pub fn is_on_a_sibling(&self, address: usize) -> Result<bool> {
-        Ok(self.segments.rest_from(address).is_none()
+        Ok(self.symmetric.find(address).is_none()
             && self.gpu.locate(address)?.is_some_and(|it| !it.is_here))
     }
 
@@ -82,7 +95,7 @@ impl Drop for Shared {
     fn drop(&mut self) {
         for &page in &lock(&self.results).pages {
             // SAFETY: every queue has gone, since each keeps this alive.
-            unsafe { self.release(Origin::AllocatedPinned, page) }
+            self.tidy(|gpu| unsafe { gpu.release(Origin::AllocatedPinned, page) });
         }
     }
 }
@@ -95,19 +108,28 @@ struct GpuDevice {
 pub fn open(gpu: Box<dyn Gpu>, ordinal: u32, watchdog: Watchdog) -> Result<Arc<dyn Device>> {
     // Now and not on first use: loading waits for running kernels, and one of the program's may
     // by then be waiting for that very atomic.
-    let kernel = {
-        let _current = Current::enter(&*gpu)?;
-        gpu.load_kernel()
-    };
+    let kernel = Current::enter(&*gpu).map(|_current| gpu.load_kernel())?;
     let shared = Arc::new(Shared {
         gpu,
         kernel: kernel.map_err(|error| error.context("atomics on this device need a kernel")),
-        imported: Ranges::new(),
-        segments: Ranges::new(),
+        symmetric: Ranges::new(),
+        reserved: Ranges::new(),
         watchdog,
         results: Mutex::default(),
     });
     Ok(Arc::new(GpuDevice { shared, ordinal }))
+}
+
+impl GpuDevice {
+    fn buffer(&self, origin: Origin, base: usize, offset: usize) -> Result<Arc<dyn Buffer>> {
+        let shared = self.shared.clone();
+        Ok(Arc::new(Memory {
+            shared,
+            origin,
+            base,
+            offset,
+        }))
+    }
 }
 
 // SAFETY: the driver allocates what is asked for, and says where an address is.
@@ -118,25 +140,28 @@ unsafe impl Device for GpuDevice {
 
     fn allocate(&self, len: usize) -> Result<Arc<dyn Buffer>> {
         let address = self.shared.with(|gpu| gpu.allocate(len))?;
-        Ok(Memory::taken(&self.shared, Origin::Allocated, address))
+        self.buffer(Origin::Allocated, address, 0)
     }
 
     fn allocate_symmetric(&self, len: usize) -> Result<Arc<dyn Buffer>> {
-        let shared = &self.shared;
-        let address = shared.with(|gpu| gpu.allocate_segment(len))?;
-        shared.segments.add(address, len);
-        Ok(Memory::taken(shared, Origin::AllocatedSegment, address))
+        let address = self.shared.with(|gpu| gpu.allocate_symmetric(len))?;
+        self.shared.symmetric.add(address, len, Target::Own);
+        self.buffer(Origin::Symmetric, address, 0)
+    }
+
+    fn reserve(&self, len: usize) -> Result<Arc<dyn Reservation>> {
+        Ok(Arc::new(Reserved::new(&self.shared, len)?))
     }
 
     unsafe fn adopt(&self, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
         let (address, len) = (memory.as_ptr().addr(), memory.len());
-        let problem = match self.shared.gpu.locate(address)? {
+        let problem = match self.shared.locate(address)? {
             None => "are not device memory of this class",
             Some(found) if !found.is_here => "are on another device",
             Some(found) if len > found.base + found.len - address => {
                 "run past the end of their allocation"
             }
-            Some(_) => return Ok(Memory::adopted(&self.shared, address)),
+            Some(_) => return self.buffer(Origin::Adopted, address, 0),
         };
         Err(Error::failed(format_args!(
             "the {len} bytes at {address:#x} {problem}"
@@ -145,20 +170,28 @@ unsafe impl Device for GpuDevice {
 
     fn allocate_pinned(&self, len: usize) -> Result<Arc<dyn Buffer>> {
         let address = self.shared.with(|gpu| gpu.allocate_pinned(len))?;
-        let origin = Origin::AllocatedPinned;
-        Ok(Memory::taken(&self.shared, origin, address))
+        self.buffer(Origin::AllocatedPinned, address, 0)
     }
 
     unsafe fn pin(&self, memory: SpanMut<'_>) -> Result<Arc<dyn Buffer>> {
-        Memory::pin(&self.shared, memory)
+        self.shared.with(|gpu| gpu.pin(memory))?;
+        let address = memory.as_ptr().expose_provenance();
+        PINNED.add(address, memory.len(), ());
+        self.buffer(Origin::Pinned, address, 0)
     }
 
     fn owns(&self, address: usize) -> Result<bool> {
-        Ok(self.shared.gpu.locate(address)?.is_some())
+        Ok(self.shared.locate(address)?.is_some())
     }
 
     fn import(&self, ticket: Ticket) -> Result<Arc<dyn Buffer>> {
-        Memory::import(&self.shared, ticket)
+        self.shared.with(|gpu| {
+            let export = Export::open(gpu, &ticket.bytes)?;
+            let bytes = export.handle;
+            let base = gpu.import(Ticket { bytes, ..ticket }, export.len)?;
+            (self.shared.symmetric).add(base, export.len, Target::Imported);
+            self.buffer(Origin::Imported, base, export.offset)
+        })
     }
 
     fn open_queue(&self) -> Result<Arc<dyn Queue>> {

@@ -6,8 +6,11 @@
 
 mod buffer;
 mod device;
+mod library;
 mod queue;
 mod ranges;
+mod reservation;
+mod ticket;
 mod vendor;
 mod watchdog;
 
@@ -16,17 +19,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use oxshmem_framework::{Component, Device, DeviceChoice, DeviceClass, Error, Host, Result};
 
-pub use crate::vendor::{
-    Allocation, Current, Driver, Gpu, KERNEL_NAME, KernelArguments, Origin, Store, Stream, Target,
-    Vendor, cannot_load, handle_in, only_an_ordinal, text_in, ticket_of,
-};
+pub use crate::library::{answer, cannot_load, open_cuda, open_rocm, text_in};
+pub use crate::ticket::wrong_ticket;
+pub use crate::vendor::*;
 use crate::watchdog::Watchdog;
 
 /// The memkind component for a vendor's GPUs.
 pub struct Kind<V> {
     driver: Box<dyn Driver>,
     names: Vec<String>,
-    pe: u32,
+    host: Arc<dyn Host>,
     vendor: PhantomData<fn() -> V>,
 }
 
@@ -43,7 +45,7 @@ impl<V: Vendor> Component for Kind<V> {
         Ok(Self {
             driver,
             names,
-            pe: host.job()?.pe,
+            host,
             vendor: PhantomData,
         })
     }
@@ -66,7 +68,7 @@ impl<V: Vendor> DeviceClass for Kind<V> {
             )));
         }
         let gpu = self.driver.open(DeviceChoice { ordinal, ..choice })?;
-        let watchdog = Watchdog::start(self.pe, ordinal, self.driver.more_queues())?;
+        let watchdog = Watchdog::start(self.host.clone(), ordinal, self.driver.more_queues())?;
         device::open(gpu, ordinal, watchdog)
     }
 

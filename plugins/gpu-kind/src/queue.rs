@@ -50,6 +50,31 @@ impl GpuQueue {
         })
     }
 
+    /// Drivers refuse a copy that starts in a pinned range and runs out of it, and do not promise one
+    /// across two pieces of a reservation. Those are rare, so they are looked for only after a refusal.
+    fn copy_in_parts(
+        &self,
+        stream: &mut dyn Stream,
+        to: SpanMut<'_>,
+        from: Span<'_>,
+    ) -> Result<()> {
+        let (ends, len) = ([to.as_ptr().addr(), from.as_ptr().addr()], to.len());
+        let Err(refusal) = stream.copy(to, from, self.shared.target_at(ends[0])) else {
+            return Ok(());
+        };
+        let rests = |end| {
+            [
+                PINNED.find(end).map(|it| it.0),
+                self.shared.symmetric.find(end).map(|it| it.0),
+            ]
+        };
+        let first = ends.into_iter().flat_map(rests).flatten().min();
+        let first = first.filter(|&first| first < len).ok_or(refusal)?;
+        [0..first, first..len].into_iter().try_for_each(|range| {
+            self.copy_in_parts(stream, to.part(range.clone()), from.part(range))
+        })
+    }
+
     fn launch(&self, stream: &mut dyn Stream, word: SpanMut<'_>, amo: Amo) -> Result<()> {
         self.shared.kernel.clone()?;
         stream.launch(KernelArguments([
@@ -81,27 +106,6 @@ fn event_index(event: u32) -> Result<usize> {
     }
 }
 
-/// Drivers refuse a copy that starts in a pinned range and runs out of it. Those are rare, so they
-/// are looked for only after a refusal.
-fn copy_in_pieces(
-    stream: &mut dyn Stream,
-    dest: SpanMut<'_>,
-    source: Span<'_>,
-    target: Target,
-) -> Result<()> {
-    let Err(refusal) = stream.copy(dest, source, target) else {
-        return Ok(());
-    };
-    let (to, from, len) = (dest.as_ptr(), source.as_ptr(), dest.len());
-    let pinned = [to.addr(), from.addr()]
-        .into_iter()
-        .find_map(|end| PINNED.rest_from(end));
-    let first = pinned.filter(|&first| first < len).ok_or(refusal)?;
-    [0..first, first..len].into_iter().try_for_each(|range| {
-        copy_in_pieces(stream, dest.part(range.clone()), source.part(range), target)
-    })
-}
-
 /// It is complete on return, since the source is on the stack.
 fn copy_word(stream: &mut dyn Stream, word: SpanMut<'_>, value: u64, target: Target) -> Result<()> {
     let (narrow, wide) = ((value as u32).to_ne_bytes(), value.to_ne_bytes());
@@ -115,8 +119,7 @@ impl Queue for GpuQueue {
         if dest.len() != source.len() {
             return Err(Error::failed("the spans of a copy differ in length"));
         }
-        let target = self.shared.target_at(dest.as_ptr().addr());
-        self.with(|stream| copy_in_pieces(stream, dest, source, target))
+        self.with(|stream| self.copy_in_parts(stream, dest, source))
     }
 
     unsafe fn zero(&self, dest: SpanMut<'_>) -> Result<()> {

@@ -1,30 +1,30 @@
-//! Sets of address ranges that do not overlap.
+//! Address ranges that do not overlap, each with a value.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use crate::lock;
 
-/// The end of each range, by its start.
-pub struct Ranges(Mutex<BTreeMap<usize, usize>>);
+/// The end and the value of each range, by its start.
+pub struct Ranges<T = ()>(Mutex<BTreeMap<usize, (usize, T)>>);
 
-impl Ranges {
+impl<T: Copy> Ranges<T> {
     pub const fn new() -> Self {
         Self(Mutex::new(BTreeMap::new()))
     }
 
-    pub fn add(&self, start: usize, len: usize) {
-        lock(&self.0).insert(start, start + len);
+    pub fn add(&self, start: usize, len: usize, value: T) {
+        lock(&self.0).insert(start, (start + len, value));
     }
 
     pub fn remove(&self, start: usize) {
         lock(&self.0).remove(&start);
     }
 
-    /// How many bytes from `address` on lie in the same range, if it is in one.
-    pub fn rest_from(&self, address: usize) -> Option<usize> {
+    /// If `address` is in a range: how many bytes are left of that, and its value.
+    pub fn find(&self, address: usize) -> Option<(usize, T)> {
         let ranges = lock(&self.0);
-        let (_, &end) = ranges.range(..=address).next_back()?;
-        (address < end).then(|| end - address)
+        let (_, &(end, value)) = ranges.range(..=address).next_back()?;
+        (address < end).then(|| (end - address, value))
     }
 }

@@ -1,8 +1,9 @@
 //! The calls that a vendor supplies. Errors name the call and carry the vendor's text.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_void};
+use std::os::fd::OwnedFd;
 
-use oxshmem_framework::{DeviceChoice, Error, Params, Result, Span, SpanMut, Ticket};
+use oxshmem_framework::{DeviceChoice, Error, Params, QUEUE_EVENTS, Result, Span, SpanMut, Ticket};
 
 /// The way to a vendor's library.
 pub trait Vendor: 'static {
@@ -35,8 +36,10 @@ pub trait Driver: Send + Sync {
 /// How a range of memory was obtained, and so how it is given back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
+    /// The program's own.
+    Adopted,
     Allocated,
-    AllocatedSegment,
+    Symmetric,
     AllocatedPinned,
     Pinned,
     Imported,
@@ -52,7 +55,7 @@ pub struct Allocation {
 }
 
 /// An open device. It is [`Current`] in every call but `locate` and those that make it so.
-pub trait Gpu: Send + Sync {
+pub trait Gpu: Allocator + Send + Sync {
     /// Makes it this thread's current device. If it was not, returns what `leave` needs.
     fn enter(&self) -> Result<Option<usize>> {
         Ok(None)
@@ -68,12 +71,29 @@ pub trait Gpu: Send + Sync {
     /// Loads the kernel [`KERNEL_NAME`]. It is called once, before any stream is opened.
     fn load_kernel(&self) -> Result<()>;
 
-    fn allocate(&self, len: usize) -> Result<usize>;
-
     /// Memory that peers will use while kernels run.
-    fn allocate_segment(&self, len: usize) -> Result<usize> {
+    fn allocate_symmetric(&self, len: usize) -> Result<usize> {
         self.allocate(len)
     }
+
+    /// Fails unless the allocation at `base` is coherent with peers while kernels run.
+    fn check_coherence(&self, _base: usize, _origin: Origin) -> Result<()> {
+        Ok(())
+    }
+
+    /// Its calls for memory that grows in place, or why it has none.
+    fn virtual_memory(&self) -> Result<&dyn VirtualMemory>;
+
+    /// The device memory around `address`, if it is that.
+    fn locate(&self, address: usize) -> Result<Option<Allocation>>;
+
+    /// The stream is dropped before the device is. `flag` is a pinned word that it may use.
+    fn open_stream(&self, flag: usize) -> Result<Box<dyn Stream>>;
+}
+
+/// How a [`Gpu`] takes whole allocations, shares them and gives them back.
+pub trait Allocator {
+    fn allocate(&self, len: usize) -> Result<usize>;
 
     /// Host memory that kernels reach at the same address.
     fn allocate_pinned(&self, len: usize) -> Result<usize>;
@@ -88,9 +108,6 @@ pub trait Gpu: Send + Sync {
     /// This device gave `address` in that way, and nothing uses it any more.
     unsafe fn release(&self, origin: Origin, address: usize);
 
-    /// The device memory around `address`, if it is that.
-    fn locate(&self, address: usize) -> Result<Option<Allocation>>;
-
     /// A name for the device that is the same in every process of the node.
     fn identity(&self) -> Result<String>;
 
@@ -98,15 +115,46 @@ pub trait Gpu: Send + Sync {
     fn reaches(&self, identity: &str) -> Result<bool>;
 
     /// Exports a whole allocation in at most 128 bytes, unless peers could not rightly use all of it.
-    /// `origin` is `None` for the program's own.
-    fn export(&self, allocation: Allocation, origin: Option<Origin>) -> Result<Ticket>;
+    fn export(&self, allocation: Allocation, origin: Origin) -> Result<Ticket>;
 
     /// Maps a whole allocation of `len` bytes.
     fn import(&self, ticket: Ticket, len: usize) -> Result<usize>;
-
-    /// The stream is dropped before the device is. `flag` is a pinned word that it may use.
-    fn open_stream(&self, flag: usize) -> Result<Box<dyn Stream>>;
 }
+
+/// Physical memory that is mapped at reserved addresses.
+#[derive(Clone, Copy)]
+pub struct Piece {
+    pub address: usize,
+    pub len: usize,
+    /// The driver's.
+    pub handle: u64,
+}
+
+/// How a [`Gpu`] reserves addresses and backs them. Lengths are multiples of the granularity.
+pub trait VirtualMemory {
+    fn granularity(&self) -> Result<usize>;
+
+    fn reserve(&self, len: usize, align: usize) -> Result<usize>;
+
+    /// # Safety
+    /// It is a whole reservation, in which nothing is mapped.
+    unsafe fn free(&self, address: usize, len: usize) -> Result<()>;
+
+    /// Maps all that a peer shared, or else new symmetric memory, for this device to read and write.
+    ///
+    /// # Safety
+    /// The addresses are reserved, and not mapped.
+    unsafe fn map(&self, address: usize, len: usize, peers: Option<OwnedFd>) -> Result<Piece>;
+
+    /// # Safety
+    /// `map` gave it, and nothing uses it any more.
+    unsafe fn unmap(&self, piece: Piece) -> Result<()>;
+
+    fn share(&self, piece: &Piece) -> Result<OwnedFd>;
+}
+
+/// How many events a [`Stream`] has: its queue's, and one for `synchronize`.
+pub const EVENTS: usize = QUEUE_EVENTS as usize + 1;
 
 /// The vendor's side of a [`Queue`](oxshmem_framework::Queue). Its device is [`Current`] in every
 /// call, and the arguments have been checked.
@@ -128,7 +176,11 @@ pub trait Stream: Send {
     /// Returns at once for an event that was never recorded.
     fn wait_for(&mut self, event: usize) -> Result<()>;
 
-    fn synchronize(&mut self) -> Result<()>;
+    /// By an event, since up to ROCm 6.0 `hipStreamSynchronize` fails during any capture.
+    fn synchronize(&mut self) -> Result<()> {
+        self.record(EVENTS - 1)?;
+        self.wait_for(EVENTS - 1)
+    }
 }
 
 /// Whose memory a stream writes.
@@ -195,41 +247,4 @@ impl Drop for Current<'_> {
             self.gpu.leave(previous);
         }
     }
-}
-
-/// The ordinal, for a class that has no contexts or memories to choose from.
-pub fn only_an_ordinal(choice: DeviceChoice) -> Result<i32> {
-    match (choice.native_context, choice.memory_ordinal) {
-        (0, 0) => Ok(choice.ordinal as i32),
-        _ => Err(Error::unsupported(
-            "this class takes a device's ordinal only",
-        )),
-    }
-}
-
-/// Why a library could not be opened, in the dynamic linker's words.
-pub fn cannot_load(what: &str, error: &dyn std::error::Error) -> Error {
-    let cause = error.source().unwrap_or(error);
-    Error::declined(format_args!("cannot load {what}: {cause}"))
-}
-
-/// The text that a C function left in `buffer`.
-pub fn text_in(buffer: &[c_char]) -> String {
-    let bytes = buffer.iter().map(|letter| letter.to_ne_bytes()[0]);
-    String::from_utf8_lossy(&Vec::from_iter(bytes.take_while(|&byte| byte != 0))).into_owned()
-}
-
-/// The ticket for an opaque handle, of the shape that CUDA and HIP have.
-pub fn ticket_of(handle: [c_char; 64]) -> Ticket {
-    Ticket {
-        bytes: handle.map(|letter| letter.to_ne_bytes()[0]).into(),
-        descriptor: None,
-    }
-}
-
-/// The reverse of [`ticket_of`].
-pub fn handle_in(ticket: &Ticket) -> Result<[c_char; 64]> {
-    let bytes = <[u8; 64]>::try_from(&ticket.bytes[..])
-        .map_err(|_| Error::failed("the ticket is for another class of device"))?;
-    Ok(bytes.map(|byte| c_char::from_ne_bytes([byte])))
 }

@@ -3,15 +3,15 @@
 //! No driver promises that a stream passes the program's kernels, and one of those may be waiting
 //! for the very operation. A long kernel looks the same, so the job goes on.
 
-use std::io::{self, Write};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Weak};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
-use oxshmem_framework::Result;
+use oxshmem_framework::transport::spawn_without_signals;
+use oxshmem_framework::{Host, Result};
 
 const SECONDS: u32 = 10;
 
@@ -34,25 +34,22 @@ impl Calls {
 pub struct Watchdog(Option<(Sender<Weak<Calls>>, JoinHandle<()>)>);
 
 impl Watchdog {
-    pub fn start(pe: u32, ordinal: u32, more_queues: Option<&str>) -> Result<Self> {
+    pub fn start(host: Arc<dyn Host>, ordinal: u32, more_queues: Option<&str>) -> Result<Self> {
         let mut warning = format!(
-            "oxshmem: PE {pe}: warning: an operation has waited {SECONDS} s for GPU {ordinal}, and \
-             the job will hang if a kernel there is waiting for it. Leave room on the GPU for one \
-             more kernel"
+            "an operation has waited {SECONDS} s for GPU {ordinal} of PE {}, and the job will hang if \
+             a kernel there is waiting for it. Leave room on the GPU for one more kernel",
+            host.job()?.pe
         );
         if let Some(remedy) = more_queues {
             warning += &format!(", and a hardware queue that no waiting kernel holds up: {remedy}");
         }
-        warning.push('\n');
         let (sender, queues) = mpsc::channel();
-        let watch = move || {
+        let thread = spawn_without_signals("oxshmem-gpu", None, move || {
             if finds_a_stall(&queues) {
-                // Not through the launcher, which may show only PE 0's warnings.
-                let _ = io::stderr().write_all(warning.as_bytes());
+                let _ = host.log(0, &warning);
             }
-        };
-        let builder = thread::Builder::new().name("oxshmem-gpu".into());
-        Ok(Self(Some((sender, builder.spawn(watch)?))))
+        })?;
+        Ok(Self(Some((sender, thread))))
     }
 
     /// The count for a new queue.

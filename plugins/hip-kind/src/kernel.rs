@@ -1,39 +1,24 @@
 //! Compiles the atomic kernel with hiprtc, which `hip-sys` does not declare.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 
 use oxshmem_framework::{Error, Result};
-use oxshmem_gpu_kind::text_in;
+use oxshmem_gpu_kind::{answer, text_in};
 
-use crate::library::{Hip, function};
+use crate::sys::{function, open_hiprtc};
 
 const SOURCE: &str = concat!(include_str!("atomic.hip"), "\0");
 
 type Program = *mut c_void;
 type Text = *const c_char;
-type Create =
-    unsafe extern "C" fn(*mut Program, Text, Text, c_int, *const Text, *const Text) -> c_int;
-type Compile = unsafe extern "C" fn(Program, c_int, *const Text) -> c_int;
-type Measure = unsafe extern "C" fn(Program, *mut usize) -> c_int;
-type Fetch = unsafe extern "C" fn(Program, *mut c_char) -> c_int;
-type Destroy = unsafe extern "C" fn(*mut Program) -> c_int;
-type Describe = unsafe extern "C" fn(c_int) -> Text;
 
 /// The code object for the current device.
-pub fn compile(hip: &Hip) -> Result<Vec<c_char>> {
-    // SAFETY: the types are those of hiprtc.h, each buffer has the size that was asked for, and no
-    // library is closed.
+pub fn compile() -> Result<Vec<c_char>> {
+    let rtc = open_hiprtc().map_err(Error::unsupported)?;
+    // SAFETY: the types are those of hiprtc.h, and each buffer has the size that was asked for.
     unsafe {
-        // From ROCm 7, only a library of its own has it.
-        let rtc = match function::<Create>(&hip.library, "hiprtcCreateProgram") {
-            Ok(_) => &hip.library,
-            Err(_) => Box::leak(Box::new(
-                hip.open_sibling("hiprtc").map_err(Error::unsupported)?,
-            )),
-        };
-        let describe: Describe = function(rtc, "hiprtcGetErrorString")?;
-        let destroy: Destroy = function(rtc, "hiprtcDestroyProgram")?;
+        let describe: unsafe extern "C" fn(c_int) -> Text = function(rtc, "hiprtcGetErrorString")?;
         let check = |name: &str, status| match status {
             0 => Ok(()),
             _ => {
@@ -42,37 +27,31 @@ pub fn compile(hip: &Hip) -> Result<Vec<c_char>> {
             }
         };
         macro_rules! rtc {
-            ($name:expr, $type:ty, $($argument:expr),*) => {
-                function::<$type>(rtc, $name).and_then(|call| check($name, call($($argument),*)))
+            ($name:expr, $($argument:expr => $type:ty),*) => {
+                function::<unsafe extern "C" fn($($type),*) -> c_int>(rtc, $name)
+                    .and_then(|call| check($name, call($($argument),*)))
             };
         }
 
-        let (mut program, source, name) =
-            (null_mut(), SOURCE.as_ptr().cast(), c"atomic.hip".as_ptr());
-        rtc!(
-            "hiprtcCreateProgram",
-            Create,
-            &mut program,
-            source,
-            name,
-            0,
-            null(),
-            null()
-        )?;
+        let (source, name) = (SOURCE.as_ptr().cast(), c"atomic.hip".as_ptr());
+        let mut program = answer(|it| {
+            rtc!("hiprtcCreateProgram", it => *mut Program, source => Text, name => Text,
+                0 => c_int, null() => *const Text, null() => *const Text)
+        })?;
         let output = |name: &str| {
-            let mut len = 0;
-            rtc!(&format!("{name}Size"), Measure, program, &mut len)?;
+            let len =
+                answer(|it| rtc!(&format!("{name}Size"), program => Program, it => *mut usize))?;
             let mut bytes = vec![0; len + 1];
-            rtc!(name, Fetch, program, bytes.as_mut_ptr()).map(|()| bytes)
+            rtc!(name, program => Program, bytes.as_mut_ptr() => *mut c_char).map(|()| bytes)
         };
-        let code = match rtc!("hiprtcCompileProgram", Compile, program, 0, null()) {
-            Ok(()) => output("hiprtcGetCode"),
-            Err(error) => {
-                let log = text_in(&output("hiprtcGetProgramLog").unwrap_or_default());
-                Err(Error::failed(format!("{error}\n{log}").trim_end()))
-            }
-        };
-        destroy(&mut program);
+        let compiled =
+            rtc!("hiprtcCompileProgram", program => Program, 0 => c_int, null() => *const Text);
+        let compiled = compiled.map_err(|error| {
+            let log = text_in(&output("hiprtcGetProgramLog").unwrap_or_default());
+            Error::failed(format!("{error}\n{log}").trim_end())
+        });
+        let code = compiled.and_then(|()| output("hiprtcGetCode"));
+        let _ = rtc!("hiprtcDestroyProgram", &mut program => *mut Program);
         code
     }
 }

@@ -2,20 +2,30 @@
 
 /// Calls HIP, and turns its status into an error that names the call.
 macro_rules! call {
-    ($hip:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        $hip.check(stringify!($function), $hip.$function($($argument),*))
+    ($cuda:ident | $($hip:tt)*) => { call!($($hip)*) };
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        $crate::sys::check(stringify!($function), $crate::sys::$function($($argument),*))
     };
 }
 
+/// For [`alike`].
+macro_rules! pick {
+    (type $cuda:ty, $hip:ty) => {
+        $hip
+    };
+    ($cuda:expr, $hip:expr) => {
+        $hip
+    };
+}
+
+#[path = "../../cuda-driver/src/alike.rs"]
+mod alike;
 mod gpu;
 mod kernel;
-mod library;
-mod stream;
+mod sys;
 
 use oxshmem_framework::{DeviceChoice, Error, Result, enumeration, params, plugin};
-use oxshmem_gpu_kind::{Driver, Gpu, Kind, Vendor, only_an_ordinal, text_in};
-
-use crate::library::Hip;
+use oxshmem_gpu_kind::{Driver, Gpu, Kind, Vendor};
 
 plugin! {
     /// Memory on AMD GPUs, and on NVIDIA's for programs built for HIP's NVIDIA platform.
@@ -34,15 +44,15 @@ params! {
     }
 }
 
-struct HipDriver(&'static Hip);
+struct HipDriver;
 
 impl HipDriver {
     fn amd() -> Result<Box<dyn Driver>> {
-        let hip = Hip::load()?;
+        sys::hip()?;
         // SAFETY: it has no preconditions.
-        unsafe { call!(hip, hipInit(0)) }.map_err(|error| error.context("no usable AMD device"))?;
-        library::stop_calls_at_exit();
-        Ok(Box::new(Self(hip)))
+        unsafe { call!(hipInit(0)) }.map_err(|error| error.context("no usable AMD device"))?;
+        sys::stop_calls_at_exit();
+        Ok(Box::new(Self))
     }
 }
 
@@ -63,23 +73,13 @@ impl Vendor for HipDriver {
 
 impl Driver for HipDriver {
     fn devices(&self) -> Result<Vec<String>> {
-        let (mut count, mut names) = (0, Vec::new());
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(self.0, hipGetDeviceCount(&mut count)) }?;
-        for device in 0..count {
-            let mut name = [0; 256];
-            // SAFETY: the buffer has the stated length. A device's handle is its ordinal.
-            unsafe { call!(self.0, hipDeviceGetName(name.as_mut_ptr(), 256, device)) }?;
-            names.push(text_in(&name));
-        }
-        Ok(names)
+        alike::devices()
     }
 
     fn open(&self, choice: DeviceChoice) -> Result<Box<dyn Gpu>> {
-        Ok(Box::new(gpu::HipGpu::open(
-            self.0,
-            only_an_ordinal(choice)?,
-        )?))
+        Ok(Box::new(gpu::Device::open(alike::only_an_ordinal(
+            choice,
+        )?)?))
     }
 
     fn more_queues(&self) -> Option<&'static str> {

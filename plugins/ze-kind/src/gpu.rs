@@ -11,12 +11,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero_sys::*;
 use oxshmem_framework::{DeviceChoice, Error, Result, Ticket};
-use oxshmem_gpu_kind::{Allocation, Gpu, Origin, Stream};
+use oxshmem_gpu_kind::{
+    Allocation, Allocator, Gpu, Origin, Stream, VirtualMemory, answer, wrong_ticket,
+};
 
 use crate::stream::ZeStream;
 use crate::{Listed, dma_buf, list};
 
-const ALIGNMENT: usize = 256;
+const ALIGN: usize = 256;
 const DMA_BUF: u32 = ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF;
 
 /// SPIR-V is read as words.
@@ -26,7 +28,6 @@ struct Words<T: ?Sized>(T);
 static KERNEL: &Words<[u8]> = &Words(*include_bytes!("atomic.spv"));
 
 pub struct ZeGpu {
-    pub ze: &'static Ze,
     pub context: ze_context_handle_t,
     pub device: Listed,
     /// The group of engines that can both copy and run kernels.
@@ -44,16 +45,12 @@ unsafe impl Send for ZeGpu {}
 unsafe impl Sync for ZeGpu {}
 
 impl ZeGpu {
-    pub fn open(ze: &'static Ze, devices: &[Listed], choice: DeviceChoice) -> Result<Self> {
+    pub fn open(devices: &[Listed], choice: DeviceChoice) -> Result<Self> {
         let device = devices[choice.ordinal as usize].clone();
-        let (handle, mut memories) = (device.handle, 0);
+        let handle = device.handle;
         // SAFETY: the pointer is to a local.
-        unsafe {
-            call!(
-                ze,
-                zeDeviceGetMemoryProperties(handle, &mut memories, null_mut())
-            )
-        }?;
+        let memories =
+            answer(|it| unsafe { call!(zeDeviceGetMemoryProperties(handle, it, null_mut())) })?;
         if choice.memory_ordinal >= memories {
             return Err(Error::failed(format_args!(
                 "there is no memory {}: the device has {memories}",
@@ -64,7 +61,7 @@ impl ZeGpu {
         let blank = structure!(ze_command_queue_group_properties_t: ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES);
         // SAFETY: `list` gives room for as many as it asks for.
         let groups = list(blank, |n, all| unsafe {
-            call!(ze, zeDeviceGetCommandQueueGroupProperties(handle, n, all))
+            call!(zeDeviceGetCommandQueueGroupProperties(handle, n, all))
         })?;
         let wanted = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE
             | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
@@ -78,11 +75,10 @@ impl ZeGpu {
         if owns_context {
             let plain = structure!(ze_context_desc_t: ZE_STRUCTURE_TYPE_CONTEXT_DESC);
             // SAFETY: the pointers are to locals.
-            unsafe { call!(ze, zeContextCreate(device.driver, &plain, &mut context)) }?;
+            unsafe { call!(zeContextCreate(device.driver, &plain, &mut context)) }?;
         }
         let siblings = devices.iter().filter(|it| it.driver == device.driver);
         Ok(Self {
-            ze,
             context,
             engines: engines as u32,
             module: AtomicPtr::default(),
@@ -107,15 +103,11 @@ impl ZeGpu {
             pNext: if is_oversized { (&raw const relaxed).cast() } else { extension },
             ordinal: self.memory_ordinal,
         );
-        let (context, device, mut memory) = (self.context, self.device.handle, null_mut());
+        let (context, device) = (self.context, self.device.handle);
         // SAFETY: the pointers are to locals, and to the caller's extension.
-        unsafe {
-            call!(
-                self.ze,
-                zeMemAllocDevice(context, &wanted, len, ALIGNMENT, device, &mut memory)
-            )
-        }?;
-        Ok(memory.expose_provenance())
+        let allocate =
+            |it| unsafe { call!(zeMemAllocDevice(context, &wanted, len, ALIGN, device, it)) };
+        Ok(answer(allocate)?.expose_provenance())
     }
 
     /// The type of the memory at `address`, and its device.
@@ -131,14 +123,10 @@ impl ZeGpu {
             ze_memory_allocation_properties_t: ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES,
             pNext: extension,
         );
-        let (memory, mut device) = (ptr::with_exposed_provenance(address), null_mut());
+        let (context, memory) = (self.context, ptr::with_exposed_provenance(address));
         // SAFETY: the pointers are to locals, and to the caller's extension.
-        unsafe {
-            call!(
-                self.ze,
-                zeMemGetAllocProperties(self.context, memory, &mut facts, &mut device)
-            )
-        }?;
+        let ask = |it| unsafe { call!(zeMemGetAllocProperties(context, memory, &mut facts, it)) };
+        let device = answer(ask)?;
         Ok((facts.type_, device))
     }
 }
@@ -149,10 +137,10 @@ impl Drop for ZeGpu {
         // SAFETY: the handles are this value's own, and its streams and memory have gone.
         unsafe {
             if !module.is_null() {
-                self.ze.zeModuleDestroy(module);
+                _ = call!(zeModuleDestroy(module));
             }
             if self.owns_context {
-                self.ze.zeContextDestroy(self.context);
+                _ = call!(zeContextDestroy(self.context));
             }
         }
     }
@@ -167,44 +155,17 @@ impl Gpu for ZeGpu {
             pInputModule: KERNEL.0.as_ptr(),
             pBuildFlags: c"-ze-opt-greater-than-4GB-buffer-required".as_ptr(),
         );
-        let (context, device, mut module) = (self.context, self.device.handle, null_mut());
+        let (context, device) = (self.context, self.device.handle);
         // SAFETY: the pointers are to locals and statics.
-        unsafe {
-            call!(
-                self.ze,
-                zeModuleCreate(context, device, &code, &mut module, null_mut())
-            )
-        }?;
-        self.module.store(module, Relaxed);
-        Ok(())
+        let create = |it| unsafe { call!(zeModuleCreate(context, device, &code, it, null_mut())) };
+        answer(create).map(|module| self.module.store(module, Relaxed))
     }
 
-    fn allocate(&self, len: usize) -> Result<usize> {
-        let exportable = structure!(
-            ze_external_memory_export_desc_t: ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_DESC,
-            flags: DMA_BUF,
-        );
-        // SAFETY: it is such an extension.
-        unsafe { self.allocate_with((&raw const exportable).cast(), len) }
-    }
-
-    fn allocate_pinned(&self, len: usize) -> Result<usize> {
-        let plain = structure!(ze_host_mem_alloc_desc_t: ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC);
-        let mut memory = null_mut();
-        // SAFETY: the pointers are to locals.
-        unsafe {
-            call!(
-                self.ze,
-                zeMemAllocHost(self.context, &plain, len, ALIGNMENT, &mut memory)
-            )
-        }?;
-        Ok(memory.expose_provenance())
-    }
-
-    unsafe fn release(&self, _origin: Origin, address: usize) {
-        let memory = ptr::with_exposed_provenance_mut(address);
-        // SAFETY: all that this device gives is an allocation of its context.
-        unsafe { self.ze.zeMemFree(self.context, memory) };
+    fn virtual_memory(&self) -> Result<&dyn VirtualMemory> {
+        Err(Error::unsupported(
+            "this memory cannot grow in place: the class lacks the calls of Level Zero 1.15 that \
+             share physical memory between processes",
+        ))
     }
 
     fn locate(&self, address: usize) -> Result<Option<Allocation>> {
@@ -217,19 +178,40 @@ impl Gpu for ZeGpu {
         if !matches!(memory_type, ZE_MEMORY_TYPE_DEVICE | ZE_MEMORY_TYPE_SHARED) {
             return Ok(None);
         }
-        let (memory, mut base, mut len) = (ptr::with_exposed_provenance(address), null_mut(), 0);
+        let (context, memory, mut len) = (self.context, ptr::with_exposed_provenance(address), 0);
         // SAFETY: the pointers that are written are to locals.
-        unsafe {
-            call!(
-                self.ze,
-                zeMemGetAddressRange(self.context, memory, &mut base, &mut len)
-            )
-        }?;
-        Ok(Some(Allocation {
-            base: base.expose_provenance(),
-            len,
-            is_here: device == self.device.handle,
-        }))
+        let base =
+            answer(|it| unsafe { call!(zeMemGetAddressRange(context, memory, it, &mut len)) })?;
+        let (base, is_here) = (base.expose_provenance(), device == self.device.handle);
+        Ok(Some(Allocation { base, len, is_here }))
+    }
+
+    fn open_stream(&self, _flag: usize) -> Result<Box<dyn Stream>> {
+        Ok(Box::new(ZeStream::open(self)?))
+    }
+}
+
+impl Allocator for ZeGpu {
+    fn allocate(&self, len: usize) -> Result<usize> {
+        let exportable = structure!(
+            ze_external_memory_export_desc_t: ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_EXPORT_DESC,
+            flags: DMA_BUF,
+        );
+        // SAFETY: it is such an extension.
+        unsafe { self.allocate_with((&raw const exportable).cast(), len) }
+    }
+
+    fn allocate_pinned(&self, len: usize) -> Result<usize> {
+        let plain = structure!(ze_host_mem_alloc_desc_t: ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC);
+        // SAFETY: the pointers are to locals.
+        let allocate = |it| unsafe { call!(zeMemAllocHost(self.context, &plain, len, ALIGN, it)) };
+        Ok(answer(allocate)?.expose_provenance())
+    }
+
+    unsafe fn release(&self, _origin: Origin, address: usize) {
+        let memory = ptr::with_exposed_provenance_mut(address);
+        // SAFETY: all that this device gives is an allocation of its context.
+        unsafe { _ = call!(zeMemFree(self.context, memory)) };
     }
 
     fn identity(&self) -> Result<String> {
@@ -244,19 +226,20 @@ impl Gpu for ZeGpu {
             structure!(ze_device_p2p_properties_t: ZE_STRUCTURE_TYPE_DEVICE_P2P_PROPERTIES);
         // SAFETY: the pointer is to a local.
         unsafe {
-            call!(
-                self.ze,
-                zeDeviceGetP2PProperties(self.device.handle, peer.handle, &mut link)
-            )
+            call!(zeDeviceGetP2PProperties(
+                self.device.handle,
+                peer.handle,
+                &mut link
+            ))
         }?;
         let wanted = ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS | ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS;
         Ok(link.flags & wanted == wanted)
     }
 
-    fn export(&self, allocation: Allocation, origin: Option<Origin>) -> Result<Ticket> {
+    fn export(&self, allocation: Allocation, origin: Origin) -> Result<Ticket> {
         // The dma-buf of a pool's member is the whole pool's, and nothing tells where in it that lies.
         // What is allocated for export is in no pool.
-        if origin.is_none() {
+        if origin == Origin::Adopted {
             return Err(Error::unsupported(
                 "it is the program's own memory, which may be part of a pool of the driver's",
             ));
@@ -288,9 +271,7 @@ impl Gpu for ZeGpu {
     }
 
     fn import(&self, ticket: Ticket, len: usize) -> Result<usize> {
-        let descriptor = ticket
-            .descriptor
-            .ok_or_else(|| Error::failed("the ticket is for another class of device"))?;
+        let descriptor = ticket.descriptor.ok_or_else(wrong_ticket)?;
         dma_buf::lend(&descriptor, |fd| {
             let file = structure!(
                 ze_external_memory_import_fd_t: ZE_STRUCTURE_TYPE_EXTERNAL_MEMORY_IMPORT_FD,
@@ -300,9 +281,5 @@ impl Gpu for ZeGpu {
             // SAFETY: it is such an extension.
             unsafe { self.allocate_with((&raw const file).cast(), len) }
         })
-    }
-
-    fn open_stream(&self, _flag: usize) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(ZeStream::open(self)?))
     }
 }

@@ -2,8 +2,10 @@
 
 /// Calls Level Zero, and turns its result into an error that names the call.
 macro_rules! call {
-    ($ze:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        $crate::result::check(stringify!($function), $ze.$function($($argument),*))
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        $crate::loader().and_then(|ze| {
+            $crate::result::check(stringify!($function), ze.$function($($argument),*))
+        })
     };
 }
 
@@ -20,7 +22,7 @@ mod result;
 mod stream;
 
 use std::ptr::null_mut;
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 
 use level_zero_sys::*;
 use oxshmem_framework::{DeviceChoice, Error, Result, plugin};
@@ -48,8 +50,15 @@ unsafe impl Sync for Listed {}
 
 /// Ordinals count through the GPUs of all drivers, in the loader's order.
 struct ZeDriver {
-    ze: &'static Ze,
     devices: Vec<Listed>,
+}
+
+fn loader() -> Result<&'static Ze> {
+    static LOADER: LazyLock<Result<Ze>> = LazyLock::new(|| {
+        // SAFETY: the loader's constructors may run at any time.
+        unsafe { Ze::new("libze_loader.so.1") }.map_err(|error| cannot_load("Level Zero", &error))
+    });
+    LOADER.as_ref().map_err(Error::clone)
 }
 
 /// Asks for a list's length and then for its items, which start as `blank`.
@@ -66,22 +75,17 @@ impl Vendor for ZeDriver {
     type Params = ();
 
     fn load((): ()) -> Result<Box<dyn Driver>> {
-        static LOADER: OnceLock<Result<Ze>> = OnceLock::new();
-        let ze = LOADER.get_or_init(|| {
-            // SAFETY: the loader's constructors may run at any time.
-            let opened = unsafe { Ze::new("libze_loader.so.1") };
-            opened.map_err(|error| cannot_load("Level Zero", &error))
-        });
-        let (ze, mut devices) = (ze.as_ref().map_err(Error::clone)?, Vec::new());
+        loader()?;
+        let mut devices = Vec::new();
         // SAFETY: `list` gives room for as many as it asks for; the other pointer is to a local.
         unsafe {
-            call!(ze, zeInit(ZE_INIT_FLAG_GPU_ONLY))
+            call!(zeInit(ZE_INIT_FLAG_GPU_ONLY))
                 .map_err(|error| error.context("no driver has a usable device"))?;
-            for driver in list(null_mut(), |n, all| call!(ze, zeDriverGet(n, all)))? {
-                for handle in list(null_mut(), |n, all| call!(ze, zeDeviceGet(driver, n, all)))? {
+            for driver in list(null_mut(), |n, all| call!(zeDriverGet(n, all)))? {
+                for handle in list(null_mut(), |n, all| call!(zeDeviceGet(driver, n, all)))? {
                     let mut facts =
                         structure!(ze_device_properties_t: ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES);
-                    call!(ze, zeDeviceGetProperties(handle, &mut facts))?;
+                    call!(zeDeviceGetProperties(handle, &mut facts))?;
                     devices.extend((facts.type_ == ZE_DEVICE_TYPE_GPU).then(|| Listed {
                         driver,
                         handle,
@@ -92,7 +96,7 @@ impl Vendor for ZeDriver {
                 }
             }
         }
-        Ok(Box::new(Self { ze, devices }))
+        Ok(Box::new(Self { devices }))
     }
 }
 
@@ -102,7 +106,7 @@ impl Driver for ZeDriver {
     }
 
     fn open(&self, choice: DeviceChoice) -> Result<Box<dyn Gpu>> {
-        Ok(Box::new(gpu::ZeGpu::open(self.ze, &self.devices, choice)?))
+        Ok(Box::new(gpu::ZeGpu::open(&self.devices, choice)?))
     }
 
     fn ordinal_of(&self, native_device: usize) -> Result<u32> {

@@ -4,13 +4,10 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero_sys::*;
-use oxshmem_framework::{QUEUE_EVENTS, Result, Span, SpanMut};
-use oxshmem_gpu_kind::{KERNEL_NAME, KernelArguments, Stream, Target};
+use oxshmem_framework::{Result, Span, SpanMut};
+use oxshmem_gpu_kind::{EVENTS, KERNEL_NAME, KernelArguments, Stream, Target, answer};
 
 use crate::gpu::ZeGpu;
-
-/// The event after the queue's own, which `synchronize` uses.
-const LAST: usize = QUEUE_EVENTS as usize;
 
 #[derive(Clone, Copy, Default)]
 struct Event {
@@ -19,13 +16,13 @@ struct Event {
 }
 
 /// A handle is null until it is made.
+#[derive(Default)]
 pub struct ZeStream {
-    ze: &'static Ze,
     list: ze_command_list_handle_t,
     /// A kernel holds its arguments, so each stream has its own.
     kernel: ze_kernel_handle_t,
     pool: ze_event_pool_handle_t,
-    events: [Event; LAST + 1],
+    events: [Event; EVENTS],
 }
 
 // SAFETY: Level Zero lets any thread use these handles, one at a time.
@@ -33,14 +30,8 @@ unsafe impl Send for ZeStream {}
 
 impl ZeStream {
     pub fn open(gpu: &ZeGpu) -> Result<Self> {
-        let (ze, context, mut device) = (gpu.ze, gpu.context, gpu.device.handle);
-        let mut it = Self {
-            ze,
-            list: null_mut(),
-            kernel: null_mut(),
-            pool: null_mut(),
-            events: Default::default(),
-        };
+        let (context, mut device) = (gpu.context, gpu.device.handle);
+        let mut own = Self::default();
         let queue = structure!(
             ze_command_queue_desc_t: ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
             ordinal: gpu.engines,
@@ -49,7 +40,7 @@ impl ZeStream {
         let pool = structure!(
             ze_event_pool_desc_t: ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
             flags: ZE_EVENT_POOL_FLAG_HOST_VISIBLE,
-            count: QUEUE_EVENTS + 1,
+            count: EVENTS as u32,
         );
         let kernel = structure!(
             ze_kernel_desc_t: ZE_STRUCTURE_TYPE_KERNEL_DESC,
@@ -58,31 +49,21 @@ impl ZeStream {
         let module = gpu.module.load(Relaxed);
         // SAFETY: the pointers are to locals, and the handles are the device's.
         unsafe {
-            call!(
-                ze,
-                zeCommandListCreateImmediate(context, device, &queue, &mut it.list)
-            )?;
-            call!(
-                ze,
-                zeEventPoolCreate(context, &pool, 1, &mut device, &mut it.pool)
-            )?;
+            let list = |it| call!(zeCommandListCreateImmediate(context, device, &queue, it));
+            own.list = answer(list)?;
+            own.pool = answer(|it| call!(zeEventPoolCreate(context, &pool, 1, &mut device, it)))?;
             if !module.is_null() {
-                call!(ze, zeKernelCreate(module, &kernel, &mut it.kernel))?;
-                call!(ze, zeKernelSetGroupSize(it.kernel, 1, 1, 1))?;
+                own.kernel = answer(|it| call!(zeKernelCreate(module, &kernel, it)))?;
+                call!(zeKernelSetGroupSize(own.kernel, 1, 1, 1))?;
             }
         }
-        Ok(it)
+        Ok(own)
     }
 
     /// `signal` is null, or one of this stream's events that is not signalled.
     fn barrier(&self, signal: ze_event_handle_t) -> Result<()> {
         // SAFETY: the handles are this value's own.
-        unsafe {
-            call!(
-                self.ze,
-                zeCommandListAppendBarrier(self.list, signal, 0, null_mut())
-            )
-        }
+        unsafe { call!(zeCommandListAppendBarrier(self.list, signal, 0, null_mut())) }
     }
 }
 
@@ -91,16 +72,16 @@ impl Drop for ZeStream {
         // SAFETY: the handles are this value's own, and the queue has waited for the list.
         unsafe {
             if !self.list.is_null() {
-                self.ze.zeCommandListDestroy(self.list);
+                _ = call!(zeCommandListDestroy(self.list));
             }
             for event in self.events.iter().filter(|it| !it.handle.is_null()) {
-                self.ze.zeEventDestroy(event.handle);
+                _ = call!(zeEventDestroy(event.handle));
             }
             if !self.pool.is_null() {
-                self.ze.zeEventPoolDestroy(self.pool);
+                _ = call!(zeEventPoolDestroy(self.pool));
             }
             if !self.kernel.is_null() {
-                self.ze.zeKernelDestroy(self.kernel);
+                _ = call!(zeKernelDestroy(self.kernel));
             }
         }
     }
@@ -109,7 +90,7 @@ impl Drop for ZeStream {
 /// Appends a command that signals and awaits no event, and a barrier.
 macro_rules! append {
     ($stream:expr, $function:ident($($argument:expr),*)) => {
-        call!($stream.ze, $function($stream.list, $($argument,)* null_mut(), 0, null_mut()))
+        call!($function($stream.list, $($argument,)* null_mut(), 0, null_mut()))
             .and_then(|()| $stream.barrier(null_mut()))
     };
 }
@@ -136,10 +117,7 @@ impl Stream for ZeStream {
         // SAFETY: these are the kernel's parameters, of 8 bytes each, and they are copied.
         unsafe {
             for (index, value) in (0..).zip(arguments.pointers()) {
-                call!(
-                    self.ze,
-                    zeKernelSetArgumentValue(self.kernel, index, 8, value)
-                )?;
+                call!(zeKernelSetArgumentValue(self.kernel, index, 8, value))?;
             }
             append!(self, zeCommandListAppendLaunchKernel(self.kernel, &one))
         }
@@ -154,18 +132,15 @@ impl Stream for ZeStream {
             signal: ZE_EVENT_SCOPE_FLAG_HOST,
             wait: ZE_EVENT_SCOPE_FLAG_HOST,
         );
-        let Event {
-            handle,
-            is_recorded,
-        } = &mut self.events[index];
+        let event = &mut self.events[index];
         // SAFETY: the handles are this value's own.
         unsafe {
-            match handle.is_null() {
-                true => call!(self.ze, zeEventCreate(self.pool, &wanted, handle)),
-                false => call!(self.ze, zeEventHostReset(*handle)),
+            match event.handle.is_null() {
+                true => call!(zeEventCreate(self.pool, &wanted, &mut event.handle)),
+                false => call!(zeEventHostReset(event.handle)),
             }
         }?;
-        *is_recorded = false;
+        event.is_recorded = false;
         self.barrier(self.events[index].handle)?;
         self.events[index].is_recorded = true;
         Ok(())
@@ -175,13 +150,8 @@ impl Stream for ZeStream {
         let event = self.events[index];
         if event.is_recorded {
             // SAFETY: the handle is this value's own.
-            unsafe { call!(self.ze, zeEventHostSynchronize(event.handle, u64::MAX)) }?;
+            unsafe { call!(zeEventHostSynchronize(event.handle, u64::MAX)) }?;
         }
         Ok(())
-    }
-
-    fn synchronize(&mut self) -> Result<()> {
-        self.record(LAST)?;
-        self.wait_for(LAST)
     }
 }

@@ -1,0 +1,263 @@
+//! What CUDA and HIP do alike. The `hip` kind compiles this file too, against its own bindings.
+//!
+//! `call!(a | b(..))` and `pick!(a, b)` mean `a` in CUDA's crate and `b` in HIP's.
+
+use std::ffi::{CString, c_char, c_int};
+use std::ptr::null_mut;
+
+use oxshmem_framework::{DeviceChoice, Error, Result, Span, SpanMut, Ticket};
+use oxshmem_gpu_kind::{
+    Allocation, Allocator, EVENTS, KERNEL_NAME, KernelArguments, Origin, Store, Stream, Target,
+    answer, text_in, wrong_ticket,
+};
+
+use crate::gpu::{Device, store};
+use crate::sys::*;
+
+type StreamHandle = pick!(type CUstream, hipStream_t);
+type Kernel = pick!(type CUfunction, hipFunction_t);
+type IpcHandle = pick!(type CUipcMemHandle, hipIpcMemHandle_t);
+
+/// The name of each device, by ordinal.
+pub fn devices() -> Result<Vec<String>> {
+    // SAFETY: the pointer is to a local.
+    let count = answer(|it| unsafe { call!(cuDeviceGetCount | hipGetDeviceCount(it)) })?;
+    let name_of = |ordinal| {
+        let (device, mut name) = (pick!(crate::gpu::handle(ordinal)?, ordinal), [0; 256]);
+        // SAFETY: the buffer has the stated length.
+        unsafe { call!(cuDeviceGetName | hipDeviceGetName(name.as_mut_ptr(), 256, device)) }?;
+        Ok(text_in(&name))
+    };
+    (0..count).map(name_of).collect()
+}
+
+/// There are no contexts or memories to choose from.
+pub fn only_an_ordinal(choice: DeviceChoice) -> Result<c_int> {
+    match (choice.native_context, choice.memory_ordinal) {
+        (0, 0) => Ok(choice.ordinal as c_int),
+        _ => Err(Error::unsupported(
+            "this class takes a device's ordinal only",
+        )),
+    }
+}
+
+impl Allocator for Device {
+    fn allocate(&self, len: usize) -> Result<usize> {
+        // SAFETY: the pointer is to a local.
+        Ok(answer(|it| unsafe { call!(cuMemAlloc_v2 | hipMalloc(it, len)) })? as usize)
+    }
+
+    fn allocate_pinned(&self, len: usize) -> Result<usize> {
+        let flags = pick!(
+            CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP,
+            hipHostMallocPortable | hipHostMallocMapped | hipHostMallocCoherent
+        );
+        // SAFETY: the pointer is to a local.
+        Ok(answer(|it| unsafe { call!(cuMemHostAlloc | hipHostMalloc(it, len, flags)) })? as usize)
+    }
+
+    fn pin(&self, memory: SpanMut<'_>) -> Result<()> {
+        let flags = pick!(
+            CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP,
+            hipHostRegisterPortable
+        );
+        let (start, len) = (memory.as_ptr().cast(), memory.len());
+        // SAFETY: the span is valid memory.
+        unsafe { call!(cuMemHostRegister_v2 | hipHostRegister(start, len, flags)) }
+    }
+
+    unsafe fn release(&self, origin: Origin, address: usize) {
+        // SAFETY: each call undoes the one that gave the address.
+        let _ = unsafe {
+            match origin {
+                Origin::Adopted => Ok(()),
+                Origin::Allocated | Origin::Symmetric => {
+                    call!(cuMemFree_v2 | hipFree(address as _))
+                }
+                Origin::AllocatedPinned => call!(cuMemFreeHost | hipHostFree(address as _)),
+                Origin::Pinned => call!(cuMemHostUnregister | hipHostUnregister(address as _)),
+                Origin::Imported => call!(cuIpcCloseMemHandle | hipIpcCloseMemHandle(address as _)),
+            }
+        };
+    }
+
+    fn identity(&self) -> Result<String> {
+        let mut bus = [0; 32];
+        let (buffer, own) = (bus.as_mut_ptr(), self.handle);
+        // SAFETY: the buffer has the stated length.
+        unsafe { call!(cuDeviceGetPCIBusId | hipDeviceGetPCIBusId(buffer, 32, own)) }?;
+        Ok(text_in(&bus))
+    }
+
+    fn reaches(&self, identity: &str) -> Result<bool> {
+        let (bus, own) = (CString::new(identity).map_err(Error::failed)?, self.handle);
+        let access = pick!(
+            CUdevice_P2PAttribute::CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED,
+            hipDeviceP2PAttr::hipDevP2PAttrAccessSupported
+        );
+        let atomics = pick!(
+            CUdevice_P2PAttribute::CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
+            hipDeviceP2PAttr::hipDevP2PAttrNativeAtomicSupported
+        );
+        // SAFETY: the pointers are to locals.
+        unsafe {
+            let find = |it| call!(cuDeviceGetByPCIBusId | hipDeviceGetByPCIBusId(it, bus.as_ptr()));
+            let peer = answer(find)?;
+            let has = |what| {
+                answer(|it| {
+                    call!(cuDeviceGetP2PAttribute | hipDeviceGetP2PAttribute(it, what, own, peer))
+                })
+            };
+            Ok(has(access)? != 0 && has(atomics)? != 0)
+        }
+    }
+
+    fn export(&self, Allocation { base, .. }: Allocation, _origin: Origin) -> Result<Ticket> {
+        let mut handle = IpcHandle { reserved: [0; 64] };
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuIpcGetMemHandle | hipIpcGetMemHandle(&mut handle, base as _)) }?;
+        Ok(Ticket {
+            bytes: handle.reserved.map(|byte| byte.to_ne_bytes()[0]).into(),
+            descriptor: None,
+        })
+    }
+
+    fn import(&self, ticket: Ticket, _len: usize) -> Result<usize> {
+        let bytes = <[u8; 64]>::try_from(ticket.bytes).map_err(|_| wrong_ticket())?;
+        let reserved = bytes.map(|byte| c_char::from_ne_bytes([byte]));
+        let handle = IpcHandle { reserved };
+        // SAFETY: the pointer is to a local, and the driver checks the handle.
+        let open = |flags| unsafe {
+            answer(|it| call!(cuIpcOpenMemHandle_v2 | hipIpcOpenMemHandle(it, handle, flags)))
+        };
+        // The flag that enables peer access lazily is required. It was 0 in early ROCm 5.
+        let again = |error| pick!(Err(error), open(0).map_err(|_| error));
+        Ok(open(1).or_else(again)? as usize)
+    }
+}
+
+/// The atomics' kernel. It is made and dropped with its device current.
+pub struct Module {
+    handle: pick!(type CUmodule, hipModule_t),
+    kernel: Kernel,
+}
+
+impl Module {
+    /// # Safety
+    /// `code` is a whole object, or PTX that ends in a null.
+    pub unsafe fn load<T>(code: &[T]) -> Result<Self> {
+        let (code, name) = (code.as_ptr().cast(), KERNEL_NAME.as_ptr());
+        // SAFETY: the caller's promise, and the other pointers are to locals.
+        unsafe {
+            let handle = answer(|it| call!(cuModuleLoadData | hipModuleLoadData(it, code)))?;
+            let mut module = Self {
+                handle,
+                kernel: null_mut(),
+            };
+            call!(cuModuleGetFunction | hipModuleGetFunction(&mut module.kernel, handle, name))?;
+            Ok(module)
+        }
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: the streams that used it have gone.
+        let _ = unsafe { call!(cuModuleUnload | hipModuleUnload(self.handle)) };
+    }
+}
+
+/// A queue's work in a stream that outlives it, with the driver's own choice of engines.
+pub struct PlainStream {
+    pub handle: StreamHandle,
+    kernel: Kernel,
+    /// Each is null until it is first recorded.
+    events: [pick!(type CUevent, hipEvent_t); EVENTS],
+}
+
+// SAFETY: any thread may use the driver's handles.
+unsafe impl Send for PlainStream {}
+
+impl PlainStream {
+    pub fn new(handle: StreamHandle, module: Option<&Module>) -> Self {
+        Self {
+            handle,
+            kernel: module.map_or(null_mut(), |module| module.kernel),
+            events: Default::default(),
+        }
+    }
+}
+
+impl Drop for PlainStream {
+    fn drop(&mut self) {
+        for event in self.events.into_iter().filter(|event| !event.is_null()) {
+            // SAFETY: the handle is this value's own.
+            let _ = unsafe { call!(cuEventDestroy_v2 | hipEventDestroy(event)) };
+        }
+    }
+}
+
+impl Stream for PlainStream {
+    fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>, _target: Target) -> Result<()> {
+        let (to, from, len) = (dest.as_ptr() as _, source.as_ptr() as _, dest.len());
+        // SAFETY: the spans stay valid until the copy is complete.
+        unsafe {
+            pick!(
+                call!(cuMemcpyAsync(to, from, len, self.handle)),
+                call!(hipMemcpyAsync(
+                    to,
+                    from,
+                    len,
+                    hipMemcpyKind::hipMemcpyDefault,
+                    self.handle
+                ))
+            )
+        }
+    }
+
+    fn zero(&mut self, dest: SpanMut<'_>) -> Result<()> {
+        let (to, len) = (dest.as_ptr() as _, dest.len());
+        // SAFETY: as for a copy.
+        unsafe { call!(cuMemsetD8Async | hipMemsetAsync(to, 0, len, self.handle)) }
+    }
+
+    fn write(&mut self, word: SpanMut<'_>, value: u64, _target: Target) -> Result<Store> {
+        // SAFETY: as for a copy.
+        unsafe { store(self.handle, word.as_ptr() as _, word.len(), value) }
+    }
+
+    fn launch(&mut self, mut arguments: KernelArguments) -> Result<()> {
+        let (kernel, stream, mut pointers) = (self.kernel, self.handle, arguments.pointers());
+        let (values, extra) = (pointers.as_mut_ptr(), null_mut());
+        // SAFETY: these are the kernel's parameters, and the driver copies them before it returns.
+        unsafe {
+            call!(
+                cuLaunchKernel
+                    | hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, values, extra)
+            )
+        }
+    }
+
+    fn record(&mut self, event: usize) -> Result<()> {
+        let flags = pick!(
+            CUevent_flags::CU_EVENT_DISABLE_TIMING as u32,
+            hipEventDisableTiming
+        );
+        let event = &mut self.events[event];
+        // SAFETY: the handles are this value's own.
+        unsafe {
+            if event.is_null() {
+                *event = answer(|it| call!(cuEventCreate | hipEventCreateWithFlags(it, flags)))?;
+            }
+            call!(cuEventRecord | hipEventRecord(*event, self.handle))
+        }
+    }
+
+    fn wait_for(&mut self, event: usize) -> Result<()> {
+        match self.events[event] {
+            event if event.is_null() => Ok(()),
+            // SAFETY: the handle is this value's own.
+            event => unsafe { call!(cuEventSynchronize | hipEventSynchronize(event)) },
+        }
+    }
+}
