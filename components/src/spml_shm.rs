@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 use oxshmem_framework::{
-    Arena, Channel, Component, Host, Offers, Reach, Remote, Result, Sharing, Span, SpanMut, Spml,
-    params,
+    Arena, Channel, Component, Host, Offers, Reach, Result, Sharing, Spml, params,
 };
 
 params! {
@@ -50,16 +49,6 @@ impl Spml for Shm {
 struct Copier;
 
 impl Channel for Copier {
-    fn put(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
-        dest.mapped().map(|dest| dest.copy_from(source))
-    }
-
-    fn get(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
-        source
-            .mapped()
-            .map(|source| dest.copy_from(source.read_only()))
-    }
-
     fn fence(&self) -> Result<()> {
         fence(Ordering::Release);
         Ok(())

@@ -14,6 +14,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error(Box<(ErrorKind, String)>);
 
 impl Error {
+    #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
         Self(Box::new((kind, message.to_string())))
     }
@@ -80,3 +81,15 @@ impl From<oxshmem_params::Error> for Error {
         Self::failed(error)
     }
 }
+
+/// Fails with a message unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        match $condition {
+            true => {}
+            false => return Err($crate::Error::failed(format_args!($($message)+)).into()),
+        }
+    };
+}
+
+pub(crate) use ensure;

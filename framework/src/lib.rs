@@ -1,7 +1,8 @@
 //! The component interfaces of oxshmem, with plugin loading and selection.
 //!
 //! A component implements [`Component`] and one of [`Spml`], [`Atomic`], [`MemKind`],
-//! [`DeviceClass`], [`Ctx`] and [`DeviceCtx`]. It is queried, started if selected, and finalized by being dropped.
+//! [`DeviceClass`], [`Ctx`] and [`DeviceCtx`]. It is queried, started if selected, and finalized by
+//! being dropped.
 
 #![warn(missing_docs)]
 
@@ -37,19 +38,21 @@ pub use standalone::Standalone;
 // Discovery and selection, for oxshmem's own runtime, tools and plugins.
 #[doc(hidden)]
 pub use {
+    component::FRAMEWORKS,
     discovery::launch::{Launch, NAMING, prefix_of},
     discovery::loader::Skipped,
     discovery::registry::{Group, Installed, Registry},
     discovery::select::{Fate, Outcome, Selection, Verdict},
     oxshmem_params::{Declaration, Kind, Layer, Parameter, Resolved, Settings, Source},
-    plugin::{Description, FRAMEWORKS},
+    plugin::Description,
 };
 
 /// What [`plugin!`] expands to. None of it is for use by hand.
 #[doc(hidden)]
 pub mod __plugin {
-    pub use abi_stable::library::{LibHeader, RootModuleResult};
+    pub use oxshmem_abi::{ABI_VERSION, Entry, Root};
 
+    pub use crate::component::named::*;
     pub use crate::discovery::manifest::{manifest, manifest_len};
-    pub use crate::plugin::{Entry, lib_header, root_module};
+    pub use crate::plugin::entries;
 }

@@ -1,17 +1,16 @@
 //! The component's side: [`plugin!`](crate::plugin) and what it expands to.
 
-use std::sync::{Arc, OnceLock};
+use std::any::Any;
+use std::sync::Arc;
+use std::{fmt, ptr};
 
-use abi_stable::library::{CheckTypeLayout, LibHeader, RootModuleResult};
-use abi_stable::prefix_type::{PrefixRefTrait, PrefixTypeTrait};
-use abi_stable::std_types::ROk;
-use oxshmem_abi::{Module, ModuleRef, RawQuery, Reply};
+use abi_stable::StableAbi;
+use oxshmem_abi::{Entry, Header, HostTable, Object, RawSpan, Reply};
 use oxshmem_params::{Declaration, Params};
 
-use crate::bridge::{Cross, answer};
-use crate::{
-    Atomic, Component, Ctx, DeviceClass, DeviceCtx, Error, Framework, Host, MemKind, Result, Spml,
-};
+use crate::bridge::{Cross, answer, items, span};
+use crate::component::ImplementedBy;
+use crate::{Component, Framework, Host, Result};
 
 /// What is known of a component without running it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,144 +32,102 @@ pub struct Description {
     pub params: &'static [Declaration],
 }
 
+impl Description {
+    pub(crate) fn is<F: Framework + ?Sized>(&self, name: &str) -> bool {
+        (self.interface, self.name) == (F::INTERFACE, name)
+    }
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.framework, self.name)
+    }
+}
+
 /// A component linked into the same library as its user. [`plugin!`](crate::plugin) makes them.
 #[derive(Clone, Copy)]
 pub struct BuiltIn {
     pub(crate) description: Description,
+    /// The [`Query`] of its interface, which needs no tables.
+    query: &'static (dyn Any + Sync),
     pub(crate) entry: Entry,
 }
 
+/// Makes a component from its parameters' short names and values.
+type Query<F> = fn(&[(&str, &str)], Arc<dyn Host>) -> Result<Arc<F>>;
+
 impl BuiltIn {
     #[doc(hidden)]
-    pub const fn new<C: Component>(
-        entry: Entry,
+    pub const fn new<C: Component, F: ImplementedBy<C> + ?Sized>(
         [name, version, help, priority]: [&'static str; 4],
     ) -> Self {
-        let description = Description {
-            framework: entry.names().0,
-            interface: entry.names().1,
-            name,
-            version,
-            help: help.trim_ascii(),
-            priority,
-            params: C::Params::DECLARATIONS,
-        };
-        Self { description, entry }
+        Self {
+            description: Description {
+                framework: F::NAME,
+                interface: F::INTERFACE,
+                name,
+                version,
+                help: help.trim_ascii(),
+                priority,
+                params: C::Params::DECLARATIONS,
+            },
+            query: const { &(query::<C, F> as Query<F>) },
+            entry: Entry {
+                component: span(name.as_bytes()),
+                query: Some(serve::<C, F>),
+                ..entry::<F::Table>(F::INTERFACE)
+            },
+        }
+    }
+
+    pub(crate) fn query<F: Framework + ?Sized>(&self) -> Query<F> {
+        let query = (self.query as &dyn Any).downcast_ref();
+        *query.expect("a component is listed under its interface")
     }
 }
 
-/// Makes a component from its parameters' short names and values.
-pub type Query<F> = fn(&[(&str, &str)], Arc<dyn Host>) -> Result<Arc<F>>;
-
-/// How a framework's components are reached, in this library and in another.
-pub trait Loadable {
-    #[doc(hidden)]
-    fn linked(entry: Entry) -> Option<Query<Self>>;
-
-    /// # Safety
-    /// `query` holds converted values whose borrows are alive.
-    #[doc(hidden)]
-    unsafe fn loaded(module: ModuleRef, query: RawQuery) -> Result<Arc<Self>>;
+fn query<C: Component, F: ImplementedBy<C> + ?Sized>(
+    params: &[(&str, &str)],
+    host: Arc<dyn Host>,
+) -> Result<Arc<F>> {
+    C::query(C::Params::from_pairs(params)?, host).map(F::erase)
 }
 
-macro_rules! frameworks {
-    ($($name:ident: $interface:ident in $framework:literal),*) => {
-        $(impl Framework for dyn $interface {
-            const NAME: &'static str = $framework;
-            const INTERFACE: &'static str = stringify!($name);
-        })*
-
-        #[doc(hidden)]
-        #[derive(Clone, Copy)]
-        pub enum Entry {
-            $($interface(Query<dyn $interface>)),*
-        }
-
-        #[doc(hidden)]
-        impl Entry {
-            $(pub const fn $name<C: Component + $interface>() -> Self {
-                Self::$interface(|params, host| {
-                    Ok(Arc::new(C::query(C::Params::from_pairs(params)?, host)?))
-                })
-            })*
-
-            const fn names(&self) -> (&'static str, &'static str) {
-                match self {
-                    $(Self::$interface(_) => ($framework, stringify!($name))),*
-                }
-            }
-        }
-
-        $(impl Loadable for dyn $interface {
-            fn linked(entry: Entry) -> Option<Query<Self>> {
-                match entry {
-                    Entry::$interface(query) => Some(query),
-                    _ => None,
-                }
-            }
-
-            unsafe fn loaded(module: ModuleRef, query: RawQuery) -> Result<Arc<Self>> {
-                // SAFETY: the function is `serve` of this framework, which converts its reply.
-                unsafe { Cross::from_abi(module.$name()(query)) }
-            }
-        })*
-
-        /// Answers the loader, in a plugin that holds `components`.
-        pub fn root_module(components: &'static [BuiltIn]) -> RootModuleResult {
-            EXPORTED.get_or_init(|| components);
-            let module = Module { $($name: serve::<dyn $interface>),* }.leak_into_prefix();
-            // SAFETY: `lib_header` tells the loader that the erased module is a `ModuleRef`.
-            ROk(unsafe { module.to_prefix_ref().cast() })
-        }
-    };
+unsafe extern "C" fn serve<C: Component, F: ImplementedBy<C> + ?Sized>(
+    words: *const RawSpan,
+    count: usize,
+    host: Object<HostTable>,
+) -> Reply<Object<Header>> {
+    // SAFETY: the loader gives away the host, and keeps the words alive for the call.
+    let Reply { error, value } = answer(|| unsafe {
+        let host = Cross::from_abi(host)?;
+        let pair = |&[name, value]: &[_; 2]| Ok((Cross::from_abi(name)?, Cross::from_abi(value)?));
+        let params = items(words, count).as_chunks().0.iter().map(pair);
+        query::<C, F>(&params.collect::<Result<Vec<_>>>()?, host)
+    });
+    let (this, table) = (value.this, value.table.cast());
+    let value = Object { this, table };
+    Reply { error, value }
 }
 
-frameworks! {
-    spml: Spml in "spml",
-    atomic: Atomic in "atomic",
-    memkind: MemKind in "memkind",
-    device_class: DeviceClass in "memkind",
-    ctx: Ctx in "ctx",
-    device_ctx: DeviceCtx in "ctx"
+const fn entry<Table: StableAbi>(interface: &'static str) -> Entry {
+    Entry {
+        interface: span(interface.as_bytes()),
+        component: span(&[]),
+        query: None,
+        table: ptr::null(),
+        layout: ptr::from_ref(Table::LAYOUT).cast(),
+    }
 }
 
-/// The names of the frameworks, in the order in which they start.
-pub const FRAMEWORKS: &[&str] = &["spml", "atomic", "memkind", "ctx"];
-
-/// Each plugin has its own copy of this crate, and so of this.
-static EXPORTED: OnceLock<&[BuiltIn]> = OnceLock::new();
-
-unsafe extern "C" fn serve<F>(query: RawQuery) -> Reply<<Arc<F> as Cross>::Abi>
-where
-    F: Framework + ?Sized,
-    Arc<F>: Cross,
-{
-    answer(|| {
-        // SAFETY: the loader converted these, and keeps the strings alive for the call.
-        let (name, words, host): (&str, Vec<&str>, Arc<dyn Host>) = unsafe {
-            (
-                Cross::from_abi(query.component),
-                Cross::from_abi(query.params),
-                Cross::from_abi(query.host),
-            )
-        };
-        let params: Vec<_> = words.chunks_exact(2).map(|w| (w[0], w[1])).collect();
-        let components = EXPORTED.get().copied().unwrap_or_default().iter();
-        let query = components
-            .filter(|component| component.description.name == name)
-            .find_map(|component| F::linked(component.entry))
-            .ok_or_else(|| Error::declined("its manifest lists it, but its code does not"))?;
-        query(&params, host)
-    })
-}
-
-/// The header through which `abi_stable` checks a plugin's layouts before `root` is called.
-///
-/// # Safety
-/// `root` returns what [`root_module`] does.
-pub const unsafe fn lib_header(root: extern "C" fn() -> RootModuleResult) -> LibHeader {
-    // SAFETY: as the caller promises, the module is a `ModuleRef`.
-    unsafe { LibHeader::from_constructor::<ModuleRef>(root, CheckTypeLayout::Yes) }
+/// The entries of `components`, and then the host's. A table's layout covers all that it passes.
+pub const fn entries<const N: usize>(components: &[BuiltIn]) -> [Entry; N] {
+    let (mut entries, mut done) = ([entry::<HostTable>("host"); N], 0);
+    while done < components.len() {
+        entries[done] = components[done].entry;
+        done += 1;
+    }
+    entries
 }
 
 /// Turns a `cdylib` into a plugin, or lists components that are linked in.
@@ -193,10 +150,9 @@ pub const unsafe fn lib_header(root: extern "C" fn() -> RootModuleResult) -> Lib
 macro_rules! plugin {
     (@list $(
         $(#[doc = $help:literal])*
-        $framework:ident $name:literal => $type:ty, priority $priority:literal
+        $interface:ident $name:literal => $type:ty, priority $priority:literal
     );+ $(;)?) => {
-        &[$($crate::BuiltIn::new::<$type>(
-            $crate::__plugin::Entry::$framework::<$type>(),
+        &[$($crate::BuiltIn::new::<$type, $crate::__plugin::$interface>(
             [$name, env!("CARGO_PKG_VERSION"), concat!($($help),*), concat!($priority)],
         )),+]
     };
@@ -215,13 +171,14 @@ macro_rules! plugin {
             #[unsafe(link_section = ".oxshmem.manifest")]
             static __MANIFEST: [u8; __p::manifest_len(__COMPONENTS)] = __p::manifest(__COMPONENTS);
 
-            extern "C" fn __root() -> __p::RootModuleResult {
-                __p::root_module(__COMPONENTS)
-            }
+            static __ENTRIES: [__p::Entry; __COMPONENTS.len() + 1] = __p::entries(__COMPONENTS);
 
             #[unsafe(export_name = "oxshmem_plugin")]
-            // SAFETY: `__root` returns the root module.
-            static __HEADER: __p::LibHeader = unsafe { __p::lib_header(__root) };
+            static __ROOT: __p::Root = __p::Root {
+                abi_version: __p::ABI_VERSION,
+                entries: __ENTRIES.as_ptr(),
+                count: __ENTRIES.len(),
+            };
         };
     };
 }

@@ -17,6 +17,7 @@ struct BuiltIn {
 
 struct Description {
     framework: &'static str,
+    interface: &'static str,
     name: &'static str,
     version: &'static str,
     help: &'static str,

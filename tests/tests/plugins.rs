@@ -1,5 +1,7 @@
 //! Loading plugins, good and broken, in whole jobs.
 
+use oxshmem_framework::Spml;
+use oxshmem_framework::conformance::Kit;
 use oxshmem_tests::{Installation, Outcome, Process};
 
 const FIRST: &str = "--mca spml_faulty_priority 200";
@@ -28,7 +30,7 @@ fn handmade(manifest: &str, code: &str, flags: &[&str]) -> Installation {
     site
 }
 
-const MANIFEST: &str = "abi=1 framework=spml name=faulty version=1 about= priority=200";
+const MANIFEST: &str = "abi=2 framework=spml name=faulty version=1 about= priority=200";
 
 /// A library that needs another, which is not installed.
 fn with_missing_library() -> Installation {
@@ -139,7 +141,7 @@ fn a_broken_file_is_skipped_and_named_and_cannot_be_asked_for() {
         ),
         (handmade("", "int other;", &[]), "no manifest"),
         (handmade("abi=0 anything", "", &[]), "plugin ABI 0"),
-        (handmade("abi=1 framework=spml", "", &[]), "damaged"),
+        (handmade("abi=2 framework=spml", "", &[]), "damaged"),
         (handmade(MANIFEST, "", &[]), "symbol oxshmem_plugin"),
         (
             handmade(MANIFEST, undefined, &[]),
@@ -158,6 +160,63 @@ fn a_broken_file_is_skipped_and_named_and_cannot_be_asked_for() {
             .assert_failure_saying(&words);
         let failed = site.oshinfo("--show-failed").run().assert_success();
         assert!(failed.stdout.contains(reason), "{failed}");
+    }
+}
+
+#[test]
+fn a_plugin_of_abi_1_is_named_and_skipped_without_being_run() {
+    let deadly = "__attribute__((constructor)) static void run(void) { __builtin_trap(); }";
+    let site = handmade(&MANIFEST.replace("abi=2", "abi=1"), deadly, &[]);
+    let words = [
+        "skipped",
+        "bad.so",
+        "plugin ABI 1",
+        "rebuild it",
+        "changelog",
+    ];
+    site.job("").run().assert_success_saying(&words);
+    let asking = site.job("--mca spml faulty").run();
+    asking.assert_failure_saying(&words);
+}
+
+/// `tests/plugins/in_c.c`, with one piece of its text replaced.
+fn in_c(old: &str, new: &str) -> Installation {
+    let source = include_str!("../plugins/in_c.c");
+    assert!(source.contains(old), "{old}");
+    handmade("", &source.replacen(old, new, 1), &[])
+}
+
+#[test]
+fn a_plugin_in_c_conforms_and_carries_a_job_despite_an_unknown_framework() {
+    let site = in_c("", "");
+    let kit = Kit::<dyn Spml>::in_plugin(site.path("lib/oxshmem/bad.so"), "in_c");
+    kit.run().assert_passed();
+    let outcome = site.job("--mca spml in_c --mca spml_base_verbose 1").run();
+    assert!(outcome.stderr.contains("spml in_c: won"), "{outcome}");
+    outcome.assert_success_saying(&["its future component in_c", "this release lacks"]);
+}
+
+#[test]
+fn a_root_or_table_that_breaks_the_abi_is_refused() {
+    for (old, new, reason) in [
+        ("oxshmem_plugin = {2", "oxshmem_plugin = {3", "ABI 3"),
+        ("sizeof spml,", "sizeof spml - 8,", "SpmlTable has 96 bytes"),
+        ("spml, release", "spml, NULL", "has a null release"),
+        (".start = succeed", ".start = NULL", "has a null start"),
+        (".query = query", ".query = NULL", "has a null query"),
+    ] {
+        let (site, words) = (in_c(old, new), ["skipped", "bad.so", reason]);
+        site.job("").run().assert_success_saying(&words);
+        let asking = site.job("--mca spml in_c").run();
+        asking.assert_failure_saying(&words);
+    }
+    // These show only once the component is running.
+    for (old, new, reason) in [
+        (".get = get", ".get = NULL", "ChannelTable has a null get"),
+        ("NODE = 0", "NODE = 7", "a value that is no Reach"),
+    ] {
+        let outcome = in_c(old, new).job("--mca spml in_c").run();
+        outcome.assert_failure_saying(&[reason]);
     }
 }
 

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use oxshmem_framework::{
-    Channel, Component, Error, Host, Kept, Ranged, Reach, Remote, Result, Sharing, Span, SpanMut, Spml,
-    params, plugin,
+    Channel, Component, Error, Host, Kept, Ranged, Reach, Remote, Result, Sharing, Span, SpanMut,
+    Spml, params, plugin,
 };
 
 use crate::backlog::{Backlog, Order};

@@ -1,13 +1,11 @@
 //! The plain data that the tables pass.
 
-use std::ffi::c_void;
-
 use abi_stable::StableAbi;
-use abi_stable::std_types::{ROption, RVec};
+use bytemuck::CheckedBitPattern;
 
 /// The job that a component serves.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, StableAbi)]
+#[derive(Clone, Copy, Debug, StableAbi, CheckedBitPattern)]
 pub struct Job {
     /// This PE's number.
     pub pe: u32,
@@ -25,7 +23,7 @@ pub struct Job {
 
 /// Which PEs an spml can serve.
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi, CheckedBitPattern)]
 pub enum Reach {
     /// Those whose memory is mapped into this process.
     Node,
@@ -35,7 +33,7 @@ pub enum Reach {
 
 /// What an spml has or wants beyond puts and gets.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, StableAbi, CheckedBitPattern)]
 pub struct Offers {
     /// It pins nothing that it registers. If that holds for all that touch the heap, freed pages go
     /// back to the system, and swap counts as room.
@@ -46,8 +44,8 @@ pub struct Offers {
     pub put_signal: bool,
     /// Its channels implement `put_strided` and `get_strided`.
     pub strided: bool,
-    /// It reaches only the node, yet wants keys and addresses. One that reaches everywhere always
-    /// gets them.
+    /// It reaches only the node, yet wants keys and addresses, and needs no mapping. One that
+    /// reaches everywhere always gets them.
     pub keys: bool,
 }
 
@@ -76,6 +74,12 @@ impl Strided {
         }
     }
 
+    /// Whether spans of these lengths hold all the blocks.
+    #[inline]
+    pub fn fits(self, dest_len: usize, source_len: usize) -> bool {
+        self.extent(self.dest_stride) <= dest_len && self.extent(self.source_stride) <= source_len
+    }
+
     /// Each block's offsets in the spans of the destination and of the source, in order.
     #[inline]
     pub fn offsets(self) -> impl Iterator<Item = (usize, usize)> {
@@ -89,7 +93,7 @@ impl Strided {
 
 /// Which threads use a channel.
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi, CheckedBitPattern)]
 pub enum Sharing {
     /// One at a time, though not always the same one.
     Serialized,
@@ -113,7 +117,7 @@ impl Arena {
 
 /// What an atomic operation does to its word.
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi, CheckedBitPattern)]
 pub enum AmoKind {
     /// Leaves it as it is.
     Fetch,
@@ -133,7 +137,7 @@ pub enum AmoKind {
 
 /// An atomic operation. The target's length, 4 or 8, is its width; 4-byte values are zero-extended.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, StableAbi)]
+#[derive(Clone, Copy, Debug, StableAbi, CheckedBitPattern)]
 pub struct Amo {
     /// What it does.
     pub kind: AmoKind,
@@ -141,6 +145,23 @@ pub struct Amo {
     pub operand: u64,
     /// For [`AmoKind::CompareSwap`], the value that the word must hold.
     pub compare: u64,
+}
+
+impl Amo {
+    /// An operation that compares with nothing.
+    pub const fn new(kind: AmoKind, operand: u64) -> Self {
+        Self {
+            kind,
+            operand,
+            compare: 0,
+        }
+    }
+
+    /// The same, for a word that must hold `compare`.
+    #[must_use]
+    pub const fn comparing(self, compare: u64) -> Self {
+        Self { compare, ..self }
+    }
 }
 
 /// Which device of a class to open.
@@ -180,36 +201,16 @@ impl ExtensionId {
     }
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, StableAbi)]
-pub struct RawHandle {
-    pub id: ExtensionId,
-    pub pointer: *const c_void,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Debug, StableAbi)]
-pub struct RawSpan {
-    pub address: *mut u8,
-    pub len: usize,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Debug, StableAbi)]
-pub struct RawRemote {
-    pub pe: u32,
-    pub region: u32,
-    pub address: u64,
-    pub len: usize,
-    pub key: RawSpan,
-    /// Null if the target is not mapped into this process.
-    pub mapped: *mut u8,
-}
-
-#[repr(C)]
-#[derive(StableAbi)]
-pub struct RawTicket {
-    pub bytes: RVec<u8>,
-    /// Owned by whoever holds the ticket.
-    pub descriptor: ROption<i32>,
+/// Why a call failed.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi, CheckedBitPattern)]
+pub enum ErrorKind {
+    /// The component cannot run here; another may.
+    Declined,
+    /// The component does not offer this operation.
+    Unsupported,
+    /// The operation went wrong.
+    Failed,
+    /// The component panicked.
+    Panicked,
 }

@@ -1,225 +1,223 @@
 //! One table of functions per interface. The traits of `oxshmem-framework` say what each means.
 
 use abi_stable::StableAbi;
-use abi_stable::std_types::{ROption, RString, RVec};
 
-use crate::{
-    Amo, Arena, DeviceChoice, ExtensionId, Job, Object, Offers, RawHandle, RawRemote, RawSpan,
-    RawTicket, Reach, Reply, Sharing, Strided, This,
-};
+use crate::*;
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct HostTable {
-    pub job: unsafe extern "C" fn(This<'_>) -> Reply<Job>,
-    pub log: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<()>,
-    pub publish: unsafe extern "C" fn(This<'_>, RawSpan, RawSpan) -> Reply<()>,
-    pub lookup: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<RVec<u8>>,
-    pub host_name: unsafe extern "C" fn(This<'_>, u32) -> Reply<RString>,
-    pub node_pes: unsafe extern "C" fn(This<'_>) -> Reply<RVec<u32>>,
-    pub interfaces: unsafe extern "C" fn(This<'_>) -> Reply<RVec<RString>>,
-    pub transport: unsafe extern "C" fn(This<'_>) -> Reply<ROption<Object<SpmlTable>>>,
-    pub serve: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<RVec<u8>>,
-    pub end_job: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<()>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub job: unsafe extern "C" fn(This) -> Reply<Checked<Job>>,
+    pub log: unsafe extern "C" fn(This, u32, RawSpan) -> Status,
+    pub publish: unsafe extern "C" fn(This, RawSpan, RawSpan) -> Status,
+    pub lookup: unsafe extern "C" fn(This, u32, RawSpan) -> Reply<List<u8>>,
+    pub host_name: unsafe extern "C" fn(This, u32) -> Reply<List<u8>>,
+    pub node_pes: unsafe extern "C" fn(This) -> Reply<List<u32>>,
+    pub interfaces: unsafe extern "C" fn(This) -> Reply<List<List<u8>>>,
+    pub transport: unsafe extern "C" fn(This) -> Reply<Maybe<Object<SpmlTable>>>,
+    pub serve: unsafe extern "C" fn(This, RawSpan) -> Reply<List<u8>>,
+    pub end_job: unsafe extern "C" fn(This, RawSpan) -> Status,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct SpmlTable {
-    pub reach: unsafe extern "C" fn(This<'_>) -> Reply<Reach>,
-    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub offers: unsafe extern "C" fn(This<'_>) -> Reply<Offers>,
-    pub grants_direct: unsafe extern "C" fn(This<'_>, u32, Arena) -> Reply<bool>,
-    pub register: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<RVec<u8>>,
-    pub kind_created: unsafe extern "C" fn(This<'_>, u32, RawSpan, u32) -> Reply<()>,
-    pub kind_destroyed: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
-    pub register_device:
-        unsafe extern "C" fn(This<'_>, u32, RawSpan, u32) -> Reply<ROption<RVec<u8>>>,
-    pub deregister: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
-    pub open_channel: unsafe extern "C" fn(This<'_>, Sharing) -> Reply<Object<ChannelTable>>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub reach: unsafe extern "C" fn(This) -> Reply<Checked<Reach>>,
+    pub start: unsafe extern "C" fn(This) -> Status,
+    pub offers: unsafe extern "C" fn(This) -> Reply<Checked<Offers>>,
+    pub grants_direct: unsafe extern "C" fn(This, u32, Arena) -> Reply<Checked<bool>>,
+    pub register: unsafe extern "C" fn(This, u32, RawSpan) -> Reply<List<u8>>,
+    pub kind_created: unsafe extern "C" fn(This, u32, RawSpan, u32) -> Status,
+    pub kind_destroyed: unsafe extern "C" fn(This, u32) -> Status,
+    pub register_device: unsafe extern "C" fn(This, u32, RawSpan, u32) -> Reply<Maybe<List<u8>>>,
+    pub deregister: unsafe extern "C" fn(This, u32) -> Status,
+    pub open_channel: unsafe extern "C" fn(This, Checked<Sharing>) -> Reply<Object<ChannelTable>>,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct ChannelTable {
-    pub put: unsafe extern "C" fn(This<'_>, RawRemote, RawSpan) -> Reply<()>,
-    pub get: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote) -> Reply<()>,
-    pub put_nbi: unsafe extern "C" fn(This<'_>, RawRemote, RawSpan) -> Reply<()>,
-    pub get_nbi: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote) -> Reply<()>,
-    pub put_signal: unsafe extern "C" fn(This<'_>, RawRemote, RawSpan, RawRemote, Amo) -> Reply<()>,
-    pub put_strided: unsafe extern "C" fn(This<'_>, RawRemote, RawSpan, Strided) -> Reply<()>,
-    pub get_strided: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote, Strided) -> Reply<()>,
-    pub request: unsafe extern "C" fn(This<'_>, u32, RawSpan) -> Reply<RVec<u8>>,
-    pub fence: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub quiet: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub quiet_pe: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
-    pub progress: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub put: unsafe extern "C" fn(This, *const RawRemote, RawSpan) -> Status,
+    pub get: unsafe extern "C" fn(This, RawSpan, *const RawRemote) -> Status,
+    pub put_nbi: unsafe extern "C" fn(This, *const RawRemote, RawSpan) -> Status,
+    pub get_nbi: unsafe extern "C" fn(This, RawSpan, *const RawRemote) -> Status,
+    pub put_signal: unsafe extern "C" fn(
+        This,
+        *const RawRemote,
+        RawSpan,
+        *const RawRemote,
+        Checked<Amo>,
+    ) -> Status,
+    pub put_strided: unsafe extern "C" fn(This, *const RawRemote, RawSpan, Strided) -> Status,
+    pub get_strided: unsafe extern "C" fn(This, RawSpan, *const RawRemote, Strided) -> Status,
+    pub request: unsafe extern "C" fn(This, u32, RawSpan) -> Reply<List<u8>>,
+    pub fence: unsafe extern "C" fn(This) -> Status,
+    pub quiet: unsafe extern "C" fn(This) -> Status,
+    pub quiet_pe: unsafe extern "C" fn(This, u32) -> Status,
+    pub progress: unsafe extern "C" fn(This) -> Status,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct AtomicTable {
-    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub grants_direct: unsafe extern "C" fn(This<'_>, u32, Arena) -> Reply<bool>,
-    pub ordered_with_transport: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
+    pub header: Header,
+    pub start: unsafe extern "C" fn(This) -> Status,
+    pub grants_direct: unsafe extern "C" fn(This, u32, Arena) -> Reply<Checked<bool>>,
+    pub ordered_with_transport: unsafe extern "C" fn(This) -> Reply<Checked<bool>>,
     pub open_channel:
-        unsafe extern "C" fn(This<'_>, Object<ChannelTable>) -> Reply<Object<AtomicChannelTable>>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+        unsafe extern "C" fn(This, Object<ChannelTable>) -> Reply<Object<AtomicChannelTable>>,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct AtomicChannelTable {
-    pub fetch: unsafe extern "C" fn(This<'_>, RawRemote, Amo) -> Reply<u64>,
-    pub post: unsafe extern "C" fn(This<'_>, RawRemote, Amo) -> Reply<()>,
-    pub fetch_nbi: unsafe extern "C" fn(This<'_>, RawSpan, RawRemote, Amo) -> Reply<()>,
-    pub fence: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub quiet: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub progress: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub fetch: unsafe extern "C" fn(This, *const RawRemote, Checked<Amo>) -> Reply<u64>,
+    pub post: unsafe extern "C" fn(This, *const RawRemote, Checked<Amo>) -> Status,
+    pub fetch_nbi: unsafe extern "C" fn(This, RawSpan, *const RawRemote, Checked<Amo>) -> Status,
+    pub fence: unsafe extern "C" fn(This) -> Status,
+    pub quiet: unsafe extern "C" fn(This) -> Status,
+    pub progress: unsafe extern "C" fn(This) -> Status,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct MemKindTable {
-    pub is_pageable: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
-    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub reserve: unsafe extern "C" fn(This<'_>, usize, usize) -> Reply<Object<BlockTable>>,
-    pub import: unsafe extern "C" fn(This<'_>, RawTicket) -> Reply<Object<BlockTable>>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub is_pageable: unsafe extern "C" fn(This) -> Reply<Checked<bool>>,
+    pub start: unsafe extern "C" fn(This) -> Status,
+    pub reserve: unsafe extern "C" fn(This, usize, usize) -> Reply<Object<BlockTable>>,
+    pub import: unsafe extern "C" fn(This, RawTicket) -> Reply<Object<BlockTable>>,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct DeviceClassTable {
-    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub devices: unsafe extern "C" fn(This<'_>) -> Reply<RVec<RString>>,
-    pub open: unsafe extern "C" fn(This<'_>, DeviceChoice) -> Reply<Object<DeviceTable>>,
-    pub ordinal_of: unsafe extern "C" fn(This<'_>, usize) -> Reply<u32>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub start: unsafe extern "C" fn(This) -> Status,
+    pub devices: unsafe extern "C" fn(This) -> Reply<List<List<u8>>>,
+    pub open: unsafe extern "C" fn(This, DeviceChoice) -> Reply<Object<DeviceTable>>,
+    pub ordinal_of: unsafe extern "C" fn(This, usize) -> Reply<u32>,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct BlockTable {
-    pub address: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
-    pub commit: unsafe extern "C" fn(This<'_>, usize) -> Reply<()>,
-    pub resident: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
-    pub export: unsafe extern "C" fn(This<'_>) -> Reply<RawTicket>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub address: unsafe extern "C" fn(This) -> Reply<usize>,
+    pub commit: unsafe extern "C" fn(This, usize) -> Status,
+    pub resident: unsafe extern "C" fn(This) -> Reply<usize>,
+    pub export: unsafe extern "C" fn(This) -> Reply<RawTicket>,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct DeviceTable {
-    pub ordinal: unsafe extern "C" fn(This<'_>) -> Reply<u32>,
-    pub allocate: unsafe extern "C" fn(This<'_>, usize) -> Reply<Object<BufferTable>>,
-    pub allocate_symmetric: unsafe extern "C" fn(This<'_>, usize) -> Reply<Object<BufferTable>>,
-    pub reserve: unsafe extern "C" fn(This<'_>, usize) -> Reply<Object<ReservationTable>>,
-    pub adopt: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<Object<BufferTable>>,
-    pub allocate_pinned: unsafe extern "C" fn(This<'_>, usize) -> Reply<Object<BufferTable>>,
-    pub pin: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<Object<BufferTable>>,
-    pub owns: unsafe extern "C" fn(This<'_>, usize) -> Reply<bool>,
-    pub import: unsafe extern "C" fn(This<'_>, RawTicket) -> Reply<Object<BufferTable>>,
-    pub open_queue: unsafe extern "C" fn(This<'_>) -> Reply<Object<QueueTable>>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub ordinal: unsafe extern "C" fn(This) -> Reply<u32>,
+    pub allocate: unsafe extern "C" fn(This, usize) -> Reply<Object<BufferTable>>,
+    pub allocate_symmetric: unsafe extern "C" fn(This, usize) -> Reply<Object<BufferTable>>,
+    pub reserve: unsafe extern "C" fn(This, usize) -> Reply<Object<ReservationTable>>,
+    pub adopt: unsafe extern "C" fn(This, RawSpan) -> Reply<Object<BufferTable>>,
+    pub allocate_pinned: unsafe extern "C" fn(This, usize) -> Reply<Object<BufferTable>>,
+    pub pin: unsafe extern "C" fn(This, RawSpan) -> Reply<Object<BufferTable>>,
+    pub owns: unsafe extern "C" fn(This, usize) -> Reply<Checked<bool>>,
+    pub import: unsafe extern "C" fn(This, RawTicket) -> Reply<Object<BufferTable>>,
+    pub open_queue: unsafe extern "C" fn(This) -> Reply<Object<QueueTable>>,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct ReservationTable {
-    pub address: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
-    pub granularity: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
-    pub commit: unsafe extern "C" fn(This<'_>, usize, usize) -> Reply<()>,
-    pub export: unsafe extern "C" fn(This<'_>, usize) -> Reply<RawTicket>,
-    pub import: unsafe extern "C" fn(This<'_>, usize, usize, RawTicket) -> Reply<()>,
-    pub release: unsafe extern "C" fn(This<'_>, usize) -> Reply<()>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub address: unsafe extern "C" fn(This) -> Reply<usize>,
+    pub granularity: unsafe extern "C" fn(This) -> Reply<usize>,
+    pub commit: unsafe extern "C" fn(This, usize, usize) -> Status,
+    pub export: unsafe extern "C" fn(This, usize) -> Reply<RawTicket>,
+    pub import: unsafe extern "C" fn(This, usize, usize, RawTicket) -> Status,
+    pub release: unsafe extern "C" fn(This, usize) -> Status,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct BufferTable {
-    pub address: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
-    pub export: unsafe extern "C" fn(This<'_>) -> Reply<RawTicket>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub address: unsafe extern "C" fn(This) -> Reply<usize>,
+    pub export: unsafe extern "C" fn(This) -> Reply<RawTicket>,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct QueueTable {
-    pub copy: unsafe extern "C" fn(This<'_>, RawSpan, RawSpan) -> Reply<()>,
-    pub zero: unsafe extern "C" fn(This<'_>, RawSpan) -> Reply<()>,
-    pub write: unsafe extern "C" fn(This<'_>, RawSpan, u64) -> Reply<()>,
-    pub fetch: unsafe extern "C" fn(This<'_>, RawSpan, Amo) -> Reply<u64>,
-    pub post: unsafe extern "C" fn(This<'_>, RawSpan, Amo) -> Reply<()>,
-    pub record: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
-    pub wait_for: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
-    pub synchronize: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub copy: unsafe extern "C" fn(This, RawSpan, RawSpan) -> Status,
+    pub zero: unsafe extern "C" fn(This, RawSpan) -> Status,
+    pub write: unsafe extern "C" fn(This, RawSpan, u64) -> Status,
+    pub fetch: unsafe extern "C" fn(This, RawSpan, Checked<Amo>) -> Reply<u64>,
+    pub post: unsafe extern "C" fn(This, RawSpan, Checked<Amo>) -> Status,
+    pub record: unsafe extern "C" fn(This, u32) -> Status,
+    pub wait_for: unsafe extern "C" fn(This, u32) -> Status,
+    pub synchronize: unsafe extern "C" fn(This) -> Status,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct CtxTable {
-    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub grants_direct: unsafe extern "C" fn(This<'_>) -> Reply<bool>,
+    pub header: Header,
+    pub start: unsafe extern "C" fn(This) -> Status,
+    pub grants_direct: unsafe extern "C" fn(This) -> Reply<Checked<bool>>,
     pub create: unsafe extern "C" fn(
-        This<'_>,
-        RVec<Object<ChannelTable>>,
+        This,
+        List<Object<ChannelTable>>,
         Object<AtomicChannelTable>,
     ) -> Reply<Object<ContextTable>>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct DeviceCtxTable {
-    pub start: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub create: unsafe extern "C" fn(
-        This<'_>,
-        Object<MembersTable>,
-        u32,
-    ) -> Reply<Object<DeviceContextTable>>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub start: unsafe extern "C" fn(This) -> Status,
+    pub create:
+        unsafe extern "C" fn(This, Object<MembersTable>, u32) -> Reply<Object<DeviceContextTable>>,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct ContextTable {
-    pub note_second_path: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub fence: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub quiet: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub quiet_pe: unsafe extern "C" fn(This<'_>, u32) -> Reply<()>,
-    pub progress: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub note_second_path: unsafe extern "C" fn(This) -> Status,
+    pub fence: unsafe extern "C" fn(This) -> Status,
+    pub quiet: unsafe extern "C" fn(This) -> Status,
+    pub quiet_pe: unsafe extern "C" fn(This, u32) -> Status,
+    pub progress: unsafe extern "C" fn(This) -> Status,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct MembersTable {
-    pub device: unsafe extern "C" fn(This<'_>) -> Reply<Object<DeviceTable>>,
-    pub own: unsafe extern "C" fn(This<'_>) -> Reply<u32>,
-    pub count: unsafe extern "C" fn(This<'_>) -> Reply<u32>,
-    pub size: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
-    pub mapped: unsafe extern "C" fn(This<'_>, u32) -> Reply<ROption<usize>>,
-    pub scratch: unsafe extern "C" fn(This<'_>) -> Reply<usize>,
-    pub put: unsafe extern "C" fn(This<'_>, u32, usize, RawSpan) -> Reply<()>,
-    pub get: unsafe extern "C" fn(This<'_>, u32, usize, RawSpan) -> Reply<()>,
-    pub post: unsafe extern "C" fn(This<'_>, u32, usize, usize, Amo) -> Reply<()>,
-    pub fetch: unsafe extern "C" fn(This<'_>, u32, usize, usize, Amo) -> Reply<u64>,
-    pub fence: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub quiet: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub device: unsafe extern "C" fn(This) -> Reply<Object<DeviceTable>>,
+    pub own: unsafe extern "C" fn(This) -> Reply<u32>,
+    pub count: unsafe extern "C" fn(This) -> Reply<u32>,
+    pub size: unsafe extern "C" fn(This) -> Reply<usize>,
+    pub mapped: unsafe extern "C" fn(This, u32) -> Reply<Maybe<usize>>,
+    pub scratch: unsafe extern "C" fn(This) -> Reply<usize>,
+    pub put: unsafe extern "C" fn(This, u32, usize, RawSpan) -> Status,
+    pub get: unsafe extern "C" fn(This, u32, usize, RawSpan) -> Status,
+    pub post: unsafe extern "C" fn(This, u32, usize, usize, Checked<Amo>) -> Status,
+    pub fetch: unsafe extern "C" fn(This, u32, usize, usize, Checked<Amo>) -> Reply<u64>,
+    pub fence: unsafe extern "C" fn(This) -> Status,
+    pub quiet: unsafe extern "C" fn(This) -> Status,
 }
 
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct DeviceContextTable {
-    pub handle: unsafe extern "C" fn(This<'_>) -> Reply<RVec<u8>>,
-    pub close: unsafe extern "C" fn(This<'_>) -> Reply<()>,
-    pub extension: unsafe extern "C" fn(This<'_>, ExtensionId) -> Reply<ROption<RawHandle>>,
+    pub header: Header,
+    pub handle: unsafe extern "C" fn(This) -> Reply<List<u8>>,
+    pub close: unsafe extern "C" fn(This) -> Status,
 }

@@ -6,19 +6,16 @@ use std::thread;
 use std::time::Duration;
 
 use super::host::{Launcher, PES, lock};
-use super::{Check, Kit, checks, ensure};
-use crate::{Amo, AtomicChannel, Channel, Context, Ctx, Error, Remote, Result, Span, SpanMut};
+use super::{Check, Kit, checks};
+use crate::error::ensure;
+use crate::{Amo, AtomicChannel, Channel, Context, Ctx, Error, Remote, Result};
 
-pub const CHECKS: &[Check<dyn Ctx>] = checks![
-    quiet_completes_every_channel,
-    quiet_pe_completes_every_channel,
-    fence_orders_every_channel,
-    fence_completes_a_second_path,
-    fence_does_not_trust_a_quiet_in_progress,
-    progress_moves_every_channel,
-    errors_are_passed_on,
-    channels_are_released,
-];
+pub const CHECKS: &[Check<dyn Ctx>] = checks! {
+    with_context:
+        quiet_completes_every_channel, quiet_pe_completes_every_channel, fence_orders_every_channel,
+        fence_completes_a_second_path, fence_does_not_trust_a_quiet_in_progress,
+        progress_moves_every_channel, errors_are_passed_on, channels_are_released;
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Call {
@@ -53,10 +50,6 @@ impl Recorder {
     }
 }
 
-fn no_operations<T>() -> Result<T> {
-    Err(Error::failed("a context issued an operation of its own"))
-}
-
 macro_rules! record {
     ($($method:ident($($pe:ident)?) => $call:expr),*) => {$(
         fn $method(&self $(, $pe: u32)?) -> Result<()> {
@@ -66,21 +59,13 @@ macro_rules! record {
 }
 
 impl Channel for Recorder {
-    fn put(&self, _: Remote<'_>, _: Span<'_>) -> Result<()> {
-        no_operations()
-    }
-
-    fn get(&self, _: SpanMut<'_>, _: Remote<'_>) -> Result<()> {
-        no_operations()
-    }
-
     record!(fence() => Call::Fence, quiet() => Call::Quiet, progress() => Call::Progress);
     record!(quiet_pe(pe) => Call::QuietPe(pe));
 }
 
 impl AtomicChannel for Recorder {
     fn fetch(&self, _: Remote<'_>, _: Amo) -> Result<u64> {
-        no_operations()
+        Err(Error::failed("a context issued an operation of its own"))
     }
 
     record!(fence() => Call::Fence, quiet() => Call::Quiet, progress() => Call::Progress);
@@ -89,22 +74,24 @@ impl AtomicChannel for Recorder {
 struct Rig {
     context: Arc<dyn Context>,
     log: Arc<Log>,
-    _component: Arc<dyn Ctx>,
+    component: Arc<dyn Ctx>,
+}
+
+fn with_context(kit: &Kit<dyn Ctx>, check: fn(Rig) -> Result<()>) -> Result<()> {
+    let [component] = Launcher::new(kit, PES - 1, true).start(kit, |ctx| ctx.start())?;
+    check(Rig::new(component)?)
 }
 
 impl Rig {
-    fn new(kit: &Kit<dyn Ctx>) -> Result<Self> {
-        let launcher = Launcher::new(kit, PES - 1, true);
-        let component = launcher.query(kit, 0, None)?;
-        component.start()?;
-        launcher.end_start_up();
+    fn new(component: Arc<dyn Ctx>) -> Result<Self> {
         let log = Arc::<Log>::default();
         let recorder = |name| Arc::new(Recorder(name, log.clone()));
         let channels = SPMLS.map(|name| recorder(name) as Arc<dyn Channel>);
+        let context = component.create(channels.into(), recorder(ATOMICS))?;
         Ok(Self {
-            context: component.create(channels.into(), recorder(ATOMICS))?,
+            context,
             log,
-            _component: component,
+            component,
         })
     }
 
@@ -130,28 +117,24 @@ impl Rig {
     }
 }
 
-fn quiet_completes_every_channel(kit: &Kit<dyn Ctx>) -> Result<()> {
-    let rig = Rig::new(kit)?;
+fn quiet_completes_every_channel(rig: Rig) -> Result<()> {
     // A context is not told of most operations, so no call may be left out as a repeat.
     (0..3).try_for_each(|_| rig.expect(|it| it.quiet(), &[Call::Quiet]).map(drop))
 }
 
-fn quiet_pe_completes_every_channel(kit: &Kit<dyn Ctx>) -> Result<()> {
-    let rig = Rig::new(kit)?;
+fn quiet_pe_completes_every_channel(rig: Rig) -> Result<()> {
     for pe in [0, 1, 2, 2] {
         rig.expect(|it| it.quiet_pe(pe), &[Call::Quiet, Call::QuietPe(pe)])?;
     }
     Ok(())
 }
 
-fn fence_orders_every_channel(kit: &Kit<dyn Ctx>) -> Result<()> {
-    let rig = Rig::new(kit)?;
+fn fence_orders_every_channel(rig: Rig) -> Result<()> {
     let accepted = [Call::Fence, Call::Quiet];
     (0..3).try_for_each(|_| rig.expect(|it| it.fence(), &accepted).map(drop))
 }
 
-fn fence_completes_a_second_path(kit: &Kit<dyn Ctx>) -> Result<()> {
-    let rig = Rig::new(kit)?;
+fn fence_completes_a_second_path(rig: Rig) -> Result<()> {
     for round in 0..4 {
         rig.context.note_second_path()?;
         if round >= 2 {
@@ -168,8 +151,7 @@ fn fence_completes_a_second_path(kit: &Kit<dyn Ctx>) -> Result<()> {
     Ok(())
 }
 
-fn fence_does_not_trust_a_quiet_in_progress(kit: &Kit<dyn Ctx>) -> Result<()> {
-    let rig = Rig::new(kit)?;
+fn fence_does_not_trust_a_quiet_in_progress(rig: Rig) -> Result<()> {
     rig.context.note_second_path()?;
     let (context, log) = (rig.context.clone(), rig.log.clone());
     let (sender, receiver) = mpsc::channel();
@@ -194,17 +176,17 @@ fn fence_does_not_trust_a_quiet_in_progress(kit: &Kit<dyn Ctx>) -> Result<()> {
     quieted.and(fenced.map_err(|cause| Error::panicked(&*cause))?)
 }
 
-fn progress_moves_every_channel(kit: &Kit<dyn Ctx>) -> Result<()> {
-    let calls = Rig::new(kit)?.expect(|it| it.progress(), &[Call::Progress])?;
+fn progress_moves_every_channel(rig: Rig) -> Result<()> {
+    let calls = rig.expect(|it| it.progress(), &[Call::Progress])?;
     let blocking = calls.iter().find(|it| it.1 != Call::Progress);
     ensure!(blocking.is_none(), "it may block in {blocking:?}");
     Ok(())
 }
 
-fn errors_are_passed_on(kit: &Kit<dyn Ctx>) -> Result<()> {
+fn errors_are_passed_on(rig: Rig) -> Result<()> {
     for name in [ATOMICS, SPMLS[0], SPMLS[1]] {
         for call in [Call::Fence, Call::Quiet, Call::QuietPe(1), Call::Progress] {
-            let Rig { context, log, .. } = &Rig::new(kit)?;
+            let Rig { context, log, .. } = &Rig::new(rig.component.clone())?;
             *lock(&log.broken) = Some(name);
             let result = match call {
                 Call::Fence => context.fence(),
@@ -218,8 +200,7 @@ fn errors_are_passed_on(kit: &Kit<dyn Ctx>) -> Result<()> {
     Ok(())
 }
 
-fn channels_are_released(kit: &Kit<dyn Ctx>) -> Result<()> {
-    let rig = Rig::new(kit)?;
+fn channels_are_released(rig: Rig) -> Result<()> {
     rig.context.quiet()?;
     drop(rig.context);
     let kept = Arc::strong_count(&rig.log) - 1;

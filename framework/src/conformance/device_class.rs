@@ -1,123 +1,90 @@
-//! The checks of a memory kind for devices. They touch its memory only through queues.
+//! The checks of a class of devices. They touch its memory only through queues.
 //!
 //! Drivers refuse a process its own tickets, so only a whole job can show that an import works.
 
 use std::sync::Arc;
-use std::thread;
-use std::time::Instant;
 
-use super::buffer::{self, GUARD, LONGEST, MARGIN, compare, guarded, pattern};
 use super::host::{Launcher, PES};
-use super::{Check, Kit, checks, ensure};
-use crate::{
-    Amo, AmoKind, Buffer, Device, DeviceChoice, DeviceClass, Error, ErrorKind, QUEUE_EVENTS, Queue,
-    Result, SpanMut, Ticket,
+use super::job::in_parallel;
+use super::memory::{GUARD, LONGEST, MARGIN, Memory, PAGE, compare, guarded, pattern, word};
+use super::{Check, Kit, checks};
+use crate::error::ensure;
+use crate::*;
+
+pub const CHECKS: &[Check<dyn DeviceClass>] = checks! {
+    on_first_device:
+        listed_devices_open_and_no_others, allocations_are_aligned_and_apart,
+        an_impossible_allocation_is_an_error, only_device_memory_is_owned,
+        adopted_memory_stays_the_programs, copies_are_exact_in_every_direction,
+        copies_may_run_out_of_pinned_memory, zero_and_write_touch_only_their_bytes,
+        atomics_agree_with_the_cpus, atomics_of_several_threads_lose_nothing,
+        events_complete_what_came_before, work_is_done_without_a_further_call,
+        buffers_and_queues_outlive_their_device, tickets_are_short_and_checked,
+        a_reservation_grows_in_place;
 };
 
-pub const CHECKS: &[Check<dyn DeviceClass>] = checks![
-    listed_devices_open_and_no_others,
-    allocations_are_aligned_and_apart,
-    an_impossible_allocation_is_an_error,
-    only_device_memory_is_owned,
-    adopted_memory_stays_the_programs,
-    copies_are_exact_in_every_direction,
-    copies_may_run_out_of_pinned_memory,
-    zero_and_write_touch_only_their_bytes,
-    atomics_agree_with_the_cpus,
-    atomics_of_several_threads_lose_nothing,
-    events_complete_what_came_before,
-    work_is_done_without_a_further_call,
-    buffers_and_queues_outlive_their_device,
-    tickets_are_short_and_checked,
-];
-
-const PAGE: usize = 4096;
 const SIZE: usize = LONGEST + 4 * MARGIN;
 
-fn start(kit: &Kit<dyn DeviceClass>) -> Result<Arc<dyn DeviceClass>> {
+fn memory_of(buffer: Arc<dyn Buffer>) -> Result<Memory<Arc<dyn Buffer>>> {
+    // SAFETY: the checks give it only buffers of this size.
+    Ok(unsafe { Memory::at(buffer.address()?, SIZE, buffer) })
+}
+
+/// A device, with a queue and some memory.
+struct Bench {
+    queue: Arc<dyn Queue>,
+    memory: Memory<Arc<dyn Buffer>>,
+    device: Arc<dyn Device>,
+    class: Arc<dyn DeviceClass>,
+    launcher: Arc<Launcher>,
+}
+
+fn on_first_device(kit: &Kit<dyn DeviceClass>, check: fn(Bench) -> Result<()>) -> Result<()> {
     let launcher = Launcher::new(kit, PES, false);
-    let class = launcher.query(kit, 0, None)?;
-    class.start()?;
-    launcher.end_start_up();
-    Ok(class)
-}
-
-fn span(buffer: &Arc<dyn Buffer>, offset: usize, len: usize) -> Result<SpanMut<'_>> {
-    let start = std::ptr::with_exposed_provenance_mut(buffer.address()? + offset);
-    // SAFETY: the checks stay within their buffers, and give device memory only to its device.
-    Ok(unsafe { SpanMut::new(start, len) })
-}
-
-fn amo(kind: AmoKind, operand: u64, compare: u64) -> Amo {
-    Amo {
-        kind,
-        operand,
-        compare,
-    }
-}
-
-/// Skips a check of an ability that is optional.
-fn optional<T>(kit: &Kit<dyn DeviceClass>, result: Result<T>) -> Result<T> {
-    result.map_err(|error| match error.kind() {
-        ErrorKind::Unsupported => kit.skip(error),
-        _ => error,
+    let [class] = launcher.start(kit, |class| class.start())?;
+    let device = class.open(DeviceChoice::default())?;
+    check(Bench {
+        queue: device.open_queue()?,
+        memory: memory_of(device.allocate(SIZE)?)?,
+        device,
+        class,
+        launcher,
     })
 }
 
-/// The first device, with a queue and some memory.
-struct Bench {
-    queue: Arc<dyn Queue>,
-    memory: Arc<dyn Buffer>,
-    device: Arc<dyn Device>,
-}
-
 impl Bench {
-    fn new(kit: &Kit<dyn DeviceClass>) -> Result<Self> {
-        let kind = start(kit)?;
-        let device = kind.open(DeviceChoice::default())?;
-        Ok(Self {
-            queue: device.open_queue()?,
-            memory: device.allocate(SIZE)?,
-            device,
-        })
+    fn span(&self, offset: usize, len: usize) -> SpanMut<'_> {
+        self.memory.span(offset, len)
     }
 
-    fn span(&self, offset: usize, len: usize) -> Result<SpanMut<'_>> {
-        span(&self.memory, offset, len)
+    /// Starts each copy, with no wait between them, and then completes them all.
+    fn copy(&self, copies: &[(SpanMut<'_>, Span<'_>)]) -> Result<()> {
+        // SAFETY: the queue is synchronized before the borrows end.
+        let started = (copies.iter()).try_for_each(|it| unsafe { self.queue.copy(it.0, it.1) });
+        started.and(self.queue.synchronize())
     }
 
     fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        let dest = self.span(offset, bytes.len())?;
-        // SAFETY: the queue is synchronized before the memory goes.
-        unsafe { self.queue.copy(dest, bytes.into()) }?;
-        self.queue.synchronize()
+        self.copy(&[(self.span(offset, bytes.len()), bytes.into())])
     }
 
-    fn read(&self, offset: usize, len: usize) -> Result<Vec<u8>> {
-        let (mut found, source) = (vec![0; len], self.span(offset, len)?.read_only());
-        // SAFETY: the queue is synchronized before the memory goes.
-        unsafe { self.queue.copy((&mut found[..]).into(), source) }?;
-        self.queue.synchronize().map(|()| found)
+    fn expect_in(&self, memory: SpanMut<'_>, bytes: &[u8], what: &str) -> Result<()> {
+        let mut found = vec![0; memory.len()];
+        self.copy(&[((&mut found[..]).into(), memory.read_only())])?;
+        compare(&found, bytes, 0).map_err(|error| error.context(what))
     }
 
     fn expect(&self, offset: usize, bytes: &[u8], what: &str) -> Result<()> {
-        let found = self.read(offset, bytes.len())?;
-        compare(&found, bytes, 0).map_err(|error| error.context(what))
+        self.expect_in(self.span(offset, bytes.len()), bytes, what)
     }
 }
 
-fn listed_devices_open_and_no_others(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    let kind = start(kit)?;
-    let names = kind.devices()?;
+fn listed_devices_open_and_no_others(Bench { class, .. }: Bench) -> Result<()> {
+    let names = class.devices()?;
     let is_named = !names.is_empty() && names.iter().all(|name| !name.is_empty());
     ensure!(is_named, "its devices are {names:?}");
-    let open = |ordinal| {
-        kind.open(DeviceChoice {
-            ordinal,
-            ..DeviceChoice::default()
-        })
-    };
-    let count = names.len() as u32;
+    let (count, first) = (names.len() as u32, DeviceChoice::default());
+    let open = |ordinal| class.open(DeviceChoice { ordinal, ..first });
     for ordinal in 0..count {
         let found = open(ordinal)?.ordinal()?;
         ensure!(found == ordinal, "device {ordinal} says it is {found}");
@@ -126,156 +93,132 @@ fn listed_devices_open_and_no_others(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     Ok(())
 }
 
-fn allocations_are_aligned_and_apart(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    let bench = Bench::new(kit)?;
+fn allocations_are_aligned_and_apart(Bench { device, .. }: Bench) -> Result<()> {
     let mut taken: Vec<(usize, usize, Arc<dyn Buffer>)> = Vec::new();
     for len in [1, 1, 255, 257, PAGE, 3 << 20] {
-        let buffer = bench.device.allocate(len)?;
-        let start = buffer.address()?;
-        let is_aligned = start != 0 && start.is_multiple_of(256);
-        ensure!(is_aligned, "{start:#x} is not aligned to 256 bytes");
-        let is_apart = taken.iter().all(|it| start >= it.1 || start + len <= it.0);
-        ensure!(is_apart, "the buffer at {start:#x} overlaps another");
-        taken.push((start, start + len, buffer));
+        for buffer in [device.allocate(len)?, device.allocate_symmetric(len)?] {
+            let start = buffer.address()?;
+            let is_aligned = start != 0 && start.is_multiple_of(256);
+            ensure!(is_aligned, "{start:#x} is not aligned to 256 bytes");
+            let is_apart = taken.iter().all(|it| start >= it.1 || start + len <= it.0);
+            ensure!(is_apart, "the buffer at {start:#x} overlaps another");
+            taken.push((start, start + len, buffer));
+        }
     }
     Ok(())
 }
 
-fn an_impossible_allocation_is_an_error(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    let bench = Bench::new(kit)?;
+fn an_impossible_allocation_is_an_error(bench: Bench) -> Result<()> {
     let is_refused = bench.device.allocate(1 << 50).is_err();
     ensure!(is_refused, "it allocated a petabyte");
     bench.write(0, pattern(0, PAGE))?;
     bench.expect(0, pattern(0, PAGE), "after a failed allocation")
 }
 
-fn only_device_memory_is_owned(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    let bench = Bench::new(kit)?;
-    let (start, pinned) = (bench.memory.address()?, bench.device.allocate_pinned(PAGE)?);
+fn only_device_memory_is_owned(Bench { device, memory, .. }: Bench) -> Result<()> {
+    let (pinned, symmetric) = (device.allocate_pinned(PAGE)?, device.allocate_symmetric(1)?);
     for (address, expected, what) in [
-        (start, true, "the first byte of a buffer"),
-        (start + SIZE - 1, true, "the last byte of a buffer"),
+        (memory.address, true, "the first byte of a buffer"),
+        (memory.address + SIZE - 1, true, "the last byte of a buffer"),
+        (symmetric.address()?, true, "symmetric memory"),
         (pinned.address()?, false, "pinned memory"),
         (pattern(0, 1).as_ptr().addr(), false, "host memory"),
         (PAGE, false, "an unmapped address"),
     ] {
-        let found = bench.device.owns(address)?;
+        let found = device.owns(address)?;
         ensure!(found == expected, "`owns` is {found} for {what}");
     }
     Ok(())
 }
 
-fn adopted_memory_stays_the_programs(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    let bench = Bench::new(kit)?;
+fn adopted_memory_stays_the_programs(bench: Bench) -> Result<()> {
     bench.write(0, pattern(0, 2 * PAGE))?;
-    // SAFETY: each buffer is dropped at once.
-    let adopt = |memory| unsafe { bench.device.adopt(memory) };
-    let address = adopt(bench.span(272, PAGE)?)?.address()?;
-    let is_in_place = address == bench.memory.address()? + 272;
-    ensure!(is_in_place, "adopting moved the memory");
+    // SAFETY: each buffer is dropped at once, and adopting touches no byte.
+    let adopt = |first, len| unsafe { bench.device.adopt(SpanMut::new(first, len))?.address() };
+    let (inside, host) = (bench.span(272, PAGE).as_ptr(), Memory::new(PAGE));
+    ensure!(adopt(inside, PAGE)? == inside.addr(), "the memory moved");
     bench.expect(0, pattern(0, 2 * PAGE), "after the adopter has gone")?;
-    let host = buffer::Buffer::new(PAGE);
-    let is_refused = |memory| adopt(memory).is_err();
-    ensure!(is_refused(host.whole()), "it adopted host memory");
-    let too_long = bench.span(0, 1 << 40)?;
-    ensure!(is_refused(too_long), "it adopted more than was allocated");
+    let host = host.span(0, PAGE).as_ptr();
+    ensure!(adopt(host, PAGE).is_err(), "it adopted host memory");
+    ensure!(adopt(inside, 1 << 40).is_err(), "it adopted a terabyte");
     Ok(())
 }
 
-fn copies_are_exact_in_every_direction(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    let bench = Bench::new(kit)?;
-    let pinned = bench.device.allocate_pinned(SIZE)?;
-    let other = bench.device.allocate(SIZE)?;
+fn copies_are_exact_in_every_direction(bench: Bench) -> Result<()> {
+    let pinned = memory_of(bench.device.allocate_pinned(SIZE)?)?;
+    let other = memory_of(bench.device.allocate_symmetric(SIZE)?)?;
     for len in [1, 3, 8, 63, PAGE + 1, LONGEST] {
         for skew in [0, 1, 5] {
-            let bytes = pattern(len + skew, len);
+            let (bytes, staged) = (pattern(len + skew, len), pinned.span(skew, len));
+            let (first, second) = (other.span(2 * skew, len), other.span(0, len));
             bench.write(skew, &vec![GUARD; len + 2 * MARGIN])?;
-            // Each step reads what the one before wrote, and nothing waits between them.
-            let mut source = bytes.into();
-            for dest in [
-                span(&other, 2 * skew, len)?,
-                span(&pinned, skew, len)?,
-                span(&other, 0, len)?,
-                bench.span(MARGIN + skew, len)?,
-            ] {
-                // SAFETY: the queue is synchronized before the memory goes.
-                unsafe { bench.queue.copy(dest, source) }?;
-                source = dest.read_only();
-            }
+            bench.copy(&[
+                (first, bytes.into()),
+                (staged, first.read_only()),
+                (second, staged.read_only()),
+                (bench.span(MARGIN + skew, len), second.read_only()),
+            ])?;
             bench.expect(skew, &guarded(bytes), &format!("copying {len} bytes"))?;
         }
     }
     Ok(())
 }
 
-fn copies_may_run_out_of_pinned_memory(kit: &Kit<dyn DeviceClass>) -> Result<()> {
+fn copies_may_run_out_of_pinned_memory(bench: Bench) -> Result<()> {
     const PART: usize = 64 << 10;
-    let bench = Bench::new(kit)?;
-    let room = buffer::Buffer::new(5 * PART);
-    let start = room.whole().as_ptr().align_offset(PART);
+    let room = Memory::new(5 * PART);
+    let start = room.address.next_multiple_of(PART) - room.address;
     // SAFETY: the buffers are dropped before `room` is.
     let pin = |offset| unsafe { bench.device.pin(room.span(offset, PART)) };
-    let _pinned = (optional(kit, pin(start))?, pin(start + PART)?);
-    let (host, bytes) = (room.span(start + 1, 3 * PART), pattern(1, 3 * PART));
-    host.copy_from(bytes.into());
-    let memory = bench.span(0, host.len())?;
-    // SAFETY: the queue is synchronized before the memory goes.
-    unsafe { bench.queue.copy(memory, host.read_only()) }?;
-    bench.expect(0, bytes, "copying in")?;
-    bench.write(0, pattern(2, host.len()))?;
-    // SAFETY: the queue is synchronized before the memory goes.
-    unsafe { bench.queue.copy(host, memory.read_only()) }?;
-    bench.queue.synchronize()?;
-    room.expect(start + 1, pattern(2, host.len()))?;
-
+    let _pinned = (bench.launcher.optional(pin(start))?, pin(start + PART)?);
     // A driver may take another way for a short one.
-    let short = room.span(start + 2 * PART - 100, 301);
-    short.copy_from(pattern(3, short.len()).into());
-    let memory = bench.span(0, short.len())?;
-    // SAFETY: the queue is synchronized before the memory goes.
-    unsafe { bench.queue.copy(memory, short.read_only()) }?;
-    bench.expect(0, pattern(3, short.len()), "a short copy")
-}
-
-fn zero_and_write_touch_only_their_bytes(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    let bench = Bench::new(kit)?;
-    for len in [1, 7, PAGE + 3] {
-        bench.write(1, &guarded(pattern(0, len)))?;
-        // SAFETY: the queue is synchronized before the memory goes.
-        unsafe { bench.queue.zero(bench.span(1 + MARGIN, len)?) }?;
-        bench.expect(1, &guarded(&vec![0; len]), "after `zero`")?;
-    }
-    for (width, value) in [(4, 0x8102_0304), (8, 0x8102_0304_0506_0708)] {
-        let mut expected = vec![0; width];
-        SpanMut::from(&mut expected[..]).store_word(value);
-        bench.write(width, &guarded(pattern(0, width)))?;
-        // SAFETY: the queue is synchronized before the memory goes.
-        unsafe { bench.queue.write(bench.span(width + MARGIN, width)?, value) }?;
-        bench.expect(width, &guarded(&expected), "after `write`")?;
+    for (offset, len) in [(start + 1, 3 * PART), (start + 2 * PART - 100, 301)] {
+        let (host, memory) = (room.span(offset, len), bench.span(0, len));
+        room.write(offset, pattern(1, len));
+        bench.copy(&[(memory, host.read_only())])?;
+        bench.expect(0, pattern(1, len), &format!("copying {len} bytes in"))?;
+        bench.copy(&[(memory, pattern(2, len).into()), (host, memory.read_only())])?;
+        room.expect(offset, pattern(2, len), &format!("copying {len} bytes out"))?;
     }
     Ok(())
 }
 
-fn atomics_agree_with_the_cpus(kit: &Kit<dyn DeviceClass>) -> Result<()> {
+fn zero_and_write_touch_only_their_bytes(bench: Bench) -> Result<()> {
+    for len in [1, 7, PAGE + 3] {
+        bench.write(1, &guarded(pattern(0, len)))?;
+        // SAFETY: the bench drops its queue before its memory.
+        unsafe { bench.queue.zero(bench.span(1 + MARGIN, len)) }?;
+        bench.expect(1, &guarded(&vec![0; len]), "after `zero`")?;
+    }
+    for (width, value) in [(4, 0x8102_0304), (8, 0x8102_0304_0506_0708)] {
+        bench.write(width, &guarded(pattern(0, width)))?;
+        // SAFETY: as above.
+        unsafe { bench.queue.write(bench.span(width + MARGIN, width), value) }?;
+        bench.expect(width, &guarded(&word(value, width)), "after `write`")?;
+    }
+    Ok(())
+}
+
+fn atomics_agree_with_the_cpus(bench: Bench) -> Result<()> {
     use AmoKind::*;
-    let (bench, model) = (Bench::new(kit)?, buffer::Buffer::new(PAGE));
+    let model = Memory::new(PAGE);
     for (width, mask) in [(4, u32::MAX.into()), (8, u64::MAX)] {
         model.write(0, pattern(200, PAGE));
         bench.write(0, pattern(200, PAGE))?;
-        let (word, twin) = (bench.span(width, width)?, model.span(width, width));
+        let (word, twin) = (bench.span(width, width), model.span(width, width));
         let mut operand = 0xFEDC_BA98_F654_3210_u64;
         let kinds = [Fetch, Add, Swap, And, Or, Xor, CompareSwap, CompareSwap];
         for (round, kind) in kinds.repeat(2).into_iter().enumerate() {
             operand = operand.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(7);
             let is_to_miss = round as u64 % 2;
-            let compare = twin.apply(amo(Fetch, 0, 0))? ^ (is_to_miss << (8 * width - 1));
-            let amo = amo(kind, operand & mask, compare);
+            let compare = model.load(width, width)? ^ (is_to_miss << (8 * width - 1));
+            let amo = Amo::new(kind, operand & mask).comparing(compare);
             let expected = twin.apply(amo)?;
             if round < kinds.len() {
-                let found = optional(kit, bench.queue.fetch(word, amo))?;
+                let found = bench.launcher.optional(bench.queue.fetch(word, amo))?;
                 ensure!(found == expected, "{amo:?} gave {found}, not {expected}");
             } else {
-                // SAFETY: the queue is synchronized before the memory goes.
+                // SAFETY: the bench drops its queue before its memory.
                 unsafe { bench.queue.post(word, amo) }?;
             }
             bench.expect(0, &model.read(0, 3 * width), &format!("after {amo:?}"))?;
@@ -284,89 +227,115 @@ fn atomics_agree_with_the_cpus(kit: &Kit<dyn DeviceClass>) -> Result<()> {
     Ok(())
 }
 
-fn atomics_of_several_threads_lose_nothing(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    const THREADS: u64 = 4;
-    const ADDS: u64 = 200;
-    let bench = Bench::new(kit)?;
+fn atomics_of_several_threads_lose_nothing(bench: Bench) -> Result<()> {
+    const THREADS: u32 = 4;
+    const ADDS: u32 = 200;
     bench.write(0, &[0; 8])?;
-    let count = || {
-        let (queue, word) = (bench.device.open_queue()?, bench.span(0, 8)?);
-        let add = |_| optional(kit, queue.fetch(word, amo(AmoKind::Add, 1, 0)));
+    let sums = in_parallel(THREADS, |_| {
+        let (queue, add) = (bench.device.open_queue()?, Amo::new(AmoKind::Add, 1));
+        let add = |_| bench.launcher.optional(queue.fetch(bench.span(0, 8), add));
         (0..ADDS).map(add).sum::<Result<u64>>()
-    };
-    let sum = thread::scope(|scope| {
-        let threads = Vec::from_iter((0..THREADS).map(|_| scope.spawn(count)));
-        let join =
-            |it: thread::ScopedJoinHandle<_>| it.join().map_err(|it| Error::panicked(&*it))?;
-        threads.into_iter().map(join).sum::<Result<u64>>()
     })?;
-    let expected: u64 = (0..THREADS * ADDS).sum();
-    ensure!(
-        sum == expected,
-        "the old values sum to {sum}, not {expected}"
-    );
-    bench.expect(0, &(THREADS * ADDS).to_ne_bytes(), "the counter")
+    let count = u64::from(THREADS * ADDS);
+    let (sum, right): (u64, u64) = (sums.iter().sum(), (0..count).sum());
+    ensure!(sum == right, "the old values sum to {sum}, not {right}");
+    bench.expect(0, &word(count, 8), "the counter")
 }
 
-fn events_complete_what_came_before(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    let bench = Bench::new(kit)?;
-    let pinned = bench.device.allocate_pinned(SIZE)?;
-    let place = |event| span(&pinned, event as usize * PAGE, PAGE);
-    bench.queue.wait_for(0)?;
+fn events_complete_what_came_before(bench: Bench) -> Result<()> {
+    let pinned = memory_of(bench.device.allocate_pinned(SIZE)?)?;
+    let (queue, memory) = (&bench.queue, bench.span(0, PAGE));
+    queue.wait_for(0)?;
     for round in 0..3 {
+        let events = (0..QUEUE_EVENTS).map(|event| (event, event as usize * PAGE));
         let bytes = |event| pattern(round * 16 + event as usize, PAGE);
-        for event in 0..QUEUE_EVENTS {
-            let memory = bench.span(0, PAGE)?;
-            // SAFETY: the queue is synchronized before the memory goes.
-            unsafe { bench.queue.copy(memory, bytes(event).into()) }?;
-            // SAFETY: the queue is synchronized before the memory goes.
-            unsafe { bench.queue.copy(place(event)?, memory.read_only()) }?;
-            bench.queue.record(event)?;
+        for (event, offset) in events.clone() {
+            // SAFETY: the source is a constant, and the event is waited for before the rest goes.
+            unsafe {
+                queue.copy(memory, bytes(event).into())?;
+                queue.copy(pinned.span(offset, PAGE), memory.read_only())?;
+            }
+            queue.record(event)?;
         }
-        for event in 0..QUEUE_EVENTS {
-            bench.queue.wait_for(event)?;
-            compare(&place(event)?.read_only().to_vec(), bytes(event), 0)?;
+        for (event, offset) in events {
+            queue.wait_for(event)?;
+            pinned.expect(offset, bytes(event), "after its event")?;
         }
     }
-    bench.queue.synchronize()
+    queue.synchronize()
 }
 
-fn work_is_done_without_a_further_call(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    let bench = Bench::new(kit)?;
+fn work_is_done_without_a_further_call(bench: Bench) -> Result<()> {
     let other = bench.device.open_queue()?;
     bench.write(0, &[0; 8])?;
-    // SAFETY: the queue is synchronized before the memory goes.
-    unsafe { other.write(bench.span(0, 8)?, 7) }?;
-    let deadline = Instant::now() + kit.patience;
-    while bench.read(0, 8)? != 7_u64.to_ne_bytes() {
-        ensure!(Instant::now() < deadline, "another queue never saw a write");
-    }
+    // SAFETY: the queue is dropped before the memory is.
+    unsafe { other.write(bench.span(0, 8), 7) }?;
+    let is_seen = || Ok(bench.expect(0, &word(7, 8), "").is_ok());
+    bench.launcher.wait("another queue's write", is_seen)?;
     other.synchronize()
 }
 
-fn buffers_and_queues_outlive_their_device(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    let Bench { queue, memory, .. } = Bench::new(kit)?;
-    let (word, mut found) = (span(&memory, 0, 8)?, [0; 8]);
+fn buffers_and_queues_outlive_their_device(bench: Bench) -> Result<()> {
+    let (Bench { queue, memory, .. }, found) = ({ bench }, Memory::new(8));
     // SAFETY: the queue is synchronized before the memory goes.
-    unsafe { queue.write(word, 42) }?;
-    // SAFETY: the queue is synchronized before the memory goes.
-    unsafe { queue.copy((&mut found[..]).into(), word.read_only()) }?;
+    unsafe {
+        queue.write(memory.span(0, 8), 42)?;
+        queue.copy(found.span(0, 8), memory.span(0, 8).read_only())?;
+    }
     queue.synchronize()?;
-    compare(&found, &42_u64.to_ne_bytes(), 0)
+    found.expect(0, &word(42, 8), "what was written")
 }
 
-fn tickets_are_short_and_checked(kit: &Kit<dyn DeviceClass>) -> Result<()> {
-    let bench = Bench::new(kit)?;
-    let segment = bench.device.allocate_symmetric(SIZE)?;
-    let len = optional(kit, segment.export())?.bytes.len();
+/// Fails unless `exported` is short, and `import` refuses junk.
+fn check_tickets(exported: Ticket, import: impl Fn(Ticket) -> Result<()>) -> Result<()> {
+    let len = exported.bytes.len();
     ensure!(len <= 256, "a ticket has {len} bytes");
     for len in [0, 7, 256] {
-        let junk = Ticket {
-            bytes: pattern(0, len).to_vec(),
-            descriptor: None,
-        };
-        let is_refused = bench.device.import(junk).is_err();
+        let (bytes, descriptor) = (pattern(0, len).to_vec(), None);
+        let is_refused = import(Ticket { bytes, descriptor }).is_err();
         ensure!(is_refused, "it imported {len} bytes of junk");
     }
     Ok(())
+}
+
+fn tickets_are_short_and_checked(bench: Bench) -> Result<()> {
+    let buffer = bench.device.allocate_symmetric(SIZE)?;
+    let ticket = bench.launcher.optional(buffer.export())?;
+    check_tickets(ticket, |junk| bench.device.import(junk).map(drop))
+}
+
+fn a_reservation_grows_in_place(bench: Bench) -> Result<()> {
+    // More than a device is likely to have, and no multiple of any granularity.
+    const RESERVED: usize = (64 << 30) + 1;
+    let range = bench.launcher.optional(bench.device.reserve(RESERVED))?;
+    let (address, piece) = (range.address()?, range.granularity()?);
+    let last = RESERVED.next_multiple_of(piece) - piece;
+    // SAFETY: the reservation is that long, and only committed pieces are used.
+    let memory = unsafe { Memory::at(address, last + piece, ()) };
+    // The first lies across two pieces.
+    let spans = [piece - 100, 2 * piece, last].map(|offset| memory.span(offset, 200));
+    range.commit(piece, 2 * piece)?;
+    bench.copy(&[(spans[1], pattern(1, 200).into())])?;
+    for (offset, n) in [(0, 0), (last, 2)] {
+        range.commit(offset, piece)?;
+        bench.copy(&[(spans[n], pattern(n, 200).into())])?;
+    }
+    for offset in [2 * piece, last + piece] {
+        let is_refused = range.commit(offset, piece).is_err();
+        ensure!(is_refused, "it committed over a piece, or past the end");
+    }
+    for (n, span) in spans.into_iter().enumerate() {
+        let is_owned = bench.device.owns(span.as_ptr().addr())?;
+        ensure!(is_owned, "a piece is not owned");
+        bench.expect_in(span, pattern(n, 200), "after growth")?;
+    }
+    // SAFETY: the queue has been synchronized.
+    unsafe { range.release(0) }?;
+    bench.expect_in(spans[1], pattern(1, 200), "after another piece has gone")?;
+    range.commit(0, piece)?;
+    ensure!(range.address()? == address, "the reservation moved");
+    match range.export(0) {
+        Err(error) if error.kind() == ErrorKind::Unsupported => Ok(()),
+        ticket => check_tickets(ticket?, |junk| range.import(3 * piece, piece, junk)),
+    }
 }

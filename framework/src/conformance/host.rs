@@ -4,29 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use super::{Finding, Kit, ensure};
+use super::{Finding, Kit};
+use crate::error::ensure;
 use crate::{Error, ErrorKind, Framework, Host, Job, Result, Spml};
 
 pub const PES: u32 = 3;
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Holds a finding that overrides the result of the check in progress.
-#[derive(Clone, Default)]
-pub struct Board(Arc<Mutex<Option<Finding>>>);
-
-impl Board {
-    pub fn take(&self) -> Option<Finding> {
-        lock(&self.0).take()
-    }
-
-    pub fn skip(&self, reason: impl ToString) -> Error {
-        lock(&self.0).get_or_insert(Finding::Skipped(reason.to_string()));
-        Error::declined(reason.to_string())
-    }
 }
 
 /// What the hosts of one job share.
@@ -36,7 +24,8 @@ pub struct Launcher {
     threads: bool,
     published: Mutex<BTreeMap<String, Vec<u8>>>,
     is_started: AtomicBool,
-    board: Board,
+    patience: Duration,
+    finding: Arc<Mutex<Option<Finding>>>,
 }
 
 impl Launcher {
@@ -46,7 +35,8 @@ impl Launcher {
             threads,
             published: Mutex::default(),
             is_started: AtomicBool::new(false),
-            board: kit.board.clone(),
+            patience: kit.patience,
+            finding: kit.finding.clone(),
         })
     }
 
@@ -63,13 +53,59 @@ impl Launcher {
             transport,
         });
         kit.query(host).map_err(|error| match error.kind() {
-            ErrorKind::Declined => self.board.skip(error),
+            ErrorKind::Declined => self.skip(error),
             _ => error,
         })
     }
 
     pub fn end_start_up(&self) {
         self.is_started.store(true, SeqCst);
+    }
+
+    /// A started instance on each of the first `N` PEs, of a component that runs over no other.
+    pub fn start<F: Framework + ?Sized, const N: usize>(
+        self: &Arc<Self>,
+        kit: &Kit<F>,
+        start: fn(&F) -> Result<()>,
+    ) -> Result<[Arc<F>; N]> {
+        let all = (0..N as u32).map(|pe| self.query(kit, pe, None));
+        let all = all.collect::<Result<Vec<_>>>()?;
+        all.iter().try_for_each(|component| start(component))?;
+        self.end_start_up();
+        Ok(std::array::from_fn(|pe| all[pe].clone()))
+    }
+
+    /// The error that ends a check which does not apply.
+    pub fn skip(&self, reason: impl ToString) -> Error {
+        lock(&self.finding).get_or_insert(Finding::Skipped(reason.to_string()));
+        Error::declined(reason.to_string())
+    }
+
+    /// Skips the check unless the component claims `ability`.
+    pub fn needs(&self, is_claimed: bool, ability: &str) -> Result<()> {
+        let reason = || self.skip(format_args!("it does not claim {ability}"));
+        is_claimed.then_some(()).ok_or_else(reason)
+    }
+
+    /// Skips the check if `result` says that an ability is unsupported.
+    pub fn optional<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| match error.kind() {
+            ErrorKind::Unsupported => self.skip(error),
+            _ => error,
+        })
+    }
+
+    /// Polls until `has_happened`, or the time is up.
+    pub fn wait(&self, what: &str, mut has_happened: impl FnMut() -> Result<bool>) -> Result<()> {
+        let (start, limit) = (Instant::now(), self.patience);
+        loop {
+            let is_late = start.elapsed() > limit;
+            if has_happened()? {
+                return Ok(());
+            }
+            ensure!(!is_late, "{what} did not arrive in {limit:?}");
+            thread::sleep(Duration::from_micros(10));
+        }
     }
 
     pub fn node_of(&self, pe: u32) -> u32 {
@@ -91,14 +127,14 @@ struct PeHost {
 
 impl Host for PeHost {
     fn job(&self) -> Result<Job> {
-        let first_node = self.launcher.first_node;
+        let node = self.node_pes()?;
         Ok(Job {
             pe: self.pe,
             n_pes: PES,
-            node_pes: if self.pe < first_node { first_node } else { 1 },
-            node_rank: if self.pe < first_node { self.pe } else { 0 },
+            node_pes: node.len() as u32,
+            node_rank: self.pe - node[0],
             threads: self.launcher.threads,
-            oversubscribed: std::thread::available_parallelism()?.get() < PES as usize,
+            oversubscribed: thread::available_parallelism()?.get() < PES as usize,
         })
     }
 
@@ -153,7 +189,7 @@ impl Host for PeHost {
 
     fn end_job(&self, message: &str) -> Result<()> {
         let ending = format!("PE {} ended the job: {message}", self.pe);
-        *lock(&self.launcher.board.0) = Some(Finding::Failed(ending));
+        *lock(&self.launcher.finding) = Some(Finding::Failed(ending));
         Err(Error::failed(message))
     }
 }

@@ -2,64 +2,39 @@
 
 use std::sync::Arc;
 
-use super::buffer::{compare, pattern};
 use super::host::{Launcher, PES};
-use super::{Check, Kit, checks, ensure};
-use crate::{Block, MemKind, Result, SpanMut};
+use super::memory::{Memory, PAGE, pattern};
+use super::{Check, Kit, checks};
+use crate::error::ensure;
+use crate::{Block, MemKind, Result};
 
-pub const CHECKS: &[Check<dyn MemKind>] = checks![
-    blocks_are_aligned_and_apart,
-    reserving_costs_nothing,
-    new_bytes_are_zero,
-    commit_keeps_old_bytes,
-    failed_commit_changes_nothing,
-    import_shares_the_bytes,
-];
+pub const CHECKS: &[Check<dyn MemKind>] = checks! {
+    on_one_node:
+        blocks_are_aligned_and_apart, reserving_costs_nothing, new_bytes_are_zero,
+        commit_keeps_old_bytes, failed_commit_changes_nothing, import_shares_the_bytes;
+};
 
-const PAGE: usize = 4096;
 const STEP: usize = 256 << 10;
 const RESERVED: usize = 4 * STEP;
 
-/// The component on two PEs of one node.
-pub fn start(kit: &Kit<dyn MemKind>) -> Result<[Arc<dyn MemKind>; 2]> {
-    let launcher = Launcher::new(kit, PES, false);
-    let kinds = [launcher.query(kit, 0, None)?, launcher.query(kit, 1, None)?];
-    kinds.iter().try_for_each(|kind| kind.start())?;
-    launcher.end_start_up();
-    Ok(kinds)
+/// The component on two PEs.
+type Kinds = [Arc<dyn MemKind>; 2];
+
+fn on_one_node(kit: &Kit<dyn MemKind>, check: fn(Kinds) -> Result<()>) -> Result<()> {
+    check(Launcher::new(kit, PES, false).start(kit, |kind| kind.start())?)
 }
 
-/// A block, of which callers use only what its owner has committed.
-struct Memory {
-    block: Arc<dyn Block>,
+fn memory_of(block: Arc<dyn Block>) -> Result<Memory<Arc<dyn Block>>> {
+    // SAFETY: no block is shorter, and the checks use only what its owner has committed.
+    Ok(unsafe { Memory::at(block.address()?, RESERVED, block) })
 }
 
-impl Memory {
-    fn new(kind: &dyn MemKind, committed: usize) -> Result<Self> {
-        let block = kind.reserve(RESERVED, PAGE)?;
-        block.commit(committed)?;
-        Ok(Self { block })
-    }
-
-    fn span(&self, offset: usize, len: usize) -> Result<SpanMut<'_>> {
-        let start = std::ptr::with_exposed_provenance_mut(self.block.address()? + offset);
-        // SAFETY: the bytes are committed host memory.
-        Ok(unsafe { SpanMut::new(start, len) })
-    }
-
-    fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        self.span(offset, bytes.len())?.copy_from(bytes.into());
-        Ok(())
-    }
-
-    fn expect(&self, offset: usize, bytes: &[u8], what: &str) -> Result<()> {
-        let found = self.span(offset, bytes.len())?.read_only().to_vec();
-        compare(&found, bytes, 0).map_err(|error| error.context(what))
-    }
+fn committed(kind: &dyn MemKind, len: usize) -> Result<Memory<Arc<dyn Block>>> {
+    let block = kind.reserve(RESERVED, PAGE)?;
+    block.commit(len).and_then(|()| memory_of(block))
 }
 
-fn blocks_are_aligned_and_apart(kit: &Kit<dyn MemKind>) -> Result<()> {
-    let [kind, _] = start(kit)?;
+fn blocks_are_aligned_and_apart([kind, _]: Kinds) -> Result<()> {
     let mut taken: Vec<(usize, Arc<dyn Block>)> = Vec::new();
     for align in (3..=26).map(|power| 1 << power) {
         let block = kind.reserve(STEP, align)?;
@@ -75,80 +50,68 @@ fn blocks_are_aligned_and_apart(kit: &Kit<dyn MemKind>) -> Result<()> {
     Ok(())
 }
 
-fn reserving_costs_nothing(kit: &Kit<dyn MemKind>) -> Result<()> {
-    let [kind, _] = start(kit)?;
+fn reserving_costs_nothing([kind, _]: Kinds) -> Result<()> {
     let block = kind.reserve(64 << 30, PAGE)?;
     let resident = block.resident()?;
-    ensure!(
-        resident == 0,
-        "{resident} bytes are resident before a commit"
-    );
+    ensure!(resident == 0, "{resident} bytes are resident at once");
     block.commit(STEP)?;
-    let memory = Memory { block };
-    memory.write(0, pattern(0, STEP))?;
-    let resident = memory.block.resident()?;
+    let memory = memory_of(block)?;
+    memory.write(0, pattern(0, STEP));
+    let resident = memory.owner.resident()?;
     // The largest huge page is the most that a kind could round up to.
     let is_plausible = (STEP..=1 << 30).contains(&resident);
-    ensure!(
-        is_plausible,
-        "{resident} bytes are resident, of {STEP} written"
-    );
+    ensure!(is_plausible, "{resident} of {STEP} bytes are resident");
     Ok(())
 }
 
-fn new_bytes_are_zero(kit: &Kit<dyn MemKind>) -> Result<()> {
-    let [kind, _] = start(kit)?;
+fn new_bytes_are_zero([kind, _]: Kinds) -> Result<()> {
     // Later rounds may get what earlier ones have used.
     (0..3).try_for_each(|round| {
-        let memory = Memory::new(&*kind, STEP)?;
+        let memory = committed(&*kind, STEP)?;
         memory.expect(0, &vec![0; STEP], "in a new block")?;
-        memory.write(0, pattern(round, STEP))?;
-        memory.block.commit(2 * STEP)?;
+        memory.write(0, pattern(round, STEP));
+        memory.owner.commit(2 * STEP)?;
         memory.expect(STEP, &vec![0; STEP], "in a block that has grown")?;
-        memory.write(STEP, pattern(round, STEP))
+        memory.write(STEP, pattern(round, STEP));
+        Ok(())
     })
 }
 
-fn commit_keeps_old_bytes(kit: &Kit<dyn MemKind>) -> Result<()> {
-    let [kind, _] = start(kit)?;
-    let memory = Memory::new(&*kind, 0)?;
+fn commit_keeps_old_bytes([kind, _]: Kinds) -> Result<()> {
+    let memory = committed(&*kind, 0)?;
     let mut written = 0;
     for len in [1, PAGE + 1, STEP, STEP, RESERVED] {
-        memory.block.commit(len)?;
+        memory.owner.commit(len)?;
         memory.expect(0, pattern(0, written), "after a commit")?;
-        memory.write(0, pattern(0, len))?;
+        memory.write(0, pattern(0, len));
         written = len;
     }
     Ok(())
 }
 
-fn failed_commit_changes_nothing(kit: &Kit<dyn MemKind>) -> Result<()> {
-    let [kind, _] = start(kit)?;
-    let memory = Memory::new(&*kind, STEP)?;
-    memory.write(0, pattern(0, STEP))?;
-    let is_refused = memory.block.commit(1 << 50).is_err();
+fn failed_commit_changes_nothing([kind, _]: Kinds) -> Result<()> {
+    let memory = committed(&*kind, STEP)?;
+    memory.write(0, pattern(0, STEP));
+    let is_refused = memory.owner.commit(1 << 50).is_err();
     ensure!(is_refused, "it committed far more than was reserved");
-    memory.block.commit(2 * STEP)?;
+    memory.owner.commit(2 * STEP)?;
     memory.expect(0, pattern(0, STEP), "after a failed commit")
 }
 
-fn import_shares_the_bytes(kit: &Kit<dyn MemKind>) -> Result<()> {
-    let [kind, other] = start(kit)?;
-    let owner = Memory::new(&*kind, STEP)?;
-    owner.write(0, pattern(0, STEP))?;
+fn import_shares_the_bytes([kind, other]: Kinds) -> Result<()> {
+    let owner = committed(&*kind, STEP)?;
+    owner.write(0, pattern(0, STEP));
     // Twice: each peer gets a ticket, and one that lets go leaves the owner's bytes alone.
     for round in 1..3 {
-        let ticket = owner.block.export()?;
+        let ticket = owner.owner.export()?;
         let len = ticket.bytes.len();
         ensure!(len <= 256, "a ticket has {len} bytes");
-        let peer = Memory {
-            block: other.import(ticket)?,
-        };
+        let peer = memory_of(other.import(ticket)?)?;
         peer.expect(0, pattern(round - 1, STEP), "what the owner had written")?;
-        peer.write(0, pattern(round, STEP))?;
+        peer.write(0, pattern(round, STEP));
         owner.expect(0, pattern(round, STEP), "what the importer wrote")?;
-        owner.block.commit((round + 1) * STEP)?;
-        owner.write(round * STEP, pattern(9, STEP))?;
+        owner.owner.commit((round + 1) * STEP)?;
+        owner.write(round * STEP, pattern(9, STEP));
         peer.expect(round * STEP, pattern(9, STEP), "what was committed later")?;
     }
     owner.expect(0, pattern(2, STEP), "after the importers have gone")

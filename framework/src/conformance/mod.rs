@@ -9,113 +9,76 @@
 //! ```
 
 mod atomic;
-mod buffer;
 mod ctx;
 mod device_class;
 mod host;
 mod job;
 mod memkind;
+mod memory;
 mod report;
 mod spml;
 
+use std::marker::PhantomData;
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use oxshmem_params::{Declaration, Params};
+use oxshmem_abi::Entry;
 
-use self::host::Board;
+use self::host::lock;
 pub use self::report::{Finding, Report};
-use crate::bridge::Cross;
-use crate::discovery::loader::Scan;
+use crate::component::ImplementedBy;
+use crate::discovery::loader::{self, Scan};
 use crate::error::catch_panic;
-use crate::plugin::Entry;
-use crate::{
-    Atomic, BuiltIn, Component, Ctx, DeviceClass, Error, Framework, Host, MemKind, Result, Spml,
-};
+use crate::*;
 
-/// Fails the check with a message unless the condition holds.
-macro_rules! ensure {
-    ($condition:expr, $($message:tt)+) => {
-        match $condition {
-            true => {}
-            false => return Err($crate::Error::failed(format_args!($($message)+))),
-        }
+/// A table of checks, each named after its function, after the function that sets the scene for it.
+macro_rules! checks {
+    ($($scene:path: $($check:ident),+;)*) => {
+        &[$($((stringify!($check), |kit| $scene(kit, $check)),)+)*]
     };
 }
 
-/// A table of checks, each named after its function.
-macro_rules! checks {
-    ($($check:ident),* $(,)?) => { &[$((stringify!($check), $check)),*] };
-}
+use checks;
 
-use {checks, ensure};
-
-/// Any error fails a check, unless it came from [`Kit::skip`].
+/// Any error fails a check, unless it came from [`Launcher::skip`](host::Launcher::skip).
 type Check<F> = (&'static str, fn(&Kit<F>) -> Result<()>);
-
-type Query<F> = dyn Fn(&[(&str, &str)], Arc<dyn Host>) -> Result<Arc<F>> + Send + Sync;
 
 /// A whole check may take this many times the patience.
 const WAITS_PER_CHECK: u32 = 12;
 
 /// One component, with its settings, ready to be checked.
 pub struct Kit<F: ?Sized> {
-    name: String,
-    declarations: &'static [Declaration],
-    query: Box<Query<F>>,
+    interface: PhantomData<F>,
+    description: Description,
+    /// An error if its plugin would not load.
+    entry: Result<Entry>,
     settings: Vec<(String, String)>,
     transport: Option<Box<Kit<dyn Spml>>>,
     patience: Duration,
     only: Option<String>,
-    board: Board,
+    /// Overrides the result of the check in progress.
+    finding: Arc<Mutex<Option<Finding>>>,
 }
 
 macro_rules! kits {
-    ($($framework:ident: $interface:ident),*) => {$(
+    ($($name:ident: $interface:ident),*) => {$(
         impl Kit<dyn $interface> {
-            #[doc = concat!("The kit for the ", stringify!($framework), " component `C`.")]
-            pub fn $framework<C: Component + $interface>() -> Self {
-                let entry = Entry::$framework::<C>();
-                Self::linked(std::any::type_name::<C>(), C::Params::DECLARATIONS, entry)
-            }
-
-            /// The kit for the component `name` in a list that [`plugin!`](crate::plugin) made.
-            ///
-            /// # Panics
-            /// If the list has no such component.
-            pub fn in_list(list: &[BuiltIn], name: &str) -> Self {
-                let wanted = (<dyn $interface>::INTERFACE, name);
-                let mut list = list.iter();
-                let found = list.find(|it| (it.description.interface, it.description.name) == wanted);
-                let found = found.unwrap_or_else(|| panic!("the list has no {wanted:?}"));
-                Self::linked(name, found.description.params, found.entry)
-            }
-
-            fn linked(name: &str, declarations: &'static [Declaration], entry: Entry) -> Self {
-                let Entry::$interface(query) = entry else {
-                    unreachable!("an entry is listed under its framework");
-                };
-                let bridged = move |params: &[(&str, &str)], host| query(params, across(host)).map(across);
-                Self::new(name, declarations, Box::new(bridged))
+            #[doc = concat!("The kit for the ", stringify!($name), " component `C`.")]
+            pub fn $name<C: Component + $interface>() -> Self {
+                Self::of::<C>()
             }
 
             /// Runs the checks, one after another.
             pub fn run(self) -> Report {
-                self.run_each($framework::CHECKS)
+                self.run_each($name::CHECKS)
             }
         }
     )*};
 }
 
 kits!(spml: Spml, atomic: Atomic, memkind: MemKind, device_class: DeviceClass, ctx: Ctx);
-
-/// The same object as another library sees it.
-fn across<T: Cross>(object: T) -> T {
-    // SAFETY: it was just converted, and what it borrows is borrowed by the result too.
-    unsafe { T::from_abi(object.into_abi()) }
-}
 
 impl Kit<dyn Atomic> {
     /// The spml that it runs over. The default copies between the PEs of one node.
@@ -132,32 +95,45 @@ impl<F: Framework + ?Sized> Kit<F> {
     /// # Panics
     /// If the file is not a plugin with such a component.
     pub fn in_plugin(file: impl AsRef<Path>, name: &str) -> Self {
-        let file = file.as_ref();
-        let mut scan = Scan::default();
+        let (file, mut scan) = (file.as_ref(), Scan::default());
         if let Err(reason) = scan.add_file(file) {
             panic!("{}: {reason}", file.display());
         }
-        let library = scan.libraries.remove(0);
-        let mut components = library.components.iter();
-        let Some(found) = components.find(|it| (it.interface, it.name) == (F::INTERFACE, name))
-        else {
-            panic!("{} has no {} {name}", file.display(), F::NAME);
+        let library = &scan.libraries[0];
+        let Some(found) = library.components.iter().find(|it| it.is::<F>(name)) else {
+            panic!("{} has no {} {name}", file.display(), F::INTERFACE);
         };
-        let query =
-            move |params: &[(&str, &str)], host| library.open()?.query(found.name, params, host);
-        Self::new(name, found.params, Box::new(query))
+        Self::new(*found, library.open(found).copied())
     }
 
-    fn new(name: &str, declarations: &'static [Declaration], query: Box<Query<F>>) -> Self {
+    /// The kit for the component `name` in a list that [`plugin!`] made.
+    ///
+    /// # Panics
+    /// If the list has no such component.
+    pub fn in_list(list: &[BuiltIn], name: &str) -> Self {
+        let found = list.iter().find(|it| it.description.is::<F>(name));
+        let found = found.unwrap_or_else(|| panic!("the list has no {} {name}", F::INTERFACE));
+        Self::new(found.description, Ok(found.entry))
+    }
+
+    fn of<C: Component>() -> Self
+    where
+        F: ImplementedBy<C>,
+    {
+        let component = BuiltIn::new::<C, F>([std::any::type_name::<C>(), "", "", ""]);
+        Self::new(component.description, Ok(component.entry))
+    }
+
+    fn new(description: Description, entry: Result<Entry>) -> Self {
         Self {
-            name: format!("{} {name}", F::NAME),
-            declarations,
-            query,
+            interface: PhantomData,
+            description,
+            entry,
             settings: Vec::new(),
             transport: None,
             patience: Duration::from_secs(10),
             only: None,
-            board: Board::default(),
+            finding: Arc::default(),
         }
     }
 
@@ -167,8 +143,16 @@ impl<F: Framework + ?Sized> Kit<F> {
     /// If the component does not declare it.
     #[must_use]
     pub fn set(mut self, parameter: &str, value: impl ToString) -> Self {
-        let is_declared = self.declarations.iter().any(|it| it.name == parameter);
-        assert!(is_declared, "{} has no parameter {parameter}", self.name);
+        let is_declared = self
+            .description
+            .params
+            .iter()
+            .any(|it| it.name == parameter);
+        assert!(
+            is_declared,
+            "{} has no parameter {parameter}",
+            self.description
+        );
         self.settings.push((parameter.into(), value.to_string()));
         self
     }
@@ -191,13 +175,11 @@ impl<F: Framework + ?Sized> Kit<F> {
     fn query(&self, host: Arc<dyn Host>) -> Result<Arc<F>> {
         let settings = self.settings.iter();
         let params: Vec<_> = settings.map(|(name, value)| (&**name, &**value)).collect();
-        let answer = (self.query)(&params, host);
-        answer.map_err(|error| error.context(&self.name))
-    }
-
-    /// The error that ends a check which does not apply.
-    fn skip(&self, reason: impl ToString) -> Error {
-        self.board.skip(reason)
+        let answer = self
+            .entry
+            .clone()
+            .and_then(|it| loader::query(&it, &params, host));
+        answer.map_err(|error| error.context(self.description))
     }
 
     fn run_each(self, checks: &[Check<F>]) -> Report {
@@ -208,7 +190,11 @@ impl<F: Framework + ?Sized> Kit<F> {
             .map(|&(name, check)| (name, kit.attempt(check)))
             .collect();
         assert!(!findings.is_empty(), "there is no check {:?}", kit.only);
-        Report::new(&kit.name, findings)
+        let component = kit.description;
+        Report {
+            component,
+            findings,
+        }
     }
 
     /// On a thread of its own, which is left behind if it hangs.
@@ -220,7 +206,7 @@ impl<F: Framework + ?Sized> Kit<F> {
         });
         let limit = self.patience * WAITS_PER_CHECK;
         let result = receiver.recv_timeout(limit);
-        match (self.board.take(), result) {
+        match (lock(&self.finding).take(), result) {
             (Some(finding), _) => finding,
             (None, Err(_)) => Finding::Failed(format!("it did not finish in {limit:?}")),
             (None, Ok(Err(error))) => Finding::Failed(error.to_string()),

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Description;
+
 /// The result of one check.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -18,19 +20,11 @@ pub enum Finding {
 #[derive(Clone, Debug)]
 #[must_use = "a failed check does not panic by itself"]
 pub struct Report {
-    component: String,
-    findings: Vec<(&'static str, Finding)>,
+    pub(super) component: Description,
+    pub(super) findings: Vec<(&'static str, Finding)>,
 }
 
 impl Report {
-    pub(super) fn new(component: &str, findings: Vec<(&'static str, Finding)>) -> Self {
-        let component = component.into();
-        Self {
-            component,
-            findings,
-        }
-    }
-
     /// Each check's name and result.
     pub fn findings(&self) -> &[(&'static str, Finding)] {
         &self.findings

@@ -1,18 +1,22 @@
 //! Finding plugins, and opening one when it is needed.
 
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{CStr, CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::{fmt, fs, io};
 
-use abi_stable::library::{AbiHeaderRef, LibraryError, RawLibrary};
-use oxshmem_abi::{ModuleRef, RawQuery};
+use abi_stable::abi_stability::check_layout_compatibility;
+use abi_stable::type_layout::TypeLayout;
+use oxshmem_abi::{Entry, Object, Root};
 
 use super::elf::{self, NO_MANIFEST};
 use super::launch::is_build_tree;
-use crate::bridge::Cross;
+use super::manifest::check_version;
+use crate::bridge::{Cross, Output, check_table, items};
+use crate::component::TABLES;
+use crate::error::ensure;
 use crate::{Description, Error, Framework, Host, Result};
 
 /// A file, or one component in it, that is not used.
@@ -35,7 +39,7 @@ impl fmt::Display for Skipped {
 pub(crate) struct Library {
     pub file: PathBuf,
     pub components: &'static [Description],
-    module: OnceLock<Result<ModuleRef>>,
+    entries: OnceLock<Result<&'static [Entry]>>,
 }
 
 /// What the directories of a search path hold.
@@ -82,7 +86,7 @@ impl Scan {
             self.libraries.push(Library {
                 components: elf::read_manifest(file, status.len())?,
                 file: file.to_owned(),
-                module: OnceLock::new(),
+                entries: OnceLock::new(),
             });
         }
         Ok(())
@@ -91,60 +95,88 @@ impl Scan {
 
 impl Library {
     /// Opens the plugin, once and for good. The lack of a library that it needs is a decline.
-    pub fn open(&self) -> Result<Opened> {
-        let module = self
-            .module
-            .get_or_init(|| open(&self.file).map_err(explain));
-        module.clone().map(Opened)
+    pub fn open(&self, component: &Description) -> Result<&'static Entry> {
+        let entries = self.entries.get_or_init(|| open(&self.file)).clone()?;
+        let wanted = [component.interface, component.name].map(str::as_bytes);
+        let entry = entries.iter().find(|entry| names(entry) == wanted);
+        entry.ok_or_else(|| Error::failed("its manifest lists it, but its code does not"))
     }
 }
 
-/// A plugin whose layouts match ours.
-pub(crate) struct Opened(ModuleRef);
-
-impl Opened {
-    pub fn query<F: Framework + ?Sized>(
-        &self,
-        name: &str,
-        params: &[(&str, &str)],
-        host: Arc<dyn Host>,
-    ) -> Result<Arc<F>> {
-        let words: Vec<&str> = params.iter().flat_map(|pair| [pair.0, pair.1]).collect();
-        let query = RawQuery {
-            component: name.into_abi(),
-            params: words.into_abi(),
-            host: host.into_abi(),
-        };
-        // SAFETY: the values were just converted, and the strings outlive the call.
-        unsafe { F::loaded(self.0, query) }
+/// Asks the component of `entry`, whose interface is `F`, whether it can run.
+pub(crate) fn query<F: Framework + ?Sized>(
+    entry: &Entry,
+    params: &[(&str, &str)],
+    host: Arc<dyn Host>,
+) -> Result<Arc<F>> {
+    assert_eq!(names(entry)[0], F::INTERFACE.as_bytes());
+    let query = entry.query.expect("`open` has checked it");
+    let words = params.iter().flat_map(|pair| [pair.0, pair.1]);
+    let words: Vec<_> = words.map(Cross::into_abi).collect();
+    // SAFETY: the words outlive the call, and the object is of the entry's interface.
+    unsafe {
+        let reply = query(words.as_ptr(), words.len(), host.into_abi());
+        <()>::from_reply(reply.error)?;
+        let (this, table) = (reply.value.this, reply.value.table.cast());
+        F::proxy(Object { this, table })
     }
 }
 
-fn open(file: &Path) -> Result<ModuleRef, LibraryError> {
-    // Never closed: its threads, exit handlers and thread-locals may outlive its components.
-    static OPENED: Mutex<BTreeMap<PathBuf, RawLibrary>> = Mutex::new(BTreeMap::new());
-    let library = RawLibrary::load_at(file)?;
-    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
-    let library = opened.entry(file.to_owned()).or_insert(library);
-    // SAFETY: `plugin!` exports a `LibHeader` under this name. It starts with an `AbiHeader`, which
-    // `upgrade` checks before it trusts the rest.
-    let header = unsafe { *library.get::<AbiHeaderRef>(b"oxshmem_plugin\0")? };
-    header.upgrade()?.init_root_module()
+/// Its interface and its component.
+fn names(entry: &Entry) -> [&[u8]; 2] {
+    // SAFETY: a plugin's names are constants, and it is never closed.
+    [entry.interface, entry.component].map(|name| unsafe { items(name.address, name.len) })
 }
 
-fn explain(error: LibraryError) -> Error {
-    match error {
-        // `dlerror` starts with the file at fault, in any language. Only a library that was not
-        // found is named without a directory.
-        LibraryError::OpenError { err, .. } if !err.to_string().starts_with('/') => {
-            Error::declined(format_args!("a library that it needs is missing: {err}"))
+/// It is never closed: its threads, exit handlers and thread-locals may outlive its components.
+fn open(file: &Path) -> Result<&'static [Entry]> {
+    let file = CString::new(file.as_os_str().as_bytes()).map_err(Error::failed)?;
+    // SAFETY: its manifest states our ABI, so its constructors may run and the symbol is a root.
+    // The version comes first in the root of any ABI.
+    let entries = unsafe {
+        let library = libc::dlopen(file.as_ptr(), libc::RTLD_LAZY);
+        if library.is_null() {
+            return Err(explain(&CStr::from_ptr(libc::dlerror()).to_string_lossy()));
         }
-        LibraryError::OpenError { err, .. } => {
-            Error::failed(format_args!("it cannot be loaded: {err}"))
+        let root = libc::dlsym(library, c"oxshmem_plugin".as_ptr()).cast::<Root>();
+        ensure!(
+            !root.is_null(),
+            "it does not export the symbol oxshmem_plugin"
+        );
+        check_version(&(*root).abi_version.to_string()).map_err(Error::failed)?;
+        items((*root).entries, (*root).count)
+    };
+    let advise = |error| Error::failed(format_args!("{error}; rebuild or remove it"));
+    entries.iter().try_for_each(check).map_err(advise)?;
+    Ok(entries)
+}
+
+/// An interface of a later release passes, since nothing here will use it.
+fn check(entry: &Entry) -> Result<()> {
+    let [interface, component] = names(entry);
+    let Some(&(name, ours)) = TABLES.iter().find(|it| it.0.as_bytes() == interface) else {
+        return Ok(());
+    };
+    let has_query = component.is_empty() || entry.query.is_some();
+    ensure!(has_query, "its {name} component has a null query");
+    // SAFETY: the ABI says what these are if they are not null.
+    unsafe {
+        if let Some(theirs) = entry.layout.cast::<TypeLayout>().as_ref() {
+            let is_same = check_layout_compatibility(ours, theirs).is_ok();
+            ensure!(is_same, "its interfaces differ from this release's");
         }
-        LibraryError::GetSymbolError { .. } => {
-            Error::failed("it does not export the symbol oxshmem_plugin")
+        match entry.table.is_null() {
+            true => Ok(()),
+            false => check_table(entry.table, ours),
         }
-        _ => Error::failed("its interfaces differ from this release's; rebuild or remove it"),
+    }
+}
+
+/// `dlerror` starts with the file at fault, in any language. Only a library that was not found is
+/// named without a directory.
+fn explain(error: &str) -> Error {
+    match error.starts_with('/') {
+        true => Error::failed(format_args!("it cannot be loaded: {error}")),
+        false => Error::declined(format_args!("a library that it needs is missing: {error}")),
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! It is a run of `key=value` strings, each ending in a zero byte, so `readelf -p` shows it. `abi`
 //! comes first. `framework` starts a component and `param` a parameter of the last component.
+//! `interface` may be left out if it is the framework's name.
 //! Unknown keys are skipped, which lets later releases add some.
 
 use std::sync::{Mutex, PoisonError};
@@ -133,17 +134,24 @@ const DAMAGED: &str = "its manifest is damaged";
 
 type Field = (&'static str, &'static str);
 
+/// Fails unless `stated`, a plugin's ABI version, is ours.
+pub(crate) fn check_version(stated: &str) -> Result<(), String> {
+    if stated.parse() == Ok(ABI_VERSION) {
+        return Ok(());
+    }
+    Err(format!(
+        "it was built for plugin ABI {}, and this is ABI {ABI_VERSION}; rebuild it against this \
+         release, as the changelog describes, or remove it",
+        stated.escape_debug()
+    ))
+}
+
 fn components(text: &'static str) -> Parsed {
     let fields: Vec<Field> = text.split('\0').filter_map(|f| f.split_once('=')).collect();
     let [("abi", abi), fields @ ..] = fields.as_slice() else {
         return Err(DAMAGED.into());
     };
-    if abi.parse() != Ok(ABI_VERSION) {
-        return Err(format!(
-            "it was built for plugin ABI {}, and this is ABI {ABI_VERSION}; rebuild or remove it",
-            abi.escape_debug()
-        ));
-    }
+    check_version(abi)?;
     let components: Option<Vec<_>> = records(fields, "framework").map(component).collect();
     Ok(components
         .filter(|all| !all.is_empty())
@@ -170,7 +178,7 @@ fn component(fields: &[Field]) -> Option<Description> {
     let params: Option<Vec<_>> = records(fields, "param").map(param).collect();
     Some(Description {
         framework: one(fields, "framework")?,
-        interface: one(fields, "interface")?,
+        interface: one(fields, "interface").or(one(fields, "framework"))?,
         name: one(fields, "name")?,
         version: one(fields, "version")?,
         help: one(fields, "about")?,

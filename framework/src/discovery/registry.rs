@@ -11,7 +11,7 @@ use oxshmem_params::{
 use super::filter::Filter;
 use super::launch::PREFIX_VARIABLE;
 use super::loader::{Library, Scan};
-use crate::plugin::Entry;
+use crate::component::KNOWN;
 use crate::{BuiltIn, Description, Error, FRAMEWORKS, Launch, NAMING, Result, Skipped};
 
 params! {
@@ -58,7 +58,7 @@ pub struct Group {
 }
 
 pub(crate) enum Origin {
-    Linked(Entry),
+    Linked(&'static BuiltIn),
     Plugin(Arc<Library>),
 }
 
@@ -127,7 +127,7 @@ impl Registry {
         };
         for component in built_in {
             let name = component.description.name;
-            let added = registry.add(&component.description, Origin::Linked(component.entry));
+            let added = registry.add(&component.description, Origin::Linked(component));
             added.map_err(|why| Error::failed(format!("built-in component {name}: {why}")))?;
         }
         registry.add_plugins(launch)?;
@@ -342,14 +342,12 @@ fn base_groups(runtime: &[(&'static str, &'static [Declaration])]) -> Vec<Group>
 
 /// Finds an author's mistakes, which must cost that component alone and not every job.
 fn vet(description: &Description, declarations: &[Declaration]) -> Result<(), String> {
-    let Description {
-        framework, name, ..
-    } = description;
+    let name = description.name;
     let is_plain = |c: u8| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'_';
-    if !FRAMEWORKS.contains(framework) {
-        return Err("is of a framework that this release lacks".into());
+    if !KNOWN.contains(&(description.framework, description.interface)) {
+        return Err("is of a framework or an interface that this release lacks".into());
     }
-    if matches!(*name, "" | "base") || !name.bytes().all(is_plain) {
+    if matches!(name, "" | "base") || !name.bytes().all(is_plain) {
         return Err("needs a name of a-z, 0-9 and _, other than base".into());
     }
     if description.params.iter().any(|d| d.name == "priority") {

@@ -1,8 +1,9 @@
-//! The one selection routine of all four frameworks.
+//! The one selection routine of every framework.
 
 use std::fmt;
 use std::sync::Arc;
 
+use super::loader;
 use super::registry::Origin;
 use crate::error::catch_panic;
 use crate::{Error, ErrorKind, Framework, Host, Installed, Registry, Result};
@@ -193,12 +194,9 @@ impl Registry {
             .values(&component.prefix(), description.params)?;
         let params: Vec<_> = values.iter().map(|(n, v)| (*n, v.as_str())).collect();
         let (answer, was_asked) = match &component.origin {
-            Origin::Linked(entry) => {
-                let query = F::linked(*entry).expect("an entry is listed under its framework");
-                (catch_panic(|| query(&params, host)), true)
-            }
-            Origin::Plugin(library) => match library.open() {
-                Ok(plugin) => (plugin.query(description.name, &params, host), true),
+            Origin::Linked(linked) => (catch_panic(|| linked.query()(&params, host)), true),
+            Origin::Plugin(library) => match library.open(description) {
+                Ok(entry) => (loader::query(entry, &params, host), true),
                 Err(error) => (Err(error), false),
             },
         };

@@ -40,9 +40,11 @@ interface! {
     /// outstanding outside the transport needs none of them. Any error ends the job.
     pub trait AtomicChannel through AtomicChannelTable {
         /// Performs `amo` and returns the word's old value.
+        requires(matches!(target.len(), 4 | 8))
         fn fetch(&self, target: Remote<'_>, amo: Amo) -> Result<u64>;
 
         /// Performs `amo` by the time the next `quiet` returns.
+        requires(matches!(target.len(), 4 | 8))
         fn post(&self, target: Remote<'_>, amo: Amo) -> Result<()> {
             self.fetch(target, amo).map(drop)
         }

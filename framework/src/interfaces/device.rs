@@ -97,7 +97,8 @@ interface! {
     /// and lengths are multiples of the granularity. Dropping it releases every piece.
     ///
     /// # Safety
-    /// `address` never changes, and a piece is device memory there until it is released.
+    /// `address` never changes, and a piece is device memory there until it is released: one that
+    /// would overlap it, or leave the reservation, is refused.
     pub unsafe trait Reservation through ReservationTable {
         /// Where it starts in this process.
         fn address(&self) -> Result<usize>;
@@ -167,6 +168,7 @@ interface! {
         /// Performs `amo` on a word, atomically against kernels, and returns the old value once it
         /// and all before it are complete. The runtime does without it, and so without a kernel,
         /// for a plain fetch or set.
+        requires(matches!(word.len(), 4 | 8))
         fn fetch(&self, word: SpanMut<'_>, amo: Amo) -> Result<u64>;
 
         /// Starts the same, with no result.

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 
 use oxshmem_abi::{ExtensionId, RawHandle};
 
-use crate::bridge::Cross;
+use crate::bridge::cross;
 
 /// A structure that one library offers another through an object's `extension` method.
 ///
@@ -54,14 +54,4 @@ impl<'a> Handle<'a> {
     }
 }
 
-impl Cross for Handle<'_> {
-    type Abi = RawHandle;
-
-    fn into_abi(self) -> RawHandle {
-        self.0
-    }
-
-    unsafe fn from_abi(abi: RawHandle) -> Self {
-        Self(abi, PhantomData)
-    }
-}
+cross!([] Handle<'_> as RawHandle, |handle| handle.0, |abi| Self(abi, PhantomData););

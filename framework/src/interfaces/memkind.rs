@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use oxshmem_abi::RawTicket;
 
-use crate::bridge::{Cross, interface};
+use crate::bridge::{cross, interface};
+use crate::error::ensure;
 
 interface! {
     /// A kind of host memory: the CPU can load, store and use its atomics there. The symmetric heap
@@ -40,7 +41,7 @@ interface! {
     ///
     /// # Safety
     /// `address` never changes. Until the block is dropped, its committed bytes can be read and
-    /// written there, and nothing else in the process uses them.
+    /// written there, and nothing else in the process uses them. Its ticket is for those bytes.
     pub unsafe trait Block through BlockTable {
         /// Where it starts in this process.
         fn address(&self) -> Result<usize>;
@@ -57,7 +58,7 @@ interface! {
     }
 }
 
-/// An exported [`Block`] or [`Buffer`](crate::Buffer). The runtime carries it between the processes of a node.
+/// Exported memory. The runtime carries it between the processes of a node.
 #[derive(Debug)]
 pub struct Ticket {
     /// At most 256 bytes.
@@ -66,22 +67,12 @@ pub struct Ticket {
     pub descriptor: Option<OwnedFd>,
 }
 
-impl Cross for Ticket {
-    type Abi = RawTicket;
-
-    fn into_abi(self) -> RawTicket {
-        RawTicket {
-            bytes: self.bytes.into(),
-            descriptor: self.descriptor.map(OwnedFd::into_raw_fd).into(),
-        }
-    }
-
-    unsafe fn from_abi(abi: RawTicket) -> Self {
-        let descriptor = abi.descriptor.into_option();
-        Self {
-            bytes: abi.bytes.into(),
-            // SAFETY: `into_abi` gave up its ownership of the descriptor.
-            descriptor: descriptor.map(|raw| unsafe { OwnedFd::from_raw_fd(raw) }),
-        }
-    }
+cross! {
+    [] OwnedFd as i32, |file| file.into_raw_fd(), |abi| {
+        ensure!(abi >= 0, "a plugin passed the descriptor {abi}");
+        OwnedFd::from_raw_fd(abi)
+    };
+    [] Ticket as RawTicket,
+        |it| RawTicket { bytes: it.bytes.into_abi(), descriptor: it.descriptor.into_abi() },
+        |abi| Self { bytes: Vec::from_abi(abi.bytes)?, descriptor: Option::from_abi(abi.descriptor)? };
 }

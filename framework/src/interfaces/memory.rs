@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use oxshmem_abi::{Amo, AmoKind, RawRemote, RawSpan, Strided};
 
 use super::copy;
-use crate::bridge::Cross;
+use crate::bridge::{Argument, Cross, cross, items};
 use crate::{Error, Result};
 
 /// Local bytes to read.
@@ -44,7 +44,7 @@ impl<T> Deref for Kept<T> {
 }
 
 macro_rules! borrowed_memory {
-    ($($name:ident($raw:ty)),*) => {$(
+    ($($name:ident),*) => {$(
         impl $name<'_> {
             /// Its length in bytes.
             #[inline]
@@ -68,22 +68,30 @@ macro_rules! borrowed_memory {
                 Kept($name(self.0, PhantomData))
             }
         }
-
-        impl Cross for $name<'_> {
-            type Abi = $raw;
-
-            fn into_abi(self) -> $raw {
-                self.0
-            }
-
-            unsafe fn from_abi(abi: $raw) -> Self {
-                Self(abi, PhantomData)
-            }
-        }
     )*};
 }
 
-borrowed_memory!(Span(RawSpan), SpanMut(RawSpan), Remote(RawRemote));
+borrowed_memory!(Span, SpanMut, Remote);
+
+cross! {
+    [] Span<'_> as RawSpan, |span| span.0, |abi| Self(abi, PhantomData);
+    [] SpanMut<'_> as RawSpan, |span| span.0, |abi| Self(abi, PhantomData);
+}
+
+impl Argument for Remote<'_> {
+    type Abi = *const RawRemote;
+
+    #[inline]
+    unsafe fn pass(&self) -> Self::Abi {
+        &self.0
+    }
+
+    #[inline]
+    unsafe fn receive(abi: Self::Abi) -> Result<Self> {
+        // SAFETY: the caller keeps it in place.
+        Ok(Self(unsafe { *abi }, PhantomData))
+    }
+}
 
 macro_rules! parts {
     ($($name:ident),*) => {$(
@@ -191,8 +199,7 @@ impl<'a> SpanMut<'a> {
     /// If either span is shorter than its [extent](Strided::extent).
     #[inline]
     pub fn copy_strided(self, source: Span<'_>, shape: Strided) {
-        let fits = shape.extent(shape.dest_stride) <= self.len()
-            && shape.extent(shape.source_stride) <= source.len();
+        let fits = shape.fits(self.len(), source.len());
         assert!(fits, "the blocks run past their span");
         // SAFETY: every block is within its span.
         unsafe { copy::blocks(self.as_ptr(), source.as_ptr(), shape) }
@@ -295,7 +302,7 @@ impl<'a> Remote<'a> {
     }
 
     /// The number under which the owner registered the region. Numbers are small and are never
-    /// reused, so `(pe, region)` suits a cache of unpacked keys.
+    /// reused, so `(pe, region)` suits a cache of unpacked keys. It is known only where the key is.
     #[inline]
     pub fn region(self) -> u32 {
         self.0.region
@@ -307,7 +314,7 @@ impl<'a> Remote<'a> {
     #[inline]
     pub fn key(self) -> &'a [u8] {
         // SAFETY: `new` took it from a slice that lives for `'a`.
-        unsafe { Cross::from_abi(self.0.key) }
+        unsafe { items(self.0.key.address, self.0.key.len) }
     }
 
     /// The address in the owner's process. It is known only where the key is.

@@ -71,13 +71,20 @@ interface! {
     ///
     /// Source and destination have the same length, never zero. Local buffers are not registered.
     /// A [`Remote`] stays valid until the next `quiet` returns. What was issued must arrive even if
-    /// neither PE makes another call. Any error ends the job.
+    /// neither PE makes another call. Any error ends the job. However many threads call a
+    /// [`Serialized`](Sharing::Serialized) channel, it must not corrupt memory.
     pub trait Channel through ChannelTable {
-        /// Returns once `source` may be reused.
-        fn put(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()>;
+        /// Returns once `source` may be reused. The default copies to a [mapped](Remote::mapped) PE.
+        requires(dest.len() == source.len())
+        fn put(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
+            dest.mapped().map(|dest| dest.copy_from(source))
+        }
 
-        /// Returns once `dest` is filled.
-        fn get(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()>;
+        /// Returns once `dest` is filled. The default copies from a mapped PE.
+        requires(dest.len() == source.len())
+        fn get(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
+            source.mapped().map(|source| dest.copy_from(source.read_only()))
+        }
 
         /// Starts a put, and may return at once.
         ///
@@ -107,11 +114,13 @@ interface! {
 
         /// Like `put`, for blocks of `shape`. The spans' lengths are their own extents, and the
         /// gaps are left alone. Called only if [offered](Offers::strided).
+        requires(shape.fits(dest.len(), source.len()))
         fn put_strided(&self, dest: Remote<'_>, source: Span<'_>, shape: Strided) -> Result<()> {
             Err(Error::unsupported("this spml does not offer strided transfers"))
         }
 
         /// The same for `get`.
+        requires(shape.fits(dest.len(), source.len()))
         fn get_strided(&self, dest: SpanMut<'_>, source: Remote<'_>, shape: Strided) -> Result<()> {
             Err(Error::unsupported("this spml does not offer strided transfers"))
         }
@@ -119,6 +128,7 @@ interface! {
         /// Has `pe` pass `message` to [`Host::serve`](crate::Host::serve), even while its program
         /// computes, and returns the answer. Each is at most 256 bytes. It is not ordered with
         /// transfers.
+        requires(message.len() <= 256)
         fn request(&self, pe: u32, message: &[u8]) -> Result<Vec<u8>> {
             Err(Error::unsupported("this spml does not carry requests"))
         }

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use oxshmem_framework::conformance::{Finding, Kit};
 use oxshmem_framework::{
-    Channel, Component, Error, Host, Kept, Reach, Remote, Result, Sharing, Span, SpanMut, Spml,
+    Amo, AmoKind, Channel, Component, Error, Host, Kept, Offers, Reach, Remote, Result, Sharing,
+    Span, SpanMut, Spml, Strided,
 };
 
 use crate::{Fault, with_fault};
@@ -29,6 +30,11 @@ faults! {
     keys_are_too_long => regions_can_be_added,
     lookup_is_too_early => put_copies_exactly,
     start_ends_the_job => put_copies_exactly,
+    signal_overtakes_its_data => signals_follow_their_data,
+    signal_always_swaps => signals_follow_their_data,
+    strided_put_clears_the_gaps => strided_transfers_leave_the_gaps,
+    strided_get_ignores_signs => strided_transfers_leave_the_gaps,
+    wants_keys_and_uses_the_mapping => keys_need_no_mapping,
     threads_share_a_bounce_buffer => threads_share_a_concurrent_channel,
 }
 
@@ -67,6 +73,15 @@ impl Component for Faulty {
 impl Spml for Faulty {
     fn reach(&self) -> Result<Reach> {
         Ok(Reach::Node)
+    }
+
+    fn offers(&self) -> Result<Offers> {
+        Ok(Offers {
+            put_signal: true,
+            strided: true,
+            keys: self.0.is("wants_keys_and_uses_the_mapping"),
+            ..Offers::default()
+        })
     }
 
     fn start(&self) -> Result<()> {
@@ -169,6 +184,38 @@ impl Channel for Stream {
     unsafe fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
         assert!(!self.fault.is("get_nbi_panics"));
         self.hold(source.pe(), dest, source.mapped()?.read_only());
+        Ok(())
+    }
+
+    unsafe fn put_signal(
+        &self,
+        dest: Remote<'_>,
+        source: Span<'_>,
+        signal: Remote<'_>,
+        mut amo: Amo,
+    ) -> Result<()> {
+        match self.fault.is("signal_overtakes_its_data") {
+            true => self.hold(dest.pe(), dest.mapped()?, source),
+            false => self.put(dest, source)?,
+        }
+        if self.fault.is("signal_always_swaps") {
+            amo.kind = AmoKind::Swap;
+        }
+        signal.mapped()?.apply(amo).map(drop)
+    }
+
+    fn put_strided(&self, dest: Remote<'_>, source: Span<'_>, shape: Strided) -> Result<()> {
+        if self.fault.is("strided_put_clears_the_gaps") {
+            self.put(dest, vec![0; dest.len()][..].into())?;
+        }
+        dest.mapped().map(|dest| dest.copy_strided(source, shape))
+    }
+
+    fn get_strided(&self, dest: SpanMut<'_>, source: Remote<'_>, mut shape: Strided) -> Result<()> {
+        if self.fault.is("strided_get_ignores_signs") {
+            shape.source_stride = shape.source_stride.abs();
+        }
+        dest.copy_strided(source.mapped()?.read_only(), shape);
         Ok(())
     }
 

@@ -1,47 +1,12 @@
-//! What users made with the first release: a plugin, parameter files, a script, a trace.
+//! What users made with the first release: parameter files, a script, a trace.
 
 use std::fs;
-use std::sync::Arc;
 
-use oxshmem_framework::conformance::Kit;
-use oxshmem_framework::{Extension, Launch, Registry, Spml, Standalone, Traffic};
-use oxshmem_tests::{Installation, Process, Shell, target_directory};
+use oxshmem_tests::{Process, Shell};
 use serde_json::Value;
 
 use crate::tools::parse;
 use crate::{built, released};
-
-#[test]
-fn the_plugin_loads_conforms_and_carries_a_job() {
-    // Beside the example plugin, whose compiled dependencies it can share.
-    let target = target_directory().join("example-plugin");
-    let script = r#"cd tests/released/plugin && cargo build --locked --target-dir "$TARGET""#;
-    let shell = Shell::default();
-    let build = shell.script_with_cargo(script).env("TARGET", &target);
-    build.run().assert_success();
-    let file = target.join("debug/libkept_plugin.so");
-    built("oshrun");
-    let site = Installation::default().with("lib/oxshmem/kept.so", fs::read(&file).unwrap());
-
-    let options = "--mca spml kept --mca spml_base_verbose 1 --mca spml_kept_size 2K";
-    let outcome = site.job(options).run();
-    assert!(outcome.stderr.contains("carried a put"), "{outcome}");
-    outcome.assert_success_saying(&["PE 2: spml kept: 2 of 3, with size 2K"]);
-    let refusing = site.job("--mca spml kept --mca spml_kept_size 0").run();
-    refusing.assert_failure_saying(&["kept declined", "its size is 0"]);
-    let kit = Kit::<dyn Spml>::in_plugin(&file, "kept");
-    kit.run().assert_passed();
-
-    // It knows no extension, as it will know none of those that are yet to come.
-    let launch = Launch {
-        mca: vec![("mca_base_param_files".into(), "none".into())],
-        prefix: Some(fs::canonicalize(site.path(".")).unwrap()),
-        ..Launch::default()
-    };
-    let registry = Registry::discover(&launch, &[], &[]).unwrap();
-    let spml = registry.query::<dyn Spml>("kept", Arc::new(Standalone::default()));
-    assert!(spml.unwrap().extension(Traffic::ID).unwrap().is_none());
-}
 
 #[test]
 fn the_parameter_files_mean_the_same() {

@@ -4,7 +4,10 @@ use std::collections::HashSet;
 
 use abi_stable::StableAbi;
 use abi_stable::type_layout::{TLData, TLField, TypeLayout};
-use oxshmem_abi::{ABI_VERSION, ModuleRef};
+use oxshmem_abi::{
+    ABI_VERSION, AtomicTable, CtxTable, DeviceClassTable, DeviceCtxTable, HostTable, MemKindTable,
+    Root,
+};
 use oxshmem_framework::{Arena, Extension, QUEUE_EVENTS, SCRATCH_BYTES, Traffic};
 
 use crate::list::{Facts, assert_as_listed};
@@ -23,9 +26,12 @@ fn types_in(field: &TLField) -> Vec<&'static TypeLayout> {
 
 /// A type's name, with the parameters that `full_type` leaves out.
 fn spelt(layout: &'static TypeLayout) -> String {
+    if let ("*const" | "*mut", Some(target)) = (layout.name(), layout.phantom_fields().get(0)) {
+        return format!("{} {}", layout.name(), spelt(target.layout()));
+    }
     let shows_parameter = |field: &TLField| match layout.name() {
-        "RResult" | "ROption" => true,
-        "RVec" => field.name() == "buffer",
+        "Reply" | "Maybe" | "MaybeUninit" => field.name() == "value",
+        "List" => field.name() == "items",
         "Object" => field.name() == "table",
         _ => false,
     };
@@ -58,16 +64,26 @@ fn describe(layout: &'static TypeLayout, facts: &mut Facts) {
 
 #[test]
 fn layouts_and_constants() {
-    let segments = [Arena::HEAP, Arena::STATICS, Arena::CONTROL].map(|it| it.0);
+    let arenas = [Arena::HEAP, Arena::STATICS, Arena::CONTROL].map(|it| it.0);
     let traffic = (Traffic::ID, size_of::<Traffic>());
     let mut facts = Facts::from([
         format!("ABI_VERSION = {ABI_VERSION}"),
         format!("QUEUE_EVENTS = {QUEUE_EVENTS}"),
         format!("SCRATCH_BYTES = {SCRATCH_BYTES}"),
-        format!("Arena::{{HEAP, STATICS, CONTROL}} = {segments:?}"),
+        format!("Arena::{{HEAP, STATICS, CONTROL}} = {arenas:?}"),
         format!("Traffic, and its size = {traffic:?}"),
     ]);
-    let (mut to_visit, mut seen) = (vec![ModuleRef::LAYOUT], HashSet::new());
+    // The other tables are reached from these.
+    let mut to_visit = vec![
+        Root::LAYOUT,
+        HostTable::LAYOUT,
+        AtomicTable::LAYOUT,
+        MemKindTable::LAYOUT,
+        DeviceClassTable::LAYOUT,
+        CtxTable::LAYOUT,
+        DeviceCtxTable::LAYOUT,
+    ];
+    let mut seen = HashSet::new();
     while let Some(layout) = to_visit.pop() {
         if !seen.insert(layout.get_utypeid()) {
             continue;
@@ -82,7 +98,7 @@ fn layouts_and_constants() {
     assert!(
         facts
             .iter()
-            .any(|it| it.starts_with("ChannelTable: 00 put"))
+            .any(|it| it.starts_with("ChannelTable: 01 put"))
     );
     assert_as_listed("plugin-abi", &facts);
 }

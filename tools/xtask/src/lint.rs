@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::command::{cargo, output, run};
 use crate::workspace::buildable;
 
-const WORKSPACES_APART: [&str; 3] = ["examples/plugin", "fuzz", "tests/released/plugin"];
+const WORKSPACES_APART: [&str; 2] = ["examples/plugin", "fuzz"];
 /// They are in no package. Their tests compile them with clippy.
 const KEPT: [&str; 2] = ["tests/released/program.rs", "tests/released/names.rs"];
 

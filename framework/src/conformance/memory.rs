@@ -1,10 +1,11 @@
 //! Memory that a component may write at any time, and known bytes to fill it with.
 
+use std::ptr::with_exposed_provenance_mut;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, fence};
 
-use crate::{Error, Result, SpanMut};
+use crate::{Amo, AmoKind, Error, Result, SpanMut};
 
 /// The length of the longest transfer.
 pub const LONGEST: usize = (1 << 20) + 3;
@@ -13,32 +14,43 @@ pub const MARGIN: usize = 64;
 /// What they hold. It is in no [`pattern`].
 pub const GUARD: u8 = 0xFF;
 
-const PAGE: usize = 4096;
+pub const PAGE: usize = 4096;
 const PERIOD: usize = 251;
 
-/// Zeroed bytes that start at a page boundary.
-pub struct Buffer {
-    bytes: Box<[AtomicU8]>,
-    start: usize,
+/// The bytes of `owner`. A device's are only ever passed to its queues.
+pub struct Memory<T = Box<[AtomicU8]>> {
+    pub owner: T,
+    pub address: usize,
     len: usize,
 }
 
-impl Buffer {
+impl Memory {
+    /// Zeroed bytes that start at a page boundary.
     pub fn new(len: usize) -> Self {
-        // SAFETY: zero is a valid `AtomicU8`.
-        let bytes: Box<[AtomicU8]> = unsafe { Box::new_zeroed_slice(len + PAGE).assume_init() };
-        let start = bytes.as_ptr().align_offset(PAGE);
-        Self { bytes, start, len }
+        // SAFETY: zero is a valid `AtomicU8`, and atomics may be written while they are shared.
+        unsafe {
+            let owner: Box<[AtomicU8]> = Box::new_zeroed_slice(len + PAGE).assume_init();
+            let address = owner.as_ptr().expose_provenance().next_multiple_of(PAGE);
+            Self::at(address, len, owner)
+        }
     }
+}
 
-    pub fn whole(&self) -> SpanMut<'_> {
-        self.span(0, self.len)
+impl<T> Memory<T> {
+    /// # Safety
+    /// `owner` keeps these bytes, and the caller uses only those that are committed.
+    pub unsafe fn at(address: usize, len: usize, owner: T) -> Self {
+        Self {
+            owner,
+            address,
+            len,
+        }
     }
 
     pub fn span(&self, offset: usize, len: usize) -> SpanMut<'_> {
-        let bytes = &self.bytes[self.start..][..self.len][offset..][..len];
-        // SAFETY: atomics may be written through a shared reference.
-        unsafe { SpanMut::new(bytes.as_ptr().cast::<u8>().cast_mut(), len) }
+        // SAFETY: the caller of `at` vouched for them.
+        let whole = unsafe { SpanMut::new(with_exposed_provenance_mut(self.address), self.len) };
+        whole.part(offset..offset + len)
     }
 
     pub fn write(&self, offset: usize, bytes: &[u8]) {
@@ -51,21 +63,21 @@ impl Buffer {
         self.span(offset, len).read_only().to_vec()
     }
 
+    pub fn load(&self, offset: usize, width: usize) -> Result<u64> {
+        self.span(offset, width).apply(Amo::new(AmoKind::Fetch, 0))
+    }
+
     /// Fails unless these bytes are at `offset`.
-    pub fn expect(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        compare(&self.read(offset, bytes.len()), bytes, 0)
+    pub fn expect(&self, offset: usize, bytes: &[u8], what: &str) -> Result<()> {
+        compare(&self.read(offset, bytes.len()), bytes, 0).map_err(|error| error.context(what))
     }
+}
 
-    /// Fills `len` bytes and their margins with guards.
-    pub fn guard(&self, offset: usize, len: usize) {
-        self.write(offset - MARGIN, &vec![GUARD; len + 2 * MARGIN]);
-    }
-
-    /// Fails unless these bytes are at `offset`, between untouched guards.
-    pub fn expect_guarded(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        let found = self.read(offset - MARGIN, bytes.len() + 2 * MARGIN);
-        compare(&found, &guarded(bytes), MARGIN)
-    }
+/// `value` as a word of `width` bytes.
+pub fn word(value: u64, width: usize) -> Vec<u8> {
+    let mut bytes = vec![0; width];
+    SpanMut::from(&mut bytes[..]).store_word(value);
+    bytes
 }
 
 pub fn guarded(bytes: &[u8]) -> Vec<u8> {
