@@ -9,21 +9,23 @@ mod backlog;
 mod bus;
 #[path = "mock_nic/requests.rs"]
 mod requests;
+mod target;
 
 use std::fs::File;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
-use std::{io, process, ptr, thread};
+use std::{ptr, thread};
 
 use oxshmem_framework::{
     Amo, Arena, Atomic, AtomicChannel, Channel, Component, Error, Extension, ExtensionId, Handle,
-    Host, Offers, Ranged, Reach, Remote, Result, Sharing, Span, SpanMut, Spml, enumeration, params,
-    plugin,
+    Host, Offers, Ranged, Reach, Remote, Result, Sharing, Span, SpanMut, Spml, Strided,
+    enumeration, params, plugin,
 };
 
 use crate::backlog::{Backlog, Order};
 use crate::bus::Bus;
 use crate::requests::Requests;
+use crate::target::{Target, after_retrying, key};
 
 plugin! {
     /// A mock network adapter.
@@ -49,6 +51,10 @@ params! {
         delay: Duration = "20us", level = 9;
         /// Carry requests, which spaces need.
         requests: bool = "false", level = 9;
+        /// Offer put_signal.
+        put_signal: bool = "false", level = 9;
+        /// Offer strided transfers.
+        strided: bool = "false", level = 9;
         /// What it does with device memory.
         devices: Devices = "stage", level = 9;
     }
@@ -65,73 +71,7 @@ params! {
     }
 }
 
-/// A real adapter retries for a while, and meanwhile the launcher reports the peer's end.
-const RETRY_TIME: Duration = Duration::from_secs(5);
-
-/// Bytes of another process.
-#[derive(Clone, Copy)]
-struct Target {
-    process: libc::pid_t,
-    address: usize,
-}
-
-/// The adapter finds `memory` at `on_bus`.
-fn key(region: u32, memory: SpanMut<'_>, on_bus: SpanMut<'_>) -> Vec<u8> {
-    let start = memory.as_ptr().addr();
-    let words = [
-        process::id() as usize,
-        region as usize,
-        start,
-        start + memory.len(),
-        on_bus.as_ptr().addr(),
-    ];
-    words.map(usize::to_ne_bytes).concat()
-}
-
 impl Target {
-    /// Refuses, as an adapter does, bytes that the key does not cover.
-    fn of(remote: Remote<'_>) -> Result<Self> {
-        let words = remote.key().as_chunks().0.iter().copied();
-        let address = remote.address() as usize;
-        match words.map(usize::from_ne_bytes).collect::<Vec<_>>()[..] {
-            [process, region, start, end, on_bus]
-                if region == remote.region() as usize
-                    && start <= address
-                    && address + remote.len() <= end =>
-            {
-                let (process, address) = (process as libc::pid_t, on_bus + (address - start));
-                Ok(Self { process, address })
-            }
-            _ => Err(Error::failed(format!("its key does not cover {remote:?}"))),
-        }
-    }
-
-    fn read(self, dest: SpanMut<'_>) -> Result<()> {
-        self.transfer(libc::process_vm_readv, dest.as_ptr(), dest.len())
-    }
-
-    fn write(self, source: Span<'_>) -> Result<()> {
-        self.transfer(
-            libc::process_vm_writev,
-            source.as_ptr().cast_mut(),
-            source.len(),
-        )
-    }
-
-    fn transfer(self, call: SystemCall, local: *mut u8, len: usize) -> Result<()> {
-        let [here, there] =
-            [local, ptr::without_provenance_mut(self.address)].map(|base| libc::iovec {
-                iov_base: base.cast(),
-                iov_len: len,
-            });
-        // SAFETY: the local bytes are a span's, and the others are registered.
-        match unsafe { call(self.process, &here, 1, &there, 1, 0) } {
-            -1 => Err(after_retrying(io::Error::last_os_error())),
-            done if done as usize == len => Ok(()),
-            done => Err(Error::failed(format!("{done} of {len} bytes are mapped"))),
-        }
-    }
-
     /// Load, pause, store, under a lock that every adapter in the job takes for this process.
     fn update(self, width: usize, amo: Amo, pause: Duration) -> Result<u64> {
         let lock = File::open(format!("/proc/{}", self.process)).map_err(after_retrying)?;
@@ -152,20 +92,6 @@ impl Target {
     }
 }
 
-type SystemCall = unsafe extern "C" fn(
-    libc::pid_t,
-    *const libc::iovec,
-    libc::c_ulong,
-    *const libc::iovec,
-    libc::c_ulong,
-    libc::c_ulong,
-) -> isize;
-
-fn after_retrying(error: io::Error) -> Error {
-    thread::sleep(RETRY_TIME);
-    Error::from(error).context("cannot reach its process")
-}
-
 /// The adapter, which spml `mock` offers to atomic `mock`.
 #[derive(Clone)]
 #[repr(C)]
@@ -176,10 +102,31 @@ struct Nic {
 }
 
 /// What its queues share.
-#[derive(Default)]
 struct Ports {
     bus: Bus,
     requests: OnceLock<Requests>,
+    host: Arc<dyn Host>,
+    /// For a signal, a strided put and a strided get: `None` if it is not offered.
+    first_use: [Option<Once>; 3],
+}
+
+#[derive(Clone, Copy)]
+enum Optional {
+    Signal,
+    StridedPut,
+    StridedGet,
+}
+
+impl Ports {
+    /// Refuses what was not offered, and logs the first use of the rest.
+    fn admit(&self, operation: Optional) -> Result<()> {
+        let name = ["put_signal", "strided put", "strided get"][operation as usize];
+        let Some(first_use) = &self.first_use[operation as usize] else {
+            return Err(Error::unsupported(format!("a {name} was not offered")));
+        };
+        first_use.call_once(|| _ = self.host.log(1, &format!("carried a {name}")));
+        Ok(())
+    }
 }
 
 /// One of its queues, which a channel offers likewise.
@@ -206,7 +153,13 @@ impl Component for Nic {
     type Params = NicParams;
 
     fn query(params: NicParams, host: Arc<dyn Host>) -> Result<Self> {
-        let ports = Arc::default();
+        let offered = [params.put_signal, params.strided, params.strided];
+        let ports = Arc::new(Ports {
+            bus: Bus::default(),
+            requests: OnceLock::new(),
+            host: host.clone(),
+            first_use: offered.map(|is_offered| is_offered.then(Once::new)),
+        });
         Ok(Self {
             params,
             host,
@@ -238,6 +191,8 @@ impl Spml for Nic {
     fn offers(&self) -> Result<Offers> {
         Ok(Offers {
             progress_thread: true,
+            put_signal: self.params.put_signal,
+            strided: self.params.strided,
             ..Offers::default()
         })
     }
@@ -324,6 +279,42 @@ impl Channel for Queue {
         // SAFETY: `quiet` performs the get.
         let dest = unsafe { self.1.bus.dest(dest).keep() };
         self.later(source, Order::Free, move |it| it.read(*dest))
+    }
+
+    unsafe fn put_signal(
+        &self,
+        dest: Remote<'_>,
+        source: Span<'_>,
+        signal: Remote<'_>,
+        amo: Amo,
+    ) -> Result<()> {
+        self.1.admit(Optional::Signal)?;
+        // SAFETY: `quiet` performs the put.
+        let (source, signal) = (
+            unsafe { self.1.bus.source(source).keep() },
+            Target::of(signal)?,
+        );
+        self.later(dest, Order::Fenced, move |it| {
+            it.write(*source)?;
+            signal.update(8, amo, Duration::ZERO).map(drop)
+        })
+    }
+
+    fn put_strided(&self, dest: Remote<'_>, source: Span<'_>, shape: Strided) -> Result<()> {
+        self.1.admit(Optional::StridedPut)?;
+        let source = self.1.bus.source(source);
+        let block = |(to, from)| (to, source.part(from..from + shape.len).to_vec());
+        let blocks = Vec::from_iter(shape.offsets().map(block));
+        self.later(dest, Order::Fenced, move |it| {
+            (blocks.iter()).try_for_each(|(to, bytes)| it.at(*to).write(bytes[..].into()))
+        })
+    }
+
+    fn get_strided(&self, dest: SpanMut<'_>, source: Remote<'_>, shape: Strided) -> Result<()> {
+        self.1.admit(Optional::StridedGet)?;
+        let (dest, source) = (self.1.bus.dest(dest), Target::of(source)?);
+        let read = |(to, from)| source.at(from).read(dest.part(to..to + shape.len));
+        shape.offsets().try_for_each(read)
     }
 
     fn request(&self, pe: u32, message: &[u8]) -> Result<Vec<u8>> {

@@ -1,8 +1,9 @@
 //! Transports that are as awkward as the interfaces allow.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 use std::{env, fs};
 
 use crate::paths::target_directory;
@@ -37,11 +38,16 @@ pub fn reorder_plugin() -> &'static Path {
 
 /// The plugin of `tests/plugins/mock_nic.rs`, with spml and atomic `mock`.
 pub fn mock_plugin() -> &'static Path {
-    static FILE: LazyLock<PathBuf> = LazyLock::new(|| {
-        let test = env::current_exe().expect("the test's own path");
-        alone(&test.with_file_name("../examples/libmock_nic.so"))
-    });
-    &FILE
+    test_plugin("mock_nic")
+}
+
+/// The plugin of `tests/plugins/NAME.rs`, in a directory of its own.
+pub fn test_plugin(name: &'static str) -> &'static Path {
+    static FILES: Mutex<BTreeMap<&str, &Path>> = Mutex::new(BTreeMap::new());
+    let test = env::current_exe().expect("the test's own path");
+    let file = test.with_file_name(format!("../examples/lib{name}.so"));
+    let mut files = FILES.lock().expect("the plugins that were copied");
+    (files.entry(name)).or_insert_with(|| Box::leak(alone(&file).into()))
 }
 
 /// A copy of a plugin, in a directory of its own.
@@ -66,6 +72,13 @@ impl Backend {
         let backend = Self::default().mca("mca_base_component_path", directory);
         // On a busy machine each yield costs a time slice, and these jobs do little but wait.
         backend.mca("shmem_wait_yield", "0s")
+    }
+
+    /// Adds a [`test_plugin`] to the installed ones.
+    pub fn with_plugin(self, name: &'static str) -> Self {
+        let directory = test_plugin(name).with_file_name("");
+        let path = format!("{}:SYSTEM_DEFAULT", directory.display());
+        self.mca("mca_base_component_path", path)
     }
 
     /// One node, whose puts and non-blocking gets are late and out of order.
@@ -94,10 +107,8 @@ impl Backend {
 
     /// [`mock_nic`](Self::mock_nic) with the CUDA double. `devices` is the adapter's parameter of that name.
     pub fn mock_nic_and_gpu(nodes: &str, devices: &str) -> Self {
-        let directory = mock_plugin().with_file_name("");
-        let path = format!("{}:SYSTEM_DEFAULT", directory.display());
         Gpu::Cuda
-            .on(Self::default().mca("mca_base_component_path", path))
+            .on(Self::default().with_plugin("mock_nic"))
             .on_nodes(nodes)
             .mca("shmem_wait_yield", "0s")
             .mca("spml", "shm,mock")
