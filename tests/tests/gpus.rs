@@ -162,6 +162,18 @@ on_each_double!(
     oshinfo_lists_the_devices
 );
 
+/// A direct call of a declared function would tie a plugin to one release of the library.
+#[test]
+fn no_plugin_links_to_a_vendors_function() {
+    for (class, prefix) in [("cuda", " cu"), ("hip", " hip"), ("ze", " ze")] {
+        let plugin = built(&format!("liboxshmem_{class}_kind.so"));
+        let nm = Process::new("nm").args(["--dynamic", "--undefined-only"]);
+        let needed = nm.args([plugin]).run().assert_success().stdout;
+        let is_right = needed.contains(" dlopen") && !needed.contains(prefix);
+        assert!(is_right, "{needed}");
+    }
+}
+
 #[test]
 fn processes_share_a_reservations_pieces() {
     for gpu in [Gpu::Cuda, Gpu::HipOnCuda] {

@@ -5,11 +5,8 @@
 use std::ffi::{CString, c_char, c_int};
 use std::ptr::null_mut;
 
-use oxshmem_framework::{DeviceChoice, Error, Result, Span, SpanMut, Ticket};
-use oxshmem_gpu_kind::{
-    Allocation, Allocator, EVENTS, KERNEL_NAME, KernelArguments, Origin, Store, Stream, Target,
-    answer, text_in, wrong_ticket,
-};
+use oxshmem_framework::{Error, Result, Span, SpanMut, Ticket};
+use oxshmem_gpu_kind::*;
 
 use crate::gpu::{Device, store};
 use crate::sys::*;
@@ -18,8 +15,13 @@ type StreamHandle = pick!(type CUstream, hipStream_t);
 type Kernel = pick!(type CUfunction, hipFunction_t);
 type IpcHandle = pick!(type CUipcMemHandle, hipIpcMemHandle_t);
 
-/// The name of each device, by ordinal.
-pub fn devices() -> Result<Vec<String>> {
+// SAFETY: any thread may use a context, and the driver's other handles.
+unsafe impl Send for Device {}
+// SAFETY: as above, and several at once.
+unsafe impl Sync for Device {}
+
+/// Lists the devices of a library that has been initialized.
+pub fn driver(more_queues: &'static str) -> Result<Driver> {
     // SAFETY: the pointer is to a local.
     let count = answer(|it| unsafe { call!(cuDeviceGetCount | hipGetDeviceCount(it)) })?;
     let name_of = |ordinal| {
@@ -28,17 +30,16 @@ pub fn devices() -> Result<Vec<String>> {
         unsafe { call!(cuDeviceGetName | hipDeviceGetName(name.as_mut_ptr(), 256, device)) }?;
         Ok(text_in(&name))
     };
-    (0..count).map(name_of).collect()
-}
-
-/// There are no contexts or memories to choose from.
-pub fn only_an_ordinal(choice: DeviceChoice) -> Result<c_int> {
-    match (choice.native_context, choice.memory_ordinal) {
-        (0, 0) => Ok(choice.ordinal as c_int),
-        _ => Err(Error::unsupported(
-            "this class takes a device's ordinal only",
-        )),
-    }
+    const NO_CHOICE: &str = "this class takes a device's ordinal only";
+    Ok(Driver {
+        names: (0..count).map(name_of).collect::<Result<_>>()?,
+        open: |choice| match (choice.native_context, choice.memory_ordinal) {
+            (0, 0) => Ok(Box::new(Device::open(choice.ordinal as c_int)?)),
+            _ => Err(Error::unsupported(NO_CHOICE)),
+        },
+        ordinal_of: |_| Err(Error::unsupported(NO_CHOICE)),
+        more_queues: Some(more_queues),
+    })
 }
 
 impl Allocator for Device {
@@ -200,17 +201,12 @@ impl Drop for PlainStream {
 impl Stream for PlainStream {
     fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>, _target: Target) -> Result<()> {
         let (to, from, len) = (dest.as_ptr() as _, source.as_ptr() as _, dest.len());
+        let stream = self.handle;
         // SAFETY: the spans stay valid until the copy is complete.
         unsafe {
             pick!(
-                call!(cuMemcpyAsync(to, from, len, self.handle)),
-                call!(hipMemcpyAsync(
-                    to,
-                    from,
-                    len,
-                    hipMemcpyKind::hipMemcpyDefault,
-                    self.handle
-                ))
+                call!(cuMemcpyAsync(to, from, len, stream)),
+                call!(hipMemcpyAsync(to, from, len, hipMemcpyDefault, stream))
             )
         }
     }

@@ -4,17 +4,14 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use oxshmem_framework::{Error, Result};
-use oxshmem_gpu_kind::{
-    Allocation, Allocator, Current, Gpu, Origin, Store, Stream, VirtualMemory, answer,
-};
+use oxshmem_framework::Result;
+use oxshmem_gpu_kind::*;
 
 use crate::alike::Module;
 use crate::stream::{CudaStream, SCRATCH};
 use crate::sys::CUpointer_attribute::*;
 use crate::sys::CUresult::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_SUPPORTED};
 use crate::sys::*;
-use crate::virtual_memory::Pieces;
 
 const KERNEL: &str = concat!(include_str!("atomic.ptx"), "\0");
 
@@ -26,13 +23,7 @@ pub struct Device {
     /// Device memory that streams write and nobody reads, or 0 until it is allocated.
     scratch: usize,
     module: OnceLock<Module>,
-    pieces: OnceLock<Result<Pieces>>,
 }
-
-// SAFETY: any thread may use a context.
-unsafe impl Send for Device {}
-// SAFETY: as above, and several at once.
-unsafe impl Sync for Device {}
 
 pub fn handle(ordinal: i32) -> Result<CUdevice> {
     // SAFETY: the pointer is to a local.
@@ -67,7 +58,6 @@ impl Device {
             holds_primary: !primary.is_null(),
             scratch: 0,
             module: OnceLock::new(),
-            pieces: OnceLock::new(),
         };
         gpu.scratch = Current::enter(&gpu).and_then(|_current| gpu.allocate(SCRATCH.len()))?;
         Ok(gpu)
@@ -114,8 +104,7 @@ impl Gpu for Device {
     }
 
     fn virtual_memory(&self) -> Result<&dyn VirtualMemory> {
-        let pieces = self.pieces.get_or_init(|| Pieces::of(self.handle));
-        Ok(pieces.as_ref().map_err(Error::clone)?)
+        Ok(self)
     }
 
     fn locate(&self, address: usize) -> Result<Option<Allocation>> {
@@ -141,11 +130,8 @@ impl Gpu for Device {
     }
 
     fn open_stream(&self, flag: usize) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(CudaStream::open(
-            self.module.get(),
-            flag,
-            self.scratch,
-        )?))
+        let stream = CudaStream::open(self.module.get(), flag, self.scratch)?;
+        Ok(Box::new(stream))
     }
 }
 
@@ -156,20 +142,14 @@ impl Gpu for Device {
 /// The word stays valid until the store is complete.
 pub unsafe fn store(stream: CUstream, to: u64, width: usize, value: u64) -> Result<Store> {
     // SAFETY: as the caller promises. With no flag, a system-wide fence comes first.
-    let (name, status) = unsafe {
+    let status = unsafe {
         match width {
-            4 => (
-                "cuStreamWriteValue32",
-                cuStreamWriteValue32_v2(stream, to, value as u32, 0),
-            ),
-            _ => (
-                "cuStreamWriteValue64",
-                cuStreamWriteValue64_v2(stream, to, value, 0),
-            ),
+            4 => cuStreamWriteValue32_v2(stream, to, value as u32, 0),
+            _ => cuStreamWriteValue64_v2(stream, to, value, 0),
         }
     };
     match status {
         CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_NOT_SUPPORTED => Ok(Store::NeedsCopy),
-        _ => crate::check(name, status).map(|()| Store::Started),
+        _ => crate::check("cuStreamWriteValue", status).map(|()| Store::Started),
     }
 }

@@ -24,14 +24,14 @@ mod stream;
 mod virtual_memory;
 
 use cudarc::driver::{DriverError, sys};
-use oxshmem_framework::{DeviceChoice, Error, Result};
-use oxshmem_gpu_kind::{Driver, Gpu, answer, open_cuda};
+use oxshmem_framework::{Error, Result};
+use oxshmem_gpu_kind::{Driver, answer, open_cuda};
 
 /// The first that has every call made here, as the driver writes it.
 const OLDEST_VERSION: i32 = 11_070;
 
 /// Opens and initializes the driver.
-pub fn load() -> Result<Box<dyn Driver>> {
+pub fn load() -> Result<Driver> {
     // `cudarc` panics if there is no library. Its own test for one gives no reason, and unloads it.
     open_cuda()?;
     // SAFETY: the only pointer is to a local.
@@ -43,25 +43,7 @@ pub fn load() -> Result<Box<dyn Driver>> {
             "the driver is for CUDA {major}.{minor}, and 11.7 or later is needed"
         )));
     }
-    Ok(Box::new(CudaDriver))
-}
-
-struct CudaDriver;
-
-impl Driver for CudaDriver {
-    fn devices(&self) -> Result<Vec<String>> {
-        alike::devices()
-    }
-
-    fn open(&self, choice: DeviceChoice) -> Result<Box<dyn Gpu>> {
-        Ok(Box::new(gpu::Device::open(alike::only_an_ordinal(
-            choice,
-        )?)?))
-    }
-
-    fn more_queues(&self) -> Option<&'static str> {
-        Some("set CUDA_DEVICE_MAX_CONNECTIONS above the number of streams with such a kernel")
-    }
+    alike::driver("set CUDA_DEVICE_MAX_CONNECTIONS above the number of streams with such a kernel")
 }
 
 #[inline]

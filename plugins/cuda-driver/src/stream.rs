@@ -95,16 +95,9 @@ impl CudaStream {
         static WAITS: AtomicU32 = AtomicU32::new(1);
         let value = WAITS.fetch_add(2, Relaxed);
         flag.store(0, Relaxed);
+        let (stream, word) = (self.plain.handle, self.flag as u64);
         // SAFETY: as above.
-        let stored = unsafe {
-            store(
-                self.plain.handle,
-                self.flag as u64,
-                size_of_val(flag),
-                value.into(),
-            )
-        };
-        if !matches!(stored?, Store::Started) {
+        if unsafe { store(stream, word, size_of_val(flag), value.into()) }? != Store::Started {
             return Ok(false);
         }
         let deadline = Instant::now() + WATCH;

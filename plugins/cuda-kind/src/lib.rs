@@ -13,7 +13,7 @@ struct Cuda;
 impl Vendor for Cuda {
     type Params = ();
 
-    fn load((): ()) -> Result<Box<dyn Driver>> {
+    fn load((): ()) -> Result<Driver> {
         oxshmem_cuda_driver::load()
     }
 }

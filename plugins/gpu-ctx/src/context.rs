@@ -49,16 +49,16 @@ impl GpuContext {
         let (device, pe, n_pes) = (members.device()?, members.own()?, members.count()?);
         let mapped = (0..n_pes).map(|pe| members.mapped(pe));
         let mapped = mapped.collect::<Result<Vec<_>>>()?;
-        let base = mapped[pe as usize].ok_or_else(|| Error::failed("this PE has no segment"))?;
+        let base =
+            mapped[pe as usize].ok_or_else(|| Error::failed("this PE has no part in the space"))?;
         let queued = Vec::from_iter((0..n_pes).filter(|&pe| mapped[pe as usize].is_none()));
 
         let (wanted, memory) = (params.queue_depth.get(), params.queue_memory.get());
-        let (n_queues, depth) = (
-            queued.len(),
-            depth_for(queued.len(), wanted as usize, memory as usize)?,
-        );
+        let n_queues = queued.len();
+        let depth = depth_for(n_queues, wanted as usize, memory as usize)?;
         let rings = Arc::new(Rings::new(&*device, n_queues, depth)?);
-        let tables = Tables::new(&*device, &mapped, &rings, base + members.scratch()?)?;
+        let flags = base + members.scratch()?;
+        let (tables, peers) = upload_tables(&*device, &mapped, &rings, flags)?;
         let (n_mapped, bytes) = (mapped.len() - n_queues, Rings::bytes(n_queues, depth));
         let summary = format!(
             "a context with {n_mapped} mapped PEs and {n_queues} queues of {depth} entries, in \
@@ -73,8 +73,8 @@ impl GpuContext {
             n_queues: n_queues as u32,
             base,
             size: members.size()?,
-            peers: tables.peers,
-            state: tables.state,
+            peers,
+            state: tables.address()?,
             flush,
             serial: SERIAL.fetch_add(1, Relaxed),
         };
@@ -87,71 +87,60 @@ impl GpuContext {
             handle,
             is_closing,
             proxy: Mutex::new(Some(proxy)),
-            _tables: tables.buffer,
+            _tables: tables,
             _rings: rings,
         })
     }
 }
 
 /// A context's device memory: its state, the queues, the peers, and what each queue has released.
-struct Tables {
-    buffer: Arc<dyn Buffer>,
-    state: usize,
-    peers: usize,
-}
+/// It comes with the address of the peers.
+fn upload_tables(
+    device: &dyn Device,
+    mapped: &[Option<usize>],
+    rings: &Rings,
+    flags: usize,
+) -> Result<(Arc<dyn Buffer>, usize)> {
+    let (count, depth) = (rings.count, rings.depth);
+    let queues_at = size_of::<State>();
+    let peers_at = queues_at + count * size_of::<Queue>();
+    let released_at = peers_at + size_of::<u64>() * mapped.len();
+    let len = released_at + size_of::<u64>() * count * depth;
+    let buffer = device.allocate(len)?;
+    let start = buffer.address()?;
 
-impl Tables {
-    fn new(
-        device: &dyn Device,
-        mapped: &[Option<usize>],
-        rings: &Rings,
-        flags: usize,
-    ) -> Result<Self> {
-        let (count, depth) = (rings.count, rings.depth);
-        let queues_at = size_of::<State>();
-        let peers_at = queues_at + count * size_of::<Queue>();
-        let released_at = peers_at + size_of::<u64>() * mapped.len();
-        let len = released_at + size_of::<u64>() * count * depth;
-        let buffer = device.allocate(len)?;
-        let start = buffer.address()?;
-
-        let state = State {
-            fault: ptr::from_ref(rings.fault()).expose_provenance(),
-            flags,
-            queues: start + queues_at,
-            ..State::default()
+    let state = State {
+        fault: ptr::from_ref(rings.fault()).expose_provenance(),
+        flags,
+        queues: start + queues_at,
+        ..State::default()
+    };
+    let mut image = bytes_of(&state).to_vec();
+    for index in 0..count {
+        let queue = Queue {
+            depth,
+            entries: rings.entry(index, 0).expose_provenance(),
+            completed: ptr::from_ref(rings.completed(index)).expose_provenance(),
+            released: start + released_at + size_of::<u64>() * index * depth,
+            context_fences: start + offset_of!(State, fences),
+            ..Queue::default()
         };
-        let mut image = bytes_of(&state).to_vec();
-        for index in 0..count {
-            let queue = Queue {
-                depth,
-                entries: rings.entry(index, 0).expose_provenance(),
-                completed: ptr::from_ref(rings.completed(index)).expose_provenance(),
-                released: start + released_at + size_of::<u64>() * index * depth,
-                context_fences: start + offset_of!(State, fences),
-                ..Queue::default()
-            };
-            image.extend(bytes_of(&queue));
-        }
-        let mut queues = (state.queues + 1..).step_by(size_of::<Queue>());
-        let peers = mapped
-            .iter()
-            .filter_map(|base| base.or_else(|| queues.next()));
-        image.extend(peers.flat_map(usize::to_ne_bytes));
-        image.resize(len, 0);
-
-        let queue = device.open_queue()?;
-        // SAFETY: it is the new buffer.
-        let dest = unsafe { SpanMut::new(ptr::with_exposed_provenance_mut(start), len) };
-        // SAFETY: the queue is synchronized before the image goes.
-        unsafe { queue.copy(dest, Span::from(&image[..])) }?;
-        queue.synchronize()?;
-        Ok(Self {
-            buffer,
-            state: start,
-            peers: start + peers_at,
-        })
+        image.extend(bytes_of(&queue));
     }
+    let mut queues = (state.queues + 1..).step_by(size_of::<Queue>());
+    let peers = mapped
+        .iter()
+        .filter_map(|base| base.or_else(|| queues.next()));
+    image.extend(peers.flat_map(usize::to_ne_bytes));
+    image.resize(len, 0);
+
+    let queue = device.open_queue()?;
+    // SAFETY: it is the new buffer.
+    let dest = unsafe { SpanMut::new(ptr::with_exposed_provenance_mut(start), len) };
+    // SAFETY: the queue is synchronized before the image goes.
+    unsafe { queue.copy(dest, Span::from(&image[..])) }?;
+    queue.synchronize()?;
+    Ok((buffer, start + peers_at))
 }
 
 impl DeviceContext for GpuContext {

@@ -66,6 +66,7 @@ impl Rings {
 }
 
 /// How far the proxy has got in one queue.
+#[derive(Default)]
 struct Cursor {
     pe: u32,
     ticket: u64,
@@ -90,9 +91,7 @@ impl Proxy {
     ) -> Self {
         let cursor = |&pe| Cursor {
             pe,
-            ticket: 0,
-            completed: 0,
-            fences: 0,
+            ..Cursor::default()
         };
         Self {
             members,

@@ -2,9 +2,8 @@
 
 use std::ffi::c_int;
 
-use libloading::os::unix::Library;
 use oxshmem_framework::Result;
-use oxshmem_gpu_kind::{open_cuda, open_rocm};
+use oxshmem_gpu_kind::{Library, function, open_cuda, open_rocm};
 
 pub trait Vendor: Sized + Send + Sync + 'static {
     /// Declines if the vendor's library is absent.
@@ -41,7 +40,7 @@ impl Vendor for Hip {
         let mut register = 0;
         // SAFETY: that is the function's type for this attribute, and the pointer is to a local.
         let status = self.0.and_then(|library| unsafe {
-            let get = library.get::<GetAttribute>("hipDeviceGetAttribute").ok()?;
+            let get = function::<GetAttribute>(library, "hipDeviceGetAttribute").ok()?;
             Some(get(&mut register, HDP_MEM_FLUSH_CNTL, ordinal as c_int))
         });
         if status == Some(0) { register } else { 0 }

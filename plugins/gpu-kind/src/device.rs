@@ -54,7 +54,7 @@ impl Shared {
     /// The device memory from `address` on. In a reservation that is a run of pieces, where the
     /// driver would give all that is reserved. The run is empty where nothing is mapped yet.
     fn locate(&self, address: usize) -> Result<Option<Allocation>> {
-        let Some((reserved, ())) = self.reserved.find(address) else {
+        let Some(reserved) = self.reserved.rest(address) else {
             return self.gpu.locate(address);
         };
         let (base, target, mut len) = (address, self.target_at(address), 0);
@@ -65,13 +65,6 @@ impl Shared {
         }
         let is_here = target == Target::Own;
         Ok(Some(Allocation { base, len, is_here }))
-    }
-
-    /// Whether this process's `address` is on a sibling device, which this one may copy but not
-    /// store to.
-    pub fn is_on_a_sibling(&self, address: usize) -> Result<bool> {
-        Ok(self.symmetric.find(address).is_none()
-            && self.gpu.locate(address)?.is_some_and(|it| !it.is_here))
     }
 
     pub fn take_result_slot(&self) -> Result<usize> {

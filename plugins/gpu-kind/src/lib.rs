@@ -19,15 +19,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use oxshmem_framework::{Component, Device, DeviceChoice, DeviceClass, Error, Host, Result};
 
-pub use crate::library::{answer, cannot_load, open_cuda, open_rocm, text_in};
+pub use crate::library::*;
 pub use crate::ticket::wrong_ticket;
 pub use crate::vendor::*;
 use crate::watchdog::Watchdog;
 
 /// The memkind component for a vendor's GPUs.
 pub struct Kind<V> {
-    driver: Box<dyn Driver>,
-    names: Vec<String>,
+    driver: Driver,
     host: Arc<dyn Host>,
     vendor: PhantomData<fn() -> V>,
 }
@@ -38,13 +37,11 @@ impl<V: Vendor> Component for Kind<V> {
     fn query(params: V::Params, host: Arc<dyn Host>) -> Result<Self> {
         // A broken driver must not stop a job that can do without it.
         let driver = V::load(params).map_err(Error::declined)?;
-        let names = driver.devices().map_err(Error::declined)?;
-        if names.is_empty() {
+        if driver.names.is_empty() {
             return Err(Error::declined("the driver finds no device"));
         }
         Ok(Self {
             driver,
-            names,
             host,
             vendor: PhantomData,
         })
@@ -53,7 +50,7 @@ impl<V: Vendor> Component for Kind<V> {
 
 impl<V: Vendor> DeviceClass for Kind<V> {
     fn devices(&self) -> Result<Vec<String>> {
-        Ok(self.names.clone())
+        Ok(self.driver.names.clone())
     }
 
     fn open(&self, choice: DeviceChoice) -> Result<Arc<dyn Device>> {
@@ -61,19 +58,19 @@ impl<V: Vendor> DeviceClass for Kind<V> {
             0 => choice.ordinal,
             handle => self.ordinal_of(handle)?,
         };
-        let last = self.names.len() - 1;
+        let last = self.driver.names.len() - 1;
         if ordinal as usize > last {
             return Err(Error::failed(format_args!(
                 "there is no device {ordinal}: the ordinals are 0 to {last}"
             )));
         }
-        let gpu = self.driver.open(DeviceChoice { ordinal, ..choice })?;
-        let watchdog = Watchdog::start(self.host.clone(), ordinal, self.driver.more_queues())?;
+        let gpu = (self.driver.open)(DeviceChoice { ordinal, ..choice })?;
+        let watchdog = Watchdog::start(self.host.clone(), ordinal, self.driver.more_queues)?;
         device::open(gpu, ordinal, watchdog)
     }
 
     fn ordinal_of(&self, native_device: usize) -> Result<u32> {
-        self.driver.ordinal_of(native_device)
+        (self.driver.ordinal_of)(native_device)
     }
 }
 

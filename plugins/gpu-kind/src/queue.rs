@@ -62,12 +62,8 @@ impl GpuQueue {
         let Err(refusal) = stream.copy(to, from, self.shared.target_at(ends[0])) else {
             return Ok(());
         };
-        let rests = |end| {
-            [
-                PINNED.find(end).map(|it| it.0),
-                self.shared.symmetric.find(end).map(|it| it.0),
-            ]
-        };
+        let symmetric = &self.shared.symmetric;
+        let rests = |end| [PINNED.rest(end), symmetric.rest(end)];
         let first = ends.into_iter().flat_map(rests).flatten().min();
         let first = first.filter(|&first| first < len).ok_or(refusal)?;
         [0..first, first..len].into_iter().try_for_each(|range| {
@@ -134,10 +130,12 @@ impl Queue for GpuQueue {
             compare: 0,
         };
         let address = word.as_ptr().addr();
-        let target = self.shared.target_at(address);
+        let (gpu, symmetric) = (&self.shared.gpu, self.shared.symmetric.find(address));
+        let target = symmetric.map_or(Target::Own, |it| it.1);
         self.with(|stream| {
-            let store = match target {
-                Target::Own if self.shared.is_on_a_sibling(address)? => Store::NeedsCopy,
+            let store = match symmetric {
+                // A device may copy to a sibling's memory, but not store there.
+                None if gpu.locate(address)?.is_some_and(|it| !it.is_here) => Store::NeedsCopy,
                 _ => stream.write(word, value, target)?,
             };
             match store {

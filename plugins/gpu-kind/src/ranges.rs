@@ -27,4 +27,8 @@ impl<T: Copy> Ranges<T> {
         let (_, &(end, value)) = ranges.range(..=address).next_back()?;
         (address < end).then(|| (end - address, value))
     }
+
+    pub fn rest(&self, address: usize) -> Option<usize> {
+        Some(self.find(address)?.0)
+    }
 }

@@ -60,14 +60,6 @@ impl Reserved {
         pieces.insert(offset, (piece, target));
         Ok(())
     }
-
-    /// # Safety
-    /// Nothing uses the piece any more.
-    unsafe fn unmap(&self, piece: Piece) -> Result<()> {
-        self.shared.symmetric.remove(piece.address);
-        // SAFETY: the caller's promise.
-        (self.shared).tidy(|gpu| unsafe { gpu.virtual_memory()?.unmap(piece) })
-    }
 }
 
 // SAFETY: the addresses are freed, and a piece is unmapped, only as the trait says.
@@ -99,14 +91,11 @@ unsafe impl Reservation for Reserved {
     }
 
     fn import(&self, offset: usize, len: usize, ticket: Ticket) -> Result<()> {
-        let theirs = self
-            .shared
-            .with(|gpu| Export::open(gpu, &ticket.bytes))?
-            .len;
+        let export = self.shared.with(|gpu| Export::open(gpu, &ticket.bytes))?;
         let descriptor = ticket.descriptor.ok_or_else(wrong_ticket)?;
-        if theirs != len {
+        if export.len != len {
             return Err(Error::failed(format_args!(
-                "the peer's piece has {theirs} bytes, not {len}, and is mapped only as a whole"
+                "a piece is mapped only as a whole, and the peer's does not have {len} bytes"
             )));
         }
         self.back(offset, len, Some(descriptor))
@@ -115,23 +104,21 @@ unsafe impl Reservation for Reserved {
     unsafe fn release(&self, offset: usize) -> Result<()> {
         let mut pieces = lock(&self.pieces);
         let (piece, _) = (pieces.remove(&offset)).ok_or_else(|| no_piece(offset, "mapped"))?;
+        self.shared.symmetric.remove(piece.address);
         // SAFETY: the caller's promise.
-        unsafe { self.unmap(piece) }
+        (self.shared).tidy(|gpu| unsafe { gpu.virtual_memory()?.unmap(piece) })
     }
 }
 
 impl Drop for Reserved {
     fn drop(&mut self) {
         let (base, len) = (self.base, self.len);
+        let offsets = Vec::from_iter(lock(&self.pieces).keys().copied());
         self.shared.reserved.remove(base);
         // SAFETY: a reservation outlives the operations on it.
         unsafe {
-            for (piece, _) in std::mem::take(&mut *lock(&self.pieces)).into_values() {
-                let _ = self.unmap(piece);
-            }
-            let _ = self
-                .shared
-                .tidy(|gpu| gpu.virtual_memory()?.free(base, len));
+            offsets.into_iter().for_each(|it| _ = self.release(it));
+            _ = (self.shared).tidy(|gpu| gpu.virtual_memory()?.free(base, len));
         }
     }
 }

@@ -10,27 +10,19 @@ pub trait Vendor: 'static {
     type Params: Params;
 
     /// Opens and initializes the library, or says why that cannot be done.
-    fn load(params: Self::Params) -> Result<Box<dyn Driver>>;
+    fn load(params: Self::Params) -> Result<Driver>;
 }
 
 /// An initialized library.
-pub trait Driver: Send + Sync {
+pub struct Driver {
     /// The name of each device, by ordinal.
-    fn devices(&self) -> Result<Vec<String>>;
-
+    pub names: Vec<String>,
     /// The choice's ordinal is that of a device, also where a handle was given.
-    fn open(&self, choice: DeviceChoice) -> Result<Box<dyn Gpu>>;
-
+    pub open: fn(DeviceChoice) -> Result<Box<dyn Gpu>>,
+    /// The ordinal of the device with this handle.
+    pub ordinal_of: fn(usize) -> Result<u32>,
     /// What to change if the program's kernels hold up the hardware queue that a stream is in.
-    fn more_queues(&self) -> Option<&'static str> {
-        None
-    }
-
-    fn ordinal_of(&self, _native_device: usize) -> Result<u32> {
-        Err(Error::unsupported(
-            "this class knows its devices by ordinal only",
-        ))
-    }
+    pub more_queues: Option<&'static str>,
 }
 
 /// How a range of memory was obtained, and so how it is given back.
@@ -192,6 +184,7 @@ pub enum Target {
 }
 
 /// What became of a [`Stream::write`].
+#[derive(PartialEq)]
 pub enum Store {
     Started,
     /// The driver cannot store there, but copies an aligned word in one piece.

@@ -1,20 +1,20 @@
 //! One device.
 
-use std::ffi::{c_int, c_uint, c_void};
+use std::ffi::{c_int, c_uint};
 use std::mem::MaybeUninit;
 use std::ptr::{self, null_mut};
 use std::sync::OnceLock;
 
 use oxshmem_framework::{Error, Result};
-use oxshmem_gpu_kind::{
-    Allocation, Allocator, Current, Gpu, Origin, Store, Stream, VirtualMemory, answer,
-};
+use oxshmem_gpu_kind::*;
 
 use crate::alike::{Module, PlainStream};
 use crate::kernel;
+use crate::library::{check, forget_error, hip};
 use crate::sys::hipDeviceAttribute_t::hipDeviceAttributeFineGrainSupport;
 use crate::sys::*;
 
+const INVALID_VALUE: c_int = hipError_t::hipErrorInvalidValue as c_int;
 const ROCM_6: c_int = 60_000_000;
 /// `hipDeviceMallocFinegrained` and `hipDeviceMallocUncached`. Any other memory is coarse-grained:
 /// coherent with peers only between kernels.
@@ -32,11 +32,6 @@ pub struct Device {
     stream: hipStream_t,
     module: OnceLock<Module>,
 }
-
-// SAFETY: any thread may use HIP's handles.
-unsafe impl Send for Device {}
-// SAFETY: as above, and several at once.
-unsafe impl Sync for Device {}
 
 impl Device {
     pub fn open(handle: c_int) -> Result<Self> {
@@ -62,13 +57,13 @@ impl Device {
         let (found, pointer) = (room.as_mut_ptr(), ptr::with_exposed_provenance(address));
         // SAFETY: the answer is a local. Its type is read as an integer, whatever its value.
         unsafe {
-            let status = hipPointerGetAttributes(found, pointer);
-            // That is ROCm 5's answer for ordinary memory.
-            if status == hipError_t::hipErrorInvalidValue as c_int {
-                forget_error();
-                return Ok(None);
-            }
-            check("hipPointerGetAttributes", status)?;
+            check("hipPointerGetAttributes", || {
+                match call_in!(hip(), hipPointerGetAttributes(found, pointer))? {
+                    // That is ROCm 5's answer for ordinary memory, whose type is zero.
+                    INVALID_VALUE => forget_error().map(|_| 0),
+                    status => Ok(status),
+                }
+            })?;
             let memory_type = (&raw const (*found).memoryType).cast::<u32>().read();
             let facts = ((*found).device, (*found).allocationFlags);
             Ok((memory_type == self.device_memory).then_some(facts))
@@ -93,7 +88,7 @@ impl Drop for Device {
         let (module, _current) = (self.module.take(), Current::enter(self));
         if !self.stream.is_null() {
             // SAFETY: the queues that used it have gone.
-            unsafe { hipStreamDestroy(self.stream) };
+            _ = unsafe { call!(hipStreamDestroy(self.stream)) };
         }
         drop(module);
     }
@@ -112,7 +107,7 @@ impl Gpu for Device {
 
     fn leave(&self, previous: usize) {
         // SAFETY: it has no preconditions.
-        unsafe { hipSetDevice(previous as c_int) };
+        _ = unsafe { call!(hipSetDevice(previous as c_int)) };
     }
 
     fn exchange_capture_mode(&self, mut mode: u32) -> Result<u32> {
@@ -175,17 +170,12 @@ impl Gpu for Device {
 
 /// # Safety
 /// The word stays valid until the store is complete.
-pub unsafe fn store(
-    stream: hipStream_t,
-    to: *mut c_void,
-    width: usize,
-    value: u64,
-) -> Result<Store> {
+pub unsafe fn store(stream: hipStream_t, to: usize, width: usize, value: u64) -> Result<Store> {
     // SAFETY: as the caller promises.
     let written = unsafe {
         match width {
-            4 => call!(hipStreamWriteValue32(stream, to, value as u32, 0)),
-            _ => call!(hipStreamWriteValue64(stream, to, value, 0)),
+            4 => call!(hipStreamWriteValue32(stream, to as _, value as u32, 0)),
+            _ => call!(hipStreamWriteValue64(stream, to as _, value, 0)),
         }
     };
     written.map(|()| Store::Started)

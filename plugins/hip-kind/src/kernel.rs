@@ -4,9 +4,9 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null;
 
 use oxshmem_framework::{Error, Result};
-use oxshmem_gpu_kind::{answer, text_in};
+use oxshmem_gpu_kind::{answer, function, text_in};
 
-use crate::sys::{function, open_hiprtc};
+use crate::library::open_hiprtc;
 
 const SOURCE: &str = concat!(include_str!("atomic.hip"), "\0");
 

@@ -3,9 +3,10 @@
 /// Calls HIP, and turns its status into an error that names the call.
 macro_rules! call {
     ($cuda:ident | $($hip:tt)*) => { call!($($hip)*) };
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::sys::check(stringify!($function), $crate::sys::$function($($argument),*))
-    };
+    ($function:ident $arguments:tt) => {{
+        use $crate::library::{check, hip};
+        check(stringify!($function), || call_in!(hip(), $function $arguments))
+    }};
 }
 
 /// For [`alike`].
@@ -22,14 +23,20 @@ macro_rules! pick {
 mod alike;
 mod gpu;
 mod kernel;
-mod sys;
+mod library;
 
-use oxshmem_framework::{DeviceChoice, Error, Result, enumeration, params, plugin};
-use oxshmem_gpu_kind::{Driver, Gpu, Kind, Vendor};
+/// Declarations only: a function is called through `call!`.
+mod sys {
+    pub use hip_sys::hiprt::hipMemcpyKind::hipMemcpyDefault;
+    pub use hip_sys::hiprt::*;
+}
+
+use oxshmem_framework::{Error, Result, enumeration, params, plugin};
+use oxshmem_gpu_kind::{Driver, Kind, Vendor};
 
 plugin! {
     /// Memory on AMD GPUs, and on NVIDIA's for programs built for HIP's NVIDIA platform.
-    device_class "hip" => Kind<HipDriver>, priority 40;
+    device_class "hip" => Kind<Hip>, priority 40;
 }
 
 enumeration! {
@@ -44,45 +51,26 @@ params! {
     }
 }
 
-struct HipDriver;
-
-impl HipDriver {
-    fn amd() -> Result<Box<dyn Driver>> {
-        sys::hip()?;
-        // SAFETY: it has no preconditions.
-        unsafe { call!(hipInit(0)) }.map_err(|error| error.context("no usable AMD device"))?;
-        sys::stop_calls_at_exit();
-        Ok(Box::new(Self))
-    }
+fn amd() -> Result<Driver> {
+    library::initialize()?;
+    alike::driver(
+        "set GPU_MAX_HW_QUEUES above the number of the program's streams of high priority",
+    )
 }
 
-impl Vendor for HipDriver {
+struct Hip;
+
+impl Vendor for Hip {
     type Params = HipParams;
 
-    fn load(params: HipParams) -> Result<Box<dyn Driver>> {
+    fn load(params: HipParams) -> Result<Driver> {
         match params.platform {
-            Platform::Amd => Self::amd(),
+            Platform::Amd => amd(),
             Platform::Nvidia => oxshmem_cuda_driver::load(),
-            Platform::Auto => Self::amd().or_else(|amd| {
+            Platform::Auto => amd().or_else(|amd| {
                 let both = |cuda| format!("{amd}; on NVIDIA's platform: {cuda}");
                 oxshmem_cuda_driver::load().map_err(|cuda| Error::declined(both(cuda)))
             }),
         }
-    }
-}
-
-impl Driver for HipDriver {
-    fn devices(&self) -> Result<Vec<String>> {
-        alike::devices()
-    }
-
-    fn open(&self, choice: DeviceChoice) -> Result<Box<dyn Gpu>> {
-        Ok(Box::new(gpu::Device::open(alike::only_an_ordinal(
-            choice,
-        )?)?))
-    }
-
-    fn more_queues(&self) -> Option<&'static str> {
-        Some("set GPU_MAX_HW_QUEUES above the number of the program's streams of high priority")
     }
 }

@@ -216,7 +216,7 @@ pub const ZE_DEVICE_TYPE_FORCE_UINT32: _ze_device_type_t = 2147483647;
 pub type _ze_device_type_t = ::std::os::raw::c_uint;
 pub use self::_ze_device_type_t as ze_device_type_t;
 #[repr(C)]
-#[derive(Debug, Default, Copy, Clone)]
+#[derive(Debug, Copy, Clone)]
 pub struct _ze_device_uuid_t {
     pub id: [u8; 16usize],
 }
@@ -246,15 +246,6 @@ pub struct _ze_device_properties_t {
     pub uuid: ze_device_uuid_t,
     pub name: [::std::os::raw::c_char; 256usize],
 }
-impl Default for _ze_device_properties_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 pub type ze_command_queue_group_property_flags_t = u32;
 pub const ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE: _ze_command_queue_group_property_flag_t = 1;
 pub const ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY: _ze_command_queue_group_property_flag_t = 2;
@@ -274,15 +265,6 @@ pub struct _ze_command_queue_group_properties_t {
     pub maxMemoryFillPatternSize: usize,
     pub numQueues: u32,
 }
-impl Default for _ze_command_queue_group_properties_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 pub type ze_device_memory_property_flags_t = u32;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -294,15 +276,6 @@ pub struct _ze_device_memory_properties_t {
     pub maxBusWidth: u32,
     pub totalSize: u64,
     pub name: [::std::os::raw::c_char; 256usize],
-}
-impl Default for _ze_device_memory_properties_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
 }
 pub type ze_device_p2p_property_flags_t = u32;
 pub const ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS: _ze_device_p2p_property_flag_t = 1;
@@ -317,15 +290,6 @@ pub struct _ze_device_p2p_properties_t {
     pub pNext: *mut ::std::os::raw::c_void,
     pub flags: ze_device_p2p_property_flags_t,
 }
-impl Default for _ze_device_p2p_properties_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 pub type ze_context_flags_t = u32;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -333,15 +297,6 @@ pub struct _ze_context_desc_t {
     pub stype: ze_structure_type_t,
     pub pNext: *const ::std::os::raw::c_void,
     pub flags: ze_context_flags_t,
-}
-impl Default for _ze_context_desc_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
 }
 pub type ze_command_queue_flags_t = u32;
 pub const ZE_COMMAND_QUEUE_MODE_DEFAULT: _ze_command_queue_mode_t = 0;
@@ -367,15 +322,6 @@ pub struct _ze_command_queue_desc_t {
     pub mode: ze_command_queue_mode_t,
     pub priority: ze_command_queue_priority_t,
 }
-impl Default for _ze_command_queue_desc_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 pub type ze_event_pool_flags_t = u32;
 pub const ZE_EVENT_POOL_FLAG_HOST_VISIBLE: _ze_event_pool_flag_t = 1;
 pub const ZE_EVENT_POOL_FLAG_IPC: _ze_event_pool_flag_t = 2;
@@ -390,15 +336,6 @@ pub struct _ze_event_pool_desc_t {
     pub pNext: *const ::std::os::raw::c_void,
     pub flags: ze_event_pool_flags_t,
     pub count: u32,
-}
-impl Default for _ze_event_pool_desc_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
 }
 pub type ze_event_scope_flags_t = u32;
 pub const ZE_EVENT_SCOPE_FLAG_SUBDEVICE: _ze_event_scope_flag_t = 1;
@@ -416,15 +353,6 @@ pub struct _ze_event_desc_t {
     pub signal: ze_event_scope_flags_t,
     pub wait: ze_event_scope_flags_t,
 }
-impl Default for _ze_event_desc_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 pub type ze_device_mem_alloc_flags_t = u32;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -434,15 +362,6 @@ pub struct _ze_device_mem_alloc_desc_t {
     pub flags: ze_device_mem_alloc_flags_t,
     pub ordinal: u32,
 }
-impl Default for _ze_device_mem_alloc_desc_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 pub type ze_host_mem_alloc_flags_t = u32;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -450,15 +369,6 @@ pub struct _ze_host_mem_alloc_desc_t {
     pub stype: ze_structure_type_t,
     pub pNext: *const ::std::os::raw::c_void,
     pub flags: ze_host_mem_alloc_flags_t,
-}
-impl Default for _ze_host_mem_alloc_desc_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
 }
 pub const ZE_MEMORY_TYPE_UNKNOWN: _ze_memory_type_t = 0;
 pub const ZE_MEMORY_TYPE_HOST: _ze_memory_type_t = 1;
@@ -476,30 +386,12 @@ pub struct _ze_memory_allocation_properties_t {
     pub id: u64,
     pub pageSize: u64,
 }
-impl Default for _ze_memory_allocation_properties_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct _ze_external_memory_export_desc_t {
     pub stype: ze_structure_type_t,
     pub pNext: *const ::std::os::raw::c_void,
     pub flags: ze_external_memory_type_flags_t,
-}
-impl Default for _ze_external_memory_export_desc_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
 }
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -509,15 +401,6 @@ pub struct _ze_external_memory_import_fd_t {
     pub flags: ze_external_memory_type_flags_t,
     pub fd: ::std::os::raw::c_int,
 }
-impl Default for _ze_external_memory_import_fd_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct _ze_external_memory_export_fd_t {
@@ -525,15 +408,6 @@ pub struct _ze_external_memory_export_fd_t {
     pub pNext: *const ::std::os::raw::c_void,
     pub flags: ze_external_memory_type_flags_t,
     pub fd: ::std::os::raw::c_int,
-}
-impl Default for _ze_external_memory_export_fd_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
 }
 pub const ZE_MODULE_FORMAT_IL_SPIRV: _ze_module_format_t = 0;
 pub const ZE_MODULE_FORMAT_NATIVE: _ze_module_format_t = 1;
@@ -547,15 +421,6 @@ pub struct _ze_module_constants_t {
     pub pConstantIds: *const u32,
     pub pConstantValues: *mut *const ::std::os::raw::c_void,
 }
-impl Default for _ze_module_constants_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct _ze_module_desc_t {
@@ -567,15 +432,6 @@ pub struct _ze_module_desc_t {
     pub pBuildFlags: *const ::std::os::raw::c_char,
     pub pConstants: *const ze_module_constants_t,
 }
-impl Default for _ze_module_desc_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 pub type ze_kernel_flags_t = u32;
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
@@ -585,17 +441,8 @@ pub struct _ze_kernel_desc_t {
     pub flags: ze_kernel_flags_t,
     pub pKernelName: *const ::std::os::raw::c_char,
 }
-impl Default for _ze_kernel_desc_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
 #[repr(C)]
-#[derive(Debug, Default, Copy, Clone)]
+#[derive(Debug, Copy, Clone)]
 pub struct _ze_group_count_t {
     pub groupCountX: u32,
     pub groupCountY: u32,
@@ -615,65 +462,53 @@ pub struct _ze_relaxed_allocation_limits_exp_desc_t {
     pub pNext: *const ::std::os::raw::c_void,
     pub flags: ze_relaxed_allocation_limits_exp_flags_t,
 }
-impl Default for _ze_relaxed_allocation_limits_exp_desc_t {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
-pub struct Ze {
-    __library: ::libloading::Library,
-    pub zeInit: unsafe extern "C" fn(flags: ze_init_flags_t) -> ze_result_t,
-    pub zeDriverGet:
-        unsafe extern "C" fn(pCount: *mut u32, phDrivers: *mut ze_driver_handle_t) -> ze_result_t,
-    pub zeDeviceGet: unsafe extern "C" fn(
+unsafe extern "C" {
+    pub fn zeInit(flags: ze_init_flags_t) -> ze_result_t;
+    pub fn zeDriverGet(pCount: *mut u32, phDrivers: *mut ze_driver_handle_t) -> ze_result_t;
+    pub fn zeDeviceGet(
         hDriver: ze_driver_handle_t,
         pCount: *mut u32,
         phDevices: *mut ze_device_handle_t,
-    ) -> ze_result_t,
-    pub zeDeviceGetProperties: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeDeviceGetProperties(
         hDevice: ze_device_handle_t,
         pDeviceProperties: *mut ze_device_properties_t,
-    ) -> ze_result_t,
-    pub zeDeviceGetCommandQueueGroupProperties: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeDeviceGetCommandQueueGroupProperties(
         hDevice: ze_device_handle_t,
         pCount: *mut u32,
         pCommandQueueGroupProperties: *mut ze_command_queue_group_properties_t,
-    ) -> ze_result_t,
-    pub zeDeviceGetMemoryProperties: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeDeviceGetMemoryProperties(
         hDevice: ze_device_handle_t,
         pCount: *mut u32,
         pMemProperties: *mut ze_device_memory_properties_t,
-    ) -> ze_result_t,
-    pub zeDeviceGetP2PProperties: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeDeviceGetP2PProperties(
         hDevice: ze_device_handle_t,
         hPeerDevice: ze_device_handle_t,
         pP2PProperties: *mut ze_device_p2p_properties_t,
-    ) -> ze_result_t,
-    pub zeContextCreate: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeContextCreate(
         hDriver: ze_driver_handle_t,
         desc: *const ze_context_desc_t,
         phContext: *mut ze_context_handle_t,
-    ) -> ze_result_t,
-    pub zeContextDestroy: unsafe extern "C" fn(hContext: ze_context_handle_t) -> ze_result_t,
-    pub zeCommandListCreateImmediate: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeContextDestroy(hContext: ze_context_handle_t) -> ze_result_t;
+    pub fn zeCommandListCreateImmediate(
         hContext: ze_context_handle_t,
         hDevice: ze_device_handle_t,
         altdesc: *const ze_command_queue_desc_t,
         phCommandList: *mut ze_command_list_handle_t,
-    ) -> ze_result_t,
-    pub zeCommandListDestroy:
-        unsafe extern "C" fn(hCommandList: ze_command_list_handle_t) -> ze_result_t,
-    pub zeCommandListAppendBarrier: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeCommandListDestroy(hCommandList: ze_command_list_handle_t) -> ze_result_t;
+    pub fn zeCommandListAppendBarrier(
         hCommandList: ze_command_list_handle_t,
         hSignalEvent: ze_event_handle_t,
         numWaitEvents: u32,
         phWaitEvents: *mut ze_event_handle_t,
-    ) -> ze_result_t,
-    pub zeCommandListAppendMemoryCopy: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeCommandListAppendMemoryCopy(
         hCommandList: ze_command_list_handle_t,
         dstptr: *mut ::std::os::raw::c_void,
         srcptr: *const ::std::os::raw::c_void,
@@ -681,8 +516,8 @@ pub struct Ze {
         hSignalEvent: ze_event_handle_t,
         numWaitEvents: u32,
         phWaitEvents: *mut ze_event_handle_t,
-    ) -> ze_result_t,
-    pub zeCommandListAppendMemoryFill: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeCommandListAppendMemoryFill(
         hCommandList: ze_command_list_handle_t,
         ptr: *mut ::std::os::raw::c_void,
         pattern: *const ::std::os::raw::c_void,
@@ -691,456 +526,86 @@ pub struct Ze {
         hSignalEvent: ze_event_handle_t,
         numWaitEvents: u32,
         phWaitEvents: *mut ze_event_handle_t,
-    ) -> ze_result_t,
-    pub zeEventPoolCreate: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeEventPoolCreate(
         hContext: ze_context_handle_t,
         desc: *const ze_event_pool_desc_t,
         numDevices: u32,
         phDevices: *mut ze_device_handle_t,
         phEventPool: *mut ze_event_pool_handle_t,
-    ) -> ze_result_t,
-    pub zeEventPoolDestroy: unsafe extern "C" fn(hEventPool: ze_event_pool_handle_t) -> ze_result_t,
-    pub zeEventCreate: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeEventPoolDestroy(hEventPool: ze_event_pool_handle_t) -> ze_result_t;
+    pub fn zeEventCreate(
         hEventPool: ze_event_pool_handle_t,
         desc: *const ze_event_desc_t,
         phEvent: *mut ze_event_handle_t,
-    ) -> ze_result_t,
-    pub zeEventDestroy: unsafe extern "C" fn(hEvent: ze_event_handle_t) -> ze_result_t,
-    pub zeEventHostSynchronize:
-        unsafe extern "C" fn(hEvent: ze_event_handle_t, timeout: u64) -> ze_result_t,
-    pub zeEventHostReset: unsafe extern "C" fn(hEvent: ze_event_handle_t) -> ze_result_t,
-    pub zeMemAllocDevice: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeEventDestroy(hEvent: ze_event_handle_t) -> ze_result_t;
+    pub fn zeEventHostSynchronize(hEvent: ze_event_handle_t, timeout: u64) -> ze_result_t;
+    pub fn zeEventHostReset(hEvent: ze_event_handle_t) -> ze_result_t;
+    pub fn zeMemAllocDevice(
         hContext: ze_context_handle_t,
         device_desc: *const ze_device_mem_alloc_desc_t,
         size: usize,
         alignment: usize,
         hDevice: ze_device_handle_t,
         pptr: *mut *mut ::std::os::raw::c_void,
-    ) -> ze_result_t,
-    pub zeMemAllocHost: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeMemAllocHost(
         hContext: ze_context_handle_t,
         host_desc: *const ze_host_mem_alloc_desc_t,
         size: usize,
         alignment: usize,
         pptr: *mut *mut ::std::os::raw::c_void,
-    ) -> ze_result_t,
-    pub zeMemFree: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeMemFree(
         hContext: ze_context_handle_t,
         ptr: *mut ::std::os::raw::c_void,
-    ) -> ze_result_t,
-    pub zeMemGetAllocProperties: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeMemGetAllocProperties(
         hContext: ze_context_handle_t,
         ptr: *const ::std::os::raw::c_void,
         pMemAllocProperties: *mut ze_memory_allocation_properties_t,
         phDevice: *mut ze_device_handle_t,
-    ) -> ze_result_t,
-    pub zeMemGetAddressRange: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeMemGetAddressRange(
         hContext: ze_context_handle_t,
         ptr: *const ::std::os::raw::c_void,
         pBase: *mut *mut ::std::os::raw::c_void,
         pSize: *mut usize,
-    ) -> ze_result_t,
-    pub zeModuleCreate: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeModuleCreate(
         hContext: ze_context_handle_t,
         hDevice: ze_device_handle_t,
         desc: *const ze_module_desc_t,
         phModule: *mut ze_module_handle_t,
         phBuildLog: *mut ze_module_build_log_handle_t,
-    ) -> ze_result_t,
-    pub zeModuleDestroy: unsafe extern "C" fn(hModule: ze_module_handle_t) -> ze_result_t,
-    pub zeKernelCreate: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeModuleDestroy(hModule: ze_module_handle_t) -> ze_result_t;
+    pub fn zeKernelCreate(
         hModule: ze_module_handle_t,
         desc: *const ze_kernel_desc_t,
         phKernel: *mut ze_kernel_handle_t,
-    ) -> ze_result_t,
-    pub zeKernelDestroy: unsafe extern "C" fn(hKernel: ze_kernel_handle_t) -> ze_result_t,
-    pub zeKernelSetGroupSize: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeKernelDestroy(hKernel: ze_kernel_handle_t) -> ze_result_t;
+    pub fn zeKernelSetGroupSize(
         hKernel: ze_kernel_handle_t,
         groupSizeX: u32,
         groupSizeY: u32,
         groupSizeZ: u32,
-    ) -> ze_result_t,
-    pub zeKernelSetArgumentValue: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeKernelSetArgumentValue(
         hKernel: ze_kernel_handle_t,
         argIndex: u32,
         argSize: usize,
         pArgValue: *const ::std::os::raw::c_void,
-    ) -> ze_result_t,
-    pub zeCommandListAppendLaunchKernel: unsafe extern "C" fn(
+    ) -> ze_result_t;
+    pub fn zeCommandListAppendLaunchKernel(
         hCommandList: ze_command_list_handle_t,
         hKernel: ze_kernel_handle_t,
         pLaunchFuncArgs: *const ze_group_count_t,
         hSignalEvent: ze_event_handle_t,
         numWaitEvents: u32,
         phWaitEvents: *mut ze_event_handle_t,
-    ) -> ze_result_t,
-}
-impl Ze {
-    pub unsafe fn new<P>(path: P) -> Result<Self, ::libloading::Error>
-    where
-        P: AsRef<::std::ffi::OsStr>,
-    {
-        let path = path.as_ref();
-        let library = ::libloading::Library::new(path)?;
-        Self::from_library(library)
-    }
-    pub unsafe fn from_library<L>(library: L) -> Result<Self, ::libloading::Error>
-    where
-        L: Into<::libloading::Library>,
-    {
-        let __library = library.into();
-        let zeInit = __library.get(b"zeInit\0").map(|sym| *sym)?;
-        let zeDriverGet = __library.get(b"zeDriverGet\0").map(|sym| *sym)?;
-        let zeDeviceGet = __library.get(b"zeDeviceGet\0").map(|sym| *sym)?;
-        let zeDeviceGetProperties = __library.get(b"zeDeviceGetProperties\0").map(|sym| *sym)?;
-        let zeDeviceGetCommandQueueGroupProperties = __library
-            .get(b"zeDeviceGetCommandQueueGroupProperties\0")
-            .map(|sym| *sym)?;
-        let zeDeviceGetMemoryProperties = __library
-            .get(b"zeDeviceGetMemoryProperties\0")
-            .map(|sym| *sym)?;
-        let zeDeviceGetP2PProperties = __library
-            .get(b"zeDeviceGetP2PProperties\0")
-            .map(|sym| *sym)?;
-        let zeContextCreate = __library.get(b"zeContextCreate\0").map(|sym| *sym)?;
-        let zeContextDestroy = __library.get(b"zeContextDestroy\0").map(|sym| *sym)?;
-        let zeCommandListCreateImmediate = __library
-            .get(b"zeCommandListCreateImmediate\0")
-            .map(|sym| *sym)?;
-        let zeCommandListDestroy = __library.get(b"zeCommandListDestroy\0").map(|sym| *sym)?;
-        let zeCommandListAppendBarrier = __library
-            .get(b"zeCommandListAppendBarrier\0")
-            .map(|sym| *sym)?;
-        let zeCommandListAppendMemoryCopy = __library
-            .get(b"zeCommandListAppendMemoryCopy\0")
-            .map(|sym| *sym)?;
-        let zeCommandListAppendMemoryFill = __library
-            .get(b"zeCommandListAppendMemoryFill\0")
-            .map(|sym| *sym)?;
-        let zeEventPoolCreate = __library.get(b"zeEventPoolCreate\0").map(|sym| *sym)?;
-        let zeEventPoolDestroy = __library.get(b"zeEventPoolDestroy\0").map(|sym| *sym)?;
-        let zeEventCreate = __library.get(b"zeEventCreate\0").map(|sym| *sym)?;
-        let zeEventDestroy = __library.get(b"zeEventDestroy\0").map(|sym| *sym)?;
-        let zeEventHostSynchronize = __library.get(b"zeEventHostSynchronize\0").map(|sym| *sym)?;
-        let zeEventHostReset = __library.get(b"zeEventHostReset\0").map(|sym| *sym)?;
-        let zeMemAllocDevice = __library.get(b"zeMemAllocDevice\0").map(|sym| *sym)?;
-        let zeMemAllocHost = __library.get(b"zeMemAllocHost\0").map(|sym| *sym)?;
-        let zeMemFree = __library.get(b"zeMemFree\0").map(|sym| *sym)?;
-        let zeMemGetAllocProperties = __library
-            .get(b"zeMemGetAllocProperties\0")
-            .map(|sym| *sym)?;
-        let zeMemGetAddressRange = __library.get(b"zeMemGetAddressRange\0").map(|sym| *sym)?;
-        let zeModuleCreate = __library.get(b"zeModuleCreate\0").map(|sym| *sym)?;
-        let zeModuleDestroy = __library.get(b"zeModuleDestroy\0").map(|sym| *sym)?;
-        let zeKernelCreate = __library.get(b"zeKernelCreate\0").map(|sym| *sym)?;
-        let zeKernelDestroy = __library.get(b"zeKernelDestroy\0").map(|sym| *sym)?;
-        let zeKernelSetGroupSize = __library.get(b"zeKernelSetGroupSize\0").map(|sym| *sym)?;
-        let zeKernelSetArgumentValue = __library
-            .get(b"zeKernelSetArgumentValue\0")
-            .map(|sym| *sym)?;
-        let zeCommandListAppendLaunchKernel = __library
-            .get(b"zeCommandListAppendLaunchKernel\0")
-            .map(|sym| *sym)?;
-        Ok(Ze {
-            __library,
-            zeInit,
-            zeDriverGet,
-            zeDeviceGet,
-            zeDeviceGetProperties,
-            zeDeviceGetCommandQueueGroupProperties,
-            zeDeviceGetMemoryProperties,
-            zeDeviceGetP2PProperties,
-            zeContextCreate,
-            zeContextDestroy,
-            zeCommandListCreateImmediate,
-            zeCommandListDestroy,
-            zeCommandListAppendBarrier,
-            zeCommandListAppendMemoryCopy,
-            zeCommandListAppendMemoryFill,
-            zeEventPoolCreate,
-            zeEventPoolDestroy,
-            zeEventCreate,
-            zeEventDestroy,
-            zeEventHostSynchronize,
-            zeEventHostReset,
-            zeMemAllocDevice,
-            zeMemAllocHost,
-            zeMemFree,
-            zeMemGetAllocProperties,
-            zeMemGetAddressRange,
-            zeModuleCreate,
-            zeModuleDestroy,
-            zeKernelCreate,
-            zeKernelDestroy,
-            zeKernelSetGroupSize,
-            zeKernelSetArgumentValue,
-            zeCommandListAppendLaunchKernel,
-        })
-    }
-    pub unsafe fn zeInit(&self, flags: ze_init_flags_t) -> ze_result_t {
-        (self.zeInit)(flags)
-    }
-    pub unsafe fn zeDriverGet(
-        &self,
-        pCount: *mut u32,
-        phDrivers: *mut ze_driver_handle_t,
-    ) -> ze_result_t {
-        (self.zeDriverGet)(pCount, phDrivers)
-    }
-    pub unsafe fn zeDeviceGet(
-        &self,
-        hDriver: ze_driver_handle_t,
-        pCount: *mut u32,
-        phDevices: *mut ze_device_handle_t,
-    ) -> ze_result_t {
-        (self.zeDeviceGet)(hDriver, pCount, phDevices)
-    }
-    pub unsafe fn zeDeviceGetProperties(
-        &self,
-        hDevice: ze_device_handle_t,
-        pDeviceProperties: *mut ze_device_properties_t,
-    ) -> ze_result_t {
-        (self.zeDeviceGetProperties)(hDevice, pDeviceProperties)
-    }
-    pub unsafe fn zeDeviceGetCommandQueueGroupProperties(
-        &self,
-        hDevice: ze_device_handle_t,
-        pCount: *mut u32,
-        pCommandQueueGroupProperties: *mut ze_command_queue_group_properties_t,
-    ) -> ze_result_t {
-        (self.zeDeviceGetCommandQueueGroupProperties)(hDevice, pCount, pCommandQueueGroupProperties)
-    }
-    pub unsafe fn zeDeviceGetMemoryProperties(
-        &self,
-        hDevice: ze_device_handle_t,
-        pCount: *mut u32,
-        pMemProperties: *mut ze_device_memory_properties_t,
-    ) -> ze_result_t {
-        (self.zeDeviceGetMemoryProperties)(hDevice, pCount, pMemProperties)
-    }
-    pub unsafe fn zeDeviceGetP2PProperties(
-        &self,
-        hDevice: ze_device_handle_t,
-        hPeerDevice: ze_device_handle_t,
-        pP2PProperties: *mut ze_device_p2p_properties_t,
-    ) -> ze_result_t {
-        (self.zeDeviceGetP2PProperties)(hDevice, hPeerDevice, pP2PProperties)
-    }
-    pub unsafe fn zeContextCreate(
-        &self,
-        hDriver: ze_driver_handle_t,
-        desc: *const ze_context_desc_t,
-        phContext: *mut ze_context_handle_t,
-    ) -> ze_result_t {
-        (self.zeContextCreate)(hDriver, desc, phContext)
-    }
-    pub unsafe fn zeContextDestroy(&self, hContext: ze_context_handle_t) -> ze_result_t {
-        (self.zeContextDestroy)(hContext)
-    }
-    pub unsafe fn zeCommandListCreateImmediate(
-        &self,
-        hContext: ze_context_handle_t,
-        hDevice: ze_device_handle_t,
-        altdesc: *const ze_command_queue_desc_t,
-        phCommandList: *mut ze_command_list_handle_t,
-    ) -> ze_result_t {
-        (self.zeCommandListCreateImmediate)(hContext, hDevice, altdesc, phCommandList)
-    }
-    pub unsafe fn zeCommandListDestroy(
-        &self,
-        hCommandList: ze_command_list_handle_t,
-    ) -> ze_result_t {
-        (self.zeCommandListDestroy)(hCommandList)
-    }
-    pub unsafe fn zeCommandListAppendBarrier(
-        &self,
-        hCommandList: ze_command_list_handle_t,
-        hSignalEvent: ze_event_handle_t,
-        numWaitEvents: u32,
-        phWaitEvents: *mut ze_event_handle_t,
-    ) -> ze_result_t {
-        (self.zeCommandListAppendBarrier)(hCommandList, hSignalEvent, numWaitEvents, phWaitEvents)
-    }
-    pub unsafe fn zeCommandListAppendMemoryCopy(
-        &self,
-        hCommandList: ze_command_list_handle_t,
-        dstptr: *mut ::std::os::raw::c_void,
-        srcptr: *const ::std::os::raw::c_void,
-        size: usize,
-        hSignalEvent: ze_event_handle_t,
-        numWaitEvents: u32,
-        phWaitEvents: *mut ze_event_handle_t,
-    ) -> ze_result_t {
-        (self.zeCommandListAppendMemoryCopy)(
-            hCommandList,
-            dstptr,
-            srcptr,
-            size,
-            hSignalEvent,
-            numWaitEvents,
-            phWaitEvents,
-        )
-    }
-    pub unsafe fn zeCommandListAppendMemoryFill(
-        &self,
-        hCommandList: ze_command_list_handle_t,
-        ptr: *mut ::std::os::raw::c_void,
-        pattern: *const ::std::os::raw::c_void,
-        pattern_size: usize,
-        size: usize,
-        hSignalEvent: ze_event_handle_t,
-        numWaitEvents: u32,
-        phWaitEvents: *mut ze_event_handle_t,
-    ) -> ze_result_t {
-        (self.zeCommandListAppendMemoryFill)(
-            hCommandList,
-            ptr,
-            pattern,
-            pattern_size,
-            size,
-            hSignalEvent,
-            numWaitEvents,
-            phWaitEvents,
-        )
-    }
-    pub unsafe fn zeEventPoolCreate(
-        &self,
-        hContext: ze_context_handle_t,
-        desc: *const ze_event_pool_desc_t,
-        numDevices: u32,
-        phDevices: *mut ze_device_handle_t,
-        phEventPool: *mut ze_event_pool_handle_t,
-    ) -> ze_result_t {
-        (self.zeEventPoolCreate)(hContext, desc, numDevices, phDevices, phEventPool)
-    }
-    pub unsafe fn zeEventPoolDestroy(&self, hEventPool: ze_event_pool_handle_t) -> ze_result_t {
-        (self.zeEventPoolDestroy)(hEventPool)
-    }
-    pub unsafe fn zeEventCreate(
-        &self,
-        hEventPool: ze_event_pool_handle_t,
-        desc: *const ze_event_desc_t,
-        phEvent: *mut ze_event_handle_t,
-    ) -> ze_result_t {
-        (self.zeEventCreate)(hEventPool, desc, phEvent)
-    }
-    pub unsafe fn zeEventDestroy(&self, hEvent: ze_event_handle_t) -> ze_result_t {
-        (self.zeEventDestroy)(hEvent)
-    }
-    pub unsafe fn zeEventHostSynchronize(
-        &self,
-        hEvent: ze_event_handle_t,
-        timeout: u64,
-    ) -> ze_result_t {
-        (self.zeEventHostSynchronize)(hEvent, timeout)
-    }
-    pub unsafe fn zeEventHostReset(&self, hEvent: ze_event_handle_t) -> ze_result_t {
-        (self.zeEventHostReset)(hEvent)
-    }
-    pub unsafe fn zeMemAllocDevice(
-        &self,
-        hContext: ze_context_handle_t,
-        device_desc: *const ze_device_mem_alloc_desc_t,
-        size: usize,
-        alignment: usize,
-        hDevice: ze_device_handle_t,
-        pptr: *mut *mut ::std::os::raw::c_void,
-    ) -> ze_result_t {
-        (self.zeMemAllocDevice)(hContext, device_desc, size, alignment, hDevice, pptr)
-    }
-    pub unsafe fn zeMemAllocHost(
-        &self,
-        hContext: ze_context_handle_t,
-        host_desc: *const ze_host_mem_alloc_desc_t,
-        size: usize,
-        alignment: usize,
-        pptr: *mut *mut ::std::os::raw::c_void,
-    ) -> ze_result_t {
-        (self.zeMemAllocHost)(hContext, host_desc, size, alignment, pptr)
-    }
-    pub unsafe fn zeMemFree(
-        &self,
-        hContext: ze_context_handle_t,
-        ptr: *mut ::std::os::raw::c_void,
-    ) -> ze_result_t {
-        (self.zeMemFree)(hContext, ptr)
-    }
-    pub unsafe fn zeMemGetAllocProperties(
-        &self,
-        hContext: ze_context_handle_t,
-        ptr: *const ::std::os::raw::c_void,
-        pMemAllocProperties: *mut ze_memory_allocation_properties_t,
-        phDevice: *mut ze_device_handle_t,
-    ) -> ze_result_t {
-        (self.zeMemGetAllocProperties)(hContext, ptr, pMemAllocProperties, phDevice)
-    }
-    pub unsafe fn zeMemGetAddressRange(
-        &self,
-        hContext: ze_context_handle_t,
-        ptr: *const ::std::os::raw::c_void,
-        pBase: *mut *mut ::std::os::raw::c_void,
-        pSize: *mut usize,
-    ) -> ze_result_t {
-        (self.zeMemGetAddressRange)(hContext, ptr, pBase, pSize)
-    }
-    pub unsafe fn zeModuleCreate(
-        &self,
-        hContext: ze_context_handle_t,
-        hDevice: ze_device_handle_t,
-        desc: *const ze_module_desc_t,
-        phModule: *mut ze_module_handle_t,
-        phBuildLog: *mut ze_module_build_log_handle_t,
-    ) -> ze_result_t {
-        (self.zeModuleCreate)(hContext, hDevice, desc, phModule, phBuildLog)
-    }
-    pub unsafe fn zeModuleDestroy(&self, hModule: ze_module_handle_t) -> ze_result_t {
-        (self.zeModuleDestroy)(hModule)
-    }
-    pub unsafe fn zeKernelCreate(
-        &self,
-        hModule: ze_module_handle_t,
-        desc: *const ze_kernel_desc_t,
-        phKernel: *mut ze_kernel_handle_t,
-    ) -> ze_result_t {
-        (self.zeKernelCreate)(hModule, desc, phKernel)
-    }
-    pub unsafe fn zeKernelDestroy(&self, hKernel: ze_kernel_handle_t) -> ze_result_t {
-        (self.zeKernelDestroy)(hKernel)
-    }
-    pub unsafe fn zeKernelSetGroupSize(
-        &self,
-        hKernel: ze_kernel_handle_t,
-        groupSizeX: u32,
-        groupSizeY: u32,
-        groupSizeZ: u32,
-    ) -> ze_result_t {
-        (self.zeKernelSetGroupSize)(hKernel, groupSizeX, groupSizeY, groupSizeZ)
-    }
-    pub unsafe fn zeKernelSetArgumentValue(
-        &self,
-        hKernel: ze_kernel_handle_t,
-        argIndex: u32,
-        argSize: usize,
-        pArgValue: *const ::std::os::raw::c_void,
-    ) -> ze_result_t {
-        (self.zeKernelSetArgumentValue)(hKernel, argIndex, argSize, pArgValue)
-    }
-    pub unsafe fn zeCommandListAppendLaunchKernel(
-        &self,
-        hCommandList: ze_command_list_handle_t,
-        hKernel: ze_kernel_handle_t,
-        pLaunchFuncArgs: *const ze_group_count_t,
-        hSignalEvent: ze_event_handle_t,
-        numWaitEvents: u32,
-        phWaitEvents: *mut ze_event_handle_t,
-    ) -> ze_result_t {
-        (self.zeCommandListAppendLaunchKernel)(
-            hCommandList,
-            hKernel,
-            pLaunchFuncArgs,
-            hSignalEvent,
-            numWaitEvents,
-            phWaitEvents,
-        )
-    }
+    ) -> ze_result_t;
 }

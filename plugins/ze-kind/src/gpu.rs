@@ -11,12 +11,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero_sys::*;
 use oxshmem_framework::{DeviceChoice, Error, Result, Ticket};
-use oxshmem_gpu_kind::{
-    Allocation, Allocator, Gpu, Origin, Stream, VirtualMemory, answer, wrong_ticket,
-};
+use oxshmem_gpu_kind::*;
 
 use crate::stream::ZeStream;
-use crate::{Listed, dma_buf, list};
+use crate::{Listed, devices, dma_buf, list};
 
 const ALIGN: usize = 256;
 const DMA_BUF: u32 = ZE_EXTERNAL_MEMORY_TYPE_FLAG_DMA_BUF;
@@ -29,14 +27,13 @@ static KERNEL: &Words<[u8]> = &Words(*include_bytes!("atomic.spv"));
 
 pub struct ZeGpu {
     pub context: ze_context_handle_t,
-    pub device: Listed,
+    pub device: &'static Listed,
     /// The group of engines that can both copy and run kernels.
     pub engines: u32,
     /// Null unless the kernel was loaded.
     pub module: AtomicPtr<_ze_module_handle_t>,
     owns_context: bool,
     memory_ordinal: u32,
-    siblings: Vec<Listed>,
 }
 
 // SAFETY: Level Zero lets several threads use a context, a device and a module at once.
@@ -45,8 +42,8 @@ unsafe impl Send for ZeGpu {}
 unsafe impl Sync for ZeGpu {}
 
 impl ZeGpu {
-    pub fn open(devices: &[Listed], choice: DeviceChoice) -> Result<Self> {
-        let device = devices[choice.ordinal as usize].clone();
+    pub fn open(choice: DeviceChoice) -> Result<Self> {
+        let device = &devices()?[choice.ordinal as usize];
         let handle = device.handle;
         // SAFETY: the pointer is to a local.
         let memories =
@@ -77,14 +74,12 @@ impl ZeGpu {
             // SAFETY: the pointers are to locals.
             unsafe { call!(zeContextCreate(device.driver, &plain, &mut context)) }?;
         }
-        let siblings = devices.iter().filter(|it| it.driver == device.driver);
         Ok(Self {
             context,
             engines: engines as u32,
             module: AtomicPtr::default(),
             owns_context,
             memory_ordinal: choice.memory_ordinal,
-            siblings: siblings.cloned().collect(),
             device,
         })
     }
@@ -219,19 +214,15 @@ impl Allocator for ZeGpu {
     }
 
     fn reaches(&self, identity: &str) -> Result<bool> {
-        let Some(peer) = self.siblings.iter().find(|it| it.uuid == identity) else {
+        let own = self.device;
+        let is_peer = |it: &&Listed| it.driver == own.driver && it.uuid == identity;
+        let Some(peer) = devices()?.iter().find(is_peer) else {
             return Ok(false);
         };
         let mut link =
             structure!(ze_device_p2p_properties_t: ZE_STRUCTURE_TYPE_DEVICE_P2P_PROPERTIES);
         // SAFETY: the pointer is to a local.
-        unsafe {
-            call!(zeDeviceGetP2PProperties(
-                self.device.handle,
-                peer.handle,
-                &mut link
-            ))
-        }?;
+        unsafe { call!(zeDeviceGetP2PProperties(own.handle, peer.handle, &mut link)) }?;
         let wanted = ZE_DEVICE_P2P_PROPERTY_FLAG_ACCESS | ZE_DEVICE_P2P_PROPERTY_FLAG_ATOMICS;
         Ok(link.flags & wanted == wanted)
     }

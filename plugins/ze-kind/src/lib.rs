@@ -2,17 +2,17 @@
 
 /// Calls Level Zero, and turns its result into an error that names the call.
 macro_rules! call {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        $crate::loader().and_then(|ze| {
-            $crate::result::check(stringify!($function), ze.$function($($argument),*))
-        })
+    ($function:ident $arguments:tt) => {
+        call_in!($crate::loader(), $function $arguments)
+            .and_then(|result| $crate::result::check(stringify!($function), result))
     };
 }
 
 /// One of Level Zero's structures, with zeros in the fields that are not given.
 macro_rules! structure {
     ($type:ident: $tag:ident $(, $field:ident: $value:expr)* $(,)?) => {
-        $type { stype: $tag, $($field: $value,)* ..Default::default() }
+        // SAFETY: its fields are integers and pointers.
+        $type { stype: $tag, $($field: $value,)* ..unsafe { std::mem::zeroed() } }
     };
 }
 
@@ -25,16 +25,15 @@ use std::ptr::null_mut;
 use std::sync::LazyLock;
 
 use level_zero_sys::*;
-use oxshmem_framework::{DeviceChoice, Error, Result, plugin};
-use oxshmem_gpu_kind::{Driver, Gpu, Kind, Vendor, cannot_load, text_in};
+use oxshmem_framework::{Error, Result, plugin};
+use oxshmem_gpu_kind::{Driver, Kind, Library, Vendor, call_in, open, text_in};
 
 plugin! {
     /// Memory on Intel GPUs, through Level Zero.
-    device_class "ze" => Kind<ZeDriver>, priority 30;
+    device_class "ze" => Kind<LevelZero>, priority 30;
 }
 
 /// A root device.
-#[derive(Clone)]
 struct Listed {
     driver: ze_driver_handle_t,
     handle: ze_device_handle_t,
@@ -48,17 +47,16 @@ unsafe impl Send for Listed {}
 // SAFETY: as above.
 unsafe impl Sync for Listed {}
 
-/// Ordinals count through the GPUs of all drivers, in the loader's order.
-struct ZeDriver {
-    devices: Vec<Listed>,
+fn loader() -> Result<&'static Library> {
+    static LOADER: LazyLock<Result<&Library>> =
+        LazyLock::new(|| open("Level Zero", "libze_loader.so.1", 0));
+    LOADER.clone()
 }
 
-fn loader() -> Result<&'static Ze> {
-    static LOADER: LazyLock<Result<Ze>> = LazyLock::new(|| {
-        // SAFETY: the loader's constructors may run at any time.
-        unsafe { Ze::new("libze_loader.so.1") }.map_err(|error| cannot_load("Level Zero", &error))
-    });
-    LOADER.as_ref().map_err(Error::clone)
+/// Ordinals count through the GPUs of all drivers, in the loader's order.
+fn devices() -> Result<&'static [Listed]> {
+    static DEVICES: LazyLock<Result<Vec<Listed>>> = LazyLock::new(find_devices);
+    DEVICES.as_deref().map_err(Error::clone)
 }
 
 /// Asks for a list's length and then for its items, which start as `blank`.
@@ -71,52 +69,51 @@ fn list<T: Clone>(blank: T, ask: impl Fn(*mut u32, *mut T) -> Result<()>) -> Res
     Ok(items)
 }
 
-impl Vendor for ZeDriver {
-    type Params = ();
-
-    fn load((): ()) -> Result<Box<dyn Driver>> {
-        loader()?;
-        let mut devices = Vec::new();
-        // SAFETY: `list` gives room for as many as it asks for; the other pointer is to a local.
-        unsafe {
-            call!(zeInit(ZE_INIT_FLAG_GPU_ONLY))
-                .map_err(|error| error.context("no driver has a usable device"))?;
-            for driver in list(null_mut(), |n, all| call!(zeDriverGet(n, all)))? {
-                for handle in list(null_mut(), |n, all| call!(zeDeviceGet(driver, n, all)))? {
-                    let mut facts =
-                        structure!(ze_device_properties_t: ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES);
-                    call!(zeDeviceGetProperties(handle, &mut facts))?;
-                    devices.extend((facts.type_ == ZE_DEVICE_TYPE_GPU).then(|| Listed {
-                        driver,
-                        handle,
-                        name: text_in(&facts.name),
-                        uuid: format!("{:032x}", u128::from_be_bytes(facts.uuid.id)),
-                        largest_allocation: facts.maxMemAllocSize,
-                    }));
-                }
+fn find_devices() -> Result<Vec<Listed>> {
+    loader()?;
+    let mut devices = Vec::new();
+    let mut facts = structure!(ze_device_properties_t: ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES);
+    // SAFETY: `list` gives room for as many as it asks for; the other pointer is to a local.
+    unsafe {
+        call!(zeInit(ZE_INIT_FLAG_GPU_ONLY))
+            .map_err(|error| error.context("no driver has a usable device"))?;
+        for driver in list(null_mut(), |n, all| call!(zeDriverGet(n, all)))? {
+            for handle in list(null_mut(), |n, all| call!(zeDeviceGet(driver, n, all)))? {
+                call!(zeDeviceGetProperties(handle, &mut facts))?;
+                devices.extend((facts.type_ == ZE_DEVICE_TYPE_GPU).then(|| Listed {
+                    driver,
+                    handle,
+                    name: text_in(&facts.name),
+                    uuid: format!("{:032x}", u128::from_be_bytes(facts.uuid.id)),
+                    largest_allocation: facts.maxMemAllocSize,
+                }));
             }
         }
-        Ok(Box::new(Self { devices }))
     }
+    Ok(devices)
 }
 
-impl Driver for ZeDriver {
-    fn devices(&self) -> Result<Vec<String>> {
-        Ok(self.devices.iter().map(|it| it.name.clone()).collect())
-    }
+fn ordinal_of(handle: usize) -> Result<u32> {
+    let found = devices()?.iter().position(|it| it.handle.addr() == handle);
+    found.map(|ordinal| ordinal as u32).ok_or_else(|| {
+        Error::failed(format_args!(
+            "{handle:#x} is not a GPU that zeDeviceGet lists; for a tile, set ZE_AFFINITY_MASK or \
+             ZE_FLAT_DEVICE_HIERARCHY so that it is"
+        ))
+    })
+}
 
-    fn open(&self, choice: DeviceChoice) -> Result<Box<dyn Gpu>> {
-        Ok(Box::new(gpu::ZeGpu::open(&self.devices, choice)?))
-    }
+struct LevelZero;
 
-    fn ordinal_of(&self, native_device: usize) -> Result<u32> {
-        let mut devices = self.devices.iter();
-        let found = devices.position(|it| it.handle.addr() == native_device);
-        found.map(|ordinal| ordinal as u32).ok_or_else(|| {
-            Error::failed(format_args!(
-                "{native_device:#x} is not a GPU that zeDeviceGet lists; for a tile, set \
-                 ZE_AFFINITY_MASK or ZE_FLAT_DEVICE_HIERARCHY so that it is"
-            ))
+impl Vendor for LevelZero {
+    type Params = ();
+
+    fn load((): ()) -> Result<Driver> {
+        Ok(Driver {
+            names: devices()?.iter().map(|it| it.name.clone()).collect(),
+            open: |choice| Ok(Box::new(gpu::ZeGpu::open(choice)?)),
+            ordinal_of,
+            more_queues: None,
         })
     }
 }

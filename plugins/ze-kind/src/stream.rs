@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero_sys::*;
 use oxshmem_framework::{Result, Span, SpanMut};
-use oxshmem_gpu_kind::{EVENTS, KERNEL_NAME, KernelArguments, Stream, Target, answer};
+use oxshmem_gpu_kind::{EVENTS, KERNEL_NAME, KernelArguments, Stream, Target, answer, call_in};
 
 use crate::gpu::ZeGpu;
 
