@@ -118,6 +118,18 @@ fn import(memory: &Memory, len: usize, bytes: &[u8]) -> Result<()> {
         let bytes = bytes.to_vec();
         reservation.import(at, len, Ticket { bytes, descriptor })
     };
+    for (offset, len) in [
+        (1, at),
+        (0, at + 1),
+        (0, 0),
+        (RESERVED, at),
+        (at, usize::MAX),
+    ] {
+        let is_refused = reservation.commit(offset, len).is_err();
+        assert!(is_refused, "it committed {len} bytes at {offset}");
+    }
+    // SAFETY: there is no piece.
+    assert!(unsafe { reservation.release(0) }.is_err() && reservation.export(0).is_err());
     reservation.commit(0, at)?;
     assert!(map(len + at).is_err(), "it mapped more than there is");
     map(len)?;
