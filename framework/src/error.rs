@@ -59,7 +59,13 @@ impl Error {
 /// Runs `call`, and turns a panic into its error.
 #[inline]
 pub(crate) fn catch_panic<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| Err(Error::panicked(&*payload)))
+    // Out of line, so that a call that does not panic saves no registers for it.
+    #[cold]
+    #[inline(never)]
+    fn caught(payload: Box<dyn Any + Send>) -> Error {
+        Error::panicked(&*payload)
+    }
+    catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|payload| Err(caught(payload)))
 }
 
 impl Display for Error {

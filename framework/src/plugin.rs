@@ -134,8 +134,7 @@ pub const fn entries<const N: usize>(components: &[BuiltIn]) -> [Entry; N] {
 ///
 /// Each line gives an interface (`spml`, `atomic`, `memkind`, `device_class`, `ctx` or
 /// `device_ctx`), a name in lower case, the type that implements both [`Component`] and the
-/// interface's trait, and the default priority. A doc comment above it is
-/// the help that `oshinfo` shows.
+/// interface's trait, and the default priority. A doc comment above it is the help in `oshinfo`.
 ///
 /// ```text
 /// plugin! {

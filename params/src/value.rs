@@ -200,13 +200,13 @@ fn path(text: &str) -> PathBuf {
 /// }
 ///
 /// params! {
-///     struct Patience {
+///     struct WaitParams {
 ///         /// What a PE does meanwhile.
 ///         wait: Wait = "spin", level = 4;
 ///     }
 /// }
 ///
-/// assert_eq!(Patience::from_pairs(&[("wait", "SLEEP")])?.wait, Wait::Sleep);
+/// assert_eq!(WaitParams::from_pairs(&[("wait", "SLEEP")])?.wait, Wait::Sleep);
 /// # Ok::<(), oxshmem_params::Error>(())
 /// ```
 #[macro_export]

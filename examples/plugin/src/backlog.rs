@@ -23,7 +23,7 @@ pub enum Order {
 /// One channel's unperformed operations, and the thread that performs them when they are due.
 pub struct Backlog {
     shared: Arc<Shared>,
-    courier: Option<JoinHandle<()>>,
+    thread: Option<JoinHandle<()>>,
     seed: u64,
     longest_delay: Duration,
 }
@@ -57,15 +57,15 @@ impl Backlog {
     pub fn new(host: &Arc<dyn Host>, seed: u64, longest_delay: Duration) -> Result<Self> {
         let seed = hash((seed, host.job()?.pe));
         let shared = Arc::<Shared>::default();
-        let (host, couriers) = (host.clone(), shared.clone());
-        let courier = thread::Builder::new().spawn(move || {
-            if let Err(error) = couriers.deliver_until_closed() {
+        let (host, held) = (host.clone(), shared.clone());
+        let thread = thread::Builder::new().spawn(move || {
+            if let Err(error) = held.deliver_until_closed() {
                 let _ = host.end_job(&error.to_string());
             }
         })?;
         Ok(Self {
             shared,
-            courier: Some(courier),
+            thread: Some(thread),
             seed,
             longest_delay,
         })
@@ -120,7 +120,7 @@ impl Drop for Backlog {
     fn drop(&mut self) {
         self.shared.lock().is_closed = true;
         self.shared.changed.notify_one();
-        let _ = self.courier.take().map(JoinHandle::join);
+        let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 

@@ -129,6 +129,9 @@ pub struct RawRemote {
     pub mapped: *mut u8,
 }
 
+/// Valid and unchanged for the call only. As a reference, it tells the compiler not to copy it.
+pub type RemoteRef = &'static RawRemote;
+
 #[repr(C)]
 #[derive(StableAbi)]
 pub struct RawTicket {

@@ -40,19 +40,14 @@ pub struct SpmlTable {
 #[derive(StableAbi)]
 pub struct ChannelTable {
     pub header: Header,
-    pub put: unsafe extern "C" fn(This, *const RawRemote, RawSpan) -> Status,
-    pub get: unsafe extern "C" fn(This, RawSpan, *const RawRemote) -> Status,
-    pub put_nbi: unsafe extern "C" fn(This, *const RawRemote, RawSpan) -> Status,
-    pub get_nbi: unsafe extern "C" fn(This, RawSpan, *const RawRemote) -> Status,
-    pub put_signal: unsafe extern "C" fn(
-        This,
-        *const RawRemote,
-        RawSpan,
-        *const RawRemote,
-        Checked<Amo>,
-    ) -> Status,
-    pub put_strided: unsafe extern "C" fn(This, *const RawRemote, RawSpan, Strided) -> Status,
-    pub get_strided: unsafe extern "C" fn(This, RawSpan, *const RawRemote, Strided) -> Status,
+    pub put: unsafe extern "C" fn(This, RemoteRef, RawSpan) -> Status,
+    pub get: unsafe extern "C" fn(This, RawSpan, RemoteRef) -> Status,
+    pub put_nbi: unsafe extern "C" fn(This, RemoteRef, RawSpan) -> Status,
+    pub get_nbi: unsafe extern "C" fn(This, RawSpan, RemoteRef) -> Status,
+    pub put_signal:
+        unsafe extern "C" fn(This, RemoteRef, RawSpan, RemoteRef, Checked<Amo>) -> Status,
+    pub put_strided: unsafe extern "C" fn(This, RemoteRef, RawSpan, Strided) -> Status,
+    pub get_strided: unsafe extern "C" fn(This, RawSpan, RemoteRef, Strided) -> Status,
     pub request: unsafe extern "C" fn(This, u32, RawSpan) -> Reply<List<u8>>,
     pub fence: unsafe extern "C" fn(This) -> Status,
     pub quiet: unsafe extern "C" fn(This) -> Status,
@@ -75,9 +70,9 @@ pub struct AtomicTable {
 #[derive(StableAbi)]
 pub struct AtomicChannelTable {
     pub header: Header,
-    pub fetch: unsafe extern "C" fn(This, *const RawRemote, Checked<Amo>) -> Reply<u64>,
-    pub post: unsafe extern "C" fn(This, *const RawRemote, Checked<Amo>) -> Status,
-    pub fetch_nbi: unsafe extern "C" fn(This, RawSpan, *const RawRemote, Checked<Amo>) -> Status,
+    pub fetch: unsafe extern "C" fn(This, RemoteRef, Checked<Amo>) -> Reply<u64>,
+    pub post: unsafe extern "C" fn(This, RemoteRef, Checked<Amo>) -> Status,
+    pub fetch_nbi: unsafe extern "C" fn(This, RawSpan, RemoteRef, Checked<Amo>) -> Status,
     pub fence: unsafe extern "C" fn(This) -> Status,
     pub quiet: unsafe extern "C" fn(This) -> Status,
     pub progress: unsafe extern "C" fn(This) -> Status,

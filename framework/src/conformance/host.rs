@@ -24,7 +24,7 @@ pub struct Launcher {
     threads: bool,
     published: Mutex<BTreeMap<String, Vec<u8>>>,
     is_started: AtomicBool,
-    patience: Duration,
+    timeout: Duration,
     finding: Arc<Mutex<Option<Finding>>>,
 }
 
@@ -35,7 +35,7 @@ impl Launcher {
             threads,
             published: Mutex::default(),
             is_started: AtomicBool::new(false),
-            patience: kit.patience,
+            timeout: kit.timeout,
             finding: kit.finding.clone(),
         })
     }
@@ -97,7 +97,7 @@ impl Launcher {
 
     /// Polls until `has_happened`, or the time is up.
     pub fn wait(&self, what: &str, mut has_happened: impl FnMut() -> Result<bool>) -> Result<()> {
-        let (start, limit) = (Instant::now(), self.patience);
+        let (start, limit) = (Instant::now(), self.timeout);
         loop {
             let is_late = start.elapsed() > limit;
             if has_happened()? {

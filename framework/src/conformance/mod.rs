@@ -45,7 +45,7 @@ use checks;
 /// Any error fails a check, unless it came from [`Launcher::skip`](host::Launcher::skip).
 type Check<F> = (&'static str, fn(&Kit<F>) -> Result<()>);
 
-/// A whole check may take this many times the patience.
+/// A whole check may take this many times the timeout.
 const WAITS_PER_CHECK: u32 = 12;
 
 /// One component, with its settings, ready to be checked.
@@ -56,7 +56,7 @@ pub struct Kit<F: ?Sized> {
     entry: Result<Entry>,
     settings: Vec<(String, String)>,
     transport: Option<Box<Kit<dyn Spml>>>,
-    patience: Duration,
+    timeout: Duration,
     only: Option<String>,
     /// Overrides the result of the check in progress.
     finding: Arc<Mutex<Option<Finding>>>,
@@ -131,7 +131,7 @@ impl<F: Framework + ?Sized> Kit<F> {
             entry,
             settings: Vec::new(),
             transport: None,
-            patience: Duration::from_secs(10),
+            timeout: Duration::from_secs(10),
             only: None,
             finding: Arc::default(),
         }
@@ -160,8 +160,8 @@ impl<F: Framework + ?Sized> Kit<F> {
     /// How long to wait for something to arrive: 10 seconds unless set. A check that takes 12
     /// times as long has hung, and fails.
     #[must_use]
-    pub fn patience(mut self, patience: Duration) -> Self {
-        self.patience = patience;
+    pub fn patience(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
         self
     }
 
@@ -204,7 +204,7 @@ impl<F: Framework + ?Sized> Kit<F> {
         thread::spawn(move || {
             let _ = sender.send(catch_panic(|| check(&kit)));
         });
-        let limit = self.patience * WAITS_PER_CHECK;
+        let limit = self.timeout * WAITS_PER_CHECK;
         let result = receiver.recv_timeout(limit);
         match (lock(&self.finding).take(), result) {
             (Some(finding), _) => finding,

@@ -8,7 +8,7 @@ use std::ops::{Deref, Range};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use oxshmem_abi::{Amo, AmoKind, RawRemote, RawSpan, Strided};
+use oxshmem_abi::{Amo, AmoKind, RawRemote, RawSpan, RemoteRef, Strided};
 
 use super::copy;
 use crate::bridge::{Argument, Cross, cross, items};
@@ -79,17 +79,17 @@ cross! {
 }
 
 impl Argument for Remote<'_> {
-    type Abi = *const RawRemote;
+    type Abi = RemoteRef;
 
     #[inline]
     unsafe fn pass(&self) -> Self::Abi {
-        &self.0
+        // SAFETY: the caller keeps it in place for the call, and the receiver copies it.
+        unsafe { &*std::ptr::from_ref(&self.0) }
     }
 
     #[inline]
     unsafe fn receive(abi: Self::Abi) -> Result<Self> {
-        // SAFETY: the caller keeps it in place.
-        Ok(Self(unsafe { *abi }, PhantomData))
+        Ok(Self(*abi, PhantomData))
     }
 }
 

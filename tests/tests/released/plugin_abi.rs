@@ -26,7 +26,8 @@ fn types_in(field: &TLField) -> Vec<&'static TypeLayout> {
 
 /// A type's name, with the parameters that `full_type` leaves out.
 fn spelt(layout: &'static TypeLayout) -> String {
-    if let ("*const" | "*mut", Some(target)) = (layout.name(), layout.phantom_fields().get(0)) {
+    if let ("*const" | "*mut" | "&", Some(target)) = (layout.name(), layout.phantom_fields().get(0))
+    {
         return format!("{} {}", layout.name(), spelt(target.layout()));
     }
     let shows_parameter = |field: &TLField| match layout.name() {
