@@ -6,6 +6,8 @@
  *   two      Long puts take one adapter and all else the other. Only a strong fence orders them, and
  *            only if the worker has something outstanding.
  *   plain    The same if both are among its devices, but of a make that has no strong fence.
+ *   severed  Two adapters, of which the second has lost its link: a strong fence never ends.
+ *   counted  One adapter. The PE aborts if it holds more than 20 unpacked keys.
  *   efa      No events: the worker can be armed, but its descriptor stays silent.
  *   mixed    The worker has device atomics, and a peer asks it for one in software.
  *
@@ -20,14 +22,14 @@
 
 #define REAL(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
 
-enum { LONG_PUT = 1024 };
+enum { LONG_PUT = 1024, MOST_KEYS = 20 };
 
 static int is(const char *adapter) { return strcmp(getenv("TEST_ADAPTER"), adapter) == 0; }
 
 static ucp_worker_h the_worker;
 static int has_strong_fence, is_busy, has_only_the_first;
 
-static int has_two(void) { return (is("two") || is("plain")) && !has_only_the_first; }
+static int has_two(void) { return (is("two") || is("plain") || is("severed")) && !has_only_the_first; }
 
 /* The first release whose transfers use several adapters. */
 void ucp_get_version(unsigned *major, unsigned *minor, unsigned *release) {
@@ -100,8 +102,21 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h endpoint, void *bytes, size_t count, uint6
 }
 
 ucs_status_t ucp_worker_fence(ucp_worker_h worker) {
+    while (is("severed") && late.bytes) ucp_worker_progress(worker);
     if (has_strong_fence && is_busy) land();
     return REAL(ucp_worker_fence)(worker);
+}
+
+static int keys;
+
+ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h endpoint, const void *packed, ucp_rkey_h *key) {
+    if (++keys > MOST_KEYS && is("counted")) abort();
+    return REAL(ucp_ep_rkey_unpack)(endpoint, packed, key);
+}
+
+void ucp_rkey_destroy(ucp_rkey_h key) {
+    keys--;
+    REAL(ucp_rkey_destroy)(key);
 }
 
 unsigned ucp_worker_progress(ucp_worker_h worker) {

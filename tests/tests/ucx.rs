@@ -87,6 +87,18 @@ fn no_flag_beats_its_data_through_a_second_adapter() {
     }
 }
 
+#[test]
+fn a_strong_fence_that_never_ends_times_out() {
+    let job = on_adapter("severed", "network/block_then_flag", 3).mca("spml_ucx_timeout", "2s");
+    let outcome = job.args(["quiet"]).run();
+    outcome.assert_failure_saying(&["UCX's fence does not end", "no answer for 2s"]);
+}
+
+#[test]
+fn the_keys_of_destroyed_spaces_are_dropped() {
+    on_adapter("counted", "network/many_spaces", 2).assert_passes();
+}
+
 /// With no time-out, nothing else wakes the progress thread.
 #[test]
 fn a_computing_pe_is_served_on_a_device_without_events() {

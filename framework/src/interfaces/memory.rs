@@ -24,6 +24,7 @@ pub struct SpanMut<'a>(RawSpan, PhantomData<&'a ()>);
 
 /// Bytes of one PE, all within one registered region.
 #[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
 pub struct Remote<'a>(RawRemote, PhantomData<&'a ()>);
 
 /// A [`Span`], [`SpanMut`] or [`Remote`] that may outlive its call and change threads.

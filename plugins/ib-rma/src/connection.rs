@@ -6,19 +6,21 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use oxshmem_framework::transport::Timeout;
 use oxshmem_framework::{Error, Result};
 use rdma_sys::{ibv_send_flags, ibv_sge};
 
-use crate::engine::Endpoint;
-use crate::memory::entry;
-use crate::operation::{Local, Operation, Store, Work};
-use crate::queue::{Completions, QueuePair, Receives, Verb};
-use crate::wire::{Card, Datagram, Step};
+use crate::completions::Completions;
+use crate::memory::{Buffers, entry};
+use crate::network::Network;
+use crate::operation::{Operation, Seen, Work, empty_write};
+use crate::queue::{QueuePair, Receives, Verb};
+use crate::wire::{Datagram, PeerInfo, Step};
 
 const FIRST_RESEND: Duration = Duration::from_millis(10);
 const LONGEST_RESEND: Duration = Duration::from_secs(1);
 /// How long a reply may take before the device is asked whether the PE is still there.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PROBE_AFTER: Duration = Duration::from_secs(1);
 /// The most puts in a row that share one completion.
 const LONGEST_RUN: usize = 32;
 
@@ -53,18 +55,19 @@ struct Entry {
 }
 
 struct Handshake {
-    /// The sum of the pauses between requests. The clock would also count a job's suspension.
-    waited: Duration,
+    timeout: Timeout,
+    /// Between the last request and the next.
+    pause: Duration,
     resend: Instant,
     /// Why the last step did not get through, if that is known.
-    setback: Option<Error>,
+    last_error: Option<Error>,
 }
 
 pub struct Connection {
     pair: QueuePair,
     pe: u32,
     lane: u32,
-    peer: Card,
+    peer: PeerInfo,
     depth: usize,
     /// Until the peer accepts.
     handshake: Option<Handshake>,
@@ -81,36 +84,29 @@ pub struct Connection {
     /// The gate of new operations: the atomics before the last fence.
     fenced: u64,
     fences_seen: u64,
+    seen: Seen,
     /// Since when it has waited for nothing but a reply.
     silent_since: Option<Instant>,
 }
 
 impl Connection {
     /// Asks `pe` to connect. Work can be queued meanwhile.
-    pub fn open(
-        endpoint: &Endpoint,
-        completions: &Completions,
-        lane: u32,
-        pe: u32,
-    ) -> Result<Self> {
-        let device = &endpoint.device;
-        let depth = device
-            .params
-            .send_depth
-            .get()
-            .min(device.limits.max_qp_wr.into()) as u32;
-        let inline = device.params.inline_size.get() as u32;
+    pub fn open(network: &Network, completions: &Completions, lane: u32, pe: u32) -> Result<Self> {
+        let (device, params) = (&network.device, &network.device.params);
+        let depth = params.send_depth.get().min(device.limits.max_qp_wr.into()) as u32;
+        let inline = params.inline_size.get() as u32;
         let now = Instant::now();
         let mut connection = Self {
             pair: QueuePair::reliable(device, completions, depth, Receives::Own(depth), inline)?,
             pe,
             lane,
-            peer: endpoint.card_of(pe)?,
+            peer: network.peer_info(pe)?,
             depth: depth as usize,
             handshake: Some(Handshake {
-                waited: Duration::ZERO,
+                timeout: Timeout::new(params.connect_timeout, "spml_ib_connect_timeout"),
+                pause: Duration::ZERO,
                 resend: now,
-                setback: None,
+                last_error: None,
             }),
             entries: VecDeque::new(),
             sending: VecDeque::new(),
@@ -122,52 +118,53 @@ impl Connection {
             replies: 0,
             fenced: 0,
             fences_seen: 0,
+            seen: Seen([0; _]),
             silent_since: None,
         };
-        connection.ask_to_connect(endpoint, now)?;
+        connection.ask_to_connect(network, now)?;
         Ok(connection)
     }
 
-    fn ask_to_connect(&mut self, endpoint: &Endpoint, now: Instant) -> Result<()> {
+    fn ask_to_connect(&mut self, network: &Network, now: Instant) -> Result<()> {
         let Some(handshake) = self.handshake.as_mut().filter(|it| it.resend <= now) else {
             return Ok(());
         };
-        let limit = endpoint.device.params.connect_timeout;
-        if handshake.waited > limit {
-            let setback = handshake.setback.as_ref().map(|it| format!(": {it}"));
-            return Err(Error::failed(format_args!(
-                "no answer for {limit:?} (spml_ib_connect_timeout) on {}{}",
-                endpoint.device.name,
-                setback.unwrap_or_default()
-            )));
+        if let Err(error) = handshake.timeout.spend(handshake.pause) {
+            let cause = handshake.last_error.as_ref().map(|it| format!(": {it}"));
+            let (name, cause) = (&network.device.name, cause.unwrap_or_default());
+            return Err(Error::failed(format_args!("{error} on {name}{cause}")));
         }
-        let pause = handshake.waited.clamp(FIRST_RESEND, LONGEST_RESEND);
-        handshake.waited += pause;
+        handshake.pause = (2 * handshake.pause).clamp(FIRST_RESEND, LONGEST_RESEND);
         let datagram = Datagram {
             token: self.peer.token,
-            pe: endpoint.pe,
+            pe: network.base.job.pe,
             lane: self.lane,
             queue_pair: self.pair.number,
-            step: Step::Connect(endpoint.card),
+            step: Step::Connect(network.info),
         };
-        handshake.setback = endpoint.mailbox.send(&self.peer, &datagram)?.err();
+        handshake.last_error = network
+            .datagrams
+            .send(&network.base, &self.peer, &datagram)?
+            .err();
         // Sending may have taken seconds, and other connections need their turn.
-        handshake.resend = Instant::now() + pause;
+        handshake.resend = Instant::now() + handshake.pause;
         Ok(())
     }
 
     /// The peer has made its end. It says so once for each time it was asked.
-    pub fn accepted(&mut self, endpoint: &Endpoint, store: &mut Store, far_end: u32) -> Result<()> {
+    pub fn accepted(
+        &mut self,
+        network: &Network,
+        buffers: &mut Buffers,
+        far_end: u32,
+    ) -> Result<()> {
         if let Some(handshake) = &mut self.handshake {
-            match self
-                .pair
-                .connect(&endpoint.device, &self.peer.address, far_end)?
-            {
+            match (self.pair).connect(&network.device, &self.peer.address, far_end)? {
                 Ok(()) => self.handshake = None,
-                Err(setback) => handshake.setback = Some(setback),
+                Err(last_error) => handshake.last_error = Some(last_error),
             }
         }
-        self.advance(store)
+        self.advance(buffers)
     }
 
     /// The number of operations so far.
@@ -185,8 +182,8 @@ impl Connection {
         self.handshake.is_some() || self.posted < self.issued() || self.retired < self.loops
     }
 
-    /// Whether [`Self::tend`] may have something to do.
-    pub fn needs_tending(&self) -> bool {
+    /// Whether [`Self::run_timers`] may have something to do.
+    pub fn has_timer(&self) -> bool {
         self.needs_polling() || self.retired < self.replies
     }
 
@@ -194,7 +191,12 @@ impl Connection {
     ///
     /// # Safety
     /// The spans of `work` stay valid as [`Work`] says.
-    pub unsafe fn push(&mut self, store: &mut Store, work: Work<'_>, fences: u64) -> Result<bool> {
+    pub unsafe fn push(
+        &mut self,
+        buffers: &mut Buffers,
+        work: Work<'_>,
+        fences: u64,
+    ) -> Result<bool> {
         if self.entries.len() == self.depth {
             return Ok(false);
         }
@@ -208,7 +210,7 @@ impl Connection {
         // A put on an idle connection is signalled, since a quiet often follows. So is one in each
         // half of the queue, or a full queue would never drain.
         let run = (number - self.signalled) as usize + 1;
-        if let Work::Put(target, Local::Staged(bytes)) = work
+        if let Work::Put(target, bytes, None) = work
             && ready
             && bytes.len() <= self.pair.max_inline
             && !self.entries.is_empty()
@@ -224,7 +226,7 @@ impl Connection {
             return self.post(number, request, ibv_send_flags(0)).map(|()| true);
         }
         // SAFETY: the caller's promise.
-        let operation = unsafe { store.admit(self.pe, work) };
+        let operation = unsafe { Operation::new(buffers, work) };
         if operation.is_none() {
             return Ok(false);
         }
@@ -243,7 +245,7 @@ impl Connection {
                 *count = number + 1;
             }
         }
-        self.advance(store).map(|()| true)
+        self.advance(buffers).map(|()| true)
     }
 
     /// Operations on one word wait for a loop on it: they would only make each other start again.
@@ -258,13 +260,13 @@ impl Connection {
     }
 
     /// Retires what is complete, and posts what that lets through.
-    fn advance(&mut self, store: &mut Store) -> Result<()> {
+    fn advance(&mut self, buffers: &mut Buffers) -> Result<()> {
         while self.retired < self.posted
             && let Some(entry) = self.entries.pop_front_if(|entry| entry.awaited == 0)
         {
             self.retired += 1;
             if let Some(operation) = entry.operation {
-                operation.release(store);
+                operation.release(buffers);
             }
         }
         while self.handshake.is_none()
@@ -272,7 +274,7 @@ impl Connection {
             && entry.gate <= self.retired
         {
             self.posted += 1;
-            self.start(store, self.posted - 1)?;
+            self.start(buffers, self.posted - 1)?;
         }
         Ok(())
     }
@@ -282,7 +284,7 @@ impl Connection {
     }
 
     /// Posts an operation's next request.
-    fn start(&mut self, store: &mut Store, number: u64) -> Result<()> {
+    fn start(&mut self, buffers: &mut Buffers, number: u64) -> Result<()> {
         let entry = &mut self.entries[(number - self.retired) as usize];
         let Some(operation) = &mut entry.operation else {
             return Ok(());
@@ -290,10 +292,10 @@ impl Connection {
         if operation.work.has_reply() {
             let id = Id::new(self.pe, number).0 | Id::REPLY;
             // SAFETY: the operation holds its cell until the completion. Replies come in order.
-            unsafe { self.pair.receive(id, operation.reply_buffer(store)) }?;
+            unsafe { self.pair.receive(id, operation.reply_buffer(buffers)) }?;
             entry.awaited += 1;
         }
-        let request = operation.request(store);
+        let request = operation.request(buffers, &mut self.seen);
         self.post(number, request, ibv_send_flags::IBV_SEND_SIGNALED)
     }
 
@@ -318,7 +320,7 @@ impl Connection {
     }
 
     /// Takes note of a successful completion.
-    pub fn complete(&mut self, store: &mut Store, id: Id) -> Result<()> {
+    pub fn complete(&mut self, buffers: &mut Buffers, id: Id) -> Result<()> {
         let number = id.number(self.retired);
         self.silent_since = None;
         if id.0 & Id::REPLY == 0 {
@@ -327,27 +329,27 @@ impl Connection {
                 self.entry(earlier).awaited = 0;
             }
         }
-        let entry = self.entry(number);
+        let entry = &mut self.entries[(number - self.retired) as usize];
         entry.awaited -= 1;
         if entry.awaited == 0
             && let Some(operation) = &mut entry.operation
-            && !operation.finish(store)?
+            && !operation.finish(buffers, &mut self.seen)?
         {
-            self.start(store, number)?;
+            self.start(buffers, number)?;
         }
-        self.advance(store)
+        self.advance(buffers)
     }
 
     /// Repeats an unanswered request to connect, and finds out whether a silent PE has gone.
-    pub fn tend(&mut self, endpoint: &Endpoint, store: &Store, now: Instant) -> Result<()> {
-        self.ask_to_connect(endpoint, now)?;
+    pub fn run_timers(&mut self, network: &Network, now: Instant) -> Result<()> {
+        self.ask_to_connect(network, now)?;
         // Nothing times out a request that was acknowledged and never answered.
         if self.retired < self.posted
             && !self.sending.contains(&self.retired)
-            && now - *self.silent_since.get_or_insert(now) > PATIENCE
-            && let Some(operation) = &self.entries[0].operation
+            && now - *self.silent_since.get_or_insert(now) > PROBE_AFTER
+            && self.entries[0].operation.is_some()
         {
-            let probe = operation.empty_write(store);
+            let probe = empty_write();
             self.post(self.retired, probe, ibv_send_flags::IBV_SEND_SIGNALED)?;
         }
         Ok(())

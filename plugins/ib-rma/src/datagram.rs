@@ -3,52 +3,48 @@
 use std::sync::{Arc, Mutex};
 
 use oxshmem_framework::Result;
+use oxshmem_framework::transport::{Base, Turn, lock};
 use rdma_sys::{ibv_create_ah, ibv_destroy_ah, ibv_send_flags, ud_t};
 
+use crate::completions::Completions;
 use crate::device::Device;
-use crate::lock;
-use crate::memory::Slots;
-use crate::queue::{Completions, DATAGRAM_KEY, Events, QueuePair, Verb};
+use crate::memory::{Buffers, CELL};
+use crate::queue::{DATAGRAM_KEY, QueuePair, Verb};
 use crate::verbs::{Attempt, Owned, cannot, outcome};
-use crate::wire::{Card, Datagram, MAX_MESSAGE, decode, encode};
+use crate::wire::{Datagram, PeerInfo, decode, encode};
 
 /// The device leaves room for a route header before every datagram.
 const HEADER: usize = 40;
-const SLOT: usize = HEADER + MAX_MESSAGE;
-/// The slot that datagrams are sent from. The others receive.
-const OUTGOING: u32 = 0;
+/// The cell that datagrams are sent from. The others receive.
+const OUTGOING: usize = 0;
 
-pub struct Mailbox {
-    // Dropped before the slots that it uses.
-    pair: QueuePair,
-    slots: Slots,
-    sent: Mutex<Completions>,
-    pub received: Completions,
+pub struct Datagrams {
+    // Dropped before the buffers that it uses.
+    pub pair: QueuePair,
+    buffers: Mutex<Buffers>,
+    sent: Completions,
+    received: Completions,
     device: Arc<Device>,
 }
 
-impl Mailbox {
-    pub fn new(device: &Arc<Device>, events: &Events) -> Result<Self> {
+impl Datagrams {
+    pub fn new(device: &Arc<Device>) -> Result<Self> {
         let depth = device.params.receive_depth.get() as u32;
-        let sent = Completions::new(device, events, 1)?;
-        let received = Completions::new(device, events, depth)?;
-        let mailbox = Self {
+        let sent = Completions::new(device, 1)?;
+        let received = Completions::new(device, depth)?;
+        let datagrams = Self {
             pair: QueuePair::datagram(device, &sent, &received, depth)?,
-            slots: Slots::new(device, depth + 1, SLOT)?,
-            sent: Mutex::new(sent),
+            buffers: Mutex::new(Buffers::new(device, &[(CELL, depth as usize + 1)])?),
+            sent,
             received,
             device: device.clone(),
         };
-        (1..=depth).try_for_each(|slot| mailbox.offer(slot))?;
-        Ok(mailbox)
-    }
-
-    pub fn number(&self) -> u32 {
-        self.pair.number
+        (1..=depth as usize).try_for_each(|n| datagrams.offer(n * CELL))?;
+        Ok(datagrams)
     }
 
     /// Returns once the datagram has left. It may still be lost.
-    pub fn send(&self, to: &Card, datagram: &Datagram) -> Result<Attempt> {
+    pub fn send(&self, base: &Base, to: &PeerInfo, datagram: &Datagram) -> Result<Attempt> {
         let (mut path, domain) = (self.device.path_to(&to.address)?, &self.device.domain);
         // SAFETY: an address handle refers to its domain alone.
         let route = unsafe {
@@ -65,41 +61,41 @@ impl Mailbox {
         };
         let verb = Verb::SendTo(ud_t {
             ah: route.raw(),
-            remote_qpn: to.mailbox,
+            remote_qpn: to.datagrams,
             remote_qkey: DATAGRAM_KEY,
         });
-        let sent = lock(&self.sent);
-        let bytes = self
-            .slots
-            .write(OUTGOING, encode(datagram, &mut [0; _])?.into());
-        // SAFETY: the slot and the route are held until the completion.
-        unsafe {
-            self.pair
-                .post(0, verb, bytes, ibv_send_flags::IBV_SEND_SIGNALED)
-        }?;
-        while !sent.poll(outcome)? {
-            std::thread::yield_now();
+        let (buffers, mut waiter) = (lock(&self.buffers), base.waiter);
+        let bytes = buffers.write(OUTGOING, encode(datagram)?[..].into());
+        // SAFETY: the cell and the route are held until the completion.
+        unsafe { (self.pair).post(0, verb, bytes, ibv_send_flags::IBV_SEND_SIGNALED) }?;
+        while !self.sent.poll(outcome)? {
+            waiter.pause();
         }
         Ok(Ok(()))
     }
 
-    /// Handles a batch of the datagrams that carry `token`, and says whether any came at all.
-    pub fn poll(&self, token: u64, mut handle: impl FnMut(Datagram) -> Result<()>) -> Result<bool> {
-        self.received.poll(|completion| {
+    /// Handles the datagrams that have come and carry `token`.
+    pub fn serve(
+        &self,
+        token: u64,
+        turn: &mut Turn,
+        mut handle: impl FnMut(Datagram) -> Result<()>,
+    ) -> Result<()> {
+        self.received.serve(turn, |completion| {
             outcome(completion).map_err(|error| error.context("cannot receive a datagram"))?;
-            let slot = completion.wr_id as u32;
-            let bytes = self.slots.read::<SLOT>(slot);
-            self.offer(slot)?;
-            let message = bytes.get(HEADER..completion.byte_len as usize);
-            match decode::<Datagram>(message.unwrap_or_default()) {
+            let (cell, len) = (completion.wr_id as usize, completion.byte_len as usize);
+            let bytes = lock(&self.buffers).bytes(cell, len).to_vec();
+            self.offer(cell)?;
+            match decode::<Datagram>(bytes.get(HEADER..).unwrap_or_default()) {
                 Ok(datagram) if datagram.token == token => handle(datagram),
                 _ => Ok(()),
             }
         })
     }
 
-    fn offer(&self, slot: u32) -> Result<()> {
-        // SAFETY: the slot is not touched until its completion.
-        unsafe { self.pair.receive(slot.into(), self.slots.entry(slot, SLOT)) }
+    fn offer(&self, cell: usize) -> Result<()> {
+        let into = lock(&self.buffers).entry(cell, CELL);
+        // SAFETY: the cell is not touched until its completion.
+        unsafe { self.pair.receive(cell as u64, into) }
     }
 }

@@ -1,35 +1,26 @@
 //! One operation: the work requests that it takes, and what it does with their results.
 
-use oxshmem_framework::{Amo, AmoKind, Error, Result, Span, SpanMut};
+use oxshmem_framework::transport::Message;
+use oxshmem_framework::{Amo, AmoKind, Result, Span, SpanMut};
 use rdma_sys::ibv_sge;
 
-use crate::device::Device;
-use crate::memory::{Slots, entry};
+use crate::memory::{Buffers, CELL, entry};
 use crate::queue::{Target, Verb};
-use crate::wire::{MAX_MESSAGE, Reply, decode};
-
-/// The local side of a transfer.
-#[derive(Clone, Copy)]
-pub enum Local<S> {
-    /// Registered under this key: the device uses it in place.
-    Registered(S, u32),
-    /// Copied through one of the lane's buffers.
-    Staged(S),
-}
 
 /// What a context asks of a connection.
 ///
-/// Staged sources and messages are copied when the work is queued. Every other span stays valid
+/// Sources without a key and messages are copied when the work is queued. Every other span stays valid
 /// until the work is complete.
 #[derive(Clone, Copy)]
 pub enum Work<'a> {
-    Put(Target, Local<Span<'a>>),
-    Get(Target, Local<SpanMut<'a>>),
+    /// With the key under which the device uses the bytes in place. Without one they are bounced.
+    Put(Target, Span<'a>, Option<u32>),
+    Get(Target, SpanMut<'a>, Option<u32>),
     /// On 8 bytes, by the device, with a place for the old value.
     Atomic(Target, Amo, Option<SpanMut<'a>>),
-    /// An encoded [`Request::Word`](crate::wire::Request::Word) for this address, likewise.
+    /// A [`Message::atomic`] for this address, likewise.
     Word(u64, Span<'a>, Option<SpanMut<'a>>),
-    /// Any other encoded request, with a place for the encoded reply.
+    /// Any other request, with a place for the answer.
     Request(Span<'a>, SpanMut<'a>),
     /// Nothing: its completion shows that the puts before it are complete.
     Flush,
@@ -54,83 +45,23 @@ impl Work<'_> {
         use AmoKind::{And, Or, Swap, Xor};
         matches!(self, Self::Atomic(_, amo, _) if matches!(amo.kind, Swap | And | Or | Xor))
     }
-
-    fn staged(&self) -> Option<Span<'_>> {
-        match *self {
-            Self::Put(_, Local::Staged(bytes)) => Some(bytes),
-            Self::Get(_, Local::Staged(bytes)) => Some(bytes.read_only()),
-            _ => None,
-        }
-    }
 }
 
-/// The memory that a lane lends to operations.
-pub struct Store {
-    /// Small ones. Each operation that is signalled holds one, even if it has no use for the
-    /// bytes, so their number bounds the completion queue.
-    cells: Slots,
-    free_cells: Vec<u32>,
-    buffers: Slots,
-    free_buffers: Vec<u32>,
-    /// The last values seen in some remote words: a loop's first guess.
-    seen: [u64; 64],
-}
+/// The last values seen in some of a PE's words: a loop's first guess.
+pub struct Seen(pub [u64; 64]);
 
-impl Store {
-    pub fn new(device: &Device) -> Result<Self> {
-        let params = &device.params;
-        let cells = params.completion_depth.get() as u32;
-        let buffers = params.buffers.get() as u32;
-        Ok(Self {
-            cells: Slots::new(device, cells, MAX_MESSAGE)?,
-            free_cells: (0..cells).collect(),
-            buffers: Slots::new(device, buffers, params.buffer_size.get() as usize)?,
-            free_buffers: (0..buffers).collect(),
-            seen: [0; _],
-        })
-    }
-
-    /// Makes an operation of `work`, unless memory is short.
-    ///
-    /// # Safety
-    /// The spans of `work` stay valid as [`Work`] says.
-    pub unsafe fn admit(&mut self, pe: u32, work: Work<'_>) -> Option<Operation> {
-        let cell = *self.free_cells.last()?;
-        let buffer = match work.staged() {
-            Some(bytes) if bytes.len() > MAX_MESSAGE => Some(self.free_buffers.pop()?),
-            _ => None,
-        };
-        self.free_cells.pop();
-        let operation = Operation {
-            // SAFETY: only the lifetime changes, and sources are not read after this call.
-            work: unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(work) },
-            pe,
-            cell,
-            buffer,
-            guess: None,
-        };
-        if let Work::Put(_, Local::Staged(source))
-        | Work::Word(_, source, _)
-        | Work::Request(source, _) = work
-        {
-            let (slots, slot) = operation.slot(self);
-            slots.write(slot, source);
-        }
-        Some(operation)
-    }
-
-    fn seen(&mut self, pe: u32, word: Target) -> &mut u64 {
-        let mixed = (word.address ^ u64::from(pe) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        &mut self.seen[(mixed >> 58) as usize]
+impl Seen {
+    fn at(&mut self, word: Target) -> &mut u64 {
+        &mut self.0[(word.address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize]
     }
 }
 
 /// Work that holds the memory it needs.
 pub struct Operation {
     pub work: Work<'static>,
-    pe: u32,
-    cell: u32,
-    buffer: Option<u32>,
+    cell: usize,
+    /// The cell, unless that is too short.
+    buffer: usize,
     /// What a loop takes its word to hold.
     guess: Option<u64>,
 }
@@ -139,98 +70,101 @@ pub struct Operation {
 unsafe impl Send for Operation {}
 
 impl Operation {
-    fn slot<'a>(&self, store: &'a Store) -> (&'a Slots, u32) {
-        match self.buffer {
-            Some(buffer) => (&store.buffers, buffer),
-            None => (&store.cells, self.cell),
+    /// `None` if buffers are short.
+    ///
+    /// # Safety
+    /// The spans of `work` stay valid as [`Work`] says.
+    pub unsafe fn new(buffers: &mut Buffers, work: Work<'_>) -> Option<Self> {
+        let cell = buffers.pool.take(CELL)?;
+        let buffer = match work {
+            Work::Put(_, bytes, None) if bytes.len() > CELL => buffers.pool.take(bytes.len()),
+            Work::Get(_, bytes, None) if bytes.len() > CELL => buffers.pool.take(bytes.len()),
+            _ => Some(cell),
+        };
+        let Some(buffer) = buffer else {
+            buffers.pool.give_back(cell);
+            return None;
+        };
+        if let Work::Put(_, bytes, None) | Work::Word(_, bytes, _) | Work::Request(bytes, _) = work
+        {
+            buffers.write(buffer, bytes);
         }
+        Some(Self {
+            // SAFETY: only the lifetime changes, and what was copied is not read again.
+            work: unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(work) },
+            cell,
+            buffer,
+            guess: None,
+        })
     }
 
     /// The next work request.
-    pub fn request(&mut self, store: &mut Store) -> (Verb, ibv_sge) {
-        let (verb, len) = match self.work {
-            Work::Put(target, Local::Registered(bytes, key)) => {
-                return (Verb::Write(target), entry(bytes, key));
-            }
-            Work::Get(target, Local::Registered(bytes, key)) => {
-                return (Verb::Read(target), entry(bytes.read_only(), key));
-            }
-            Work::Put(target, Local::Staged(bytes)) => (Verb::Write(target), bytes.len()),
-            Work::Get(target, Local::Staged(bytes)) => (Verb::Read(target), bytes.len()),
-            Work::Atomic(target, amo, _) => (self.atomic_verb(store, target, amo), 8),
-            Work::Word(_, message, _) | Work::Request(message, _) => (Verb::Send, message.len()),
-            Work::Flush => return self.empty_write(store),
+    pub fn request(&mut self, buffers: &Buffers, seen: &mut Seen) -> (Verb, ibv_sge) {
+        let own = |len| buffers.entry(self.buffer, len);
+        let local = |bytes: Span, key: Option<u32>| {
+            key.map_or_else(|| own(bytes.len()), |key| entry(bytes, key))
         };
-        let (slots, slot) = self.slot(store);
-        (verb, slots.entry(slot, len))
-    }
-
-    /// A request that only has the target's device acknowledge it. No key is checked.
-    pub fn empty_write(&self, store: &Store) -> (Verb, ibv_sge) {
-        (
-            Verb::Write(Target::default()),
-            store.cells.entry(self.cell, 0),
-        )
+        match self.work {
+            Work::Put(target, bytes, key) => (Verb::Write(target), local(bytes, key)),
+            Work::Get(target, bytes, key) => (Verb::Read(target), local(bytes.read_only(), key)),
+            Work::Word(_, bytes, _) | Work::Request(bytes, _) => (Verb::Send, own(bytes.len())),
+            Work::Flush => empty_write(),
+            Work::Atomic(target, amo, _) => {
+                let old = match amo.kind {
+                    AmoKind::Fetch => return (Verb::FetchAdd(target, 0), own(8)),
+                    AmoKind::Add => return (Verb::FetchAdd(target, amo.operand), own(8)),
+                    AmoKind::CompareSwap => amo.compare,
+                    _ => *self.guess.get_or_insert(*seen.at(target)),
+                };
+                let new = after(amo, old);
+                (Verb::CompareSwap { target, old, new }, own(8))
+            }
+        }
     }
 
     /// Where the reply goes. It replaces the request, which has arrived by then.
-    pub fn reply_buffer(&self, store: &Store) -> ibv_sge {
-        store.cells.entry(self.cell, MAX_MESSAGE)
-    }
-
-    fn atomic_verb(&mut self, store: &mut Store, target: Target, amo: Amo) -> Verb {
-        let old = match amo.kind {
-            AmoKind::Fetch => return Verb::FetchAdd(target, 0),
-            AmoKind::Add => return Verb::FetchAdd(target, amo.operand),
-            AmoKind::CompareSwap => amo.compare,
-            _ => *self.guess.get_or_insert(*store.seen(self.pe, target)),
-        };
-        let new = after(amo, old);
-        Verb::CompareSwap { target, old, new }
+    pub fn reply_buffer(&self, buffers: &Buffers) -> ibv_sge {
+        buffers.entry(self.cell, CELL)
     }
 
     /// Delivers the results of its requests. False means that it needs another.
-    pub fn finish(&mut self, store: &mut Store) -> Result<bool> {
-        let (slots, slot) = self.slot(store);
+    pub fn finish(&mut self, buffers: &Buffers, seen: &mut Seen) -> Result<bool> {
+        let bytes = |len| buffers.bytes(self.buffer, len);
         let (result, old) = match self.work {
-            Work::Get(_, Local::Staged(dest)) | Work::Request(_, dest) => {
-                dest.copy_from(slots.bytes(slot, dest.len()).read_only());
+            Work::Get(_, dest, None) | Work::Request(_, dest) => {
+                dest.copy_from(bytes(dest.len()));
                 return Ok(true);
             }
             Work::Put(..) | Work::Get(..) | Work::Flush => return Ok(true),
-            Work::Word(.., result) => match decode(&slots.read::<MAX_MESSAGE>(slot))? {
-                Reply::Word(old) => (result, old),
-                other => return Err(refusal(&other)),
-            },
+            Work::Word(.., result) => (result, Message::read(bytes(CELL)).word()?),
             Work::Atomic(target, amo, result) => {
-                let old = u64::from_ne_bytes(slots.read(slot));
+                let mut old = [0; 8];
+                SpanMut::from(&mut old[..]).copy_from(bytes(8));
+                let old = u64::from_ne_bytes(old);
                 // An operation that would leave the word as it was found needs no second try.
                 if self.guess.is_some_and(|guess| guess != old) && after(amo, old) != old {
                     self.guess = Some(old);
                     return Ok(false);
                 }
-                *store.seen(self.pe, target) = after(amo, old);
+                *seen.at(target) = after(amo, old);
                 (result, old)
             }
         };
-        if let Some(result) = result {
-            result.store_word(old);
-        }
+        result.inspect(|result| result.store_word(old));
         Ok(true)
     }
 
-    pub fn release(self, store: &mut Store) {
-        store.free_cells.push(self.cell);
-        store.free_buffers.extend(self.buffer);
+    pub fn release(self, buffers: &mut Buffers) {
+        buffers.pool.give_back(self.cell);
+        if self.buffer != self.cell {
+            buffers.pool.give_back(self.buffer);
+        }
     }
 }
 
-/// The error for a reply that is not the expected answer.
-pub fn refusal(reply: &Reply<'_>) -> Error {
-    match reply {
-        Reply::Failed(reason) => Error::failed(reason),
-        _ => Error::failed("a reply does not fit its request"),
-    }
+/// A request that only has the target's device acknowledge it. No key is checked.
+pub fn empty_write() -> (Verb, ibv_sge) {
+    (Verb::Write(Target::default()), entry([][..].into(), 0))
 }
 
 /// What `amo` leaves in a word that held `old`.

@@ -20,11 +20,12 @@ params! {
         service_level: Ranged<0, 15> = "0", level = 4;
         /// The traffic class of routed packets, which on RoCE v2 holds the DSCP and ECN bits.
         traffic_class: Ranged<0, 255> = "0", level = 4;
-        /// How long a PE may leave a request to connect unanswered before the job ends.
+        /// How long a PE may leave a request to connect unanswered before the job ends. 0 waits
+        /// for ever.
         connect_timeout: Duration = "60s", level = 3;
         /// How long the device waits for an acknowledgement. The job ends after 6 retries.
         ack_timeout: Duration = "1s", level = 5;
-        /// Sets of connections that the contexts of a threaded program take in turn.
+        /// Sets of connections over which the contexts of a threaded program are spread.
         lanes: Ranged<1, 256> = "4", level = 5;
         /// Operations that one connection has outstanding before the next one waits.
         send_depth: Ranged<1, 8192> = "128", level = 5;

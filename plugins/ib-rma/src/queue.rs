@@ -1,92 +1,19 @@
-//! Completion queues, receive queues and queue pairs.
+//! Receive queues and queue pairs.
 
 use std::ffi::c_int;
 use std::io;
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::ptr::null_mut;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use oxshmem_framework::{Error, Result};
-use rdma_sys::ibv_qp_attr_mask as Mask;
-use rdma_sys::*;
+use rdma_sys::{ibv_qp_attr_mask as Mask, ibv_qp_state as State, *};
 
+use crate::completions::Completions;
 use crate::device::Device;
 use crate::memory::remote_access;
 use crate::verbs::{Attempt, Owned, blank, cannot, is_unresolved, status};
 use crate::wire::Address;
-
-/// A descriptor that becomes readable when an armed completion queue gets an entry.
-pub struct Events(Arc<Owned<ibv_comp_channel>>);
-
-impl Events {
-    pub fn new(device: &Device) -> Result<Self> {
-        let context = &device.context;
-        // SAFETY: the channel refers to its context alone.
-        let channel = unsafe {
-            let channel = ibv_create_comp_channel(context.raw());
-            Owned::new(channel, ibv_destroy_comp_channel, vec![context.clone()])
-        };
-        Ok(Self(channel.map_err(cannot("make a completion channel"))?))
-    }
-
-    /// Consumes one event. It blocks unless the descriptor is readable.
-    pub fn take(&self) -> Result<()> {
-        let (mut queue, mut unused) = (null_mut(), null_mut());
-        // SAFETY: the channel is alive.
-        status(unsafe { ibv_get_cq_event(self.0.raw(), &mut queue, &mut unused) })
-            .map_err(cannot("read a completion event"))?;
-        // SAFETY: a queue cannot be destroyed before its events are acknowledged.
-        unsafe { ibv_ack_cq_events(queue, 1) };
-        Ok(())
-    }
-}
-
-impl AsFd for Events {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        // SAFETY: the channel keeps its descriptor open.
-        unsafe { BorrowedFd::borrow_raw((*self.0.raw()).fd) }
-    }
-}
-
-#[derive(Clone)]
-pub struct Completions(Arc<Owned<ibv_cq>>);
-
-impl Completions {
-    pub fn new(device: &Device, events: &Events, depth: u32) -> Result<Self> {
-        let (context, channel) = (device.context.raw(), events.0.raw());
-        // SAFETY: the queue refers to its channel, which holds the context.
-        let queue = unsafe {
-            let queue = ibv_create_cq(context, depth as c_int, null_mut(), channel, 0);
-            Owned::new(queue, ibv_destroy_cq, vec![events.0.clone()])
-        };
-        let failure = cannot(format!("make a queue of {depth} completions"));
-        Ok(Self(queue.map_err(failure)?))
-    }
-
-    /// Handles a batch of completions, and says whether there were any.
-    pub fn poll(&self, handle: impl FnMut(&ibv_wc) -> Result<()>) -> Result<bool> {
-        const BATCH: usize = 16;
-        let mut batch = MaybeUninit::<[ibv_wc; BATCH]>::uninit();
-        let first = batch.as_mut_ptr().cast();
-        // SAFETY: the queue is alive, and there is room for a batch.
-        let count = unsafe { ibv_poll_cq(self.0.raw(), BATCH as c_int, first) };
-        let count = usize::try_from(count)
-            .map_err(|_| Error::failed("the RDMA device's completion queue has failed"))?;
-        // SAFETY: it filled this many.
-        let filled = unsafe { std::slice::from_raw_parts(first, count) };
-        filled.iter().try_for_each(handle)?;
-        Ok(count > 0)
-    }
-
-    /// Asks for an event at the next completion. Those already queued raise none.
-    pub fn arm(&self) -> Result<()> {
-        // SAFETY: the queue is alive.
-        status(unsafe { ibv_req_notify_cq(self.0.raw(), 0) })
-            .map_err(cannot("ask for a completion event"))
-    }
-}
 
 fn receive_request(id: u64, into: &mut ibv_sge) -> ibv_recv_wr {
     ibv_recv_wr {
@@ -150,6 +77,8 @@ pub enum Receives<'a> {
 /// All datagram queue pairs use this key.
 pub const DATAGRAM_KEY: u32 = 0x6f78_7368;
 
+const SET_UP: &str = "set up a queue pair";
+
 pub struct QueuePair {
     handle: Arc<Owned<ibv_qp>>,
     pub number: u32,
@@ -171,7 +100,8 @@ impl QueuePair {
         let mut attributes = on_port(device);
         attributes.qp_access_flags = remote_access(device).0;
         let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
-        pair.enter(ibv_qp_state::IBV_QPS_INIT, &mut attributes, mask)?;
+        pair.enter(State::IBV_QPS_INIT, &mut attributes, mask)
+            .map_err(cannot(SET_UP))?;
         Ok(pair)
     }
 
@@ -187,13 +117,10 @@ impl QueuePair {
         let mut attributes = on_port(device);
         attributes.qkey = DATAGRAM_KEY;
         let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_QKEY;
-        pair.enter(ibv_qp_state::IBV_QPS_INIT, &mut attributes, mask)?;
-        pair.enter(ibv_qp_state::IBV_QPS_RTR, &mut attributes, Mask(0))?;
-        pair.enter(
-            ibv_qp_state::IBV_QPS_RTS,
-            &mut attributes,
-            Mask::IBV_QP_SQ_PSN,
-        )?;
+        pair.enter(State::IBV_QPS_INIT, &mut attributes, mask)
+            .and_then(|()| pair.enter(State::IBV_QPS_RTR, &mut attributes, Mask(0)))
+            .and_then(|()| pair.enter(State::IBV_QPS_RTS, &mut attributes, Mask::IBV_QP_SQ_PSN))
+            .map_err(cannot(SET_UP))?;
         Ok(pair)
     }
 
@@ -271,30 +198,20 @@ impl QueuePair {
             | Mask::IBV_QP_TIMEOUT
             | Mask::IBV_QP_RETRY_CNT
             | Mask::IBV_QP_RNR_RETRY;
-        match self.modify(ibv_qp_state::IBV_QPS_RTR, &mut attributes, to_receive) {
+        match self.enter(State::IBV_QPS_RTR, &mut attributes, to_receive) {
             Err(error) if is_unresolved(&error) => {
                 let what = format_args!("find a route from {}", device.name);
                 return Ok(Err(cannot(what)(error)));
             }
-            entered => entered.map_err(cannot("set up a queue pair"))?,
+            entered => entered.map_err(cannot(SET_UP))?,
         }
-        self.enter(ibv_qp_state::IBV_QPS_RTS, &mut attributes, to_send)
-            .map(Ok)
+        let entered = self.enter(State::IBV_QPS_RTS, &mut attributes, to_send);
+        entered.map(Ok).map_err(cannot(SET_UP))
     }
 
     fn enter(
         &self,
-        state: ibv_qp_state::Type,
-        attributes: &mut ibv_qp_attr,
-        mask: Mask,
-    ) -> Result<()> {
-        self.modify(state, attributes, mask)
-            .map_err(cannot("set up a queue pair"))
-    }
-
-    fn modify(
-        &self,
-        state: ibv_qp_state::Type,
+        state: State::Type,
         attributes: &mut ibv_qp_attr,
         mask: Mask,
     ) -> io::Result<()> {

@@ -4,14 +4,17 @@
 //! waiting for is held back until it polls, quiets or fetches, or the progress thread next looks.
 
 use std::collections::BTreeMap;
-use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, fence};
+use std::sync::atomic::{Ordering::Release, fence};
+use std::{mem, ptr};
 
+use oxshmem_framework::transport::AMO_KINDS;
 use oxshmem_framework::{Amo, AmoKind, Result, Span, SpanMut};
 
 use crate::endpoint::Endpoint;
+use crate::message::{self, Content::Batch};
+use crate::operation::Counter;
+use crate::worker::Locked;
 
 /// The longest put that joins a batch.
 pub const LARGEST_ENTRY: usize = 8 << 10;
@@ -20,16 +23,7 @@ const FULL: usize = 32 << 10;
 /// Blocking calls may be the flag that a peer awaits, and go at once until this many come in a row.
 const STREAK: u32 = 16;
 
-/// An entry is an address of 8 bytes, a length of 2, an index into this table, and its data.
-const ACTIONS: [Option<AmoKind>; 6] = [
-    None,
-    Some(AmoKind::Swap),
-    Some(AmoKind::Add),
-    Some(AmoKind::And),
-    Some(AmoKind::Or),
-    Some(AmoKind::Xor),
-];
-
+/// It travels as an address of 8 bytes, a length of 2, the kind of atomic or else 255, and the data.
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub address: u64,
@@ -40,12 +34,11 @@ pub struct Entry<'a> {
 
 impl Entry<'_> {
     fn append_to(self, batch: &mut Vec<u8>) {
-        let action = ACTIONS.iter().position(|it| *it == self.atomic);
         let len = self.data.len();
         batch.reserve(11 + len);
         batch.extend(self.address.to_ne_bytes());
         batch.extend((len as u16).to_ne_bytes());
-        batch.push(action.expect("the atomic needs no reply") as u8);
+        batch.push(self.atomic.map_or(u8::MAX, |kind| kind as u8));
         // SAFETY: room is reserved, and the span can be read.
         unsafe {
             let end = batch.as_mut_ptr().add(batch.len());
@@ -57,28 +50,55 @@ impl Entry<'_> {
 
 /// What a worker is holding back.
 #[derive(Default)]
-pub struct Outbox {
-    batches: BTreeMap<u32, (Arc<Endpoint>, Vec<u8>)>,
+pub struct Batches {
+    by_pe: BTreeMap<u32, (Arc<Endpoint>, Vec<u8>)>,
+    /// There may be one that nobody is about to send.
+    is_holding: bool,
     /// Blocking calls since the last fence or poll.
     pub streak: u32,
 }
 
-impl Outbox {
-    /// Says if the batch must go now.
-    pub fn add(&mut self, endpoint: &Arc<Endpoint>, entry: Entry<'_>, is_blocking: bool) -> bool {
-        let new = || (endpoint.clone(), Vec::new());
-        let (_, batch) = self.batches.entry(endpoint.pe).or_insert_with(new);
-        entry.append_to(batch);
-        self.streak = self.streak.saturating_add(is_blocking.into());
-        batch.len() >= FULL || (is_blocking && self.streak <= STREAK)
+/// Adds to the endpoint's batch. Says if the caller must [`send`] it now.
+pub fn add(worker: &mut Locked, endpoint: &Arc<Endpoint>, entry: Entry, is_blocking: bool) -> bool {
+    worker.streak = worker.streak.saturating_add(is_blocking.into());
+    let is_urgent = is_blocking && worker.streak <= STREAK;
+    let new = || (endpoint.clone(), Vec::new());
+    let (_, batch) = worker.by_pe.entry(endpoint.pe).or_insert_with(new);
+    entry.append_to(batch);
+    let is_due = is_urgent || batch.len() >= FULL;
+    if !is_due {
+        let was_holding = mem::replace(&mut worker.is_holding, true);
+        worker.progress_soon(!was_holding);
     }
+    is_due
+}
 
-    pub fn take(&mut self, pe: u32) -> Option<Vec<u8>> {
-        self.batches.remove(&pe).map(|(_, batch)| batch)
+/// Sends what is held for the endpoint, which must not be overtaken.
+pub fn send(worker: &mut Locked, endpoint: &Endpoint) {
+    if let Some((_, batch)) = worker.by_pe.remove(&endpoint.pe) {
+        // SAFETY: there is no counter.
+        unsafe { message::send(worker, endpoint, Batch(batch), None) };
     }
+}
 
-    pub fn take_any(&mut self) -> Option<(Arc<Endpoint>, Vec<u8>)> {
-        self.batches.pop_first().map(|(_, held)| held)
+/// The same, and `arrived` falls once all that was sent to the endpoint has been handled.
+///
+/// # Safety
+/// As for [`message::send`].
+pub unsafe fn confirm(worker: &mut Locked, endpoint: &Endpoint, arrived: &Counter) {
+    let batch = worker.by_pe.remove(&endpoint.pe).map_or(vec![], |it| it.1);
+    // SAFETY: as the caller promises.
+    unsafe { message::send(worker, endpoint, Batch(batch), Some(arrived)) };
+}
+
+#[inline]
+pub fn send_all(worker: &mut Locked) {
+    worker.streak = 0;
+    if mem::take(&mut worker.is_holding) {
+        while let Some((_, (endpoint, batch))) = worker.by_pe.pop_first() {
+            // SAFETY: there is no counter.
+            unsafe { message::send(worker, &endpoint, Batch(batch), None) };
+        }
     }
 }
 
@@ -91,7 +111,7 @@ pub unsafe fn apply(mut batch: &[u8]) -> Result<()> {
         let (data, rest) = rest.split_at(u16::from_ne_bytes([low, high]).into());
         let address = u64::from_ne_bytes(address);
         batch = rest;
-        let Some(kind) = ACTIONS[usize::from(action)] else {
+        let Some(&kind) = AMO_KINDS.get(usize::from(action)) else {
             // SAFETY: as the caller promises.
             unsafe { store(address, data) };
             continue;
@@ -111,26 +131,15 @@ pub unsafe fn apply(mut batch: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// Stores after all earlier puts, and an aligned word in one access: `memcpy` may write a word
-/// twice, and so undo what a thread that saw the first write stored in between.
+/// Stores after all earlier puts.
 ///
 /// # Safety
 /// That many bytes at `address` can be written.
 pub unsafe fn store(address: u64, bytes: &[u8]) {
     let dest = ptr::with_exposed_provenance_mut::<u8>(address as usize);
     fence(Release);
-    macro_rules! try_as {
-        ($($atomic:ty: $int:ty),*) => {$(
-            if let Ok(word) = bytes.try_into() && dest.cast::<$atomic>().is_aligned() {
-                // SAFETY: the word is valid and aligned.
-                let target = unsafe { <$atomic>::from_ptr(dest.cast()) };
-                return target.store(<$int>::from_ne_bytes(word), Relaxed);
-            }
-        )*};
-    }
-    try_as!(AtomicU64: u64, AtomicU32: u32, AtomicU16: u16);
     // SAFETY: as the caller promises; any address is valid for no bytes.
-    unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), dest, bytes.len()) }
+    unsafe { SpanMut::new(dest, bytes.len()) }.copy_from(bytes.into());
 }
 
 #[cfg(test)]

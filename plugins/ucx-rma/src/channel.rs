@@ -6,25 +6,25 @@ use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
-use std::{mem, ptr, slice};
+use std::{mem, ptr};
 
-use oxshmem_framework::{Amo, Channel, Error, ExtensionId, Handle, Remote, Result, Span, SpanMut};
-use ucx_sys::extension::{Endpoints, Fetch, Slot};
+use oxshmem_framework::transport::{self, Assigned, Worker, lock, pieces};
+use oxshmem_framework::{Channel, Error, ExtensionId, Handle, Remote, Result, Span, SpanMut};
+use ucx_sys::extension::{Call, Endpoints};
 
 use crate::batch::{self, Entry};
 use crate::endpoint::Endpoint;
+use crate::message::{self, Content};
 use crate::network::Fence;
-use crate::operation::{Operation, Tally};
-use crate::transfer::{Local, Transfer};
-use crate::worker::{Pool, Worker};
-use crate::{lock, message};
+use crate::operation::{Counter, Operation};
+use crate::transfer::{self, Local};
+use crate::worker::UcxWorker;
 
 /// The most unfinished operations for one PE. Beyond it a non-blocking call waits for room.
 const WINDOW: usize = 256;
 
 pub struct UcxChannel {
-    worker: Arc<Worker>,
-    listener: Arc<Worker>,
+    worker: Assigned<UcxWorker>,
     /// Held throughout a quiet, which other threads could otherwise prolong for ever.
     outstanding: Mutex<Outstanding>,
     extension: Endpoints,
@@ -35,7 +35,7 @@ pub struct UcxChannel {
 #[derive(Default)]
 struct Outstanding {
     /// Only PEs that have been sent something since their last quiet. UCX points into the boxes.
-    links: BTreeMap<u32, Box<Link>>,
+    peers: BTreeMap<u32, Box<Peer>>,
     puts_since_quiet: usize,
     /// The last quiet followed a single put. The next put then asks for its answer at once, which
     /// saves the quiet a message.
@@ -50,9 +50,9 @@ impl Outstanding {
     }
 }
 
-struct Link {
+struct Peer {
     endpoint: Arc<Endpoint>,
-    unfinished: Tally,
+    unfinished: Counter,
     /// There are puts whose arrival `unfinished` does not wait for.
     needs_flush: bool,
     /// There are remote writes or atomics, which may complete before they are in memory.
@@ -60,22 +60,21 @@ struct Link {
 }
 
 impl UcxChannel {
-    pub fn new(worker: Arc<Worker>, listener: Arc<Worker>) -> Arc<Self> {
+    pub fn new(worker: Assigned<UcxWorker>) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
             extension: Endpoints {
                 channel: this.as_ptr().cast(),
                 submit,
-                post: worker.network.puts_are_messages.then_some(post),
+                puts_are_messages: worker.network.puts_are_messages,
             },
             worker,
-            listener,
             outstanding: Mutex::default(),
             error: OnceLock::new(),
         })
     }
 
-    fn wait(&self, tally: &Tally) -> Result<()> {
-        self.worker.wait(&self.listener, || tally.is_settled())
+    fn wait(&self, counter: &Counter) -> Result<()> {
+        self.worker.wait(|| counter.is_zero())
     }
 
     /// Over TCP a PE reaches its own memory without a message. So do its atomics.
@@ -83,44 +82,44 @@ impl UcxChannel {
         let network = &self.worker.network;
         let start = ptr::with_exposed_provenance_mut(target.address() as usize);
         // SAFETY: the address is in its owner's process, which is this one.
-        (network.puts_are_messages && target.pe() == network.job.pe)
+        (network.puts_are_messages && target.pe() == network.base.job.pe)
             .then(|| unsafe { SpanMut::new(start, target.len()) })
     }
 
-    fn link<'a>(&self, outstanding: &'a mut Outstanding, pe: u32) -> Result<&'a mut Link> {
-        let link = match outstanding.links.entry(pe) {
+    fn peer<'a>(&self, outstanding: &'a mut Outstanding, pe: u32) -> Result<&'a mut Peer> {
+        let peer = match outstanding.peers.entry(pe) {
             btree_map::Entry::Occupied(entry) => entry.into_mut(),
-            btree_map::Entry::Vacant(entry) => entry.insert(Box::new(Link {
-                endpoint: self.worker.endpoint(pe, &self.listener)?,
-                unfinished: Tally::default(),
+            btree_map::Entry::Vacant(entry) => entry.insert(Box::new(Peer {
+                endpoint: self.worker.endpoint(pe)?,
+                unfinished: Counter::default(),
                 needs_flush: false,
                 needs_read_back: false,
             })),
         };
-        self.worker.network.check()?;
-        if link.endpoint.unfinished.get() >= WINDOW {
-            let has_room = || link.endpoint.unfinished.get() <= WINDOW / 2;
-            self.worker.wait(&self.listener, has_room)?;
+        self.worker.network.base.check()?;
+        if peer.endpoint.health.unfinished.get() >= WINDOW {
+            let has_room = || peer.endpoint.health.unfinished.get() <= WINDOW / 2;
+            self.worker.wait(has_room)?;
         }
-        Ok(link)
+        Ok(peer)
     }
 
-    /// Has `issue` start operations that count in a tally, and either waits for it or leaves it to
-    /// the next quiet. Either way the tally outlasts them.
+    /// Has `issue` start operations that count in a counter, and either waits for it or leaves it to
+    /// the next quiet. Either way the counter outlasts them.
     fn fetch(
         &self,
         pe: u32,
         wait: bool,
-        issue: impl FnOnce(&Endpoint, &Tally) -> Result<()>,
+        issue: impl FnOnce(&Endpoint, &Counter) -> Result<()>,
     ) -> Result<()> {
         if wait {
-            let own = Tally::default();
-            issue(&*self.worker.endpoint(pe, &self.listener)?, &own)?;
+            let own = Counter::default();
+            issue(&*self.worker.endpoint(pe)?, &own)?;
             self.wait(&own)
         } else {
             let mut outstanding = lock(&self.outstanding);
-            let link = self.link(&mut outstanding, pe)?;
-            issue(&link.endpoint, &link.unfinished)
+            let peer = self.peer(&mut outstanding, pe)?;
+            issue(&peer.endpoint, &peer.unfinished)
         }
     }
 
@@ -129,25 +128,25 @@ impl UcxChannel {
             dest.copy_from(source.read_only());
             return Ok(());
         }
-        let transfer = Transfer::new(&self.worker, Local::Dest(dest), source);
-        self.fetch(source.pe(), wait, |endpoint, tally| {
+        let local = Local::Dest(dest, transfer::is_bounced(&self.worker, dest.read_only()));
+        self.fetch(source.pe(), wait, |endpoint, counter| {
             // SAFETY: `dest` stays valid until this call, or else the next quiet, has waited.
-            unsafe { transfer.start(&self.listener, endpoint, tally) }
+            unsafe { transfer::start(&self.worker, endpoint, local, source, counter) }
         })
     }
 
     fn add_to_batch(&self, pe: u32, entry: Entry<'_>, is_blocking: bool) -> Result<()> {
         let mut outstanding = lock(&self.outstanding);
         let is_alone = outstanding.count_put();
-        let link = self.link(&mut outstanding, pe)?;
+        let peer = self.peer(&mut outstanding, pe)?;
         let mut locked = self.worker.lock();
-        let is_due = locked.hold(&link.endpoint, entry, is_blocking);
-        link.needs_flush = !(is_due && is_alone);
-        if !link.needs_flush {
-            // SAFETY: the link stays until a quiet has waited for its tally.
-            unsafe { locked.confirm(&link.endpoint, &link.unfinished) };
+        let is_due = batch::add(&mut locked, &peer.endpoint, entry, is_blocking);
+        peer.needs_flush = !(is_due && is_alone);
+        if !peer.needs_flush {
+            // SAFETY: the counter stays until a quiet has waited for it.
+            unsafe { batch::confirm(&mut locked, &peer.endpoint, &peer.unfinished) };
         } else if is_due {
-            locked.release(&link.endpoint);
+            batch::send(&mut locked, &peer.endpoint);
         }
         Ok(())
     }
@@ -167,163 +166,123 @@ impl UcxChannel {
         }
         let mut outstanding = lock(&self.outstanding);
         let is_alone = outstanding.count_put();
-        let link = self.link(&mut outstanding, dest.pe())?;
-        let (endpoint, own) = (&*link.endpoint, Tally::default());
-        let sent = |waits| if waits { &own } else { &link.unfinished };
+        let peer = self.peer(&mut outstanding, dest.pe())?;
+        let (endpoint, own) = (&*peer.endpoint, Counter::default());
+        let sent = |waits| if waits { &own } else { &peer.unfinished };
         if endpoint.network.puts_are_messages {
             let locked = self.worker.lock_for(endpoint);
-            for offset in (0..source.len()).step_by(message::LARGEST_PUT) {
-                let end = source.len().min(offset + message::LARGEST_PUT);
-                let piece = (dest.address() + offset as u64, source.part(offset..end));
-                let arrived = (is_alone && end == source.len()).then_some(&link.unfinished);
+            for range in pieces(source.len(), message::LARGEST_PUT) {
+                let arrived = (is_alone && range.end == source.len()).then_some(&peer.unfinished);
+                let address = dest.address() + range.start as u64;
+                let piece = Content::Put(address, source.part(range), sent(wait));
                 // SAFETY: `source` and `own` stay valid until this call, or else the next quiet,
-                // has waited. The link stays until that quiet.
-                unsafe { message::put(&locked, endpoint, piece, sent(wait), arrived) };
+                // has waited. The peer's counter stays until that quiet.
+                unsafe { message::send(&locked, endpoint, piece, arrived) };
             }
-            link.needs_flush = !is_alone;
+            peer.needs_flush = !is_alone;
         } else {
-            let transfer = Transfer::new(&self.worker, Local::Source(source), dest);
-            let sent = sent(wait && !transfer.is_staged);
+            let is_bounced = transfer::is_bounced(&self.worker, source);
+            let (local, sent) = (Local::Source(source, is_bounced), sent(wait && !is_bounced));
             // SAFETY: as above.
-            unsafe { transfer.start(&self.listener, endpoint, sent) }?;
-            (link.needs_flush, link.needs_read_back) = (true, true);
+            unsafe { transfer::start(&self.worker, endpoint, local, dest, sent) }?;
+            (peer.needs_flush, peer.needs_read_back) = (true, true);
         }
         self.wait(&own)
     }
 
-    /// Makes the link's tally wait for its puts to arrive.
-    fn flush(&self, link: &mut Link) {
-        if !mem::take(&mut link.needs_flush) {
+    /// Makes the peer's counter wait for its puts to arrive.
+    fn flush(&self, peer: &mut Peer) {
+        if !mem::take(&mut peer.needs_flush) {
             return;
         }
-        let (mut locked, endpoint) = (self.worker.lock(), &*link.endpoint);
+        let (mut locked, endpoint) = (self.worker.lock(), &*peer.endpoint);
         let flush = endpoint.network.ucx.ucp_ep_flush_nbx;
-        // SAFETY: a link is dropped only once its tally is settled, or the network has failed.
+        // SAFETY: the counter is dropped only once it is zero, or the network has failed.
         unsafe {
             if endpoint.network.puts_are_messages {
-                locked.confirm(endpoint, &link.unfinished);
+                batch::confirm(&mut locked, endpoint, &peer.unfinished);
             } else {
-                Operation::on(endpoint, Some(&link.unfinished))
+                Operation::on(endpoint, Some(&peer.unfinished))
                     .start(|_, with| flush(endpoint.raw(), with));
             }
         }
     }
 
-    /// Makes the links' tallies wait until their writes are in the peers' memory. A flush says only
+    /// Makes the peers' counters wait until the writes are in their memory. A flush says only
     /// that an adapter has them, and a later write can still get there first: with relaxed ordering
     /// on the PCIe bus, which UCX turns on for some processors, or through another adapter.
-    fn read_back<'a>(&self, links: impl Iterator<Item = &'a Link>) -> Result<()> {
-        let links = Vec::from_iter(links.filter(|link| link.needs_read_back));
-        if links.is_empty() {
+    fn read_back<'a>(&self, peers: impl Iterator<Item = &'a Peer>) -> Result<()> {
+        let peers = Vec::from_iter(peers.filter(|peer| peer.needs_read_back));
+        if peers.is_empty() {
             return Ok(());
         }
         // Some devices reorder what is in flight.
-        links.iter().try_for_each(|it| self.wait(&it.unfinished))?;
+        peers.iter().try_for_each(|it| self.wait(&it.unfinished))?;
         let locked = self.worker.lock();
-        for link in &links {
-            // SAFETY: a link is dropped only once its tally is settled, or the network has failed.
-            unsafe { link.endpoint.read_back(&locked, &link.unfinished) }?;
+        for peer in &peers {
+            // SAFETY: the counter is dropped only once it is zero, or the network has failed.
+            unsafe { peer.endpoint.read_back(&locked, &peer.unfinished) }?;
         }
         // A read takes one lane, and only UCX knows the others. Its strong fence does nothing on an
         // idle worker, so it must come while the reads are outstanding.
         match self.worker.network.fence {
-            Fence::Weak => locked.fence(),
-            Fence::Strong if links.iter().any(|it| it.endpoint.spans_adapters) => locked.fence(),
+            Fence::Weak => self.worker.fence(&locked),
+            Fence::Strong if peers.iter().any(|it| it.endpoint.spans_adapters) => {
+                self.worker.fence(&locked)
+            }
             Fence::Strong | Fence::Unusable => Ok(()),
         }
     }
 
     fn complete(&self, outstanding: &mut Outstanding, pes: RangeInclusive<u32>) -> Result<()> {
-        let links = &mut outstanding.links;
-        for (_, link) in links.range_mut(pes.clone()) {
-            self.flush(link);
+        let peers = &mut outstanding.peers;
+        for (_, peer) in peers.range_mut(pes.clone()) {
+            self.flush(peer);
         }
-        self.read_back(links.range(pes.clone()).map(|(_, link)| &**link))?;
-        while let Some((&pe, link)) = links.range(pes.clone()).next() {
-            self.wait(&link.unfinished)?;
-            links.remove(&pe);
+        self.read_back(peers.range(pes.clone()).map(|(_, peer)| &**peer))?;
+        while let Some((&pe, peer)) = peers.range(pes.clone()).next() {
+            self.wait(&peer.unfinished)?;
+            peers.remove(&pe);
         }
         Ok(())
     }
 
     /// # Safety
-    /// `fetch` is as its documentation says.
-    unsafe fn submit(&self, fetch: &Fetch) -> Result<()> {
-        self.fetch(fetch.pe, fetch.wait, |endpoint, tally| {
-            let locked = self.worker.lock_for(endpoint);
-            // SAFETY: the caller vouches for the key, the result and `start`.
-            unsafe {
-                let packed = slice::from_raw_parts(fetch.key, fetch.key_len);
-                let key = endpoint.key(&locked, fetch.region, packed)?;
-                let mut operation = Operation::on(endpoint, Some(tally));
-                let is_wanted = !fetch.result.is_null();
-                operation.result = is_wanted.then(|| SpanMut::new(fetch.result, fetch.width));
-                operation.start(|operation, parameters| {
-                    let mut slot = Slot {
-                        endpoint: endpoint.raw(),
-                        key,
-                        parameters,
-                        operand: &raw mut (*operation).words[0],
-                        reply: &raw mut (*operation).words[1],
-                    };
-                    (fetch.start)(fetch.argument, &mut slot)
-                });
-            }
-            Ok(())
+    /// `call` is as its documentation says.
+    unsafe fn atomic(&self, call: &Call<'_>) -> Result<()> {
+        let pe = call.target.pe();
+        if call.is_batched {
+            let mut bytes = [0; 8];
+            let operand = SpanMut::from(&mut bytes[..call.target.len()]);
+            operand.store_word(call.amo.operand);
+            let entry = Entry {
+                address: call.target.address(),
+                atomic: Some(call.amo.kind),
+                data: operand.read_only(),
+            };
+            return self.add_to_batch(pe, entry, true);
+        }
+        // SAFETY: the caller vouches for the result, and `fetch` for the counter.
+        self.fetch(pe, call.wait, |endpoint, counter| unsafe {
+            transfer::atomic(&self.worker, endpoint, call, counter)
         })?;
         if !self.worker.network.puts_are_messages {
-            self.link(&mut lock(&self.outstanding), fetch.pe)?
-                .needs_read_back = true;
+            self.peer(&mut lock(&self.outstanding), pe)?.needs_read_back = true;
         }
         Ok(())
     }
 }
 
-/// Runs a call of the extension.
-///
-/// # Safety
-/// `channel` is the extension's, and its holder keeps it alive.
-unsafe fn answer(
-    channel: *const c_void,
-    call: impl FnOnce(&UcxChannel) -> Result<()>,
-) -> *const c_char {
-    // SAFETY: as the caller promises.
+unsafe extern "C" fn submit(channel: *const c_void, call: &Call<'_>) -> *const c_char {
+    // SAFETY: the extension's holder keeps the channel alive.
     let channel = unsafe { &*channel.cast::<UcxChannel>() };
-    let outcome = catch_unwind(AssertUnwindSafe(|| call(channel)));
-    match outcome.unwrap_or_else(|payload| Err(Error::panicked(&*payload))) {
-        Ok(()) => ptr::null(),
-        Err(error) => {
-            let message = || CString::new(error.to_string()).unwrap_or_default();
-            channel.error.get_or_init(message).as_ptr()
-        }
-    }
-}
-
-unsafe extern "C" fn submit(channel: *const c_void, fetch: &Fetch) -> *const c_char {
-    // SAFETY: the extension's holder vouches for both.
-    unsafe { answer(channel, |channel| channel.submit(fetch)) }
-}
-
-unsafe extern "C" fn post(
-    channel: *const c_void,
-    pe: u32,
-    address: u64,
-    width: usize,
-    amo: Amo,
-) -> *const c_char {
-    let call = |channel: &UcxChannel| {
-        let mut bytes = [0; 8];
-        let operand = SpanMut::from(&mut bytes[..width]);
-        operand.store_word(amo.operand);
-        let entry = Entry {
-            address,
-            atomic: Some(amo.kind),
-            data: operand.read_only(),
-        };
-        channel.add_to_batch(pe, entry, true)
+    // SAFETY: it vouches for the call too.
+    let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { channel.atomic(call) }));
+    let Err(error) = outcome.unwrap_or_else(|payload| Err(Error::panicked(&*payload))) else {
+        return ptr::null();
     };
-    // SAFETY: the extension's holder vouches for the channel.
-    unsafe { answer(channel, call) }
+    let message = || CString::new(error.to_string()).unwrap_or_default();
+    channel.error.get_or_init(message).as_ptr()
 }
 
 impl Channel for UcxChannel {
@@ -344,18 +303,24 @@ impl Channel for UcxChannel {
     }
 
     fn request(&self, pe: u32, message: &[u8]) -> Result<Vec<u8>> {
-        message::request(&self.worker, &self.listener, pe, message)
+        transport::request(pe, message, |request, answer| {
+            let (endpoint, answered) = (self.worker.endpoint(pe)?, Counter::default());
+            let request = Content::Request(request, answer);
+            // SAFETY: the wait ends only with the answer or a failure.
+            unsafe { message::send(&self.worker.lock(), &endpoint, request, Some(&answered)) };
+            self.wait(&answered)
+        })
     }
 
     /// `ucp_worker_fence` alone would not do for remote writes. In UCX 1.13 it orders each lane but
-    /// not the lanes of puts and atomics against each other; later it waits with no time-out.
+    /// not the lanes of puts and atomics against each other; later it blocks the worker.
     fn fence(&self) -> Result<()> {
         if !self.worker.network.puts_are_messages {
             return self.quiet();
         }
         fence(Ordering::Release);
         // What follows a fence is usually a flag.
-        self.worker.lock().end_streak();
+        self.worker.lock().streak = 0;
         Ok(())
     }
 
@@ -374,10 +339,8 @@ impl Channel for UcxChannel {
 
     fn progress(&self) -> Result<()> {
         self.worker.poll();
-        if !Arc::ptr_eq(&self.worker, &self.listener) {
-            self.listener.poll();
-        }
-        self.worker.network.check()
+        self.worker.listener().map(Worker::poll);
+        self.worker.network.base.check()
     }
 
     fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
@@ -387,10 +350,9 @@ impl Channel for UcxChannel {
 
 impl Drop for UcxChannel {
     fn drop(&mut self) {
-        // It has been quieted, unless a panic is unwinding. UCX must not outlive the links.
+        // It has been quieted, unless a panic is unwinding. UCX must not outlive the counters.
         if self.quiet().is_err() {
-            mem::forget(mem::take(&mut lock(&self.outstanding).links));
+            mem::forget(mem::take(&mut lock(&self.outstanding).peers));
         }
-        Pool::release(&self.worker);
     }
 }

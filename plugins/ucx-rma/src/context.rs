@@ -1,36 +1,29 @@
-//! The UCP context: its settings, its devices and the memory registered with it.
+//! The UCP context: its devices and the memory registered with it.
 
-use std::collections::BTreeMap;
-use std::ffi::{CStr, CString};
 use std::mem::MaybeUninit;
-use std::ops::Range;
-use std::sync::Mutex;
-use std::{env, io, ptr, slice};
+use std::{env, ptr, slice};
 
-use oxshmem_framework::{Error, Host, Result, Span, SpanMut};
+use oxshmem_framework::transport::Regions;
+use oxshmem_framework::{Error, Host, Kept, Result, SpanMut};
 use ucx_sys::*;
 
+use crate::config::{Config, FIRST_WITH_STRONG_FENCE, printed};
 use crate::devices::{self, Devices};
-use crate::library::{checked, checked_with_warnings, has_rdma_driver, release};
-use crate::lock;
-use crate::staging::Page;
+use crate::library::release;
+use crate::log::{checked, checked_with_warnings};
 
 /// The region that holds nothing but a word for peers to read back.
 pub const READ_BACK_REGION: u32 = u32::MAX;
 
-/// From this release on, UCX spreads a connection's transfers over adapters.
-pub const FIRST_WITH_STRONG_FENCE: (u32, u32) = (1, 16);
-
-struct Region {
-    handle: ucp_mem_h,
-    addresses: Range<usize>,
-}
+/// Memory that shares its page with nothing of the program's.
+#[repr(align(4096))]
+struct Page(#[expect(dead_code, reason = "it is reached by address")] [u8; 4096]);
 
 pub struct Context {
     ucx: &'static Ucx,
     pub raw: ucp_context_h,
     pub devices: Devices,
-    regions: Mutex<BTreeMap<u32, Region>>,
+    pub regions: Regions<ucp_mem_h>,
     read_back: Box<MaybeUninit<Page>>,
 }
 
@@ -98,7 +91,7 @@ impl Context {
             ucx,
             raw,
             devices: Devices::default(),
-            regions: Mutex::default(),
+            regions: Regions::default(),
             read_back: Box::new_zeroed(),
         };
         // SAFETY: the context is alive.
@@ -134,18 +127,11 @@ impl Context {
     pub fn register_read_back(&self) -> Result<(u64, Vec<u8>)> {
         let start = self.read_back.as_ptr().cast_mut().cast();
         // SAFETY: the page is the context's, and nobody writes it.
-        let key = self.register(READ_BACK_REGION, unsafe { SpanMut::new(start, 8) })?;
+        let key = self.register(READ_BACK_REGION, unsafe { SpanMut::new(start, 8).keep() })?;
         Ok((start.expose_provenance() as u64, key))
     }
 
-    pub fn is_registered(&self, bytes: Span<'_>) -> bool {
-        let start = bytes.as_ptr().addr();
-        let holds =
-            |it: &Region| it.addresses.start <= start && start + bytes.len() <= it.addresses.end;
-        lock(&self.regions).values().any(holds)
-    }
-
-    pub fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
+    pub fn register(&self, region: u32, memory: Kept<SpanMut<'static>>) -> Result<Vec<u8>> {
         let params = ucp_mem_map_params_t {
             field_mask: u64::from(
                 UCP_MEM_MAP_PARAM_FIELD_ADDRESS
@@ -164,8 +150,7 @@ impl Context {
             (ucx.ucp_mem_map)(self.raw, &params, &mut handle)
         })
         .map_err(|error| error.context(format_args!("cannot register {} bytes", memory.len())))?;
-        let addresses = memory.as_ptr().addr()..memory.as_ptr().addr() + memory.len();
-        lock(&self.regions).insert(region, Region { handle, addresses });
+        self.regions.insert(region, memory, handle);
 
         let (mut packed, mut len) = (ptr::null_mut(), 0);
         // SAFETY: the handle is this context's, and the key is copied before it is released.
@@ -181,17 +166,15 @@ impl Context {
 
     pub fn deregister(&self, region: u32) -> Result<()> {
         let unknown = || Error::failed(format_args!("region {region} is not registered"));
-        let Region { handle, addresses } =
-            lock(&self.regions).remove(&region).ok_or_else(unknown)?;
+        let (memory, handle) = self.regions.remove(Some(region)).ok_or_else(unknown)?;
         // SAFETY: the handle is this context's, and has just been forgotten.
         checked(self.ucx, || unsafe {
             (self.ucx.ucp_mem_unmap)(self.raw, handle)
         })?;
         // UCX keeps the pages pinned, and would take them for the next memory at this address,
         // until it hears that they are unmapped. It hears only of calls through the C library.
-        let start = ptr::without_provenance_mut(addresses.start);
         // SAFETY: it only tells the caches, and leaves the memory alone.
-        unsafe { (self.ucx.ucm_vm_munmap)(start, addresses.len()) };
+        unsafe { (self.ucx.ucm_vm_munmap)(memory.as_ptr().cast(), memory.len()) };
         Ok(())
     }
 }
@@ -200,102 +183,10 @@ impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: every worker keeps the context alive, so none is left.
         unsafe {
-            for region in lock(&self.regions).values() {
-                (self.ucx.ucp_mem_unmap)(self.raw, region.handle);
+            while let Some((_, handle)) = self.regions.remove(None) {
+                (self.ucx.ucp_mem_unmap)(self.raw, handle);
             }
             (self.ucx.ucp_cleanup)(self.raw);
         }
-    }
-}
-
-/// What `print` writes. UCP gives its transports and its settings in no other form.
-fn printed(print: impl FnOnce(*mut FILE)) -> io::Result<String> {
-    let (mut text, mut len) = (ptr::null_mut(), 0);
-    // SAFETY: once the stream is closed, `text` is a C string that is ours to free.
-    unsafe {
-        let stream = libc::open_memstream(&mut text, &mut len);
-        if stream.is_null() {
-            return Err(io::Error::last_os_error());
-        }
-        print(stream.cast());
-        libc::fclose(stream);
-        let printed = CStr::from_ptr(text).to_string_lossy().into_owned();
-        libc::free(text.cast());
-        Ok(printed)
-    }
-}
-
-struct Config {
-    ucx: &'static Ucx,
-    raw: *mut ucp_config_t,
-}
-
-impl Config {
-    /// UCX's own settings, changed for this context alone: an MPI in the same process keeps its own.
-    fn read(ucx: &'static Ucx) -> Result<Self> {
-        let mut raw = ptr::null_mut();
-        // SAFETY: null asks for the usual prefix and no file.
-        checked(ucx, || unsafe {
-            (ucx.ucp_config_read)(ptr::null(), ptr::null(), &mut raw)
-        })
-        .map_err(|error| error.context("cannot read UCX's settings"))?;
-        let config = Self { ucx, raw };
-        if release(ucx) >= FIRST_WITH_STRONG_FENCE {
-            // The other modes order one connection at most, and a quiet needs more.
-            config.set("FENCE_MODE", "strong")?;
-        }
-        // Messages that are split over several rails overtake each other.
-        config.set("MAX_EAGER_RAILS", "1")?;
-        // UCX's own thread would spin on a lock whose holder has lost its core.
-        config.prefer("USE_MT_MUTEX", "y");
-        // A blocking connect cannot be timed out.
-        config.prefer("TCP_CONN_NB", "y");
-        if !has_rdma_driver() {
-            config.prefer("RCACHE_ENABLE", "n");
-            // The size of a receiver's buffer; the default of 8 KiB makes a system call of each.
-            config.prefer("TCP_TX_SEG_SIZE", "64K");
-        }
-        Ok(config)
-    }
-
-    /// The list that the environment or one of UCX's files gives.
-    fn devices(&self) -> io::Result<String> {
-        // SAFETY: the settings are alive, and need no title.
-        let settings = printed(|stream| unsafe {
-            (self.ucx.ucp_config_print)(self.raw, stream, ptr::null(), UCS_CONFIG_PRINT_CONFIG)
-        })?;
-        let mut lines = settings.lines();
-        let list = lines.find_map(|line| line.strip_prefix("UCX_NET_DEVICES="));
-        Ok(list.unwrap_or("all").into())
-    }
-
-    fn set(&self, name: &str, value: &str) -> Result<()> {
-        let c_string = |text| CString::new(text).map_err(Error::failed);
-        let (c_name, c_value) = (c_string(name)?, c_string(value)?);
-        // SAFETY: UCX copies both strings.
-        checked(self.ucx, || unsafe {
-            (self.ucx.ucp_config_modify)(self.raw, c_name.as_ptr(), c_value.as_ptr())
-        })
-        .map_err(|error| error.context(format_args!("cannot set UCX_{name} to {value}")))
-    }
-
-    /// Sets what the user has not, if this release knows of it.
-    fn prefer(&self, name: &str, value: &str) {
-        if env::var_os(format!("UCX_{name}")).is_none() {
-            // Older releases want a transport's setting without its prefix.
-            for name in [Some(name), name.strip_prefix("TCP_")]
-                .into_iter()
-                .flatten()
-            {
-                let _ = self.set(name, value);
-            }
-        }
-    }
-}
-
-impl Drop for Config {
-    fn drop(&mut self) {
-        // SAFETY: a context keeps no reference to it.
-        unsafe { (self.ucx.ucp_config_release)(self.raw) }
     }
 }

@@ -11,10 +11,10 @@ use std::io;
 use std::mem::{self, ManuallyDrop};
 use std::sync::{Mutex, MutexGuard, Once};
 
+use oxshmem_framework::transport::lock;
 use ucx_sys::Ucx;
 
 use crate::imports::Library;
-use crate::lock;
 
 /// The inode of each descriptor, by which a number that has been reused since is told apart.
 type Sockets = BTreeMap<c_int, libc::ino_t>;

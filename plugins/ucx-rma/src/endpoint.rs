@@ -3,69 +3,74 @@
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::mem;
-use std::sync::Arc;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Mutex};
 
 use oxshmem_framework::Result;
+use oxshmem_framework::transport::{BounceBuffers, Timeout, lock};
 use ucx_sys::*;
 
 use crate::context::READ_BACK_REGION;
-use crate::library::{checked, describe, release};
-use crate::network::{Card, Network};
-use crate::operation::{Operation, Tally};
+use crate::library::release;
+use crate::log::{checked, describe};
+use crate::message::{self, Content::Batch};
+use crate::network::{Network, PeerInfo};
+use crate::operation::{Counter, Operation};
 use crate::worker::Locked;
-use crate::{lock, message};
-
-/// How often an endpoint is examined within `spml_ucx_timeout`.
-pub const CHECKS_PER_TIMEOUT: u32 = 4;
 
 pub struct Endpoint {
     pub network: Arc<Network>,
     pub pe: u32,
+    /// Its worker's.
+    pub buffers: Arc<Mutex<BounceBuffers>>,
     raw: AtomicPtr<ucp_ep>,
     /// By region; null until first use.
     keys: Mutex<BTreeMap<u32, AtomicPtr<ucp_rkey>>>,
-    /// As the peer's card gives it.
+    /// Some of them may be of regions that are gone.
+    pub has_stale_keys: AtomicBool,
+    /// As the peer published it.
     read_back: Option<(u64, Vec<u8>)>,
     /// Its lanes may lead through more than one adapter, here or there.
     pub spans_adapters: bool,
+    pub health: Health,
+    timeout: Timeout,
+}
+
+/// What is known of the peer's being alive.
+#[derive(Default)]
+pub struct Health {
     /// Probes that the peer has not answered.
-    pub probes: Tally,
+    pub probes: Counter,
     /// The first probe has been answered.
     pub is_established: AtomicBool,
     /// Calls that UCX has not completed.
-    pub unfinished: Tally,
+    pub unfinished: Counter,
     /// Something was sent since the last probe.
-    was_used: AtomicBool,
-    /// Something that had to wait for the peer has completed since the last check.
-    has_advanced: AtomicBool,
-    /// Bytes written or read so far.
-    unseen: AtomicUsize,
-    /// Checks since the last sign of life.
-    silent_checks: AtomicU32,
+    pub was_used: AtomicBool,
+    /// Something that had to wait for the peer has completed since the last check. A probe may be
+    /// queued behind more.
+    pub has_advanced: AtomicBool,
+    /// Bytes written or read so far, which the peer's CPU does not see.
+    pub unseen: AtomicUsize,
 }
 
 impl Endpoint {
     /// Starts to connect, and sends the first probe.
-    pub fn connect(worker: &Locked<'_>, pe: u32, card: Card) -> Result<Arc<Self>> {
-        let network = worker.network();
+    pub fn connect(worker: &Locked<'_>, pe: u32, peer: PeerInfo) -> Result<Arc<Self>> {
+        let network = &worker.worker.network;
         let endpoint = Arc::new(Self {
             network: network.clone(),
             pe,
             raw: AtomicPtr::default(),
+            buffers: worker.worker.buffers.clone(),
             keys: Mutex::default(),
-            read_back: card.read_back,
-            spans_adapters: card.has_several_adapters
+            has_stale_keys: AtomicBool::new(false),
+            read_back: peer.read_back,
+            spans_adapters: peer.has_several_adapters
                 || network.context.devices.has_several_adapters(),
-            probes: Tally::default(),
-            is_established: AtomicBool::new(false),
-            unfinished: Tally::default(),
-            was_used: AtomicBool::new(false),
-            has_advanced: AtomicBool::new(false),
-            unseen: AtomicUsize::new(0),
-            silent_checks: AtomicU32::new(0),
+            health: Health::default(),
+            timeout: network.timeout(),
         });
         let params = ucp_ep_params_t {
             field_mask: u64::from(
@@ -73,7 +78,7 @@ impl Endpoint {
                     | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE
                     | UCP_EP_PARAM_FIELD_ERR_HANDLER,
             ),
-            address: card.address.as_ptr().cast(),
+            address: peer.address.as_ptr().cast(),
             err_mode: error_mode(network.ucx),
             err_handler: ucp_err_handler_t {
                 cb: Some(on_error),
@@ -83,7 +88,7 @@ impl Endpoint {
         };
         // SAFETY: the worker is locked, and keeps the endpoint for as long as UCX may call back.
         checked(network.ucx, || unsafe {
-            (network.ucx.ucp_ep_create)(worker.raw(), &params, endpoint.raw.as_ptr())
+            (network.ucx.ucp_ep_create)(worker.worker.raw, &params, endpoint.raw.as_ptr())
         })?;
         endpoint.probe(worker);
         Ok(endpoint)
@@ -106,19 +111,30 @@ impl Endpoint {
         Ok(*key)
     }
 
+    /// # Safety
+    /// Every operation that has used a key is complete and flushed.
+    pub unsafe fn drop_keys(&self, _worker: &Locked<'_>) {
+        self.has_stale_keys.store(false, Relaxed);
+        let keys = mem::take(&mut *lock(&self.keys)).into_values();
+        for key in keys.map(AtomicPtr::into_inner).filter(|it| !it.is_null()) {
+            // SAFETY: the worker is locked, and as the caller promises.
+            unsafe { (self.network.ucx.ucp_rkey_destroy)(key) };
+        }
+    }
+
     /// Reads a word of the peer. An adapter acknowledges a write before it is in memory, but lets no
     /// read pass it.
     ///
     /// # Safety
-    /// The tally stays valid until it is settled, or the network has failed.
-    pub unsafe fn read_back(&self, worker: &Locked<'_>, tally: &Tally) -> Result<()> {
+    /// The counter stays valid until it is zero, or the network has failed.
+    pub unsafe fn read_back(&self, worker: &Locked<'_>, counter: &Counter) -> Result<()> {
         let Some((address, packed)) = &self.read_back else {
             return Ok(());
         };
         let key = self.key(worker, READ_BACK_REGION, packed)?;
         // SAFETY: the worker is locked, and the word lands in the operation.
         unsafe {
-            Operation::on(self, Some(tally)).start(|operation, with| {
+            Operation::on(self, Some(counter)).start(|operation, with| {
                 let word = (&raw mut (*operation).words[1]).cast();
                 (self.network.ucx.ucp_get_nbx)(self.raw(), word, 8, *address, key, with)
             });
@@ -126,63 +142,46 @@ impl Endpoint {
         Ok(())
     }
 
-    pub fn note_start(&self) {
-        self.unfinished.add();
-        self.was_used.store(true, Relaxed);
-    }
-
-    pub fn note_end(&self, status: ucs_status_t) {
-        // SAFETY: `note_start` added to it.
-        unsafe { Tally::settle(&self.unfinished) };
-        if status != UCS_OK {
-            self.fail(status);
-        }
-    }
-
-    /// Something that had to wait for the peer has completed. A probe may be queued behind more.
-    pub fn note_life(&self) {
-        self.has_advanced.store(true, Relaxed);
-    }
-
-    /// Counts bytes that the peer's CPU does not see. Says if there are `limit` since it last did.
-    pub fn count_unseen(&self, len: usize, limit: usize) -> bool {
-        let before = self.unseen.fetch_add(len, Relaxed);
-        before % limit + len >= limit
-    }
-
     /// Shows the peer that this PE is alive.
     pub fn send_heartbeat(&self, worker: &Locked<'_>) {
-        // SAFETY: there is no tally.
-        unsafe { message::batch(worker, self, Vec::new(), None) };
+        // SAFETY: there is no counter.
+        unsafe { message::send(worker, self, Batch(vec![]), None) };
     }
 
-    fn fail(&self, status: ucs_status_t) {
-        self.network
-            .fail(self.pe, describe(self.network.ucx, status));
+    pub fn fail(&self, status: ucs_status_t) {
+        let cause = describe(self.network.ucx, status);
+        self.network.base.lose(self.pe, cause);
     }
 
     fn probe(&self, worker: &Locked<'_>) {
-        // SAFETY: the tally lives as long as the worker.
-        unsafe { message::batch(worker, self, Vec::new(), Some(&self.probes)) };
-        self.was_used.store(false, Relaxed);
+        // SAFETY: the counter lives as long as the worker.
+        unsafe { message::send(worker, self, Batch(vec![]), Some(&self.health.probes)) };
+        self.health.was_used.store(false, Relaxed);
+    }
+
+    /// Says whether it has advanced since the last check.
+    pub fn take_life(&self) -> bool {
+        let has_advanced = self.health.has_advanced.swap(false, Relaxed);
+        if has_advanced {
+            self.timeout.reset();
+        }
+        has_advanced
     }
 
     /// TCP retransmits for a quarter of an hour before it gives up on a silent host, and never
-    /// gives up on a frozen process. Checks are counted, not timed, so a job can be suspended.
-    pub fn examine(&self, worker: &Locked<'_>) {
-        let has_advanced = self.has_advanced.swap(false, Relaxed);
-        if !self.probes.is_settled() {
+    /// gives up on a frozen process.
+    pub fn check(&self, worker: &Locked<'_>) {
+        let has_advanced = self.take_life();
+        if !self.health.probes.is_zero() {
             if has_advanced || self.network.liveness.was_heard(self.pe) {
-                self.silent_checks.store(0, Relaxed);
+                self.timeout.reset();
                 // The peer's own probe may be queued behind the bytes that we are reading.
                 self.send_heartbeat(worker);
-            } else if self.silent_checks.fetch_add(1, Relaxed) + 1 >= CHECKS_PER_TIMEOUT {
-                let timeout = self.network.params.timeout;
-                let cause = format_args!("no answer for {timeout:?} (spml_ucx_timeout)");
-                self.network.fail(self.pe, cause);
+            } else if let Err(error) = self.timeout.spend(self.network.check_period()) {
+                self.network.base.lose(self.pe, error);
             }
-        } else if self.was_used.load(Relaxed) || !self.unfinished.is_settled() {
-            self.silent_checks.store(0, Relaxed);
+        } else if self.health.was_used.load(Relaxed) || !self.health.unfinished.is_zero() {
+            self.timeout.reset();
             self.probe(worker);
         }
     }
@@ -191,16 +190,11 @@ impl Endpoint {
     ///
     /// # Safety
     /// The endpoint is not used again, and `closing` outlasts the closure.
-    pub unsafe fn close(&self, _worker: &Locked<'_>, closing: &Tally) {
+    pub unsafe fn close(&self, worker: &Locked<'_>, closing: &Counter) {
         let ucx = self.network.ucx;
-        let keys = mem::take(&mut *lock(&self.keys));
         // SAFETY: the worker is locked, and no operation uses the keys.
         unsafe {
-            for key in keys.into_values().map(AtomicPtr::into_inner) {
-                if !key.is_null() {
-                    (ucx.ucp_rkey_destroy)(key);
-                }
-            }
+            self.drop_keys(worker);
             // Only this mode allows a forced close. Destroying the worker closes the others.
             if error_mode(ucx) != UCP_ERR_HANDLING_MODE_PEER {
                 return;

@@ -1,75 +1,55 @@
 //! spml `ucx`: puts, gets and requests through UCX.
 //!
 //! A PE listens on its first worker. Each channel sends from one worker, which connects to a peer
-//! on first use. Whichever thread holds a worker's lock drives it: a caller that waits, or the
-//! progress thread when no caller does.
+//! on first use.
 
 mod batch;
 mod channel;
+mod config;
 mod context;
 mod descriptors;
 mod devices;
 mod endpoint;
 mod imports;
-mod lease;
 mod library;
 mod liveness;
+mod log;
 mod message;
 mod network;
 mod operation;
-mod progress;
-mod staging;
+mod params;
 mod transfer;
 mod worker;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
+use oxshmem_framework::transport::{Assigned, Pool, ProgressThread, Turn, Worker};
 use oxshmem_framework::{
-    Channel, Component, ExtensionId, Handle, Host, Offers, Ranged, Reach, Result, Sharing, SpanMut,
-    Spml, enumeration, params, plugin,
+    Channel, Component, ExtensionId, Handle, Host, Offers, Reach, Result, Sharing, SpanMut, Spml,
+    plugin,
 };
 use ucx_sys::extension::Transport;
 
 use crate::channel::UcxChannel;
 use crate::network::Network;
-use crate::progress::ProgressThread;
-use crate::worker::Pool;
+use crate::params::UcxParams;
+use crate::worker::UcxWorker;
 
 plugin! {
     /// Transfers through UCX: InfiniBand, RoCE or TCP.
     spml "ucx" => UcxSpml, priority 50;
 }
 
-enumeration! {
-    enum Puts { Auto = "auto", Rma = "rma" }
-}
-
-params! {
-    struct UcxParams {
-        /// The UCX library, release 1.13 or later: a file name or a path.
-        library: String = "libucp.so.0", level = 2;
-        /// The devices to use and listen on, such as mlx5_0:1 or eth0. If empty, UCX_NET_DEVICES
-        /// decides; without that, the RDMA ports and the interfaces that reach the job's other hosts.
-        devices: Vec<String> = "", level = 2;
-        /// How long a PE that is sent traffic may show no sign of life before the job ends. 0 waits
-        /// for ever, as a PE under a debugger needs.
-        timeout: Duration = "60s", level = 3;
-        /// The most workers in a threaded program. Each context has its own until there are this
-        /// many; then they share.
-        workers: Ranged<1, 1024> = "8", level = 5;
-        /// How long a blocked call polls without an event before it sleeps.
-        spin: Duration = "200us", level = 6;
-        /// How puts travel. rma: as UCX's remote writes. auto: the same, but over TCP as active
-        /// messages, which need no acknowledgement each.
-        puts: Puts = "auto", level = 6;
-    }
-}
+/// The longest delay for a peer, on a device that cannot wake the progress thread.
+const LONGEST_NAP: Duration = Duration::from_millis(1);
 
 struct UcxSpml {
     // Dropped first, since it uses the workers.
-    thread: Mutex<Option<ProgressThread>>,
-    pool: Arc<Pool>,
+    thread: OnceLock<ProgressThread>,
+    pool: Arc<Pool<UcxWorker>>,
     network: Arc<Network>,
     transport: Transport,
 }
@@ -80,14 +60,44 @@ impl Component for UcxSpml {
     fn query(params: UcxParams, host: Arc<dyn Host>) -> Result<Self> {
         let network = Arc::new(Network::open(params, host)?);
         Ok(Self {
-            thread: Mutex::default(),
-            pool: Arc::default(),
+            thread: OnceLock::new(),
+            pool: Pool::new(&network.base, network.params.workers.get() as usize),
             transport: Transport {
-                ucp_atomic_op_nbx: network.ucx.ucp_atomic_op_nbx,
                 cpu_performs_atomics: network.context.devices.is_tcp_only(),
             },
             network,
         })
+    }
+}
+
+impl UcxSpml {
+    fn assign_worker(&self) -> Result<Assigned<UcxWorker>> {
+        let new = |_| UcxWorker::new(&self.network, self.pool.iter().next().cloned());
+        self.pool.assign(new)
+    }
+
+    /// What the progress thread does.
+    fn progress(&self) -> impl FnMut(&mut Turn) -> Result<()> + use<> {
+        let (network, pool) = (self.network.clone(), self.pool.clone());
+        let (period, has_events) = (network.check_period(), network.context.devices.has_events());
+        let (mut last_check, mut traffic, mut last_traffic) = (Instant::now(), 0, Instant::now());
+        move |turn| {
+            if !period.is_zero() && turn.every(period, &mut last_check) {
+                network.liveness.end_period();
+                pool.iter().for_each(|worker| worker.check_peers());
+            }
+            for worker in pool.iter() {
+                if worker.serve(turn)? && !has_events {
+                    let now = network.traffic.0.load(Relaxed);
+                    if mem::replace(&mut traffic, now) != now {
+                        last_traffic = Instant::now();
+                    }
+                    // Traffic comes in bursts, so the naps start short.
+                    turn.within(LONGEST_NAP.min(last_traffic.elapsed() / 2));
+                }
+            }
+            Ok(())
+        }
     }
 }
 
@@ -97,9 +107,9 @@ impl Spml for UcxSpml {
     }
 
     fn start(&self) -> Result<()> {
-        let listener = self.pool.listener(&self.network)?;
-        self.network.publish(listener.address()?)?;
-        *lock(&self.thread) = Some(ProgressThread::spawn(&self.network, &self.pool)?);
+        self.network.publish(self.assign_worker()?.address()?)?;
+        let thread = ProgressThread::spawn("oxshmem-ucx", &self.network.base, self.progress())?;
+        self.thread.get_or_init(|| thread);
         Ok(())
     }
 
@@ -112,24 +122,21 @@ impl Spml for UcxSpml {
     }
 
     unsafe fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
+        // SAFETY: it is valid until `deregister`, which forgets it.
+        let memory = unsafe { memory.keep() };
         self.network.context.register(region, memory)
     }
 
     fn deregister(&self, region: u32) -> Result<()> {
+        self.pool.iter().for_each(|worker| worker.expire_keys());
         self.network.context.deregister(region)
     }
 
     fn open_channel(&self, _sharing: Sharing) -> Result<Arc<dyn Channel>> {
-        let worker = self.pool.assign(&self.network)?;
-        Ok(UcxChannel::new(worker, self.pool.listener(&self.network)?))
+        Ok(UcxChannel::new(self.assign_worker()?))
     }
 
     fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
         Ok(Handle::offer(id, &self.transport).or(Handle::offer(id, &self.network.traffic)))
     }
-}
-
-/// A panic ends the job, so nobody goes on to rely on what it left behind.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

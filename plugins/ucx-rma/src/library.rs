@@ -1,17 +1,16 @@
 //! Opens UCX without letting it take over the program's signals or standard output.
 
-use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ffi::{CStr, c_char, c_int, c_uint};
-use std::mem::ManuallyDrop;
+use std::ffi::{CStr, c_char};
 use std::path::Path;
 use std::sync::Mutex;
 use std::{env, ptr};
 
+use oxshmem_framework::transport::lock;
 use oxshmem_framework::{Error, Result};
 use ucx_sys::*;
 
-use crate::{descriptors, lock};
+use crate::{descriptors, log};
 
 /// The library of this name. It is never closed.
 pub fn open(name: &str) -> Result<&'static Ucx> {
@@ -35,7 +34,7 @@ pub fn open(name: &str) -> Result<&'static Ucx> {
         )));
     }
     // SAFETY: a plugin is never unloaded, so the handler stays valid.
-    unsafe { (ucx.ucs_log_push_handler)(Some(on_log)) };
+    unsafe { (ucx.ucs_log_push_handler)(Some(log::on_log)) };
     descriptors::keep_from_children(ucx).map_err(|error| {
         Error::failed(format_args!(
             "cannot keep UCX's sockets from child processes: {error}"
@@ -88,102 +87,4 @@ fn with_unobtrusive_settings<T>(load: impl FnOnce() -> T) -> T {
         environ = original;
         loaded
     }
-}
-
-pub fn describe(ucx: &Ucx, status: ucs_status_t) -> String {
-    // SAFETY: it returns a static string for any value.
-    let text = unsafe { CStr::from_ptr((ucx.ucs_status_string)(status)) };
-    text.to_string_lossy().into_owned()
-}
-
-/// Makes a UCX call. If it fails, the error has what UCX would have printed, which is usually the
-/// only account of the cause.
-pub fn checked(ucx: &Ucx, call: impl FnOnce() -> ucs_status_t) -> Result<()> {
-    checked_with_warnings(ucx, call).map(drop)
-}
-
-/// The same, and returns the warnings of a call that succeeds.
-pub fn checked_with_warnings(
-    ucx: &Ucx,
-    call: impl FnOnce() -> ucs_status_t,
-) -> Result<Vec<String>> {
-    let mut overhearing = Overhearing::start();
-    let status = call();
-    let mut complaints = overhearing.take();
-    if status == UCS_OK {
-        return Ok(complaints);
-    }
-    complaints.insert(0, describe(ucx, status));
-    Err(Error::failed(complaints.join("; ")))
-}
-
-thread_local! {
-    // With no destructor, it still works when an exit handler finalizes.
-    static OVERHEARD: Cell<ManuallyDrop<Option<Vec<String>>>> =
-        const { Cell::new(ManuallyDrop::new(None)) };
-}
-
-fn replace_overheard(new: Option<Vec<String>>) -> Option<Vec<String>> {
-    ManuallyDrop::into_inner(OVERHEARD.replace(ManuallyDrop::new(new)))
-}
-
-/// While it lives, the warnings and errors that UCX logs on this thread are kept from standard
-/// output.
-pub struct Overhearing {
-    outer: Option<Vec<String>>,
-}
-
-impl Overhearing {
-    pub fn start() -> Self {
-        let outer = replace_overheard(Some(Vec::new()));
-        Self { outer }
-    }
-
-    /// What has been logged so far.
-    pub fn take(&mut self) -> Vec<String> {
-        replace_overheard(Some(Vec::new())).unwrap_or_default()
-    }
-}
-
-impl Drop for Overhearing {
-    fn drop(&mut self) {
-        replace_overheard(self.outer.take());
-    }
-}
-
-unsafe extern "C" {
-    // Every 64-bit Linux ABI passes a `va_list` as one pointer.
-    fn vsnprintf(
-        text: *mut c_char,
-        size: usize,
-        format: *const c_char,
-        arguments: *mut __va_list_tag,
-    ) -> c_int;
-}
-
-unsafe extern "C" fn on_log(
-    _file: *const c_char,
-    _line: c_uint,
-    _function: *const c_char,
-    level: ucs_log_level_t,
-    _component: *const ucs_log_component_config_t,
-    format: *const c_char,
-    arguments: *mut __va_list_tag,
-) -> ucs_log_func_rc_t {
-    let mut overheard = replace_overheard(None);
-    let verdict = match &mut overheard {
-        Some(lines) if matches!(level, UCS_LOG_LEVEL_ERROR | UCS_LOG_LEVEL_WARN) => {
-            let mut text = [0; 1024];
-            // SAFETY: UCX passes a format with its arguments, and the text is always terminated.
-            let text = unsafe {
-                vsnprintf(text.as_mut_ptr(), text.len(), format, arguments);
-                CStr::from_ptr(text.as_ptr())
-            };
-            lines.push(text.to_string_lossy().replace('\n', " "));
-            UCS_LOG_FUNC_RC_STOP
-        }
-        _ => UCS_LOG_FUNC_RC_CONTINUE,
-    };
-    replace_overheard(overheard);
-    verdict
 }

@@ -24,7 +24,7 @@ impl Liveness {
 
     /// Says if this is the PE's first message in the period.
     #[inline]
-    pub fn hear(&self, pe: u64) -> bool {
+    pub fn hear(&self, pe: u32) -> bool {
         let period = self.period.load(Relaxed);
         let last = self.heard.get(pe as usize);
         let stale = last.filter(|last| last.load(Relaxed) != period);

@@ -1,34 +1,30 @@
-//! What all workers of a PE share: the context, peers' addresses and the first failure.
+//! What all workers of a PE share: the context, and what PEs tell each other before they connect.
 
-use std::fmt::Display;
-use std::os::fd::OwnedFd;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, OnceLock};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
-use oxshmem_framework::{Error, Host, Job, Result, Traffic};
-use rustix::event::{EventfdFlags, eventfd};
+use oxshmem_framework::transport::{Base, Timeout, Waiter};
+use oxshmem_framework::{Error, Host, Result, Traffic};
 use serde::{Deserialize, Serialize};
 use ucx_sys::Ucx;
 
-use crate::context::{Context, FIRST_WITH_STRONG_FENCE};
+use crate::config::FIRST_WITH_STRONG_FENCE;
+use crate::context::Context;
 use crate::liveness::Liveness;
-use crate::{Puts, UcxParams, library, lock};
+use crate::params::{Puts, UcxParams};
+use crate::{library, log};
 
-/// A peer's connections close a moment before its launcher can say why: a signal, or
-/// `shmem_global_exit`. That account and its exit status are the better ones, so they go first.
-pub const GRACE: Duration = Duration::from_millis(500);
+const PEER_INFO: &str = "info";
 
-const CARD: &str = "card";
+/// About a round trip over loopback.
+const YIELD_AFTER: Duration = Duration::from_micros(20);
 
 /// UCX logs this, and then performs the atomic with the CPU all the same.
 const MIXED_ATOMICS: &str = "software atomic request while device atomics";
 
 /// All that is known of a PE before connecting to it.
 #[derive(Serialize, Deserialize)]
-pub struct Card {
+pub struct PeerInfo {
     pub address: Vec<u8>,
     is_tcp_only: bool,
     pub has_several_adapters: bool,
@@ -49,34 +45,19 @@ pub enum Fence {
 pub struct Network {
     pub ucx: &'static Ucx,
     pub context: Context,
-    pub host: Arc<dyn Host>,
-    pub job: Job,
+    pub base: Arc<Base>,
     pub params: UcxParams,
     pub puts_are_messages: bool,
     pub fence: Fence,
     pub liveness: Liveness,
-    pub open_channels: AtomicUsize,
     pub traffic: Traffic,
-    /// An eventfd that wakes the progress thread.
-    pub bell: OwnedFd,
-    failure: OnceLock<Failure>,
-    /// The last thing that UCX logged, which often explains a failure.
-    complaint: Mutex<String>,
-}
-
-struct Failure {
-    /// The PE that is lost, if that is the failure.
-    pe: Option<u32>,
-    cause: String,
-    at: Instant,
 }
 
 impl Network {
     pub fn open(params: UcxParams, host: Arc<dyn Host>) -> Result<Self> {
         let ucx = library::open(&params.library)?;
-        let job = host.job()?;
-        let context = Context::new(ucx, &*host, &params.devices)?;
-        let flags = EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK;
+        let base = Base::new(host, Waiter::new(YIELD_AFTER, params.spin))?;
+        let context = Context::new(ucx, &*base.host, &params.devices)?;
         Ok(Self {
             ucx,
             puts_are_messages: context.devices.is_tcp_only() && params.puts == Puts::Auto,
@@ -85,105 +66,67 @@ impl Network {
                 _ if context.devices.has_strong_fence() => Fence::Strong,
                 _ => Fence::Unusable,
             },
-            liveness: Liveness::new(job.n_pes),
+            liveness: Liveness::new(base.job.n_pes),
             context,
-            host,
-            job,
+            base,
             params,
             traffic: Traffic::default(),
-            open_channels: AtomicUsize::new(0),
-            bell: eventfd(0, flags).map_err(std::io::Error::from)?,
-            failure: OnceLock::new(),
-            complaint: Mutex::default(),
         })
     }
 
-    pub fn ring(&self) {
-        // It fails only if the count is full, and then the thread wakes anyway.
-        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+    pub fn timeout(&self) -> Timeout {
+        Timeout::new(self.params.timeout, "spml_ucx_timeout")
+    }
+
+    /// How often peers are checked for signs of life. Zero means never.
+    pub fn check_period(&self) -> Duration {
+        self.params.timeout / 4
     }
 
     pub fn publish(&self, address: Vec<u8>) -> Result<()> {
         let read_back = (!self.puts_are_messages).then(|| self.context.register_read_back());
-        let card = Card {
+        let info = PeerInfo {
             address,
             is_tcp_only: self.context.devices.is_tcp_only(),
             has_several_adapters: self.context.devices.has_several_adapters(),
             read_back: read_back.transpose()?,
         };
-        let card = postcard::to_stdvec(&card).map_err(Error::failed)?;
-        self.host.publish(CARD, &card)
+        let info = postcard::to_stdvec(&info).map_err(Error::failed)?;
+        self.base.host.publish(PEER_INFO, &info)
     }
 
-    pub fn card_of(&self, pe: u32) -> Result<Card> {
-        let card = self.host.lookup(pe, CARD)?;
-        let card: Card = postcard::from_bytes(&card).map_err(Error::failed)?;
+    pub fn peer_info(&self, pe: u32) -> Result<PeerInfo> {
+        let info = self.base.host.lookup(pe, PEER_INFO)?;
+        let info: PeerInfo = postcard::from_bytes(&info).map_err(Error::failed)?;
         // One would update a word with the CPU while the other's peers did so with an adapter.
-        if card.is_tcp_only != self.context.devices.is_tcp_only() {
+        if info.is_tcp_only != self.context.devices.is_tcp_only() {
             return Err(Error::failed(format_args!(
                 "of {} and {}, one has only TCP and the other an RDMA device; set UCX_TLS=tcp \
                  for all, or leave that host out",
-                self.name(self.job.pe),
-                self.name(pe)
+                self.base.name(self.base.job.pe),
+                self.base.name(pe)
             )));
         }
-        Ok(card)
+        Ok(info)
     }
 
-    pub fn name(&self, pe: u32) -> String {
-        match self.host.host_name(pe) {
-            Ok(host) => format!("PE {pe} on {host}"),
-            Err(_) => format!("PE {pe}"),
-        }
+    /// Makes a call on a worker, and takes note of what UCX logs meanwhile.
+    #[inline]
+    pub fn logged<T>(&self, call: impl FnOnce() -> T) -> T {
+        let (value, lines) = log::capture(call);
+        lines.iter().for_each(|line| self.note(line));
+        value
     }
 
     #[cold]
-    pub fn note(&self, complaint: String) {
-        let _ = self.host.log(1, &complaint);
-        *lock(&self.complaint) = format!(" (UCX: {complaint})");
+    fn note(&self, complaint: &str) {
+        let _ = self.base.host.log(1, complaint);
+        self.base.hint(format_args!("UCX: {complaint}"));
         if complaint.contains(MIXED_ATOMICS) {
             let cause = "some PEs' atomics on this PE are performed by its adapter and others' by \
                 its CPU, so updates can be lost; give all hosts the same adapters and UCX settings, \
                 or set UCX_ATOMIC_MODE=cpu for all";
-            self.stop(cause);
+            self.base.fail(cause);
         }
-    }
-
-    /// Records that `pe` is lost. From now on no worker is driven, so nothing more is written to
-    /// the buffers and counters of calls that give up.
-    pub fn fail(&self, pe: u32, cause: impl Display) {
-        self.record(Some(pe), cause);
-    }
-
-    /// The same for a failure that is no one PE's.
-    pub fn stop(&self, cause: impl Display) {
-        self.record(None, cause);
-    }
-
-    fn record(&self, pe: Option<u32>, cause: impl Display) {
-        // Once every context is gone, peers that finalize are expected to hang up.
-        if self.open_channels.load(SeqCst) > 0 {
-            let (cause, at) = (cause.to_string(), Instant::now());
-            self.failure.get_or_init(|| Failure { pe, cause, at });
-            self.ring();
-        }
-    }
-
-    #[inline]
-    pub fn has_failed(&self) -> bool {
-        self.failure.get().is_some()
-    }
-
-    #[inline]
-    pub fn check(&self) -> Result<()> {
-        self.failure.get().map_or(Ok(()), |it| Err(self.report(it)))
-    }
-
-    #[cold]
-    fn report(&self, Failure { pe, cause, at }: &Failure) -> Error {
-        thread::sleep(GRACE.saturating_sub(at.elapsed()));
-        let lost = pe.map(|pe| format!("cannot reach {}: ", self.name(pe)));
-        let (lost, complaint) = (lost.unwrap_or_default(), lock(&self.complaint));
-        Error::failed(format_args!("{lost}{cause}{complaint}"))
     }
 }

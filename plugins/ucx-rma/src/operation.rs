@@ -5,26 +5,26 @@ use std::ptr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use oxshmem_framework::{Span, SpanMut};
+use oxshmem_framework::SpanMut;
+use oxshmem_framework::transport::lock;
 use ucx_sys::*;
 
 use crate::endpoint::Endpoint;
-use crate::staging::Buffer;
 
 /// A count of things that have yet to happen.
 #[derive(Default)]
-pub struct Tally(AtomicUsize);
+pub struct Counter(AtomicUsize);
 
-impl Tally {
+impl Counter {
     pub fn add(&self) {
         self.0.fetch_add(1, Relaxed);
     }
 
-    /// Its owner may free the tally as soon as it sees zero, hence the pointer.
+    /// Its owner may free the counter as soon as it sees zero, hence the pointer.
     ///
     /// # Safety
     /// `this` was added to, and is still there.
-    pub unsafe fn settle(this: *const Self) {
+    pub unsafe fn subtract(this: *const Self) {
         // SAFETY: as the caller promises.
         unsafe { (*this).0.fetch_sub(1, Release) };
     }
@@ -33,7 +33,7 @@ impl Tally {
         self.0.load(Acquire)
     }
 
-    pub fn is_settled(&self) -> bool {
+    pub fn is_zero(&self) -> bool {
         self.get() == 0
     }
 }
@@ -44,13 +44,13 @@ pub struct Operation {
     /// A message's header, or an atomic's operand and reply.
     pub words: [u64; 3],
     pub payload: Vec<u8>,
-    /// What a staged transfer gives UCX in place of the program's memory.
-    pub buffer: Option<Buffer>,
+    /// The bounce buffer that UCX is given in place of the program's memory, and its bytes.
+    pub buffer: Option<(usize, SpanMut<'static>)>,
     /// Where the buffer, or else the second word's first bytes, go on completion.
     pub result: Option<SpanMut<'static>>,
     /// Null for an answer, which nobody here waits for.
     endpoint: *const Endpoint,
-    tally: *const Tally,
+    counter: *const Counter,
 }
 
 impl Operation {
@@ -62,31 +62,34 @@ impl Operation {
             buffer: None,
             result: None,
             endpoint: ptr::null(),
-            tally: ptr::null(),
+            counter: ptr::null(),
         }
     }
 
-    pub fn on(endpoint: &Endpoint, tally: Option<&Tally>) -> Self {
+    pub fn on(endpoint: &Endpoint, counter: Option<&Counter>) -> Self {
         Self {
             endpoint,
-            tally: tally.map_or(ptr::null(), ptr::from_ref),
+            counter: counter.map_or(ptr::null(), ptr::from_ref),
             ..Self::unwatched(endpoint.network.ucx)
         }
     }
 
-    /// Makes `call`. A failure goes to the endpoint, and then leaves the tally unsettled.
+    /// Makes `call`. A failure goes to the endpoint, and then leaves the counter above zero.
     ///
     /// # Safety
-    /// The worker is locked. The tally, and the memory that `call` hands to UCX, stay valid until
-    /// the tally is settled or the network has failed.
+    /// The worker is locked. The counter, and the memory that `call` hands to UCX, stay valid until
+    /// the counter is zero or the network has failed.
     pub unsafe fn start(
         self,
         call: impl FnOnce(*mut Self, &mut ucp_request_param_t) -> ucs_status_ptr_t,
     ) {
         // SAFETY: the caller has just lent both.
-        let (endpoint, tally) = unsafe { (self.endpoint.as_ref(), self.tally.as_ref()) };
-        endpoint.inspect(|it| it.note_start());
-        tally.inspect(|it| it.add());
+        let (endpoint, counter) = unsafe { (self.endpoint.as_ref(), self.counter.as_ref()) };
+        if let Some(Endpoint { health, .. }) = endpoint {
+            health.unfinished.add();
+            health.was_used.store(true, Relaxed);
+        }
+        counter.inspect(|it| it.add());
         let this = Box::into_raw(Box::new(self));
         let mut parameters = ucp_request_param_t {
             op_attr_mask: UCP_OP_ATTR_FIELD_CALLBACK
@@ -97,7 +100,11 @@ impl Operation {
             ..Default::default()
         };
         parameters.cb.send = Some(on_completion);
-        if let Some(status) = immediate_status(call(this, &mut parameters)) {
+        let outcome = match endpoint {
+            Some(endpoint) => endpoint.network.logged(|| call(this, &mut parameters)),
+            None => call(this, &mut parameters),
+        };
+        if let Ok(status) = ucs_status_t::try_from(outcome.addr().cast_signed()) {
             // SAFETY: UCX returned no request, so it will not call back.
             unsafe { Box::from_raw(this).finish(status) }
         }
@@ -110,25 +117,25 @@ impl Operation {
         let Some(endpoint) = (unsafe { self.endpoint.as_ref() }) else {
             return;
         };
-        endpoint.note_end(status);
-        if self.tally.is_null() || endpoint.network.has_failed() {
+        // SAFETY: `start` added to it.
+        unsafe { Counter::subtract(&endpoint.health.unfinished) };
+        if status != UCS_OK {
+            endpoint.fail(status);
+        }
+        if self.counter.is_null() || endpoint.network.base.has_failed() {
             return;
         }
-        match (self.result, &mut self.buffer) {
-            (Some(result), Some(buffer)) => result.copy_from(buffer.bytes().read_only()),
-            (Some(result), None) => {
-                result.copy_from(Span::from(&self.words[1].to_ne_bytes()[..result.len()]))
-            }
-            (None, _) => {}
+        if let Some(result) = self.result {
+            let reply = self.words[1].to_ne_bytes();
+            let bytes = self.buffer.map_or(reply[..].into(), |it| it.1.read_only());
+            result.copy_from(bytes.part(0..result.len()));
         }
-        // SAFETY: the network has not failed, so the tally's owner is still waiting.
-        unsafe { Tally::settle(self.tally) }
+        if let Some((buffer, _)) = self.buffer {
+            lock(&endpoint.buffers).give_back(buffer);
+        }
+        // SAFETY: the network has not failed, so the counter's owner is still waiting.
+        unsafe { Counter::subtract(self.counter) }
     }
-}
-
-/// The outcome of a call that returned no request.
-fn immediate_status(outcome: ucs_status_ptr_t) -> Option<ucs_status_t> {
-    ucs_status_t::try_from(outcome.addr().cast_signed()).ok()
 }
 
 unsafe extern "C" fn on_completion(request: *mut c_void, status: ucs_status_t, this: *mut c_void) {
@@ -136,7 +143,7 @@ unsafe extern "C" fn on_completion(request: *mut c_void, status: ucs_status_t, t
     unsafe {
         let mut operation = Box::from_raw(this.cast::<Operation>());
         (operation.ucx.ucp_request_free)(request);
-        operation.endpoint.as_ref().inspect(|it| it.note_life());
+        (operation.endpoint.as_ref()).inspect(|it| it.health.has_advanced.store(true, Relaxed));
         operation.finish(status);
     }
 }

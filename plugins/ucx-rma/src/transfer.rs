@@ -1,97 +1,128 @@
-//! UCX's remote writes and reads, a piece at a time.
+//! UCX's remote writes, reads and atomics.
 
+use std::sync::atomic::Ordering::Relaxed;
+
+use oxshmem_framework::transport::{Worker, lock, pieces};
 use oxshmem_framework::{Remote, Result, Span, SpanMut};
+use ucx_sys::extension::Call;
+use ucx_sys::*;
 
 use crate::endpoint::Endpoint;
-use crate::operation::{Operation, Tally};
-use crate::worker::Worker;
+use crate::operation::{Counter, Operation};
+use crate::worker::UcxWorker;
 
 /// Each piece that completes shows that the peer is alive, so none may take long.
 const PIECE_IN_PLACE: usize = 4 << 20;
-/// The same over TCP, which may be far slower, and through a buffer.
+/// The same over TCP, which may be far slower, and through a bounce buffer.
 const PIECE_COPIED: usize = 256 << 10;
 
-/// This PE's end of a transfer.
+/// The sizes and numbers of a worker's bounce buffers.
+pub const BUFFERS: [(usize, usize); 3] = [(4 << 10, 1024), (32 << 10, 128), (PIECE_COPIED, 16)];
+
+/// This PE's end of a transfer, and whether it [`is_bounced`].
 #[derive(Clone, Copy)]
 pub enum Local<'a> {
-    Source(Span<'a>),
-    Dest(SpanMut<'a>),
+    Source(Span<'a>, bool),
+    Dest(SpanMut<'a>, bool),
 }
 
-pub struct Transfer<'a> {
-    worker: &'a Worker,
-    local: Local<'a>,
-    remote: Remote<'a>,
-    /// It goes through the worker's buffers, so a source is free once the transfer has started.
-    pub is_staged: bool,
+/// UCX would register memory that is not symmetric itself. It cannot do that to read-only pages, and
+/// it remembers the pages of an address until it sees the C library unmap them, which it may never do.
+pub fn is_bounced(worker: &UcxWorker, bytes: Span<'_>) -> bool {
+    let (regions, address) = (&worker.network.context.regions, bytes.as_ptr().addr());
+    !worker.network.puts_are_messages && regions.find(address, bytes.len(), |_, _| ()).is_none()
 }
 
-impl<'a> Transfer<'a> {
-    pub fn new(worker: &'a Worker, local: Local<'a>, remote: Remote<'a>) -> Self {
-        let bytes = match local {
-            Local::Source(source) => source,
-            Local::Dest(dest) => dest.read_only(),
+/// Starts every piece of a write or read, and waits only for bounce buffers.
+///
+/// # Safety
+/// The counter, and local bytes other than a bounced source, stay valid until the counter is zero
+/// or the network has failed.
+pub unsafe fn start(
+    worker: &UcxWorker,
+    endpoint: &Endpoint,
+    local: Local,
+    remote: Remote,
+    counter: &Counter,
+) -> Result<()> {
+    let (network, ucx) = (&worker.network, worker.network.ucx);
+    let (Local::Source(_, is_bounced) | Local::Dest(_, is_bounced)) = local;
+    let usual = match network.context.devices.is_tcp_only() {
+        true => PIECE_COPIED,
+        false => PIECE_IN_PLACE,
+    };
+    for range in pieces(remote.len(), if is_bounced { PIECE_COPIED } else { usual }) {
+        let (address, len) = (remote.address() + range.start as u64, range.len());
+        let mut operation = Operation::on(endpoint, Some(counter));
+        if is_bounced {
+            worker.wait(|| {
+                let mut buffers = lock(&worker.buffers);
+                // SAFETY: the buffer is this operation's alone until it completes.
+                let with_bytes = buffers
+                    .take(len)
+                    .map(|it| unsafe { (it, *buffers.bytes(it, len).keep()) });
+                operation.buffer = with_bytes;
+                with_bytes.is_some()
+            })?;
+        }
+        let start = match (local, operation.buffer) {
+            (Local::Source(source, _), None) => source.part(range).as_ptr().cast_mut(),
+            (Local::Dest(dest, _), None) => dest.part(range).as_ptr(),
+            (Local::Source(source, _), Some((_, buffer))) => {
+                buffer.copy_from(source.part(range));
+                buffer.as_ptr()
+            }
+            (Local::Dest(dest, _), Some((_, buffer))) => {
+                // SAFETY: the caller keeps it valid until the operation completes.
+                operation.result = Some(*unsafe { dest.part(range).keep() });
+                buffer.as_ptr()
+            }
         };
-        let network = &worker.network;
-        Self {
-            worker,
-            local,
-            remote,
-            is_staged: !network.puts_are_messages && !network.context.is_registered(bytes),
+        let (locked, raw) = (worker.lock_for(endpoint), endpoint.raw());
+        let key = endpoint.key(&locked, remote.region(), remote.key())?;
+        // SAFETY: the worker is locked. The bytes are the operation's, or as the caller promises.
+        unsafe {
+            operation.start(|_, with| match local {
+                Local::Source(..) => (ucx.ucp_put_nbx)(raw, start.cast(), len, address, key, with),
+                Local::Dest(..) => (ucx.ucp_get_nbx)(raw, start.cast(), len, address, key, with),
+            });
+        }
+        // The peer sees nothing of a remote write or read, yet our answers queue behind them.
+        let unseen = || endpoint.health.unseen.fetch_add(len, Relaxed) % usual + len;
+        if !network.puts_are_messages && unseen() >= usual {
+            endpoint.send_heartbeat(&locked);
         }
     }
+    Ok(())
+}
 
-    /// Starts every piece, and waits only for buffers.
-    ///
-    /// # Safety
-    /// The tally, and local bytes other than a staged source, stay valid until the tally is settled
-    /// or the network has failed.
-    pub unsafe fn start(self, listener: &Worker, endpoint: &Endpoint, tally: &Tally) -> Result<()> {
-        let (worker, remote) = (self.worker, self.remote);
-        let (network, ucx) = (&worker.network, worker.network.ucx);
-        let usual = match network.context.devices.is_tcp_only() {
-            true => PIECE_COPIED,
-            false => PIECE_IN_PLACE,
-        };
-        let largest = if self.is_staged { PIECE_COPIED } else { usual };
-        for offset in (0..remote.len()).step_by(largest) {
-            let len = largest.min(remote.len() - offset);
-            let mut operation = Operation::on(endpoint, Some(tally));
-            if self.is_staged {
-                worker.wait(listener, || worker.staging.has_room())?;
-                operation.buffer = Some(worker.staging.take(len));
-            }
-            let (range, buffer) = (offset..offset + len, operation.buffer.as_mut());
-            let start = match (self.local, buffer.map(|it| it.bytes())) {
-                (Local::Source(source), None) => source.part(range).as_ptr().cast_mut(),
-                (Local::Dest(dest), None) => dest.part(range).as_ptr(),
-                (Local::Source(source), Some(buffer)) => {
-                    buffer.copy_from(source.part(range));
-                    buffer.as_ptr()
-                }
-                (Local::Dest(dest), Some(buffer)) => {
-                    // SAFETY: the caller keeps it valid until the operation completes.
-                    operation.result = Some(*unsafe { dest.part(range).keep() });
-                    buffer.as_ptr()
-                }
-            };
-            let locked = worker.lock_for(endpoint);
-            let key = endpoint.key(&locked, remote.region(), remote.key())?;
-            let (raw, address) = (endpoint.raw(), remote.address() + offset as u64);
-            // SAFETY: the worker is locked. The bytes are the operation's, or as the caller promises.
-            unsafe {
-                operation.start(|_, with| match self.local {
-                    Local::Source(_) => {
-                        (ucx.ucp_put_nbx)(raw, start.cast(), len, address, key, with)
-                    }
-                    Local::Dest(_) => (ucx.ucp_get_nbx)(raw, start.cast(), len, address, key, with),
-                });
-            }
-            // The peer sees nothing of a remote write or read, yet our answers queue behind them.
-            if !network.puts_are_messages && endpoint.count_unseen(len, usual) {
-                endpoint.send_heartbeat(&locked);
-            }
-        }
-        Ok(())
+/// This always fetches. The reply costs what an acknowledgement would, and tells `quiet` that the
+/// operation is done without a further round trip.
+///
+/// # Safety
+/// The counter and the call's result stay valid until the counter is zero or the network has failed.
+pub unsafe fn atomic(
+    worker: &UcxWorker,
+    endpoint: &Endpoint,
+    call: &Call,
+    counter: &Counter,
+) -> Result<()> {
+    let (locked, target, width) = (worker.lock_for(endpoint), call.target, call.target.len());
+    let key = endpoint.key(&locked, target.region(), target.key())?;
+    let (raw, submit) = (endpoint.raw(), worker.network.ucx.ucp_atomic_op_nbx);
+    let (mut operation, address) = (Operation::on(endpoint, Some(counter)), target.address());
+    // SAFETY: the worker is locked, the words are the operation's, and as the caller promises.
+    unsafe {
+        operation.result = (!call.result.is_null()).then(|| SpanMut::new(call.result, width));
+        operation.start(|operation, with| {
+            let [operand, reply] = [0, 1].map(|index| &raw mut (*operation).words[index]);
+            SpanMut::new(operand.cast(), width).store_word(call.operand);
+            SpanMut::new(reply.cast(), width).store_word(call.amo.operand);
+            with.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
+            with.datatype = (width as u64) << UCP_DATATYPE_SHIFT | u64::from(UCP_DATATYPE_CONTIG);
+            with.reply_buffer = reply.cast();
+            submit(raw, call.opcode, operand.cast(), 1, address, key, with)
+        });
     }
+    Ok(())
 }

@@ -1,84 +1,50 @@
-//! UCP workers: who drives one, and how a caller waits for it.
+//! A UCP worker and its endpoints.
 
 use std::collections::BTreeMap;
 use std::os::fd::{BorrowedFd, RawFd};
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
-use std::{mem, ptr, slice, thread};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::{mem, ptr, slice};
 
 use oxshmem_framework::Result;
+use oxshmem_framework::transport::{self, BounceBuffers, Driver, Timeout, Turn, Worker, lock};
 use ucx_sys::*;
 
-use crate::batch::{Entry, Outbox};
+use crate::batch::{self, Batches};
 use crate::endpoint::Endpoint;
-use crate::lease::Lease;
-use crate::library::{Overhearing, checked, describe};
+use crate::log::{checked, describe};
 use crate::network::{Fence, Network};
-use crate::operation::Tally;
-use crate::staging::Staging;
-use crate::{lock, message};
+use crate::operation::Counter;
+use crate::{message, transfer};
 
-/// A program that polls this often in a row is likely to go on.
-const POLLS_PER_LEASE: u32 = 16;
-/// About a round trip over loopback. After it a waiter offers its core between polls.
-const YIELD_AFTER: Duration = Duration::from_micros(20);
-/// Only a safety net: whoever sees an event wakes the sleepers.
-const LONGEST_SLEEP: Duration = Duration::from_millis(10);
+/// Every UCX call on a worker is made under this.
+pub type Locked<'a> = transport::Locked<'a, UcxWorker>;
 
-#[derive(Default)]
-struct State {
-    endpoints: BTreeMap<u32, Arc<Endpoint>>,
-    outbox: Outbox,
-    /// The outbox may have something in it.
-    is_holding: bool,
-    /// How often the program's threads have polled.
-    polls: u32,
-}
-
-pub struct Worker {
+pub struct UcxWorker {
+    driver: Driver<Batches>,
     pub network: Arc<Network>,
-    raw: ucp_worker_h,
+    pub raw: ucp_worker_h,
     descriptor: RawFd,
-    /// Its lock guards every UCX call on this worker.
-    state: Mutex<State>,
-    /// Threads blocked on the lock. Pollers stand back for them.
-    queued: AtomicU32,
-    event: Condvar,
-    sleepers: AtomicU32,
-    /// A thread is inside a strong fence, and keeps the lock until peers have answered.
-    is_fencing: AtomicBool,
-    pub staging: Arc<Staging>,
-    pub lease: Lease,
-    /// The progress thread is waiting on the descriptor, and not for the lease to end.
-    pub is_watched: AtomicBool,
-    pub channels: AtomicU32,
+    /// The worker whose address is published, unless it is this one.
+    listener: Option<Arc<Self>>,
+    /// Locked after the worker. Whatever has an unquieted operation on one holds a clone of it.
+    endpoints: Mutex<BTreeMap<u32, Arc<Endpoint>>>,
+    pub buffers: Arc<Mutex<BounceBuffers>>,
+    fence_timeout: Timeout,
 }
 
 // SAFETY: the worker is made in serialized mode, and used only under its lock.
-unsafe impl Send for Worker {}
+unsafe impl Send for UcxWorker {}
 // SAFETY: as above.
-unsafe impl Sync for Worker {}
+unsafe impl Sync for UcxWorker {}
 
-pub struct Locked<'a> {
-    worker: &'a Worker,
-    state: MutexGuard<'a, State>,
-    _log: Log<'a>,
-}
-
-/// Passes what UCX logs under the lock to the network.
-struct Log<'a>(Overhearing, &'a Network);
-
-impl Drop for Log<'_> {
-    fn drop(&mut self) {
-        self.0.take().into_iter().for_each(|line| self.1.note(line));
-    }
-}
-
-impl Worker {
-    fn new(network: &Arc<Network>) -> Result<Self> {
-        let (ucx, lease) = (network.ucx, Lease::new()?);
+impl UcxWorker {
+    pub fn new(network: &Arc<Network>, listener: Option<Arc<Self>>) -> Result<Self> {
+        let (ucx, driver) = (network.ucx, Driver::new(&network.base, Batches::default())?);
+        let buffers = match network.puts_are_messages {
+            true => BounceBuffers::new(&[])?,
+            false => BounceBuffers::new(&transfer::BUFFERS)?,
+        };
         let params = ucp_worker_params_t {
             field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE.into(),
             thread_mode: UCS_THREAD_MODE_SERIALIZED,
@@ -91,18 +57,14 @@ impl Worker {
         })
         .map_err(|error| error.context("cannot create a UCX worker"))?;
         let mut worker = Self {
+            driver,
             network: network.clone(),
             raw,
             descriptor: -1,
-            state: Mutex::default(),
-            queued: AtomicU32::new(0),
-            event: Condvar::new(),
-            sleepers: AtomicU32::new(0),
-            is_fencing: AtomicBool::new(false),
-            staging: Arc::default(),
-            lease,
-            is_watched: AtomicBool::new(false),
-            channels: AtomicU32::new(0),
+            listener,
+            endpoints: Mutex::default(),
+            buffers: Arc::new(Mutex::new(buffers)),
+            fence_timeout: network.timeout(),
         };
         // SAFETY: no other thread has the worker yet.
         checked(ucx, || unsafe {
@@ -131,316 +93,154 @@ impl Worker {
         }
     }
 
-    /// Readable once an armed worker has an event.
-    pub fn descriptor(&self) -> BorrowedFd<'_> {
-        // SAFETY: UCX closes it with the worker.
-        unsafe { BorrowedFd::borrow_raw(self.descriptor) }
-    }
-
-    fn locked<'a>(&'a self, state: MutexGuard<'a, State>) -> Locked<'a> {
-        Locked {
-            worker: self,
-            state,
-            _log: Log(Overhearing::start(), &self.network),
-        }
-    }
-
-    fn try_lock(&self) -> Option<Locked<'_>> {
-        Some(self.locked(self.state.try_lock().ok()?))
-    }
-
-    pub fn lock(&self) -> Locked<'_> {
-        self.try_lock().unwrap_or_else(|| {
-            self.queued.fetch_add(1, Relaxed);
-            let state = lock(&self.state);
-            self.queued.fetch_sub(1, Relaxed);
-            self.locked(state)
-        })
-    }
-
     /// Locks it for an operation that joins no batch.
     pub fn lock_for(&self, endpoint: &Endpoint) -> Locked<'_> {
         let mut locked = self.lock();
-        locked.release(endpoint);
-        locked
-    }
-
-    /// For the progress thread, which peers' fences may be waiting for on another worker.
-    pub fn lock_unless_fencing(&self) -> Option<Locked<'_>> {
-        if self.network.fence != Fence::Strong {
-            return Some(self.lock());
-        }
-        self.queued.fetch_add(1, Relaxed);
-        let mut locked = self.try_lock();
-        while locked.is_none() && !self.is_fencing.load(Relaxed) {
-            thread::yield_now();
-            locked = self.try_lock();
-        }
-        self.queued.fetch_sub(1, Relaxed);
+        batch::send(&mut locked, endpoint);
         locked
     }
 
     /// The connection to `pe`, made now if this is its first use.
-    pub fn endpoint(&self, pe: u32, listener: &Self) -> Result<Arc<Endpoint>> {
-        self.network.check()?;
-        let known = self.lock().state.endpoints.get(&pe).cloned();
+    pub fn endpoint(&self, pe: u32) -> Result<Arc<Endpoint>> {
+        self.network.base.check()?;
+        let known = lock(&self.endpoints).get(&pe).cloned();
         let endpoint = known.map_or_else(|| self.connect(pe), Ok)?;
         // UCX requeues what is sent during its handshake. Waiting keeps the order beyond doubt.
-        if !endpoint.is_established.load(Relaxed) {
-            self.wait(listener, || endpoint.probes.is_settled())?;
-            endpoint.is_established.store(true, Relaxed);
+        if !endpoint.health.is_established.load(Relaxed) {
+            self.wait(|| endpoint.health.probes.is_zero())?;
+            endpoint.health.is_established.store(true, Relaxed);
+        }
+        if endpoint.has_stale_keys.load(Relaxed) {
+            let locked = self.lock();
+            if Arc::strong_count(&endpoint) == 2 {
+                // SAFETY: only the map and this call have it, so all has been quieted.
+                unsafe { endpoint.drop_keys(&locked) };
+            }
         }
         Ok(endpoint)
     }
 
     #[cold]
     fn connect(&self, pe: u32) -> Result<Arc<Endpoint>> {
-        let card = self.network.card_of(pe)?;
-        let mut locked = self.lock();
-        if let Some(endpoint) = locked.state.endpoints.get(&pe) {
+        let (base, peer) = (&self.network.base, self.network.peer_info(pe)?);
+        let (locked, mut endpoints) = (self.lock(), lock(&self.endpoints));
+        if let Some(endpoint) = endpoints.get(&pe) {
             return Ok(endpoint.clone());
         }
-        let endpoint = Endpoint::connect(&locked, pe, card).inspect(|endpoint| {
-            locked.state.endpoints.insert(pe, endpoint.clone());
-        });
-        drop(locked);
+        let endpoint = Endpoint::connect(&locked, pe, peer);
+        endpoints.extend(endpoint.iter().map(|it| (pe, it.clone())));
+        drop((endpoints, locked));
         // The connection may have brought a device into use that is not armed yet.
-        self.network.ring();
+        base.wake();
         endpoint.map_err(|error| {
-            self.network.fail(pe, &error);
-            self.network.check().err().unwrap_or(error)
+            base.lose(pe, &error);
+            base.check().err().unwrap_or(error)
         })
     }
 
-    /// Drives the worker for a moment, unless another thread is at it. Says if anything happened.
-    #[inline]
-    pub fn poll(&self) -> bool {
-        let is_wanted = self.queued.load(Relaxed) != 0;
-        let Some(mut locked) = (!is_wanted).then(|| self.try_lock()).flatten() else {
-            return false;
-        };
-        locked.count_poll();
-        locked.progress()
-    }
-
-    /// Drives this worker, and the one that peers talk to, until `done`.
-    #[inline]
-    pub fn wait(&self, listener: &Self, done: impl Fn() -> bool) -> Result<()> {
-        let mut idle_since = None;
-        while !done() {
-            // A thread that was driving the worker may still be writing to the caller's buffers.
-            self.network.check().inspect_err(|_| drop(self.lock()))?;
-            if self.poll() || (!ptr::eq(self, listener) && listener.poll()) {
-                idle_since = None;
-                continue;
-            }
-            let now = Instant::now();
-            let idle = now - *idle_since.get_or_insert(now);
-            if idle >= self.network.params.spin {
-                self.sleep(&done);
-            } else if idle >= YIELD_AFTER {
-                thread::yield_now();
-            }
-        }
-        Ok(())
-    }
-
-    /// Leaves the worker to the progress thread until it has seen an event.
-    #[cold]
-    fn sleep(&self, done: &dyn Fn() -> bool) {
+    /// A region is gone, and so are the peers' that belong with it, under numbers that only they
+    /// know. So all keys are dropped, now or when they are next idle, and unpacked again on use.
+    pub fn expire_keys(&self) {
         let locked = self.lock();
-        if done() {
-            return;
-        }
-        self.sleepers.fetch_add(1, SeqCst);
-        self.lease.give_up();
-        if !self.is_watched.load(SeqCst) {
-            self.network.ring();
-        }
-        let woken = self.event.wait_timeout(locked.state, LONGEST_SLEEP);
-        self.sleepers.fetch_sub(1, SeqCst);
-        drop(woken);
-    }
-}
-
-impl Locked<'_> {
-    pub fn raw(&self) -> ucp_worker_h {
-        self.worker.raw
-    }
-
-    pub fn network(&self) -> &Arc<Network> {
-        &self.worker.network
-    }
-
-    /// Says if the lease has been renewed.
-    fn count_poll(&mut self) -> bool {
-        let worker = self.worker;
-        self.state.polls = self.state.polls.wrapping_add(1);
-        let renewed = self.state.polls.is_multiple_of(POLLS_PER_LEASE) && worker.lease.renew();
-        // The kernel would wake the thread for every packet, only to find it taken.
-        if renewed && worker.is_watched.load(SeqCst) {
-            worker.network.ring();
-        }
-        renewed
-    }
-
-    /// Adds to the endpoint's batch. Says if the caller must [`release`](Self::release) it now.
-    pub fn hold(&mut self, endpoint: &Arc<Endpoint>, entry: Entry<'_>, is_blocking: bool) -> bool {
-        if self.state.outbox.add(endpoint, entry, is_blocking) {
-            return true;
-        }
-        let was_holding = mem::replace(&mut self.state.is_holding, true);
-        if self.count_poll() {
-            // The lease keeps the thread away, so its work falls to this caller.
-            self.progress();
-        } else if !was_holding && self.worker.is_watched.load(SeqCst) {
-            self.network().ring();
-        }
-        false
-    }
-
-    /// Sends what is held for the endpoint, which must not be overtaken.
-    pub fn release(&mut self, endpoint: &Endpoint) {
-        if let Some(batch) = self.state.outbox.take(endpoint.pe) {
-            // SAFETY: there is no tally.
-            unsafe { message::batch(self, endpoint, batch, None) };
-        }
-    }
-
-    /// The same, and `arrived` settles once all that was sent to the endpoint has been handled.
-    ///
-    /// # Safety
-    /// As for [`message::batch`].
-    pub unsafe fn confirm(&mut self, endpoint: &Endpoint, arrived: &Tally) {
-        let batch = self.state.outbox.take(endpoint.pe).unwrap_or_default();
-        // SAFETY: as the caller promises.
-        unsafe { message::batch(self, endpoint, batch, Some(arrived)) };
-    }
-
-    pub fn end_streak(&mut self) {
-        self.state.outbox.streak = 0;
-    }
-
-    /// Sends what is held and handles events. Says if there were any.
-    #[inline]
-    pub fn progress(&mut self) -> bool {
-        self.end_streak();
-        if mem::take(&mut self.state.is_holding) {
-            while let Some((endpoint, batch)) = self.state.outbox.take_any() {
-                // SAFETY: there is no tally.
-                unsafe { message::batch(self, &endpoint, batch, None) };
+        for endpoint in lock(&self.endpoints).values() {
+            match Arc::strong_count(endpoint) {
+                // SAFETY: only the map has it, so all has been quieted.
+                1 => unsafe { endpoint.drop_keys(&locked) },
+                _ => endpoint.has_stale_keys.store(true, Relaxed),
             }
         }
-        let network = self.network();
-        // SAFETY: the worker is locked, and without a failure all buffers lent to it are valid.
-        let happened =
-            !network.has_failed() && unsafe { (network.ucx.ucp_worker_progress)(self.raw()) } != 0;
-        if happened {
-            network.traffic.0.fetch_add(1, Relaxed);
-            if self.worker.sleepers.load(Relaxed) != 0 {
-                self.worker.event.notify_all();
-            }
-        }
-        happened
     }
 
-    pub fn fence(&self) -> Result<()> {
-        let (worker, ucx) = (self.worker, self.network().ucx);
-        worker.network.check()?;
-        worker.is_fencing.store(true, Relaxed);
+    pub fn fence(&self, locked: &Locked<'_>) -> Result<()> {
+        let (network, ucx) = (&self.network, self.network.ucx);
+        network.base.check()?;
+        self.fence_timeout.reset();
         // SAFETY: the worker is locked, and without a failure all buffers lent to it are valid.
-        let status = unsafe { (ucx.ucp_worker_fence)(self.raw()) };
-        worker.is_fencing.store(false, Relaxed);
-        // It may have completed what they wait for.
-        if worker.sleepers.load(Relaxed) != 0 {
-            worker.event.notify_all();
-        }
+        let fence = || unsafe { (ucx.ucp_worker_fence)(self.raw) };
+        let status = locked.block(|| network.logged(fence));
         if status != UCS_OK {
             // UCX may still point into the callers' buffers, so this must stop every worker.
-            let cause = format_args!("UCX's fence failed: {}", describe(ucx, status));
-            worker.network.stop(cause);
+            let cause = describe(ucx, status);
+            network.base.fail(format!("UCX's fence failed: {cause}"));
         }
-        worker.network.check()
+        network.base.check()
     }
 
-    /// Says if the descriptor will report the next event. If not, one has come already.
-    pub fn arm(&self) -> bool {
-        // SAFETY: the worker is locked.
-        unsafe { (self.network().ucx.ucp_worker_arm)(self.raw()) != UCS_ERR_BUSY }
-    }
-
-    pub fn examine_endpoints(&self) {
-        self.state
-            .endpoints
-            .values()
-            .for_each(|it| it.examine(self));
+    /// Looks for peers that have gone silent. The progress thread calls it once in each period.
+    pub fn check_peers(&self) {
+        let (locked, endpoints) = (self.lock_unless_blocked(), lock(&self.endpoints));
+        // A strong fence has no time-out of its own, and no probe can be sent while it lasts.
+        if let Some(locked) = locked {
+            endpoints.values().for_each(|it| it.check(&locked));
+        } else if endpoints.values().filter(|it| it.take_life()).count() > 0 {
+            self.fence_timeout.reset();
+        } else if let Err(error) = self.fence_timeout.spend(self.network.check_period()) {
+            let error = error.context("UCX's fence does not end");
+            match endpoints
+                .values()
+                .find(|it| !it.health.unfinished.is_zero())
+            {
+                Some(endpoint) => self.network.base.lose(endpoint.pe, error),
+                None => self.network.base.fail(error),
+            }
+        }
     }
 }
 
-impl Drop for Worker {
-    fn drop(&mut self) {
-        let mut locked = self.lock();
-        if self.network.has_failed() {
-            // Abandoned operations still point into these, and the job is ending.
-            mem::forget((mem::take(&mut *locked.state), self.network.clone()));
-            return;
+impl Worker for UcxWorker {
+    type State = Batches;
+
+    fn driver(&self) -> &Driver<Batches> {
+        &self.driver
+    }
+
+    #[inline]
+    fn progress(locked: &mut Locked<'_>) -> Result<bool> {
+        batch::send_all(locked);
+        let (network, raw) = (&locked.worker.network, locked.worker.raw);
+        // SAFETY: the worker is locked, and without a failure all buffers lent to it are valid.
+        let drive = || unsafe { (network.ucx.ucp_worker_progress)(raw) } != 0;
+        let happened = !network.base.has_failed() && network.logged(drive);
+        if happened {
+            network.traffic.0.fetch_add(1, Relaxed);
         }
-        let closing = Tally::default();
-        for endpoint in locked.state.endpoints.values() {
-            // SAFETY: this is the last use, and the loop below waits for the tally.
+        Ok(happened)
+    }
+
+    fn arm(locked: &mut Locked<'_>, turn: &mut Turn) -> Result<bool> {
+        let (network, worker) = (&locked.worker.network, locked.worker);
+        // SAFETY: the worker is locked, and UCX closes the descriptor only with it.
+        unsafe {
+            turn.watch(BorrowedFd::borrow_raw(worker.descriptor));
+            Ok(network.logged(|| (network.ucx.ucp_worker_arm)(worker.raw)) != UCS_ERR_BUSY)
+        }
+    }
+
+    fn may_block(&self) -> bool {
+        self.network.fence == Fence::Strong
+    }
+
+    fn listener(&self) -> Option<&Self> {
+        self.listener.as_deref()
+    }
+}
+
+impl Drop for UcxWorker {
+    fn drop(&mut self) {
+        let (network, mut locked, closing) = (&self.network, self.lock(), Counter::default());
+        let endpoints = mem::take(&mut *lock(&self.endpoints));
+        for endpoint in endpoints.values().filter(|_| !network.base.has_failed()) {
+            // SAFETY: this is the last use, and the loop below waits for the counter.
             unsafe { endpoint.close(&locked, &closing) };
         }
-        while !closing.is_settled() {
+        while !closing.is_zero() && !network.base.has_failed() {
             locked.progress();
         }
-        // SAFETY: no other thread has the worker any more.
-        unsafe { (self.network.ucx.ucp_worker_destroy)(self.raw) };
-    }
-}
-
-/// A PE's workers. They outlast contexts, so that making a context makes no connection.
-#[derive(Default)]
-pub struct Pool(Mutex<Vec<Arc<Worker>>>);
-
-impl Pool {
-    pub fn workers(&self) -> Vec<Arc<Worker>> {
-        lock(&self.0).clone()
-    }
-
-    /// The worker whose address is published.
-    pub fn listener(&self, network: &Arc<Network>) -> Result<Arc<Worker>> {
-        let mut workers = lock(&self.0);
-        if workers.is_empty() {
-            workers.push(Arc::new(Worker::new(network)?));
+        if network.base.has_failed() {
+            // Abandoned operations still point into these, and the job is ending.
+            return mem::forget((endpoints, network.clone()));
         }
-        Ok(workers[0].clone())
-    }
-
-    /// The worker for a new channel, with that channel counted.
-    pub fn assign(&self, network: &Arc<Network>) -> Result<Arc<Worker>> {
-        // A single thread gains nothing from a second worker, and would have to poll both.
-        let most = match network.job.threads {
-            true => network.params.workers.get() as usize,
-            false => 1,
-        };
-        let mut workers = lock(&self.0);
-        let load = |worker: &Worker| worker.channels.load(Relaxed);
-        let worker = match workers.iter().min_by_key(|worker| load(worker)) {
-            Some(worker) if load(worker) == 0 || workers.len() >= most => worker.clone(),
-            _ => {
-                let worker = Arc::new(Worker::new(network)?);
-                workers.push(worker.clone());
-                network.ring();
-                worker
-            }
-        };
-        worker.channels.fetch_add(1, Relaxed);
-        network.open_channels.fetch_add(1, SeqCst);
-        Ok(worker)
-    }
-
-    pub fn release(worker: &Worker) {
-        worker.channels.fetch_sub(1, Relaxed);
-        worker.network.open_channels.fetch_sub(1, SeqCst);
+        // SAFETY: no other thread has the worker any more.
+        network.logged(|| unsafe { (network.ucx.ucp_worker_destroy)(self.raw) });
     }
 }

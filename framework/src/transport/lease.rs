@@ -4,14 +4,10 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Instant;
 
-use rustix::time::{
-    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
-    timerfd_settime,
-};
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
 
 /// In nanoseconds. A PE that stops polling and starts to compute delays its peers by at most this.
 const TERM: u64 = 1_000_000;
@@ -26,7 +22,7 @@ pub struct Lease {
 impl Lease {
     pub fn new() -> io::Result<Self> {
         Ok(Self {
-            timer: timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?,
+            timer: time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?,
             origin: Instant::now(),
             end: AtomicU64::new(0),
         })
@@ -47,7 +43,7 @@ impl Lease {
             },
         };
         let renews = now + TERM / 2 >= self.end.load(SeqCst)
-            && timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &term).is_ok();
+            && time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &term).is_ok();
         if renews {
             self.end.store(now + TERM, SeqCst);
         }
