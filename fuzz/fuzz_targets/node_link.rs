@@ -3,10 +3,16 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../runtime/src/node/link.rs"]
+#[path = "../../runtime/src/base"]
+mod base {
+    mod error;
+    pub mod os;
+
+    pub(crate) use self::error::{Error, Result, bail};
+}
+#[path = "../../runtime/src/job/link.rs"]
 mod link;
 
-use oxshmem_fuzz::failure;
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketType};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -3,10 +3,14 @@
 #![no_main]
 #![allow(dead_code)]
 
-#[path = "../../runtime/src/config.rs"]
-mod config;
+#[path = "../../runtime/src/base"]
+mod base {
+    mod error;
+    pub mod params;
 
-use oxshmem_fuzz::failure;
+    pub use self::error::{Cause, Error};
+}
+
 use oxshmem_params::Kind::{Bool, Choice, Duration, Integer, List, PathList, Size};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -18,5 +22,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
     // SAFETY: no other thread reads the environment.
     unsafe { std::env::set_var("SHMEM_SYMMETRIC_SIZE", text.replace('\0', "")) };
-    let _ = config::symmetric_size();
+    let _ = base::params::symmetric_size();
 });

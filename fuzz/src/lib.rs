@@ -8,15 +8,3 @@ pub fn with_file<T>(suffix: &str, bytes: &[u8], test: impl FnOnce(&Path) -> T) -
     std::fs::write(&file, bytes).unwrap();
     test(file.path())
 }
-
-/// Stands in for the runtime's module.
-pub mod failure {
-    pub use crate::bail;
-
-    #[macro_export]
-    macro_rules! bail {
-        ($($message:tt)*) => {
-            return Err(oxshmem_framework::Error::failed(format_args!($($message)*)))
-        };
-    }
-}

@@ -50,7 +50,7 @@ int shmemx_device_count(const char *_class, int *_count);
 /* The ordinal of the device with a vendor's handle, such as a ze_device_handle_t. */
 int shmemx_device_ordinal(const char *_class, void *_native_device, int *_ordinal);
 
-/* The flags are reserved, and must be 0. */
+/* A plugin's class of host memory, such as HBM, takes device 0. The flags are reserved: give 0. */
 int shmemx_kind_create(const char *_class, const shmemx_kind_args_t *_args, unsigned long _flags,
                        shmemx_kind_t *_kind);
 /* It is refused while the kind has segments, mirrors or allocations. */
@@ -96,8 +96,8 @@ int shmemx_segment_query(shmemx_segment_t _segment, shmemx_kind_t *_kind, void *
 /*
  * ---- Spaces: a symmetric heap made of one segment from each member of a team. ----
  *
- * Its blocks are symmetric among the members, for put, get, signals, atomics, wait, test and
- * collectives. PEs are numbered by the context or team of each call, as ever. Members may use
+ * Its blocks are symmetric among the members, for put, get, signals, atomics, wait, test, locks
+ * and collectives. PEs are numbered by the context or team of each call, as ever. Members may use
  * different kinds, and local buffers may be of any live kind.
  *
  * All but shmemx_space_query are collective over the team. If one member fails, all do, with a
@@ -112,6 +112,13 @@ typedef struct oxshmem_space *shmemx_space_t;
 int shmemx_space_create(shmem_team_t _team, shmemx_kind_t _kind, size_t _size,
                         shmemx_space_t *_space);
 /*
+ * A space that grows as the heap does, at fixed addresses, up to `limit` bytes on each member. For
+ * 0 that is its share of the node's memory, or on a device 512 GiB. It fails if the kind cannot
+ * reserve addresses.
+ */
+int shmemx_space_create_growing(shmem_team_t _team, shmemx_kind_t _kind, size_t _limit,
+                                shmemx_space_t *_space);
+/*
  * A space as large as the smallest of the segments. A member that could not make its segment
  * passes SHMEMX_SEGMENT_INVALID, so that the others do not wait for it.
  */
@@ -119,7 +126,7 @@ int shmemx_space_create_from(shmem_team_t _team, shmemx_segment_t _segment,
                              shmemx_space_t *_space);
 /* Like shmem_free, it completes the default context only. Destroy a space before its team. */
 int shmemx_space_destroy(shmemx_space_t _space);
-/* This PE's kind and base, and the size that all members share. Any result may be NULL. */
+/* This PE's kind and base, and the size that all members have now. Any result may be NULL. */
 int shmemx_space_query(shmemx_space_t _space, shmemx_kind_t *_kind, void **_base, size_t *_size);
 
 /* Like shmem_malloc and its relatives. They give NULL on every member or on none. */
@@ -128,6 +135,15 @@ void *shmemx_space_calloc(shmemx_space_t _space, size_t _count, size_t _size);
 /* The alignment cannot be greater than that of any member's segment. */
 void *shmemx_space_align(shmemx_space_t _space, size_t _alignment, size_t _size);
 int shmemx_space_free(shmemx_space_t _space, void *_block);
+
+/*
+ * ---- Teams. ----
+ *
+ * Makes a team of the `count` PEs in `pes`, numbered in that order. It is collective over those PEs
+ * alone, and each gives the same list and `tag`. Teams of the same PEs that are made at the same
+ * time, by different threads, need different tags. End it with shmem_team_destroy.
+ */
+int shmemx_team_create(const int *_pes, int _count, uint64_t _tag, shmem_team_t *_team);
 
 /*
  * ---- Mirrors: one buffer with a host side and a device side, copied only when stale. ----

@@ -20,9 +20,9 @@ struct Protocol {
 /// Its name, the model that must then fail, and the text to replace.
 type Weakening = (&'static str, &'static str, &'static str, &'static str);
 
-const BOARD: Protocol = Protocol {
-    name: "board",
-    source: "../../runtime/src/collectives/board.rs",
+const FLAGS: Protocol = Protocol {
+    name: "flags",
+    source: "../../runtime/src/coll/flags.rs",
     companions: &[],
     shrunk: &[
         ("RING: u64 = 16", "RING: u64 = 4"),
@@ -36,7 +36,7 @@ const BOARD: Protocol = Protocol {
             "word.store(step, Relaxed)",
         ),
         (
-            "glance_without_acquire",
+            "poll_without_acquire",
             "barriers",
             "(word.load(Acquire) >= step)",
             "(word.load(Relaxed) >= step)",
@@ -62,7 +62,7 @@ const BOARD: Protocol = Protocol {
         (
             "word_reused_without_waiting",
             "words_from_one_root",
-            "self.await_all(op, used[1 - turn])?;",
+            "self.await_all(used[1 - turn])?;",
             "",
         ),
         (
@@ -72,64 +72,56 @@ const BOARD: Protocol = Protocol {
             "false",
         ),
         (
-            "mailbox_reused_without_waiting",
-            "mail_from_one_root",
-            "self.await_all(op, needed.next_multiple_of(CHECKPOINT))?;",
+            "line_reused_without_waiting",
+            "lines_from_one_root",
+            "self.await_all(needed.next_multiple_of(CHECKPOINT))?;",
             "",
         ),
         (
             "no_checkpoints",
-            "mail_from_one_root",
+            "lines_from_one_root",
             "if step.is_multiple_of(CHECKPOINT)",
             "if step == 0",
         ),
     ],
 };
 
-const DIRECT: Protocol = Protocol {
-    name: "direct",
-    source: "../../runtime/src/direct.rs",
+const ORDERING: Protocol = Protocol {
+    name: "ordering",
+    source: "../../runtime/src/base/ordering.rs",
     companions: &[],
-    shrunk: &[("PEERS: usize = 1024", "PEERS: usize = 2")],
-    weakenings: &[
-        (
-            "get_without_acquire",
-            "a_flag_that_is_got_vouches_for_data",
-            "fence(Acquire);",
-            "std::sync::atomic::compiler_fence(Acquire);",
-        ),
-        (
-            "closed_without_fence",
-            "closing_beats_opening",
-            "fence(SeqCst);",
-            "",
-        ),
-    ],
+    shrunk: &[],
+    weakenings: &[(
+        "get_without_acquire",
+        "a_flag_that_is_got_vouches_for_data",
+        "fence(Ordering::Acquire);",
+        "std::sync::atomic::compiler_fence(Ordering::Acquire);",
+    )],
 };
 
 const LOCK: Protocol = Protocol {
     name: "lock",
-    source: "../../runtime/src/raw/lock/queue.rs",
+    source: "../../runtime/src/rma/lock/queue.rs",
     companions: &[],
     shrunk: &[],
     weakenings: &[
         (
             "turn_without_acquire",
             "two_take_turns",
-            "let turn = || match lock.link().load(Acquire)",
-            "let turn = || match lock.link().load(Relaxed)",
+            "link.load(Acquire)",
+            "link.load(Relaxed)",
         ),
         (
             "late_successor_not_awaited",
             "two_take_turns",
-            "Some(lock.wait(None, successor)?)",
-            "successor().ok()",
+            "lock.wait(None, has_successor)?",
+            "read_link(lock)?",
         ),
         (
             "link_not_reset",
             "two_take_turns",
-            "lock.link().store(0, Relaxed);",
-            "",
+            "own.store(0, Relaxed)",
+            "_ = own",
         ),
     ],
 };
@@ -215,7 +207,7 @@ fn main() {
     let write = |name: String, text: &str| {
         fs::write(Path::new(&out).join(name + ".rs"), text).expect("a file in OUT_DIR");
     };
-    for protocol in [BOARD, DIRECT, LOCK, QUEUE] {
+    for protocol in [FLAGS, ORDERING, LOCK, QUEUE] {
         let mut source = read(protocol.source).replace("crate::layout", "self::layout");
         for (before, path, after) in protocol.companions {
             source += &format!("{before}{}{after}\n", read(path));

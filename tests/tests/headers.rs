@@ -193,8 +193,9 @@ fn assert_all_in(names: &BTreeSet<String>, others: &BTreeSet<String>, otherwise:
 #[test]
 fn the_library_exports_exactly_what_the_headers_declare() {
     let mut declared = &declared("pshmem.h") | &declared("shmemg.h");
-    // The table that inlined code reads, and the hook that puts our fork handlers first.
-    declared.extend(["oxshmem_direct_1".into(), "__register_atfork".into()]);
+    // The tables that inlined code reads, and the hook that puts our fork handlers first.
+    declared
+        .extend(["oxshmem_direct_1", "oxshmem_direct_2", "__register_atfork"].map(String::from));
     let exported = symbols(&built("liboxshmem.so"), "--defined-only");
     assert_all_in(&declared, &exported, "declared but not exported");
     assert_all_in(&exported, &declared, "exported but not declared");

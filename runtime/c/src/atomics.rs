@@ -2,15 +2,18 @@
 
 use std::ffi::c_int;
 
-use runtime::raw::amo::{self, AmoKind};
+use runtime::routines::Dest;
+use runtime::routines::amo::{self, AmoKind};
+
+use crate::arguments::Symmetric;
 
 /// One operation with the given parameters between `dest` and `pe`, and its operand and comparand.
 /// `$export` decides whether it has a form with a context.
 macro_rules! fetching {
     ($export:ident [$($part:expr),+] $type:ty, $kind:ident ($($arg:ident),*) $operand:expr, $compare:expr) => {
         $export! {
-            fn [$($part),+](call, dest: *mut $type $(, $arg: $type)*, pe: c_int) -> $type {
-                amo::fetch(call, AmoKind::$kind, dest, $operand, $compare, pe)
+            fn [$($part),+](call, dest: Symmetric $(, $arg: $type)*, pe: c_int) -> $type {
+                amo::fetch::<$type, _>(call, AmoKind::$kind, dest, $operand, $compare, pe)
             }
         }
     };
@@ -19,8 +22,8 @@ macro_rules! fetching {
 macro_rules! updating {
     ($export:ident [$($part:expr),+] $type:ty, $kind:ident ($($arg:ident),*) $operand:expr) => {
         $export! {
-            fn [$($part),+](call, dest: *mut $type $(, $arg: $type)*, pe: c_int) {
-                amo::post(call, AmoKind::$kind, dest, $operand, pe)
+            fn [$($part),+](call, dest: Symmetric $(, $arg: $type)*, pe: c_int) {
+                amo::post::<$type, _>(call, AmoKind::$kind, dest, $operand, pe)
             }
         }
     };
@@ -35,8 +38,8 @@ macro_rules! fetching_forms {
     };
     (@nbi $name:literal $verb:literal, $type:ty, $kind:ident ($($arg:ident),*) $operand:expr, $compare:expr) => {
         export_with_ctx! {
-            fn [$name, "_atomic_", $verb, "_nbi"](call, result: *mut $type, dest: *mut $type $(, $arg: $type)*, pe: c_int) {
-                amo::fetch_nbi(call, AmoKind::$kind, result, dest, $operand, $compare, pe)
+            fn [$name, "_atomic_", $verb, "_nbi"](call, result: *mut $type, dest: Symmetric $(, $arg: $type)*, pe: c_int) {
+                amo::fetch_nbi::<$type>(call, AmoKind::$kind, Dest::new(result, 1), dest, $operand, $compare, pe)
             }
         }
     };

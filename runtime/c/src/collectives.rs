@@ -2,12 +2,13 @@
 
 use std::ffi::c_int;
 
-use runtime::raw::TeamHandle;
-use runtime::raw::collectives::{
+use runtime::routines::TeamHandle;
+use runtime::routines::collectives::{
     self, ActiveSet, And, Complex, Max, Min, Or, Participants, Prod, Reduction, Scan, Sum, Xor,
 };
-use runtime::raw::rma::Strided;
+use runtime::routines::{Shape, Strided};
 
+use crate::arguments::Symmetric;
 use crate::long_double;
 
 /// A routine that takes a team first. A failure ends the job, so it returns 0.
@@ -28,7 +29,7 @@ macro_rules! over_active_set {
     ([$($part:expr),+] ($routine:ident, $who:ident $(, $arg:ident: $type:ty)*) $($work:ident)? $body:block) => {
         export! {
             fn ["shmem_", $($part),+](
-                $routine $(, $arg: $type)*, start: c_int, log_stride: c_int, size: c_int $(, $work: *mut u8)?, sync: *mut i64
+                $routine $(, $arg: $type)*, start: c_int, log_stride: c_int, size: c_int $(, $work: *mut u8)?, sync: usize
             ) {
                 let $who = Participants::ActiveSet(ActiveSet { start, log_stride, size, sync });
                 $body
@@ -39,24 +40,24 @@ macro_rules! over_active_set {
 
 macro_rules! moving {
     ($over:ident [$($before:expr),*] [$($after:expr),*] $type:ty) => {
-        $over!([$($before,)* "broadcast" $(, $after)*] (routine, who, dest: *mut u8, source: *const u8, count: usize, root: c_int) {
-            collectives::broadcast(routine, who, dest, source, count.saturating_mul(size_of::<$type>()), root)
+        $over!([$($before,)* "broadcast" $(, $after)*] (routine, who, dest: Symmetric, source: Symmetric, count: usize, root: c_int) {
+            collectives::broadcast(routine, who, [dest, source], count.saturating_mul(size_of::<$type>()), root)
         });
-        $over!([$($before,)* "collect" $(, $after)*] (routine, who, dest: *mut u8, source: *const u8, count: usize) {
-            collectives::collect(routine, who, dest, source, count.saturating_mul(size_of::<$type>()))
+        $over!([$($before,)* "collect" $(, $after)*] (routine, who, dest: Symmetric, source: Symmetric, count: usize) {
+            collectives::collect(routine, who, [dest, source], count.saturating_mul(size_of::<$type>()))
         });
-        $over!([$($before,)* "fcollect" $(, $after)*] (routine, who, dest: *mut u8, source: *const u8, count: usize) {
-            collectives::fcollect(routine, who, dest, source, count.saturating_mul(size_of::<$type>()))
+        $over!([$($before,)* "fcollect" $(, $after)*] (routine, who, dest: Symmetric, source: Symmetric, count: usize) {
+            collectives::fcollect(routine, who, [dest, source], count.saturating_mul(size_of::<$type>()))
         });
-        $over!([$($before,)* "alltoall" $(, $after)*] (routine, who, dest: *mut u8, source: *const u8, blocks: usize) {
-            let shape = Strided { size: size_of::<$type>(), dest_stride: 1, source_stride: 1, block: 1, blocks };
-            collectives::alltoall(routine, who, dest, source, shape)
+        $over!([$($before,)* "alltoall" $(, $after)*] (routine, who, dest: Symmetric, source: Symmetric, blocks: usize) {
+            let shape = Strided::of(size_of::<$type>(), 1, blocks, [1, 1]);
+            collectives::alltoall(routine, who, [dest, source], &shape)
         });
         $over!([$($before,)* "alltoalls" $(, $after)*] (
-            routine, who, dest: *mut u8, source: *const u8, dest_stride: isize, source_stride: isize, blocks: usize
+            routine, who, dest: Symmetric, source: Symmetric, dest_stride: isize, source_stride: isize, blocks: usize
         ) {
-            let shape = Strided { size: size_of::<$type>(), dest_stride, source_stride, block: 1, blocks };
-            collectives::alltoall(routine, who, dest, source, shape)
+            let shape = Strided::of(size_of::<$type>(), 1, blocks, [dest_stride, source_stride]);
+            collectives::alltoall(routine, who, [dest, source], &shape)
         });
     };
 }
@@ -74,16 +75,16 @@ moving!(over_active_set [] ["64"] u64);
 
 macro_rules! reduce {
     ($name:literal: $($verb:literal $how:expr),+) => {$(
-        over_team!([$name, "_", $verb, "_reduce"] (routine, team, dest: *mut u8, source: *const u8, count: usize) {
-            collectives::reduce(routine, team, dest, source, count, $how)
+        over_team!([$name, "_", $verb, "_reduce"] (routine, team, dest: Symmetric, source: Symmetric, count: usize) {
+            collectives::reduce(routine, team, [dest, source], count, $how)
         });
     )+};
 }
 
 macro_rules! to_all {
     ($name:literal: $($verb:literal $how:expr),+) => {$(
-        over_active_set!([$name, "_", $verb, "_to_all"] (routine, who, dest: *mut u8, source: *const u8, count: c_int) _work {
-            collectives::reduce(routine, who, dest, source, count as usize, $how)
+        over_active_set!([$name, "_", $verb, "_to_all"] (routine, who, dest: Symmetric, source: Symmetric, count: c_int) _work {
+            collectives::reduce(routine, who, [dest, source], count as usize, $how)
         });
     )+};
 }
@@ -94,8 +95,8 @@ macro_rules! scan {
         scan!($name "_sum_exscan" Exclusive $sum);
     };
     ($name:literal $verb:literal $scan:ident $sum:expr) => {
-        over_team!([$name, $verb] (routine, team, dest: *mut u8, source: *const u8, count: usize) {
-            collectives::scan(routine, team, dest, source, count, $sum, Scan::$scan)
+        over_team!([$name, $verb] (routine, team, dest: Symmetric, source: Symmetric, count: usize) {
+            collectives::scan(routine, team, [dest, source], count, $sum, Scan::$scan)
         });
     };
 }

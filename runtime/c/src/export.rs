@@ -1,16 +1,16 @@
 //! Gives a body its C names.
 
-/// The [`Routine`](runtime::raw::Routine) whose name is these parts.
+/// The [`Routine`](runtime::routines::Routine) whose name is these parts.
 macro_rules! routine {
     ($($part:expr),+) => {
-        const { runtime::raw::Routine::new(concat!($($part),+, "\0")) }
+        const { runtime::routines::Routine::new(concat!($($part),+, "\0")) }
     };
 }
 
 /// Exports each function under its name, given in parts, and under that name with a `p` in front.
 ///
 /// Both have the body, so a profiling tool can replace the first and call the second. The body may
-/// use `raw`'s unsafe functions: the C caller makes the promises that they need.
+/// turn pointers into buffers, and vouch for handles: the C caller makes the promises that that needs.
 macro_rules! export {
     ($(
         fn [$($part:expr),+] ($routine:pat_param $(, $arg:ident: $type:ty)*) $(-> $output:ty)? $body:block
@@ -38,8 +38,8 @@ macro_rules! export_with_ctx {
     )*) => {$(
         export_without_ctx! { fn [$($part),+] ($call $(, $arg: $type)*) $(-> $output)? $body }
         export! {
-            fn ["shmem_ctx_", $($part),+] (routine, ctx: runtime::raw::CtxHandle $(, $arg: $type)*) $(-> $output)? {
-                let $call = runtime::raw::Call { routine, ctx };
+            fn ["shmem_ctx_", $($part),+] (routine, ctx: runtime::routines::CtxHandle $(, $arg: $type)*) $(-> $output)? {
+                let $call = runtime::routines::Call { routine, ctx };
                 $body
             }
         }
@@ -53,7 +53,7 @@ macro_rules! export_without_ctx {
     )*) => {$(
         export! {
             fn ["shmem_", $($part),+] (routine $(, $arg: $type)*) $(-> $output)? {
-                let $call = runtime::raw::Call { routine, ctx: runtime::raw::CtxHandle::DEFAULT };
+                let $call = runtime::routines::Call { routine, ctx: runtime::routines::CtxHandle::DEFAULT };
                 $body
             }
         }

@@ -1,13 +1,14 @@
 //! The routines of `shmemx.h`: they check pointers, and return a status.
 
 use std::ffi::{CStr, c_char, c_int, c_uint, c_ulong};
-use std::ptr;
 
-use runtime::extensions::kinds::{self, DeviceChoice};
-use runtime::extensions::spaces::{self, Extent, Share};
-use runtime::extensions::{Handle, bad_argument, last_error, mirrors, status};
-use runtime::kinds::{Kind, Result};
-use runtime::raw::{Routine, TeamHandle};
+use runtime::routines::extensions::kinds::{self, DeviceChoice};
+use runtime::routines::extensions::spaces::{self, Extent, Share, Size};
+use runtime::routines::extensions::{Handle, bad_argument, last_error, mirrors, status};
+
+use runtime::routines::{Dest, Lent, Result, Routine, Source, TeamHandle, Unused, teams};
+
+use crate::arguments::{array, pointer};
 
 /// Exports each body, which gives a `Result<()>`, as `shmemx_<name>`.
 macro_rules! extensions {
@@ -83,20 +84,15 @@ fn give_handle(
     made.map(drop)
 }
 
-fn give_extent(
-    extent: Extent,
-    kind: Out<'_, Handle>,
-    start: Out<'_, *mut u8>,
-    len: Out<'_, usize>,
-) {
-    give_if_wanted(kind, extent.kind);
-    give_if_wanted(start, extent.start);
-    give_if_wanted(len, extent.len);
+fn give_extent(extent: Extent, kind: Out<'_, Handle>, start: Out<'_, usize>, len: Out<'_, usize>) {
+    give_if_wanted(kind, extent.0);
+    give_if_wanted(start, extent.1);
+    give_if_wanted(len, extent.2);
 }
 
 extensions! {
     fn device_count(_, class: *const c_char, count: Out<'_, c_int>) {
-        give(count, || Ok(Kind::device_count(&name(class)?)? as c_int))
+        give(count, || Ok(kinds::device_count(&name(class)?)? as c_int))
     }
     fn device_ordinal(_, class: *const c_char, native: usize, ordinal: Out<'_, c_int>) {
         give(ordinal, || Ok(kinds::device_ordinal(&name(class)?, native)? as c_int))
@@ -129,39 +125,50 @@ extensions! {
     fn kind_get_data(_, kind: Handle, data: Out<'_, usize>) {
         give(data, || Ok(kinds::facts(kind)?.data))
     }
-    fn kind_alloc(_, kind: Handle, size: usize, memory: Out<'_, *mut u8>) {
+    fn kind_alloc(_, kind: Handle, size: usize, memory: Out<'_, usize>) {
         give(memory, || kinds::allocate(kind, size))
     }
-    fn kind_free(_, kind: Handle, memory: *mut u8) {
+    fn kind_free(_, kind: Handle, memory: usize) {
         kinds::free(kind, memory)
     }
     fn memcpy(_, dest: *mut u8, source: *const u8, size: usize) {
-        kinds::copy(dest, source, size)
+        kinds::copy(Dest::new(dest, size), Source::new(source, size))
     }
 
-    fn segment_create(routine, kind: Handle, memory: *mut u8, size: usize, segment: Out<'_, Handle>) {
-        give_handle(segment, |place| place.and_then(|()| spaces::create_segment(routine, kind, memory, size)))
+    fn segment_create(_, kind: Handle, memory: *mut u8, size: usize, segment: Out<'_, Handle>) {
+        let size = if memory.is_null() { Size::Fixed(size) } else { Size::Lent(Lent::new(memory, size)) };
+        give_handle(segment, |place| place.and_then(|()| spaces::create_segment(kind, size)))
     }
     fn segment_destroy(_, segment: Handle) {
         spaces::destroy_segment(segment)
     }
-    fn segment_query(_, segment: Handle, kind: Out<'_, Handle>, memory: Out<'_, *mut u8>, size: Out<'_, usize>) {
+    fn segment_query(_, segment: Handle, kind: Out<'_, Handle>, memory: Out<'_, usize>, size: Out<'_, usize>) {
         spaces::segment_extent(segment).map(|extent| give_extent(extent, kind, memory, size))
     }
 
     fn space_create(routine, team: TeamHandle, kind: Handle, len: usize, space: Out<'_, Handle>) {
-        give_handle(space, |place| spaces::create(routine, team, place.map(|()| Share::New { kind, len })))
+        give_handle(space, |place| spaces::create(routine, team, place.map(|()| Share::New(kind, Size::Fixed(len)))))
+    }
+
+    fn space_create_growing(routine, team: TeamHandle, kind: Handle, limit: usize, space: Out<'_, Handle>) {
+        give_handle(space, |place| spaces::create(routine, team, place.map(|()| Share::New(kind, Size::Growing(limit)))))
+    }
+
+    fn team_create(routine, pes: *const c_int, count: c_int, tag: u64, team: Out<'_, TeamHandle>) {
+        let made = has_place(&team).and_then(|()| teams::create(routine, array(pes, count.max(0) as usize), tag));
+        give_if_wanted(team, made.as_ref().map_or(TeamHandle::INVALID, |&[team]| team));
+        made.map(drop)
     }
     fn space_create_from(routine, team: TeamHandle, segment: Handle, space: Out<'_, Handle>) {
         give_handle(space, |place| spaces::create(routine, team, place.map(|()| Share::Segment(segment))))
     }
     fn space_destroy(routine, space: Handle) {
-        spaces::destroy(routine, space)
+        spaces::destroy(routine, space, Unused::vouch())
     }
-    fn space_query(_, space: Handle, kind: Out<'_, Handle>, base: Out<'_, *mut u8>, size: Out<'_, usize>) {
+    fn space_query(_, space: Handle, kind: Out<'_, Handle>, base: Out<'_, usize>, size: Out<'_, usize>) {
         spaces::extent(space).map(|extent| give_extent(extent, kind, base, size))
     }
-    fn space_free(routine, space: Handle, block: *mut u8) {
+    fn space_free(routine, space: Handle, block: usize) {
         spaces::free(routine, space, block)
     }
 
@@ -172,18 +179,18 @@ extensions! {
         mirrors::destroy(mirror)
     }
     fn mirror_set(_, mirror: Handle, side: c_int, mode: c_int, data: *mut u8) {
-        mirrors::set(mirror, side, mode, data)
+        mirrors::set(mirror, side, mode, |len| Lent::new(data, len))
     }
-    fn mirror_read(_, mirror: Handle, side: c_int, data: Out<'_, *mut u8>) {
+    fn mirror_read(_, mirror: Handle, side: c_int, data: Out<'_, usize>) {
         give(data, || mirrors::read(mirror, side))
     }
-    fn mirror_write(_, mirror: Handle, side: c_int, data: Out<'_, *mut u8>) {
+    fn mirror_write(_, mirror: Handle, side: c_int, data: Out<'_, usize>) {
         give(data, || mirrors::write(mirror, side))
     }
     fn mirror_release(_, mirror: Handle, side: c_int) {
         mirrors::release(mirror, side)
     }
-    fn mirror_take(_, mirror: Handle, side: c_int, data: Out<'_, *mut u8>) {
+    fn mirror_take(_, mirror: Handle, side: c_int, data: Out<'_, usize>) {
         give(data, || mirrors::take(mirror, side))
     }
     fn mirror_has_valid(_, mirror: Handle, answer: Out<'_, c_int>) {
@@ -201,11 +208,11 @@ extensions! {
 }
 
 fn allocate(routine: Routine, space: Handle, len: usize, align: usize, zeroed: bool) -> *mut u8 {
-    let mut block = ptr::null_mut();
+    let mut block = 0;
     status(routine, || {
         spaces::allocate(routine, space, len, align, zeroed).map(|made| block = made)
     });
-    block
+    pointer(block)
 }
 
 #[unsafe(no_mangle)]

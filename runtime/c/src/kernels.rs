@@ -3,9 +3,9 @@
 use std::ffi::{CStr, c_char, c_int};
 use std::{ptr, slice};
 
-use runtime::extensions::{Handle, status};
-use runtime::kernels::files::Setter;
-use runtime::kernels::{self, files};
+use runtime::routines::extensions::{Handle, status};
+use runtime::routines::kernels::files::Setter;
+use runtime::routines::kernels::{self, files};
 
 export!(@as ["oxshmem_gpu_create"] ["shmemg_ctx_create"]
     (routine, space: Handle, version: u32, ctx: *mut u8, size: usize) -> c_int {

@@ -1,4 +1,4 @@
-//! `liboxshmem.so`: the OpenSHMEM 1.6 C API, as a thin layer over the runtime's `raw` module.
+//! `liboxshmem.so`: the OpenSHMEM 1.6 C API, as a thin layer over the runtime's `routines` module.
 //!
 //! Each family of routines is written once and stamped out by the tables in `types`.
 
@@ -7,6 +7,7 @@ mod export;
 #[macro_use]
 mod types;
 
+mod arguments;
 mod atomics;
 mod collectives;
 mod extensions;

@@ -5,8 +5,8 @@
 use std::arch::{global_asm, naked_asm};
 use std::ffi::c_int;
 
-use runtime::raw::collectives::{Kernel, Reduction};
-use runtime::raw::{Call, CtxHandle, Routine, rma};
+use runtime::routines::collectives::Reduction;
+use runtime::routines::{Call, CtxHandle, Dest, Routine, Source, Target, rma};
 
 /// Its bytes, for routines that only move them.
 pub type LongDouble = [u64; 2];
@@ -60,10 +60,10 @@ export_from_c! {
 
 /// Gives C a name for a transfer of one element, without exporting that name as `no_mangle` would.
 macro_rules! lend_to_c {
-    ($($symbol:literal => $transfer:ident),*) => {$(
-        unsafe extern "C" fn $transfer(routine: Routine, ctx: CtxHandle, dest: *mut LongDouble, source: *const LongDouble, pe: c_int) {
-            // SAFETY: the local side is a variable of the C function, and the other is checked.
-            unsafe { rma::$transfer::<_, false>(Call { routine, ctx }, dest, source, 1, pe) }
+    ($($symbol:literal => $transfer:ident($dest:ident, $source:ident) $target:expr, $local:expr);*) => {$(
+        unsafe extern "C" fn $transfer(routine: Routine, ctx: CtxHandle, $dest: *mut LongDouble, $source: *const LongDouble, pe: c_int) {
+
+            rma::transfer(Call { routine, ctx }, Target::new($target), $local, pe)
         }
         global_asm!(
             concat!(".globl ", $symbol),
@@ -75,14 +75,20 @@ macro_rules! lend_to_c {
     )*};
 }
 
-lend_to_c!("oxshmem_put_long_double" => put, "oxshmem_get_long_double" => get);
+lend_to_c! {
+    // SAFETY: the local side is a variable of the C function.
+    "oxshmem_put_long_double" => put(dest, source) dest, unsafe { Source::<false>::new(source, 1) };
+    // SAFETY: the same.
+    "oxshmem_get_long_double" => get(dest, source) source, unsafe { Dest::<false>::new(dest, 1) }
+}
 
 macro_rules! reductions {
     ($($name:ident = $kernel:ident),*) => {$(
         unsafe extern "C" {
             fn $kernel(out: *mut u8, a: *const u8, b: *const u8, count: usize);
         }
-        pub const $name: Reduction = Reduction { size: size_of::<LongDouble>(), kernel: $kernel as Kernel };
+        // SAFETY: the C function works on `count` long doubles.
+        pub const $name: Reduction = unsafe { Reduction::new(size_of::<LongDouble>(), $kernel) };
     )*};
 }
 

@@ -2,21 +2,23 @@
 
 use std::ffi::{c_int, c_long, c_void};
 
-use runtime::raw::{Call, CtxHandle, TeamHandle, contexts, memory, teams};
+use runtime::routines::{Call, CtxHandle, TeamHandle, Unused, contexts, memory, teams};
+
+use crate::arguments::{Symmetric, pointer};
 
 macro_rules! heap {
     ($malloc:literal, $align:literal, $realloc:literal, $free:literal) => {
         export! {
             fn [$malloc](routine, size: usize) -> *mut u8 {
-                memory::allocate(routine, size, 1, false)
+                pointer(memory::allocate(routine, size, 1, false))
             }
             fn [$align](routine, alignment: usize, size: usize) -> *mut u8 {
-                memory::allocate(routine, size, alignment, false)
+                pointer(memory::allocate(routine, size, alignment, false))
             }
-            fn [$realloc](routine, block: *mut u8, size: usize) -> *mut u8 {
-                memory::reallocate(routine, block, size)
+            fn [$realloc](routine, block: usize, size: usize) -> *mut u8 {
+                pointer(memory::reallocate(routine, block, size))
             }
-            fn [$free](routine, block: *mut u8) {
+            fn [$free](routine, block: usize) {
                 memory::free(routine, block)
             }
         }
@@ -28,18 +30,18 @@ heap!("shmalloc", "shmemalign", "shrealloc", "shfree");
 
 export! {
     fn ["shmem_calloc"](routine, count: usize, size: usize) -> *mut u8 {
-        memory::allocate(routine, count.saturating_mul(size), 1, true)
+        pointer(memory::allocate(routine, count.saturating_mul(size), 1, true))
     }
     fn ["shmem_malloc_with_hints"](routine, size: usize, _hints: c_long) -> *mut u8 {
-        memory::allocate(routine, size, 1, false)
+        pointer(memory::allocate(routine, size, 1, false))
     }
-    fn ["shmem_ptr"](routine, address: *const u8, pe: c_int) -> *mut u8 {
-        memory::pointer(routine, TeamHandle::WORLD, address, pe)
+    fn ["shmem_ptr"](routine, address: Symmetric, pe: c_int) -> *mut u8 {
+        pointer(memory::pointer(routine, TeamHandle::WORLD, address, pe))
     }
-    fn ["shmem_team_ptr"](routine, team: TeamHandle, address: *const u8, pe: c_int) -> *mut u8 {
-        memory::pointer(routine, team, address, pe)
+    fn ["shmem_team_ptr"](routine, team: TeamHandle, address: Symmetric, pe: c_int) -> *mut u8 {
+        pointer(memory::pointer(routine, team, address, pe))
     }
-    fn ["shmem_addr_accessible"](routine, address: *const u8, pe: c_int) -> c_int {
+    fn ["shmem_addr_accessible"](routine, address: Symmetric, pe: c_int) -> c_int {
         memory::is_accessible(routine, Some(address), pe).into()
     }
     fn ["shmem_pe_accessible"](routine, pe: c_int) -> c_int {
@@ -83,7 +85,7 @@ export! {
         teams::translate(routine, from, pe, to).unwrap_or(-1)
     }
     fn ["shmem_team_get_config"](routine, team: TeamHandle, mask: c_long, config: *mut TeamConfig) -> c_int {
-        let Some(num_contexts) = teams::contexts(routine, team) else {
+        let Some(num_contexts) = teams::num_contexts(routine, team) else {
             return 1;
         };
         if mask & TEAM_NUM_CONTEXTS != 0 {
@@ -94,8 +96,8 @@ export! {
     fn ["shmem_team_split_strided"](
         routine, parent: TeamHandle, start: c_int, stride: c_int, size: c_int, config: *const TeamConfig, mask: c_long, team: *mut TeamHandle
     ) -> c_int {
-        let split = teams::split_strided(routine, parent, start, stride, size, num_contexts(config, mask));
-        hand_over(team, split, TeamHandle::INVALID)
+        let split = teams::split_strided(routine, parent, [start, stride, size], num_contexts(config, mask));
+        hand_over(team, split.map(|[team]| team), TeamHandle::INVALID)
     }
     fn ["shmem_team_split_2d"](
         routine, parent: TeamHandle, width: c_int,
@@ -103,12 +105,12 @@ export! {
         column_config: *const TeamConfig, column_mask: c_long, column: *mut TeamHandle
     ) -> c_int {
         let contexts = [num_contexts(row_config, row_mask), num_contexts(column_config, column_mask)];
-        let split = teams::split_2d(routine, parent, width, contexts);
+        let split = teams::split_2d::<2>(routine, parent, width, contexts);
         hand_over(row, split.map(|both| both[0]), TeamHandle::INVALID);
         hand_over(column, split.map(|both| both[1]), TeamHandle::INVALID)
     }
     fn ["shmem_team_destroy"](routine, team: TeamHandle) {
-        teams::destroy(routine, team)
+        teams::destroy(routine, team, Unused::vouch())
     }
     fn ["shmem_ctx_create"](routine, options: c_long, ctx: *mut CtxHandle) -> c_int {
         hand_over(ctx, contexts::create(routine, TeamHandle::WORLD, options), CtxHandle::INVALID)
@@ -117,7 +119,7 @@ export! {
         hand_over(ctx, contexts::create(routine, team, options), CtxHandle::INVALID)
     }
     fn ["shmem_ctx_destroy"](routine, ctx: CtxHandle) {
-        contexts::destroy(Call { routine, ctx })
+        contexts::destroy(Call { routine, ctx }, Unused::vouch())
     }
     fn ["shmem_ctx_get_team"](routine, ctx: CtxHandle, team: *mut TeamHandle) -> c_int {
         hand_over(team, contexts::team(Call { routine, ctx }), TeamHandle::INVALID)

@@ -4,7 +4,8 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 use std::sync::Once;
 
-use runtime::raw::setup::{self, ThreadLevel};
+use runtime::routines::Unused;
+use runtime::routines::setup::{self, ThreadLevel};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -24,7 +25,8 @@ static CONSTRUCTOR: extern "C" fn() = {
 extern "C" fn finalize_if_successful(status: c_int, _: *mut c_void) {
     if status == 0 {
         // SAFETY: the program has ended.
-        unsafe { setup::finalize(routine!("the finalization that start_pes implies")) };
+        let unused = unsafe { Unused::vouch() };
+        setup::finalize(routine!("the finalization that start_pes implies"), unused);
     }
 }
 
@@ -53,7 +55,7 @@ export! {
         })
     }
     fn ["shmem_finalize"](routine) {
-        setup::finalize(routine)
+        setup::finalize(routine, Unused::vouch())
     }
     fn ["shmem_global_exit"](routine, status: c_int) -> ! {
         setup::global_exit(routine, status)

@@ -11,9 +11,9 @@
 extern "C" {
 #endif
 
-/* Programs are compiled against this layout. Another one takes another name, and leaves this closed. */
+/* Programs are compiled against these layouts. Another one takes another name. */
 struct oxshmem_direct_1 {
-    /* The library's code. Its length is 0 while the table is closed. */
+    /* The library's code. Its length is the gate of copies: 0 unless any buffer is the host's. */
     uintptr_t _code, _code_length;
     /* The heap, then the statics. */
     struct {
@@ -23,7 +23,21 @@ struct oxshmem_direct_1 {
     char *_mapped[1024][2];
 };
 
-extern const struct oxshmem_direct_1 *const oxshmem_direct_1;
+struct oxshmem_direct_2 {
+    /* The same length, or 0: for routines with no local buffer, and for fence and quiet. */
+    uintptr_t _word_gate, _order_gate;
+    /* Where malloc has its small blocks, which cannot be a device's. */
+    uintptr_t _data;
+    const uintptr_t *_data_end;
+    uintptr_t _unused[4];
+    /* Up to a 0. Each has a space's first page above 28 bits for its count of pages. */
+    uintptr_t _spaces[8];
+    struct oxshmem_direct_1 _first;
+    uintptr_t _padding;
+    char *_mapped_spaces[1024][8];
+};
+
+extern const struct oxshmem_direct_2 *const oxshmem_direct_2;
 
 /* For the helpers, which the library does not have. */
 #define OXSHMEM_ALWAYS_INLINE                                                           \
@@ -43,20 +57,37 @@ extern const struct oxshmem_direct_1 *const oxshmem_direct_1;
 /* The compiler forgets what it knows of a pointer. */
 #define OXSHMEM_HIDE(pointer) __asm__("" : "+r"(pointer))
 
-OXSHMEM_ALWAYS_INLINE int oxshmem_may_inline(uintptr_t _routine) {
-    return _routine - oxshmem_direct_1->_code < oxshmem_direct_1->_code_length;
+#define OXSHMEM_IS_OPEN(gate) \
+    ((uintptr_t)_routine - oxshmem_direct_2->_first._code < oxshmem_direct_2->gate)
+#define OXSHMEM_WORDS_ARE_OPEN OXSHMEM_IS_OPEN(_word_gate)
+#define OXSHMEM_MAY_COPY(local)                                              \
+    (__builtin_expect(OXSHMEM_IS_OPEN(_first._code_length), 1) ||            \
+     (OXSHMEM_WORDS_ARE_OPEN && (uintptr_t)local >= oxshmem_direct_2->_data && \
+      (uintptr_t)local < *oxshmem_direct_2->_data_end))
+
+OXSHMEM_ALWAYS_INLINE char *oxshmem_mapped_space(uintptr_t _word, unsigned _pe) {
+    const struct oxshmem_direct_2 *_table = oxshmem_direct_2;
+    uintptr_t _number, _space;
+    for (_number = 0; (_space = __atomic_load_n(&_table->_spaces[_number], __ATOMIC_RELAXED)) != 0;
+         _number++) {
+        uintptr_t _offset = _word - (_space >> 28 << 12);
+        char *_mapped = _table->_mapped_spaces[_pe][_number];
+        if (_offset >> 12 < (_space & 0xfffffff)) return _mapped ? _mapped + _offset : 0;
+    }
+    return 0;
 }
 
 /* Where an aligned word of a PE is in this process, or null. A range ends on a page boundary. */
 OXSHMEM_ALWAYS_INLINE char *oxshmem_mapped(const void *_word, size_t _size, int _pe) {
-    const struct oxshmem_direct_1 *_table = oxshmem_direct_1;
+    const struct oxshmem_direct_1 *_table = &oxshmem_direct_2->_first;
     uintptr_t _offset = (uintptr_t)_word - _table->_ranges[0]._start;
     unsigned _range = 0;
     char *_mapped;
     if ((unsigned)_pe >= _table->_npes || (uintptr_t)_word % _size != 0) return 0;
     if (_offset >= _table->_ranges[0]._length) {
         _offset = (uintptr_t)_word - _table->_ranges[_range = 1]._start;
-        if (_offset >= _table->_ranges[1]._length) return 0;
+        if (__builtin_expect(_offset >= _table->_ranges[1]._length, 0))
+            return oxshmem_mapped_space((uintptr_t)_word, (unsigned)_pe);
     }
     _mapped = _table->_mapped[(unsigned)_pe][_range] + _offset;
     if (!_mapped) __builtin_unreachable();
@@ -72,7 +103,7 @@ OXSHMEM_ALWAYS_INLINE char *oxshmem_mapped(const void *_word, size_t _size, int 
     T *_there = 0;                                                                            \
     OXSHMEM_HIDE(_routine);                                                                   \
     OXSHMEM_COMPILER_FENCE;                                                                   \
-    if (__builtin_expect((when) && oxshmem_may_inline((uintptr_t)_routine) &&                 \
+    if (__builtin_expect((when) &&                                                            \
                              (_there = (T *)oxshmem_mapped(_word, sizeof(T), _pe)) != 0, 1)) { \
         action;                                                                               \
     } else {                                                                                  \
@@ -88,14 +119,16 @@ OXSHMEM_ALWAYS_INLINE char *oxshmem_mapped(const void *_word, size_t _size, int 
 #define OXSHMEM_INLINE_VALUE(name, T, parameters, arguments, _word, value)                   \
     OXSHMEM_INLINE T name parameters {                                                       \
         T _result;                                                                           \
-        OXSHMEM_EITHER(name, T, _word, 1, _result = value, _result = _routine arguments);    \
+        OXSHMEM_EITHER(name, T, _word, OXSHMEM_WORDS_ARE_OPEN, _result = value,              \
+                       _result = _routine arguments);                                        \
         return _result;                                                                      \
     }
 
 /* Hidden, or the compiler would warn of a short buffer that goes with a count that it never has. */
 #define OXSHMEM_INLINE_COPY(name, E, T, COUNT, _word, _local, to, from, then)                 \
     OXSHMEM_INLINE_VOID(name, T, (E *_dest, const E *_source, size_t _nelems, int _pe),       \
-                        (_dest, _source, _nelems, _pe), _word, _nelems == COUNT, T _value;    \
+                        (_dest, _source, _nelems, _pe), _word,                                \
+                        _nelems == COUNT && OXSHMEM_MAY_COPY(_local), T _value;               \
                         OXSHMEM_HIDE(_local); __builtin_memcpy(&_value, from, sizeof(T));     \
                         __builtin_memcpy(to, &_value, sizeof(T)); then)
 #define OXSHMEM_INLINE_COPIES(put, get, E, T, COUNT)                                \
@@ -104,23 +137,23 @@ OXSHMEM_ALWAYS_INLINE char *oxshmem_mapped(const void *_word, size_t _size, int 
 
 #define OXSHMEM_INLINE_RMA(A, N, T)                                                              \
     OXSHMEM_INLINE_VOID(shmem##N##_p, T, (T *_dest, T _value, int _pe), (_dest, _value, _pe),    \
-                        _dest, 1, *(volatile T *)_there = _value)                                \
+                        _dest, OXSHMEM_WORDS_ARE_OPEN, *(volatile T *)_there = _value)           \
     OXSHMEM_INLINE_VALUE(shmem##N##_g, T, (const T *_source, int _pe), (_source, _pe), _source,  \
                          *(volatile T *)_there; OXSHMEM_ACQUIRE)                                 \
     OXSHMEM_INLINE_COPIES(shmem##N##_put, shmem##N##_get, T, T, 1)                               \
     OXSHMEM_INLINE_COPIES(shmem##N##_put_nbi, shmem##N##_get_nbi, T, T, 1)
 
 #define OXSHMEM_INLINE_UPDATES(name, fetching_name, T, builtin)                                  \
-    OXSHMEM_INLINE_VOID(name, T, (T *_dest, T _value, int _pe), (_dest, _value, _pe), _dest, 1,  \
-                        builtin(_there, _value, __ATOMIC_SEQ_CST))                               \
+    OXSHMEM_INLINE_VOID(name, T, (T *_dest, T _value, int _pe), (_dest, _value, _pe), _dest,     \
+                        OXSHMEM_WORDS_ARE_OPEN, builtin(_there, _value, __ATOMIC_SEQ_CST))       \
     OXSHMEM_INLINE_VALUE(fetching_name, T, (T *_dest, T _value, int _pe), (_dest, _value, _pe),  \
                          _dest, builtin(_there, _value, __ATOMIC_SEQ_CST))
 
 #define OXSHMEM_INLINE_AMOS(A, N, T)                                                             \
     OXSHMEM_INLINE_UPDATES(shmem##N##_atomic_add, shmem##N##_atomic_fetch_add, T,                \
                            __atomic_fetch_add)                                                   \
-    OXSHMEM_INLINE_VOID(shmem##N##_atomic_inc, T, (T *_dest, int _pe), (_dest, _pe), _dest, 1,   \
-                        __atomic_fetch_add(_there, 1, __ATOMIC_SEQ_CST))                         \
+    OXSHMEM_INLINE_VOID(shmem##N##_atomic_inc, T, (T *_dest, int _pe), (_dest, _pe), _dest,      \
+                        OXSHMEM_WORDS_ARE_OPEN, __atomic_fetch_add(_there, 1, __ATOMIC_SEQ_CST)) \
     OXSHMEM_INLINE_VALUE(shmem##N##_atomic_fetch_inc, T, (T *_dest, int _pe), (_dest, _pe),      \
                          _dest, __atomic_fetch_add(_there, 1, __ATOMIC_SEQ_CST))                 \
     OXSHMEM_INLINE_VALUE(shmem##N##_atomic_compare_swap, T,                                      \
@@ -141,13 +174,13 @@ OXSHMEM_INLINE_COPIES(shmem_putmem_nbi, shmem_getmem_nbi, void, uint64_t, 8)
 OXSHMEM_AMO_TYPES(OXSHMEM_INLINE_AMOS, )
 OXSHMEM_BITWISE_TYPES(OXSHMEM_INLINE_BITWISE, )
 
-/* While the table is open, the CPU's own instructions are all that is ever issued. */
+/* While this gate is open, the CPU's own stores are all that is outstanding. */
 #define OXSHMEM_INLINE_ORDER(name, action)                                        \
     OXSHMEM_INLINE void name(void) {                                              \
         void (*_routine)(void) = name;                                            \
         OXSHMEM_HIDE(_routine);                                                   \
         OXSHMEM_COMPILER_FENCE;                                                   \
-        if (__builtin_expect(oxshmem_may_inline((uintptr_t)_routine), 1)) action; \
+        if (__builtin_expect(OXSHMEM_IS_OPEN(_order_gate), 1)) action;            \
         else _routine();                                                          \
         OXSHMEM_COMPILER_FENCE;                                                   \
     }

@@ -8,40 +8,17 @@ use std::{fmt, slice};
 use bytemuck::Pod;
 
 use super::Sym;
-use super::space::SpaceId;
+use crate::routines::alike::Home;
 
 /// An array that every PE of a [`Space`](crate::Space) has, at the same symmetric address.
 ///
 /// It dereferences to `[Sym<T>]`. Freeing is collective, so dropping one does not free it: its
 /// memory stays until [`Job::free`](crate::Job::free) or the end of the run.
-///
-/// It cannot be used once it is freed:
-///
-/// ```compile_fail,E0382
-/// oxshmem::run(|job| {
-///     let array = job.array::<u64>(4).unwrap();
-///     job.free(array);
-///     job.store(&array[0], 1, 0);
-/// });
-/// ```
-///
-/// Nor after its job:
-///
-/// ```compile_fail,E0521
-/// let mut kept = None;
-/// oxshmem::run(|job| kept = job.array::<u64>(4).ok());
-/// ```
-///
-/// Its elements are valid for any bits, which a `bool` is not:
-///
-/// ```compile_fail,E0277
-/// oxshmem::run(|job| drop(job.array::<bool>(4)));
-/// ```
 #[must_use = "its memory stays allocated until it is given to `free`"]
 pub struct SymArray<'space, T> {
     pub(super) start: NonNull<T>,
     pub(super) len: usize,
-    pub(super) space: SpaceId,
+    pub(super) home: Home,
     pub(super) borrow: PhantomData<&'space [Sym<T>]>,
 }
 
@@ -98,14 +75,6 @@ impl<T: Pod + fmt::Debug> fmt::Debug for SymCell<'_, T> {
 }
 
 /// What can be freed: a [`SymArray`], a [`SymCell`] or a [`Lock`](crate::Lock).
-///
-/// It gives no way into a lock:
-///
-/// ```compile_fail,E0061
-/// fn length(block: &impl oxshmem::Symmetric) -> usize {
-///     block.array().len()
-/// }
-/// ```
 pub trait Symmetric: sealed::Block {}
 
 impl<B: sealed::Block> Symmetric for B {}

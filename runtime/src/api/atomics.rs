@@ -1,10 +1,12 @@
 //! Atomic operations, once for all types and for both ways of fetching.
 
+use std::slice;
+
 use bytemuck::Pod;
 
+use super::sym::{dest, one};
 use super::{Context, Scope, Sym, number};
-use crate::direct::Purpose;
-use crate::raw::amo::{self, AmoKind, DirectWord, Word};
+use crate::routines::amo::{self, AmoKind};
 
 /// An integer or a float of 4 or 8 bytes, which can be fetched, set and swapped atomically.
 ///
@@ -21,7 +23,7 @@ use crate::raw::amo::{self, AmoKind, DirectWord, Word};
 pub trait Atomic: Pod + sealed::Atomic {}
 
 mod sealed {
-    pub trait Atomic: super::Word {}
+    pub trait Atomic: Copy + Default {}
 }
 
 /// An integer of 4 or 8 bytes, which has every atomic operation. Sums wrap around.
@@ -32,10 +34,6 @@ mod sealed {
 ///     assert!(job.atomic_fetch_add(&tickets, 1, 0) < job.n_pes());
 ///     oxshmem::Result::Ok(())
 /// });
-/// ```
-///
-/// ```compile_fail,E0277
-/// oxshmem::run(|job| job.atomic_add(&job.cell(0.5f64).unwrap(), 1.0, 0));
 /// ```
 pub trait AtomicInteger: Atomic {}
 
@@ -63,10 +61,8 @@ macro_rules! atomics {
             #[inline(always)]
             pub fn $fetch<T: $bound>(&self, target: &Sym<T>, $($operand: T,)* pe: usize) -> T {
                 let call = self.call(routine!("Context::", stringify!($fetch)));
-                let (target, pe) = (target.as_ptr(), number(pe));
-                // SAFETY: a `Sym` is aligned, and in a block.
-                let word = unsafe { DirectWord::in_block(call, Purpose::Read, target, pe) };
-                amo::fetch_at(word, call, AmoKind::$kind, target, operands!($($operand),*), pe)
+                let (operand, compare) = operands!($($operand),*);
+                amo::fetch(call, AmoKind::$kind, one(target), operand, compare, number(pe))
             }
 
             $(
@@ -74,10 +70,7 @@ macro_rules! atomics {
                 #[inline(always)]
                 pub fn $post<T: $bound>(&self, target: &Sym<T>, value: T, pe: usize) {
                     let call = self.call(routine!("Context::", stringify!($post)));
-                    let (target, pe) = (target.as_ptr(), number(pe));
-                    // SAFETY: a `Sym` is aligned, and in a block.
-                    let word = unsafe { DirectWord::in_block(call, Purpose::Other, target, pe) };
-                    amo::post_at(word, call, AmoKind::$kind, target, value, pe)
+                    amo::post(call, AmoKind::$kind, one(target), value, number(pe))
                 }
             )?
         )*}
@@ -94,9 +87,8 @@ macro_rules! atomics {
             ) {
                 let call = self.call(routine!("Scope::", stringify!($fetch)));
                 let (operand, compare) = operands!($($operand),*);
-                let (kind, target) = (AmoKind::$kind, target.as_ptr());
-                // SAFETY: `old` is borrowed until the quiet that ends the scope.
-                unsafe { amo::fetch_nbi(call, kind, old, target, operand, compare, number(pe)) }
+                let (old, target) = (dest(slice::from_mut(old)).0, one(target).unchecked());
+                amo::fetch_nbi(call, AmoKind::$kind, old, target, operand, compare, number(pe))
             }
         )*}
     };

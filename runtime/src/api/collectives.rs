@@ -4,22 +4,17 @@
 //! differ get wrong values or wait, which check mode reports, and break nothing.
 
 use std::any::type_name;
-use std::ptr;
 
 use bytemuck::Pod;
 
-use super::sym::start_of;
-use super::{Strides, Sym, Team, check_lengths, number, racy};
-use crate::collectives::combine::{Operator, Sum};
-use crate::kinds::{Result, refuse};
-use crate::observe::Collective;
-use crate::raw::Routine;
-use crate::raw::collectives::{self, Participants, Reduction, Scan};
+use super::sym::target;
+use super::{Strides, Sym, Team, check_lengths, number};
+use crate::routines::collectives::{self, Buffers, Operator, Participants, Reduction, Scan, Sum};
+use crate::routines::{Result, Routine, bail};
 
-/// The addresses of a collective's buffers.
 #[inline(always)]
-fn buffers<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> (*mut u8, *const u8) {
-    (start_of(dest).cast(), start_of(source).cast())
+fn buffers<T>(dest: &[Sym<T>], source: &[Sym<T>]) -> Buffers {
+    [target(dest).unchecked(), target(source).unchecked()]
 }
 
 impl Team<'_> {
@@ -31,15 +26,13 @@ impl Team<'_> {
     /// Returns once every member has called it. It does not complete their puts.
     #[inline]
     pub fn sync(&self) {
-        // SAFETY: the team lives.
-        unsafe { collectives::sync(routine!("Team::sync"), self.members()) }
+        collectives::sync(routine!("Team::sync"), self.members());
     }
 
     /// Completes the default context's operations, and then [syncs](Self::sync).
     #[inline]
     pub fn barrier(&self) {
-        // SAFETY: the team lives.
-        unsafe { collectives::barrier(routine!("Team::barrier"), self.members()) }
+        collectives::barrier(routine!("Team::barrier"), self.members());
     }
 
     /// Copies `source` of `root` to every member's `dest`. Panics if the lengths differ.
@@ -62,9 +55,13 @@ impl Team<'_> {
     pub fn broadcast<T: Pod>(&self, dest: &[Sym<T>], source: &[Sym<T>], root: usize) {
         check_lengths(dest.len(), source.len());
         let (routine, len) = (routine!("Team::broadcast"), size_of_val(source));
-        let (dest, source) = buffers(dest, source);
-        // SAFETY: both have `len` bytes.
-        unsafe { collectives::broadcast(routine, self.members(), dest, source, len, number(root)) }
+        collectives::broadcast(
+            routine,
+            self.members(),
+            buffers(dest, source),
+            len,
+            number(root),
+        );
     }
 
     /// Puts all members' `source` side by side in every `dest`, which is as long as they are
@@ -86,36 +83,27 @@ impl Team<'_> {
     pub fn fcollect<T: Pod>(&self, dest: &[Sym<T>], source: &[Sym<T>]) {
         check_lengths(dest.len(), source.len().saturating_mul(self.n_pes()));
         let (routine, len) = (routine!("Team::fcollect"), size_of_val(source));
-        let (dest, source) = buffers(dest, source);
-        // SAFETY: `source` has `len` bytes, and `dest` as many for each member.
-        unsafe { collectives::fcollect(routine, self.members(), dest, source, len) }
+        collectives::fcollect(routine, self.members(), buffers(dest, source), len);
     }
 
     /// The same for sources whose lengths differ. It returns their total, or an error on every
     /// member if `dest` is too short for that.
     pub fn collect<T: Pod>(&self, dest: &[Sym<T>], source: &[Sym<T>]) -> Result<usize> {
-        let (routine, council) = (routine!("Team::collect"), self.council);
+        let (routine, twin) = (routine!("Team::collect"), self.twin);
         let (room, element) = (dest.len(), type_name::<T>());
         // Here others' lengths decide where this PE writes, so they must be lengths.
-        let total = routine.observe(
-            || Collective::Sync.over(council.0),
-            |op| {
-                let key = (room, element, size_of::<T>());
-                council.agree(op, key, || format!("into [{element}; {room}]"))?;
-                let group = op.world.teams.get(council.0)?.group(op);
-                group.total(source.len() as u64).map(|total| total as usize)
-            },
-        );
+        let (key, doing) = ((room, element, size_of::<T>()), || {
+            format!("into [{element}; {room}]")
+        });
+        let total = twin.total(routine, key, doing, source.len());
         if total > room {
-            refuse!(
+            bail!(
                 Argument,
                 "the members give {total} elements, and the destination has {room}"
             );
         }
-        let (members, len) = (Participants::Team(council.0), size_of_val(source));
-        let (dest, source) = buffers(dest, source);
-        // SAFETY: `source` has `len` bytes, and `dest` has room for all.
-        unsafe { collectives::collect(routine, members, dest, source, len) };
+        let (members, len) = (Participants::Team(twin.0), size_of_val(source));
+        collectives::collect(routine, members, buffers(dest, source), len);
         Ok(total)
     }
 
@@ -148,9 +136,13 @@ impl Team<'_> {
             block: 1,
             blocks: len / members,
         };
-        let (routine, (dest, source)) = (routine!("Team::alltoall"), buffers(dest, source));
-        // SAFETY: both hold those blocks for each member.
-        unsafe { collectives::alltoall(routine, self.members(), dest, source, strides.of::<T>()) }
+        let routine = routine!("Team::alltoall");
+        collectives::alltoall(
+            routine,
+            self.members(),
+            buffers(dest, source),
+            &strides.of::<T>(),
+        );
     }
 
     /// The same with gaps. `strides` is the shape of what goes to one member, and those of the next
@@ -161,9 +153,12 @@ impl Team<'_> {
         let blocks = strides.blocks.saturating_mul(self.n_pes());
         Strides { blocks, ..strides }.check(dest.len(), source.len());
         let routine = routine!("Team::alltoall_strided");
-        let (dest, source) = buffers(dest, source);
-        // SAFETY: both hold those blocks for each member.
-        unsafe { collectives::alltoall(routine, self.members(), dest, source, strides.of::<T>()) }
+        collectives::alltoall(
+            routine,
+            self.members(),
+            buffers(dest, source),
+            &strides.of::<T>(),
+        );
     }
 
     /// Combines all members' `source`, element by element, into every `dest`, which may be the
@@ -185,9 +180,7 @@ impl Team<'_> {
     pub fn reduce<T: Pod, O: Operator<T>>(&self, _operator: O, dest: &[Sym<T>], source: &[Sym<T>]) {
         check_lengths(dest.len(), source.len());
         let (count, how) = (source.len(), Reduction::of::<T, O>());
-        let (dest, source) = buffers(dest, source);
-        // SAFETY: both have `count` elements.
-        unsafe { collectives::reduce(O::REDUCE, self.members(), dest, source, count, how) }
+        collectives::reduce(O::REDUCE, self.members(), buffers(dest, source), count, how);
     }
 
     /// Combines one value from each member, with no symmetric buffer.
@@ -199,21 +192,7 @@ impl Team<'_> {
     /// });
     /// ```
     pub fn reduce_one<T: Pod, O: Operator<T>>(&self, _operator: O, value: T) -> T {
-        let collective = Collective::Reduce {
-            dest: ptr::null_mut(),
-            source: ptr::null(),
-            count: 0,
-            size: size_of::<T>(),
-        };
-        let mut result = O::REDUCE.observe(
-            || collective.over(self.handle),
-            |op| {
-                let group = op.world.teams.get(self.handle)?.group(op);
-                group.combine([value], Reduction::of::<T, O>())
-            },
-        );
-        racy::launder(&raw mut result);
-        result[0]
+        collectives::reduce_one::<T, O>(self.handle, value)
     }
 
     /// Gives each member the sum of the sources up to and including its own. Panics if the lengths
@@ -253,8 +232,13 @@ impl Team<'_> {
     {
         check_lengths(dest.len(), source.len());
         let (count, sum) = (source.len(), Reduction::of::<T, Sum>());
-        let (dest, source) = buffers(dest, source);
-        // SAFETY: both have `count` elements.
-        unsafe { collectives::scan(routine, self.members(), dest, source, count, sum, scan) }
+        collectives::scan(
+            routine,
+            self.members(),
+            buffers(dest, source),
+            count,
+            sum,
+            scan,
+        );
     }
 }

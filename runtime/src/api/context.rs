@@ -1,17 +1,13 @@
 //! Contexts, and the ordering and completion of what is issued on them.
 
 use std::marker::PhantomData;
-use std::ptr::NonNull;
-use std::sync::Mutex;
+use std::sync::RwLock;
 
-use super::number;
-use crate::direct::{self, Access, Purpose};
-use crate::kinds::{Result, refuse};
-use crate::lock;
-use crate::raw::{Call, CtxHandle, Routine, TeamHandle, contexts};
+use super::{number, unused};
+use crate::routines::{Call, CtxHandle, Result, Routine, TeamHandle, bail, contexts};
 
-/// Those that the program has made. Whoever uses or destroys one through this list holds its lock.
-static CREATED: Mutex<Vec<(TeamHandle, CtxHandle)>> = Mutex::new(Vec::new());
+/// Read while all contexts are being completed, and written while any is destroyed.
+static ALIVE: RwLock<()> = RwLock::new(());
 
 /// A stream of puts, gets and atomics, ordered and completed apart from other contexts'.
 ///
@@ -50,9 +46,9 @@ impl Context<'_> {
         const SHAREABLE: i64 = 0;
         let routine = routine!("Team::create_context");
         let Some(handle) = contexts::create(routine, team, SHAREABLE) else {
-            refuse!(Failed, "the transport cannot make another context");
+            bail!(Failed, "the transport cannot make another context");
         };
-        lock(&CREATED).push((team, handle));
+
         let team = PhantomData;
         Ok(Self { handle, team })
     }
@@ -66,69 +62,43 @@ impl Context<'_> {
     /// Orders this context's earlier puts and atomics before its later ones, at each PE.
     #[inline(always)]
     pub fn fence(&self) {
-        // SAFETY: the context lives.
-        unsafe { contexts::fence(self.call(routine!("Context::fence"))) }
+        contexts::fence(self.call(routine!("Context::fence")));
     }
 
     /// Completes all that this context has issued.
     #[inline(always)]
     pub fn quiet(&self) {
-        // SAFETY: the context lives.
-        unsafe { contexts::quiet(self.call(routine!("Context::quiet"))) }
+        contexts::quiet(self.call(routine!("Context::quiet")));
     }
 
     /// Completes what this context has issued to these PEs.
     pub fn quiet_pes(&self, pes: &[usize]) {
         let call = self.call(routine!("Context::quiet_pes"));
         let pes: Vec<_> = pes.iter().copied().map(number).collect();
-        // SAFETY: the context lives, and the array has this length.
-        unsafe { contexts::quiet_pes(call, pes.as_ptr(), pes.len()) }
+        contexts::quiet_pes(call, &pes);
     }
 }
 
 /// Completes what it has issued. That is not collective.
 impl Drop for Context<'_> {
     fn drop(&mut self) {
-        let mut created = lock(&CREATED);
-        // The latest are the likeliest to go.
-        if let Some(at) = created.iter().rposition(|entry| entry.1 == self.handle) {
-            created.swap_remove(at);
-            // SAFETY: nothing else can name it now.
-            unsafe { contexts::destroy(self.call(routine!("Context::drop"))) };
-        }
+        let call = self.call(routine!("Context::drop"));
+        destroying(|| contexts::destroy(call, unused(self)));
     }
 }
 
-impl Call {
-    /// Where `pe`'s copy of the symmetric slice at `start` is in this process, on the fast path.
-    #[inline(always)]
-    pub(super) fn mapped<T>(self, purpose: Purpose, start: *mut T, pe: i32) -> Option<*mut T> {
-        let mapped =
-            direct::translate_block(Access::Rma, purpose, start.addr(), self.ctx.world_pe(pe)?);
-        mapped.map(NonNull::cast).map(NonNull::as_ptr)
-    }
+/// Runs `body`, which destroys contexts, while no other thread is completing them all.
+pub(super) fn destroying(body: impl FnOnce()) {
+    let _alone = ALIVE.write();
+    body();
 }
 
 /// Completes all that this PE has issued, before an agreement on which memory's safety rests.
 #[inline(always)]
 pub(super) fn complete_all(routine: Routine) {
-    #[inline(never)]
-    fn slowly(routine: Routine) {
-        let created = lock(&CREATED);
-        let handles = created.iter().map(|entry| entry.1);
-        for ctx in handles.chain([CtxHandle::DEFAULT]) {
-            // SAFETY: it lives while the lock is held, and may be shared among threads.
-            unsafe { contexts::quiet(Call { routine, ctx }) };
-        }
-        routine.run(|op| op.on(CtxHandle::collective())?.quiet());
-    }
     // With only the CPU's stores to complete, the agreement's own release does it.
-    if !CtxHandle::DEFAULT.is_bare() {
-        slowly(routine);
+    if !contexts::are_all_idle() {
+        let _alive = ALIVE.read();
+        contexts::quiet_all(routine);
     }
-}
-
-/// Lets go of contexts that the program forgot, and that the runtime is about to destroy.
-pub(super) fn disown(is_ending: impl Fn(TeamHandle) -> bool) {
-    lock(&CREATED).retain(|&(team, _)| !is_ending(team));
 }

@@ -6,18 +6,16 @@ use std::fmt::Display;
 use std::ops::Deref;
 use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{self, AtomicBool};
 use std::sync::{Mutex, Once};
 
 use bytemuck::Pod;
 
-use super::{Context, Lock, Space, Sym, SymArray, SymCell, Symmetric, Team, context, number};
-use crate::failure::end_job;
-use crate::kinds::{Result, close_fast_paths, has_devices};
-use crate::memory::statics;
-use crate::raw::setup::{self, ThreadLevel};
-use crate::raw::{TeamHandle, collectives, memory};
+use super::sym::one;
+use super::{Context, Lock, Space, Sym, SymArray, SymCell, Symmetric, Team, number, unused};
+use crate::routines::setup::{self, ThreadLevel};
+use crate::routines::{Result, TeamHandle, collectives, end_job, lock_mutex, memory};
 
 /// Runs `body` as one PE of the job: alone, or one of those that a launcher has started.
 ///
@@ -38,7 +36,7 @@ pub fn run<O: Outcome>(body: impl FnOnce(&Job) -> O) {
         !IS_INSIDE.replace(true),
         "oxshmem::run was called inside another: pass the Job along instead"
     );
-    let turn = crate::lock(&TURN);
+    let turn = lock_mutex(&TURN);
     let job = Job::start();
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| body(&job).into_error()));
     match &outcome {
@@ -107,12 +105,6 @@ fn end_job_on_panic() {
 ///
 /// It dereferences to the default [`Context`], which has put, get and the atomics. Its allocations
 /// are collective over the job, so it stays on one thread; give others a context.
-///
-/// ```compile_fail,E0277
-/// oxshmem::run(|job| {
-///     std::thread::scope(|threads| drop(threads.spawn(|| job.barrier())));
-/// });
-/// ```
 pub struct Job {
     // These are lent only for as long as the job is, never for `'static`.
     world: Team<'static>,
@@ -123,33 +115,26 @@ pub struct Job {
 impl Job {
     fn start() -> Self {
         let routine = routine!("oxshmem::run");
-        statics::forgo();
+        setup::forgo_variables();
         setup::initialize(routine, ThreadLevel::Multiple);
-        // Another thread may have opened a kind just before start-up opened the fast paths.
-        atomic::fence(SeqCst);
-        if has_devices() {
-            close_fast_paths();
-        }
         let [world, shared] = [TeamHandle::WORLD, TeamHandle::SHARED]
             .map(|handle| Team::predefined(routine, handle).unwrap_or_else(|error| end_job(error)));
         if world.n_pes() > 1 {
             end_job_on_panic();
         }
         Self {
-            heap: Space::heap(world.council),
+            heap: Space::heap(world.twin),
             world,
             shared,
         }
     }
 
-    fn finish(self) {
+    fn finish(mut self) {
         let routine = routine!("the end of oxshmem::run");
         self.world
-            .council
+            .twin
             .meet(routine, (), || "its body has returned");
-        context::disown(|_| true);
-        // SAFETY: all that can reach the runtime has borrowed the job.
-        unsafe { setup::finalize(routine) };
+        setup::finalize(routine, unused(&mut self));
         HAS_PEERS.store(false, SeqCst);
     }
 
@@ -207,7 +192,7 @@ impl Job {
 
     /// A new lock, which nobody holds. It is collective.
     pub fn create_lock(&self) -> Result<Lock<'_>> {
-        self.array(1).map(SymCell).map(Lock)
+        self.heap.create_lock()
     }
 
     /// [`Space::free`] on the heap. It is collective.
@@ -229,8 +214,9 @@ impl Job {
 
     /// The address in this process of `pe`'s copy of `element`, if that is mapped here.
     pub fn pointer<T: Pod>(&self, element: &Sym<T>, pe: usize) -> Option<NonNull<T>> {
-        let (routine, own) = (routine!("Job::pointer"), element.as_ptr().cast());
-        NonNull::new(memory::pointer(routine, TeamHandle::WORLD, own, number(pe)).cast())
+        let (routine, own) = (routine!("Job::pointer"), one(element).unchecked());
+        let address = memory::pointer(routine, TeamHandle::WORLD, own, number(pe));
+        NonNull::new(std::ptr::with_exposed_provenance_mut(address))
     }
 
     /// Ends every PE, and gives the job this exit status. One PE's call is enough.

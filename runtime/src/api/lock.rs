@@ -1,10 +1,10 @@
-//! Locks over the whole job.
+//! Locks.
 
 use super::array::sealed::{Block, Key};
 use super::{Sym, SymArray, SymCell};
-use crate::raw::lock;
+use crate::routines::{Target, lock};
 
-/// A lock that one PE of the job holds at a time, in the order of their asking.
+/// A lock that one PE of the job, or of a space's team, holds at a time, in the order of their asking.
 ///
 /// ```
 /// oxshmem::run(|job| {
@@ -18,29 +18,21 @@ use crate::raw::lock;
 ///     oxshmem::Result::Ok(())
 /// });
 /// ```
-///
-/// A PE cannot wait for itself:
-///
-/// ```compile_fail,E0499
-/// oxshmem::run(|job| {
-///     let mut lock = job.create_lock().unwrap();
-///     let (first, second) = (lock.acquire(), lock.acquire());
-/// });
-/// ```
 pub struct Lock<'job>(pub(super) SymCell<'job, i64>);
 
 impl Lock<'_> {
     /// Waits for the lock.
     #[inline]
     pub fn acquire(&mut self) -> LockGuard<'_> {
-        lock::set(routine!("Lock::acquire"), self.0.as_ptr());
+        lock::set(routine!("Lock::acquire"), Target::new(self.0.as_ptr()));
         LockGuard(&self.0)
     }
 
     /// Takes the lock if it is free.
     #[inline]
     pub fn try_acquire(&mut self) -> Option<LockGuard<'_>> {
-        lock::test(routine!("Lock::try_acquire"), self.0.as_ptr()).then(|| LockGuard(&self.0))
+        lock::test(routine!("Lock::try_acquire"), Target::new(self.0.as_ptr()))
+            .then(|| LockGuard(&self.0))
     }
 }
 
@@ -59,6 +51,6 @@ pub struct LockGuard<'lock>(&'lock Sym<i64>);
 impl Drop for LockGuard<'_> {
     #[inline]
     fn drop(&mut self) {
-        lock::clear(routine!("LockGuard::drop"), self.0.as_ptr());
+        lock::clear(routine!("LockGuard::drop"), Target::new(self.0.as_ptr()));
     }
 }

@@ -1,9 +1,9 @@
-//! The safe API, over `raw`. The crate's front page gives the argument for its soundness.
+//! The safe API, over `routines` alone. The crate's front page gives the argument for its soundness.
 
 /// The name that messages and traces give a method.
 macro_rules! routine {
     ($($name:expr),*) => {
-        const { $crate::failure::Routine::new(concat!($($name,)* "\0")) }
+        const { $crate::routines::Routine::new(concat!($($name,)* "\0")) }
     };
 }
 
@@ -16,10 +16,11 @@ mod array;
 mod atomics;
 mod collectives;
 mod context;
-mod council;
+
 mod job;
 mod lock;
-mod racy;
+mod mirror;
+
 mod rma;
 mod scope;
 mod space;
@@ -27,6 +28,12 @@ mod sym;
 mod team;
 mod testing;
 mod watch;
+
+/// Kinds of memory, such as a GPU's, and buffers that are mirrored between the host and a device.
+pub mod kinds {
+    pub use super::mirror::{Mirror, OnDevice, OnHost, Reading, Side, Writing};
+    pub use crate::routines::{Allocation, Cause, Error, Kind, Result};
+}
 
 pub use self::array::{SymArray, SymCell, Symmetric};
 pub use self::atomics::{Atomic, AtomicInteger};
@@ -41,7 +48,13 @@ pub use self::team::Team;
 pub use self::testing::test;
 pub use self::watch::{Cmp, Waitable, Watch};
 
-/// A PE's number as `raw` takes it. One that is too large stays out of range.
+/// For destroying what `owner` stands for, which the caller has to itself.
+fn unused<T>(_owner: &mut T) -> crate::routines::Unused {
+    // SAFETY: all that can use a job, a team, a context or a space borrows its owner.
+    unsafe { crate::routines::Unused::vouch() }
+}
+
+/// A PE's number as `routines` takes it. One that is too large stays out of range.
 #[inline(always)]
 fn number(pe: usize) -> i32 {
     pe.try_into().unwrap_or(i32::MAX)

@@ -1,15 +1,11 @@
 //! Put and get.
 
-use std::slice;
-
 use bytemuck::Pod;
 
-use super::sym::start_of;
-use super::{Context, Holds, Sink, Sym, check_lengths, number, racy};
-use crate::direct::{Purpose, acquiring};
-use crate::raw::Call;
-use crate::raw::amo::{self, AmoKind};
-use crate::raw::rma::{self, PUT, get_slowly, transfer_slowly};
+use super::sym::{self, one, target};
+use super::{Context, Holds, Sink, Sym, check_lengths, number};
+use crate::routines::amo::{self, AmoKind};
+use crate::routines::{Call, Shape, Strided, rma};
 
 /// What a put-with-signal does to its signal word once the data has arrived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,14 +63,9 @@ impl Strides {
 
     /// A stride too large to fit is never taken, or [`Strides::check`] would have refused it.
     #[inline]
-    pub(super) fn of<T>(self) -> rma::Strided {
-        rma::Strided {
-            size: size_of::<T>(),
-            dest_stride: self.dest.try_into().unwrap_or(1),
-            source_stride: self.source.try_into().unwrap_or(1),
-            block: self.block,
-            blocks: self.blocks,
-        }
+    pub(super) fn of<T>(self) -> Strided {
+        let strides = [self.dest, self.source].map(|stride| stride.try_into().unwrap_or(1));
+        Strided::of(size_of::<T>(), self.block, self.blocks, strides)
     }
 }
 
@@ -93,17 +84,10 @@ impl Context<'_> {
     ///     oxshmem::Result::Ok(())
     /// });
     /// ```
-    ///
-    /// Only symmetric memory can be a target:
-    ///
-    /// ```compile_fail,E0308
-    /// oxshmem::run(|job| job.put(&[0u8; 2], &[1u8, 2], 0));
-    /// ```
     #[inline(always)]
     #[track_caller]
     pub fn put<T: Pod, S: Holds<T>>(&self, dest: &[Sym<T>], source: &[S], pe: usize) {
-        // SAFETY: it is done with `source` when it returns.
-        unsafe { put::<T, S, false>(self.call(routine!("Context::put")), dest, source, pe) }
+        put::<T, S, false>(self.call(routine!("Context::put")), dest, source, pe);
     }
 
     /// Copies `source` of `pe` to `dest`. Panics if the lengths differ.
@@ -122,44 +106,28 @@ impl Context<'_> {
     #[inline(always)]
     #[track_caller]
     pub fn get<T: Pod>(&self, dest: impl Sink<T>, source: &[Sym<T>], pe: usize) {
-        // SAFETY: it is done with `dest` when it returns.
-        unsafe { get::<T, false>(self.call(routine!("Context::get")), dest, source, pe) }
+        get::<T, false>(self.call(routine!("Context::get")), dest, source, pe);
     }
 
     /// Puts one element.
     #[inline(always)]
     pub fn store<T: Pod>(&self, dest: &Sym<T>, value: T, pe: usize) {
-        #[cold]
-        #[inline(never)]
-        fn slowly<T: Pod>(call: Call, dest: &Sym<T>, value: T, pe: usize) {
-            // SAFETY: it is done with `value` when it returns.
-            unsafe { put::<T, T, false>(call, slice::from_ref(dest), &[value], pe) }
-        }
-        let call = self.call(routine!("Context::store"));
-        match call.mapped(Purpose::Other, dest.as_ptr(), number(pe)) {
-            // SAFETY: it is that PE's copy, which is aligned as ours is.
-            Some(mapped) => unsafe { racy::store(mapped, value) },
-            None => slowly(call, dest, value, pe),
-        }
+        rma::store(
+            self.call(routine!("Context::store")),
+            one(dest),
+            value,
+            number(pe),
+        );
     }
 
     /// Gets one element.
     #[inline(always)]
     pub fn load<T: Pod>(&self, source: &Sym<T>, pe: usize) -> T {
-        #[cold]
-        #[inline(never)]
-        fn slowly<T: Pod>(call: Call, source: &Sym<T>, pe: usize) -> T {
-            let mut value = [T::zeroed()];
-            // SAFETY: it is done with `value` when it returns.
-            unsafe { get::<T, false>(call, &mut value, slice::from_ref(source), pe) };
-            value[0]
-        }
-        let call = self.call(routine!("Context::load"));
-        match call.mapped(Purpose::Read, source.as_ptr(), number(pe)) {
-            // SAFETY: it is that PE's copy, which is aligned as ours is.
-            Some(mapped) => acquiring(|| unsafe { racy::load(mapped) }),
-            None => slowly(call, source, pe),
-        }
+        rma::load(
+            self.call(routine!("Context::load")),
+            one(source),
+            number(pe),
+        )
     }
 
     /// A put of blocks that lie apart. Panics if one runs past its buffer.
@@ -174,9 +142,13 @@ impl Context<'_> {
     ) {
         let call = self.call(routine!("Context::put_strided"));
         strides.check(dest.len(), source.len());
-        let (dest, source) = (start_of(dest).cast(), source.as_ptr().cast());
-        // SAFETY: every block is within its buffer.
-        unsafe { rma::put_strided(call, dest, source, strides.of::<T>(), number(pe)) }
+        rma::transfer_strided(
+            call,
+            target(dest).unchecked(),
+            sym::source(source),
+            strides.of::<T>(),
+            number(pe),
+        );
     }
 
     /// A get of blocks that lie apart. Panics if one runs past its buffer.
@@ -189,12 +161,15 @@ impl Context<'_> {
         strides: Strides,
         pe: usize,
     ) {
-        let (call, dest) = (self.call(routine!("Context::get_strided")), dest.into_raw());
-        strides.check(dest.len(), source.len());
-        let (dest, source) = (dest.cast(), start_of(source).cast());
-        // SAFETY: every block is within its buffer.
-        unsafe { rma::get_strided(call, dest, source, strides.of::<T>(), number(pe)) };
-        racy::launder(dest);
+        let (call, (dest, len)) = (self.call(routine!("Context::get_strided")), sym::dest(dest));
+        strides.check(len, source.len());
+        rma::transfer_strided(
+            call,
+            target(source).unchecked(),
+            dest,
+            strides.of::<T>(),
+            number(pe),
+        );
     }
 
     /// A put, and then an update of `word` on the same PE: whoever sees that has the data too.
@@ -223,8 +198,7 @@ impl Context<'_> {
         pe: usize,
     ) {
         let call = self.call(routine!("Context::put_signal"));
-        // SAFETY: it is done with `source` when it returns.
-        unsafe { put_signal::<T, S, false>(call, dest, source, word, signal, pe) }
+        put_signal::<T, S, false>(call, dest, source, word, signal, pe);
     }
 
     /// Updates a signal word, with no data.
@@ -235,67 +209,43 @@ impl Context<'_> {
             Signal::Set(value) => (AmoKind::Swap, value),
             Signal::Add(value) => (AmoKind::Add, value),
         };
-        // SAFETY: the context lives, and the word is symmetric.
-        unsafe { amo::post(call, kind, word.as_ptr(), value, number(pe)) }
+        amo::post(call, kind, one(word), value, number(pe));
     }
 }
 
-/// # Safety
-/// If `NBI`, the buffers stay borrowed until the context's next quiet.
 #[inline(always)]
 #[track_caller]
-pub(super) unsafe fn put<T: Pod, S: Holds<T>, const NBI: bool>(
+pub(super) fn put<T: Pod, S: Holds<T>, const NBI: bool>(
     call: Call,
     dest: &[Sym<T>],
     source: &[S],
     pe: usize,
 ) {
     check_lengths(dest.len(), source.len());
-    let (count, pe) = (dest.len(), number(pe));
-    let (dest, source) = (start_of(dest), source.as_ptr().cast::<T>());
-    // SAFETY: both hold `count` elements, and only host memory is on the fast path.
-    unsafe {
-        match call.mapped(Purpose::Other, dest, pe) {
-            Some(mapped) => racy::copy(mapped, source, count),
-            None => {
-                let len = count * size_of::<T>();
-                transfer_slowly::<PUT, NBI>(call, dest.cast(), source.cast(), len, pe);
-            }
-        }
-    }
+    rma::transfer(
+        call,
+        target(dest),
+        sym::source::<T, S, NBI>(source),
+        number(pe),
+    );
 }
 
-/// # Safety
-/// As for [`put`].
 #[inline(always)]
 #[track_caller]
-pub(super) unsafe fn get<T: Pod, const NBI: bool>(
+pub(super) fn get<T: Pod, const NBI: bool>(
     call: Call,
     dest: impl Sink<T>,
     source: &[Sym<T>],
     pe: usize,
 ) {
-    let (dest, count, pe) = (dest.into_raw(), source.len(), number(pe));
-    check_lengths(dest.len(), count);
-    let (dest, source) = (dest.cast::<T>(), start_of(source));
-    // SAFETY: both hold `count` elements, and only host memory is on the fast path.
-    unsafe {
-        match call.mapped(Purpose::Read, source, pe) {
-            Some(mapped) => acquiring(|| racy::copy(dest, mapped, count)),
-            None => {
-                let len = count * size_of::<T>();
-                get_slowly::<NBI>(call, dest.cast(), source.cast(), len, pe);
-                racy::launder(dest);
-            }
-        }
-    }
+    let (dest, len) = sym::dest::<T, NBI>(dest);
+    check_lengths(len, source.len());
+    rma::transfer(call, target(source), dest, number(pe));
 }
 
-/// # Safety
-/// As for [`put`].
 #[inline(always)]
 #[track_caller]
-pub(super) unsafe fn put_signal<T: Pod, S: Holds<T>, const NBI: bool>(
+pub(super) fn put_signal<T: Pod, S: Holds<T>, const NBI: bool>(
     call: Call,
     dest: &[Sym<T>],
     source: &[S],
@@ -309,11 +259,15 @@ pub(super) unsafe fn put_signal<T: Pod, S: Holds<T>, const NBI: bool>(
         Signal::Add(value) => (rma::SIGNAL_ADD, value),
     };
     let signal = rma::Signal {
-        address: word.as_ptr(),
+        word: one(word).unchecked(),
         value,
         operation,
     };
-    let (len, source) = (size_of_val(dest), source.as_ptr().cast());
-    // SAFETY: both have `len` bytes.
-    unsafe { rma::put_signal::<NBI>(call, start_of(dest).cast(), source, len, signal, number(pe)) }
+    rma::put_signal::<NBI>(
+        call,
+        target(dest).unchecked(),
+        sym::source(source),
+        signal,
+        number(pe),
+    );
 }

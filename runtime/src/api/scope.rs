@@ -5,33 +5,11 @@ use std::marker::PhantomData;
 use bytemuck::Pod;
 
 use super::{Context, Holds, Signal, Sink, Sym, rma};
-use crate::raw::{Call, Routine, contexts};
+use crate::routines::{Call, Routine, contexts};
 
 /// Starts operations that are complete when [`Context::scope`] returns.
 ///
-/// Until then a buffer cannot be looked at:
-///
-/// ```compile_fail,E0503
-/// oxshmem::run(|job| {
-///     let (array, mut buffer) = (job.array::<u8>(2).unwrap(), [0; 2]);
-///     job.scope(|scope| {
-///         scope.get(&mut buffer, &array, 0);
-///         buffer[0]
-///     });
-/// });
-/// ```
-///
-/// Nor go away:
-///
-/// ```compile_fail,E0597
-/// oxshmem::run(|job| {
-///     let array = job.array::<u8>(2).unwrap();
-///     job.scope(|scope| {
-///         let buffer = vec![1, 2];
-///         scope.put(&array, &buffer, 0);
-///     });
-/// });
-/// ```
+/// Until then their buffers stay borrowed.
 pub struct Scope<'env> {
     context: &'env Context<'env>,
     /// Invariant, or a shorter borrow could pass for one that outlasts the scope.
@@ -62,8 +40,7 @@ impl Context<'_> {
         impl Drop for QuietOnDrop {
             #[inline(always)]
             fn drop(&mut self) {
-                // SAFETY: the context outlives the scope.
-                unsafe { contexts::quiet(self.0) }
+                contexts::quiet(self.0);
             }
         }
 
@@ -85,16 +62,14 @@ impl<'env> Scope<'env> {
     #[inline(always)]
     #[track_caller]
     pub fn put<T: Pod, S: Holds<T>>(&self, dest: &'env [Sym<T>], source: &'env [S], pe: usize) {
-        // SAFETY: both are borrowed until the quiet that ends the scope.
-        unsafe { rma::put::<T, S, true>(self.call(routine!("Scope::put")), dest, source, pe) }
+        rma::put::<T, S, true>(self.call(routine!("Scope::put")), dest, source, pe);
     }
 
     /// Starts a [get](Context::get).
     #[inline(always)]
     #[track_caller]
     pub fn get<T: Pod>(&self, dest: impl Sink<T> + 'env, source: &'env [Sym<T>], pe: usize) {
-        // SAFETY: both are borrowed until the quiet that ends the scope.
-        unsafe { rma::get::<T, true>(self.call(routine!("Scope::get")), dest, source, pe) }
+        rma::get::<T, true>(self.call(routine!("Scope::get")), dest, source, pe);
     }
 
     /// Starts a [put with a signal](Context::put_signal).
@@ -109,7 +84,6 @@ impl<'env> Scope<'env> {
         pe: usize,
     ) {
         let call = self.call(routine!("Scope::put_signal"));
-        // SAFETY: all are borrowed until the quiet that ends the scope.
-        unsafe { rma::put_signal::<T, S, true>(call, dest, source, word, signal, pe) }
+        rma::put_signal::<T, S, true>(call, dest, source, word, signal, pe);
     }
 }

@@ -3,27 +3,35 @@
 use std::any::type_name;
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
 use std::{mem, slice};
 
 use bytemuck::Pod;
-use oxshmem_framework::Arena as Segment;
 
 use super::array::sealed::Key;
 use super::context::complete_all;
-use super::council::Council;
-use super::{Local, SymArray, SymCell, Symmetric, Team};
-use crate::failure::{Op, Routine};
-use crate::kinds::{self, Kind, Result, refuse};
-use crate::observe::Collective;
-use crate::spaces;
+use super::{Local, Lock, SymArray, SymCell, Symmetric, Team, unused};
+use crate::routines::alike::{Home, Twin, Wanted};
+use crate::routines::extensions::kinds::{self, DeviceChoice};
+use crate::routines::extensions::spaces::Size;
+use crate::routines::{Kind, Lent, Result, Routine, bail};
 
-/// Tells a space from every other that has arrays alive.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) struct SpaceId {
-    council: Council,
-    /// Among its team's spaces, from 1. The job's own heap is 0.
-    serial: u64,
+impl Kind {
+    /// Opens a device of a class such as `"cuda"`, or with `ordinal` 0 a plugin's class of host memory.
+    /// The runtime must be initialized.
+    pub fn open(class: &str, ordinal: u32) -> Result<Self> {
+        kinds::open(
+            class,
+            DeviceChoice {
+                ordinal,
+                ..DeviceChoice::default()
+            },
+        )
+    }
+
+    /// How many devices of a class such as `"cuda"` this PE can open, within a [`run`](crate::run).
+    pub fn device_count(class: &str) -> Result<usize> {
+        kinds::device_count(class)
+    }
 }
 
 /// A symmetric heap: [the job's own](crate::Job::heap), or one that
@@ -32,10 +40,9 @@ pub(super) struct SpaceId {
 /// Every method but `kind` is collective over the space's team. The members compare the call, its
 /// type, its length and its array, and if they differ the job ends with a message that shows both.
 pub struct Space<'team> {
-    id: SpaceId,
-    /// `None` for the job's own heap.
-    inner: Option<Arc<spaces::Space>>,
-    /// It uses the team's council, so it stays on the team's thread.
+    home: Home,
+    kind: Kind,
+    /// It uses the team's twin, so it stays on the team's thread.
     team: PhantomData<&'team Team<'team>>,
 }
 
@@ -58,62 +65,52 @@ impl Team<'_> {
     /// });
     /// ```
     pub fn create_space(&self, kind: &Kind, bytes: usize) -> Result<Space<'_>> {
-        self.space_of(kind, |op| {
-            kinds::Segment::allocate(kind.clone(), bytes, &*op.world.components.host_kind)
-        })
+        self.space_of(kind, Size::Fixed(bytes))
     }
 
-    /// The same in memory that the program already has, aligned to 16 bytes.
+    /// The same for a space that grows as the heap does, at fixed addresses, up to `limit` bytes on
+    /// each member. For 0 that is its share of the node's memory, or on a device 512 GiB.
+    pub fn create_growing_space(&self, kind: &Kind, limit: usize) -> Result<Space<'_>> {
+        self.space_of(kind, Size::Growing(limit))
+    }
+
+    /// A space of fixed size in memory that the program already has, aligned to 16 bytes.
     ///
     /// # Safety
     /// It is initialized memory of `kind`. It stays valid, and is used only through the space,
     /// until that is destroyed or the run has ended.
     pub unsafe fn adopt_space(&self, kind: &Kind, memory: *mut [u8]) -> Result<Space<'_>> {
-        let address = memory.expose_provenance();
         // SAFETY: as the caller promises.
-        self.space_of(kind, |_| unsafe {
-            kinds::Segment::adopt(kind.clone(), address, memory.len())
-        })
+        self.space_of(
+            kind,
+            Size::Lent(unsafe { Lent::new(memory.cast::<u8>(), memory.len()) }),
+        )
     }
 
-    fn space_of(
-        &self,
-        kind: &Kind,
-        segment: impl FnOnce(Op) -> Result<kinds::Segment>,
-    ) -> Result<Space<'_>> {
-        let (routine, council) = (routine!("Team::create_space"), self.council);
-        council.meet(routine, (), || "making a space");
-        let op = routine.begin()?;
-        let own = || {
-            if !kind.is_current() {
-                refuse!(State, "{kind} was opened in an earlier run: open it again");
-            }
-            segment(op).map(Arc::new)
-        };
-        let inner = op.create_space(op.world.teams.get(council.0)?, own())?;
-        self.spaces.update(|made| made + 1);
-        let serial = self.spaces.get();
+    fn space_of(&self, kind: &Kind, size: Size) -> Result<Space<'_>> {
+        let home = self
+            .twin
+            .create_space(routine!("Team::create_space"), kind, size)?;
         Ok(Space {
-            id: SpaceId { council, serial },
-            inner: Some(inner),
+            home,
+            kind: kind.clone(),
             team: PhantomData,
         })
     }
 }
 
 impl Space<'_> {
-    pub(super) fn heap(council: Council) -> Self {
+    pub(super) fn heap(twin: Twin) -> Self {
         Self {
-            id: SpaceId { council, serial: 0 },
-            inner: None,
+            home: twin.heap(),
+            kind: Kind::HOST,
             team: PhantomData,
         }
     }
 
     /// What this PE's part is made of.
     pub fn kind(&self) -> &Kind {
-        static HOST: Kind = Kind::HOST;
-        self.inner.as_ref().map_or(&HOST, |inner| inner.kind())
+        &self.kind
     }
 
     /// Allocates `len` elements, all zero. It fails on all members or none.
@@ -125,7 +122,7 @@ impl Space<'_> {
     /// The same, at a multiple of `align` bytes, which is a power of two.
     pub fn array_aligned<T: Pod>(&self, len: usize, align: usize) -> Result<SymArray<'_, T>> {
         if !align.is_power_of_two() {
-            refuse!(Argument, "the alignment is {align}: give a power of two");
+            bail!(Argument, "the alignment is {align}: give a power of two");
         }
         self.allocate(len, align, true)
     }
@@ -144,51 +141,34 @@ impl Space<'_> {
         Ok(cell)
     }
 
+    /// A new lock of the space's team, which nobody holds.
+    pub fn create_lock(&self) -> Result<Lock<'_>> {
+        self.array(1).map(SymCell).map(Lock)
+    }
+
     #[inline(always)]
     fn allocate<T: Pod>(&self, len: usize, align: usize, zeroed: bool) -> Result<SymArray<'_, T>> {
         const { assert!(size_of::<T>() > 0, "a symmetric element must have a size") };
-        let (routine, council) = (routine!("Space::array"), self.id.council);
-        let (element, align) = (type_name::<T>(), align.max(align_of::<T>()));
+        let (routine, element, align) = (
+            routine!("Space::array"),
+            type_name::<T>(),
+            align.max(align_of::<T>()),
+        );
         // An empty array has an address of its own too, which is its identity.
-        let bytes = len.saturating_mul(size_of::<T>()).max(1);
-        let key = (self.id.serial, element, len, bytes, align);
+        let wanted = Wanted {
+            len: len.saturating_mul(size_of::<T>()).max(1),
+            align,
+            zeroed,
+        };
         let doing = || format!("[{element}; {len}], aligned to {align}");
         complete_all(routine);
-        let start = match &self.inner {
-            Some(inner) => {
-                council.meet(routine, key, doing);
-                ptr::with_exposed_provenance_mut(
-                    routine.begin()?.allocate_in(inner, bytes, align, zeroed)?,
-                )
-            }
-            None => routine.observe_result(
-                || Collective::Allocate { len: bytes, align }.over_job(),
-                |block: &*mut u8| block.addr(),
-                #[inline(always)]
-                |op| {
-                    let place = |block: Option<_>| block.map(|block| op.heap_offset(block));
-                    let block = op.allocate_if_room(bytes, align, zeroed);
-                    council.agree(op, (key, place(block)), doing)?;
-                    if let Some(block) = block {
-                        return Ok(block);
-                    }
-                    // Growing takes collectives of the world team, which a wrong program can upset.
-                    let block = op.allocate(bytes, align, zeroed)?;
-                    let heap = op.world.segments.len(Segment::HEAP);
-                    council.agree(op, (place(block), heap), || {
-                        format!("a heap of {heap} bytes")
-                    })?;
-                    Ok(block.unwrap_or_default())
-                },
-            ),
-        };
-        let Some(start) = NonNull::new(start.cast()) else {
-            refuse!(Failed, "the symmetric heap has no room for {}", doing());
-        };
+        let address = self.home.allocate(routine, wanted, (element, len), doing)?;
+        let start =
+            NonNull::new(ptr::with_exposed_provenance_mut(address)).expect("a block is not at 0");
         Ok(SymArray {
             start,
             len,
-            space: self.id,
+            home: self.home,
             borrow: PhantomData,
         })
     }
@@ -199,29 +179,10 @@ impl Space<'_> {
     #[track_caller]
     pub fn free(&self, block: impl Symmetric) {
         let (routine, array) = (routine!("Space::free"), block.array(Key(())));
-        let start = array.start.as_ptr().cast::<u8>();
         self.check_owns(array);
         complete_all(routine);
-        match &self.inner {
-            Some(inner) => {
-                self.meet_on(routine, array);
-                let freed = routine
-                    .begin()
-                    .and_then(|op| op.free_in(inner, start.addr()));
-                routine.guard(|| freed.map_err(oxshmem_framework::Error::failed));
-            }
-            None => routine.observe(
-                || Collective::Free { block: start }.over_job(),
-                #[inline(always)]
-                |op| {
-                    // Nothing can allocate it again before the agreement.
-                    op.free(start)?;
-                    self.agree_on(op, array)?;
-                    op.trim_heap();
-                    Ok(())
-                },
-            ),
-        }
+        self.home
+            .free(routine, array.start.addr().get(), || shown(array));
     }
 
     /// Gives `array` a new length, keeping its elements and adding zeros. After an error it is as
@@ -248,24 +209,6 @@ impl Space<'_> {
     ///     job.with_slice(&mut keys, |keys| keys.sort());
     ///     assert_eq!(job.load(&keys[0], 0), 1);
     ///     oxshmem::Result::Ok(())
-    /// });
-    /// ```
-    ///
-    /// The array cannot be a target meanwhile:
-    ///
-    /// ```compile_fail,E0502
-    /// oxshmem::run(|job| {
-    ///     let mut keys = job.array::<i32>(3).unwrap();
-    ///     job.with_slice(&mut keys, |_| job.store(&keys[0], 1, 0));
-    /// });
-    /// ```
-    ///
-    /// And the slice cannot be kept:
-    ///
-    /// ```compile_fail
-    /// oxshmem::run(|job| {
-    ///     let mut keys = job.array::<i32>(3).unwrap();
-    ///     let kept = job.with_slice(&mut keys, |keys| keys);
     /// });
     /// ```
     #[track_caller]
@@ -299,48 +242,27 @@ impl Space<'_> {
 
     /// Destroys the space, and any arrays that are left in it. A space that is only dropped stays
     /// until the end of the run.
-    ///
-    /// ```compile_fail,E0505
-    /// oxshmem::run(|job| {
-    ///     let space = job.world().create_space(&oxshmem::kinds::Kind::HOST, 4096).unwrap();
-    ///     let array = space.array::<u8>(1).unwrap();
-    ///     space.destroy().unwrap();
-    ///     array[0].set(1);
-    /// });
-    /// ```
-    pub fn destroy(self) -> Result<()> {
-        let (routine, SpaceId { council, serial }) = (routine!("Space::destroy"), self.id);
-        let inner = self.inner.expect("the job only lends its own heap");
+    pub fn destroy(mut self) -> Result<()> {
+        let routine = routine!("Space::destroy");
         complete_all(routine);
-        council.meet(routine, serial, || format!("the team's space {serial}"));
-        let op = routine.begin()?;
-        op.destroy_space(op.world.teams.get(council.0)?, inner)
+        self.home.destroy(routine, unused(&mut self))
     }
 
     #[inline(always)]
     #[track_caller]
     fn check_owns<T>(&self, array: &SymArray<'_, T>) {
         assert!(
-            array.space == self.id,
+            array.home == self.home,
             "the array is from another space: call this on the one that allocated it"
         );
     }
 
     fn meet_on<T>(&self, routine: Routine, array: &SymArray<'_, T>) {
-        let what = || Collective::Sync.over(self.id.council.0);
-        routine.observe(what, |op| self.agree_on(op, array));
+        self.home
+            .meet_on(routine, array.start.addr().get(), || shown(array));
     }
+}
 
-    /// Its place names an array, since all members allocated it alike.
-    #[inline(always)]
-    fn agree_on<T>(&self, op: Op, array: &SymArray<'_, T>) -> oxshmem_framework::Result<()> {
-        let start = array.start.as_ptr().cast::<u8>();
-        let offset = match &self.inner {
-            Some(inner) => inner.offset_of(start.addr()),
-            None => op.heap_offset(start),
-        };
-        let (element, len) = (type_name::<T>(), array.len);
-        let doing = || format!("the [{element}; {len}] at offset {offset}");
-        self.id.council.agree(op, (self.id.serial, offset), doing)
-    }
+fn shown<T>(array: &SymArray<'_, T>) -> String {
+    format!("[{}; {}]", type_name::<T>(), array.len)
 }

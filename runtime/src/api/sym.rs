@@ -1,12 +1,14 @@
 //! One element of symmetric memory, and this PE's access to its own copy.
 
 use std::cell::UnsafeCell;
-use std::{fmt, ptr};
+use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, ptr, slice};
 
 use bytemuck::Pod;
 
-use super::{SymArray, check_lengths, racy};
-use crate::kinds::has_devices;
+use super::{SymArray, check_lengths};
+use crate::routines::rma::{Word, copy_locally, is_on_host};
+use crate::routines::{Dest, Source, Target};
 
 /// One element of symmetric memory: a place that exists on every PE, and that any may write.
 ///
@@ -24,32 +26,36 @@ use crate::kinds::has_devices;
 #[repr(transparent)]
 pub struct Sym<T>(UnsafeCell<T>);
 
-// SAFETY: every access goes through `racy`, or is made outside this program.
+// SAFETY: every access is atomic or an opaque copy, or is made outside this program.
 unsafe impl<T: Pod> Sync for Sym<T> {}
 
 impl<T: Pod> Sym<T> {
     /// Reads this PE's copy. To wait for another PE's write, use [`wait_until`](Self::wait_until).
     #[inline]
     pub fn get(&self) -> T {
-        if has_devices() {
-            let mut value = T::zeroed();
-            // SAFETY: both hold one element.
-            unsafe { copy_any_kind(&raw mut value, self.as_ptr(), 1) };
-            return value;
-        }
-        // SAFETY: it is host memory, since there is no other.
-        unsafe { racy::load(self.as_ptr()) }
+        self.on_host()
+            .map_or_else(|| self.get_slowly(), |word| word.load(Relaxed))
+    }
+
+    #[cold]
+    fn get_slowly(&self) -> T {
+        let mut value = [T::zeroed()];
+        slice::from_ref(self).read(&mut value);
+        value[0]
+    }
+
+    #[inline(always)]
+    fn on_host(&self) -> Option<Word<'_, T>> {
+        // SAFETY: it is valid, and not on a device.
+        is_on_host(self.as_ptr().addr()).then(|| unsafe { Word::new(self.as_ptr()) })
     }
 
     /// Writes this PE's copy.
     #[inline]
     pub fn set(&self, value: T) {
-        // SAFETY: both hold one element, in host memory if there is no other.
-        unsafe {
-            match has_devices() {
-                true => copy_any_kind(self.as_ptr(), &{ value }, 1),
-                false => racy::store(self.as_ptr(), value),
-            }
+        match self.on_host() {
+            Some(word) => word.store(value),
+            None => slice::from_ref(self).write(&[value]),
         }
     }
 
@@ -67,33 +73,38 @@ impl<T: Pod + fmt::Debug> fmt::Debug for Sym<T> {
 }
 
 #[inline(always)]
-pub(super) fn start_of<T>(slice: &[Sym<T>]) -> *mut T {
+fn start_of<T>(slice: &[Sym<T>]) -> *mut T {
     slice.as_ptr().cast_mut().cast()
 }
 
-/// # Safety
-/// Both ranges are valid, in memory of any kind.
-#[cold]
-unsafe fn copy_any_kind<T>(dest: *mut T, source: *const T, count: usize) {
-    if let len @ 1.. = count * size_of::<T>() {
-        // SAFETY: as the caller promises.
-        routine!("a copy within the PE")
-            .run(|op| unsafe { op.world.copy_any_kind(dest.cast(), source.cast(), len) });
-    }
-    racy::launder(dest);
+/// For a call that touches no more than the slice.
+#[inline(always)]
+pub(super) fn target<T>(slice: &[Sym<T>]) -> Target<true> {
+    // SAFETY: it is aligned, and in a block.
+    unsafe { Target::in_block(slice.as_ptr()) }
 }
 
-/// # Safety
-/// The same.
-#[inline]
-unsafe fn copy<T: Pod>(dest: *mut T, source: *const T, count: usize) {
-    // SAFETY: as the caller promises, and it is host memory if there is no other.
-    unsafe {
-        match has_devices() {
-            true => copy_any_kind(dest, source, count),
-            false => racy::copy(dest, source, count),
-        }
-    }
+#[inline(always)]
+pub(super) fn one<T>(element: &Sym<T>) -> Target<true> {
+    target(slice::from_ref(element))
+}
+
+/// A buffer that lasts, if `NBI`, for as long as it is borrowed. Only a scope asks for that.
+#[inline(always)]
+pub(super) fn source<T, S: Holds<T>, const NBI: bool>(slice: &[S]) -> Source<'_, NBI> {
+    // SAFETY: it is borrowed, by a scope until the quiet that ends that.
+    unsafe { Source::new(slice.as_ptr(), slice.len()) }
+}
+
+/// The same for one that is filled, with its count of elements.
+#[inline(always)]
+pub(super) fn dest<'a, T, const NBI: bool>(sink: impl Sink<T> + 'a) -> (Dest<'a, NBI>, usize) {
+    let slice = sink.into_raw();
+    // SAFETY: as for a source.
+    (
+        unsafe { Dest::new(slice.cast::<T>(), slice.len()) },
+        slice.len(),
+    )
 }
 
 /// Copies to and from this PE's own part of a symmetric slice, in memory of any kind.
@@ -123,17 +134,15 @@ pub trait Local<T: Pod>: sealed::Slice {
 
 impl<T: Pod> Local<T> for [Sym<T>] {
     #[inline]
-    fn read(&self, dest: &mut [T]) {
-        check_lengths(dest.len(), self.len());
-        // SAFETY: both have this length.
-        unsafe { copy(dest.as_mut_ptr(), start_of(self), self.len()) }
+    fn read(&self, into: &mut [T]) {
+        check_lengths(into.len(), self.len());
+        copy_locally(dest(into).0, source::<T, _, false>(self));
     }
 
     #[inline]
-    fn write<S: Holds<T>>(&self, source: &[S]) {
-        check_lengths(self.len(), source.len());
-        // SAFETY: both have this length.
-        unsafe { copy(start_of(self), source.as_ptr().cast(), self.len()) }
+    fn write<S: Holds<T>>(&self, from: &[S]) {
+        check_lengths(self.len(), from.len());
+        copy_locally(dest(self).0, source(from));
     }
 
     fn read_vec(&self) -> Vec<T> {

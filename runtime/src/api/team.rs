@@ -4,42 +4,32 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 
 use super::context::{self, Context};
-use super::council::Council;
-use super::number;
-use crate::kinds::{Cause, Error, Result, refuse};
-use crate::raw::{Routine, TeamHandle, teams};
+use super::{Job, number, unused};
+use crate::routines::alike::Twin;
+use crate::routines::{Error, Result, Routine, TeamHandle, bail, teams};
 
 /// Some of the job's PEs, numbered from 0, and their collectives.
 ///
 /// Every member calls a collective, with the same arguments and in the same order. A team can move
-/// to another thread, but two cannot share it:
-///
-/// ```compile_fail,E0277
-/// oxshmem::run(|job| {
-///     let world = job.world();
-///     std::thread::scope(|threads| drop(threads.spawn(|| world.sync())));
-/// });
-/// ```
+/// to another thread, but two cannot share it.
 ///
 /// Destroying a team is collective, so dropping one leaves it until the end of the run.
 pub struct Team<'job> {
     pub(super) handle: TeamHandle,
-    pub(super) council: Council,
+    pub(super) twin: Twin,
     pe: usize,
     n_pes: usize,
-    /// How many spaces it has made, which is the same on every member.
-    pub(super) spaces: Cell<u64>,
-    job: PhantomData<&'job ()>,
+    /// It is not `Sync`.
+    job: PhantomData<(&'job (), Cell<()>)>,
 }
 
 impl<'job> Team<'job> {
-    fn new(routine: Routine, handle: TeamHandle, council: TeamHandle) -> Option<Self> {
+    fn new(routine: Routine, [handle, twin]: [TeamHandle; 2]) -> Option<Self> {
         Some(Self {
             handle,
-            council: Council(council),
+            twin: Twin(twin),
             pe: teams::pe(routine, handle)? as usize,
             n_pes: teams::n_pes(routine, handle)? as usize,
-            spaces: Cell::new(0),
             job: PhantomData,
         })
     }
@@ -47,8 +37,8 @@ impl<'job> Team<'job> {
     /// Collective over a team that the runtime has made.
     pub(super) fn predefined(routine: Routine, handle: TeamHandle) -> Result<Self> {
         let size = teams::n_pes(routine, handle).unwrap_or_default();
-        teams::split_strided(routine, handle, 0, 1, size, 0)
-            .and_then(|council| Self::new(routine, handle, council))
+        let twin = teams::split_strided(routine, handle, [0, 1, size], 0);
+        twin.and_then(|[twin]| Self::new(routine, [handle, twin]))
             .ok_or_else(too_many_teams)
     }
 
@@ -95,22 +85,22 @@ impl<'job> Team<'job> {
     ) -> Result<Option<Team<'job>>> {
         let routine = routine!("Team::split_strided");
         let doing = || format!("start {start}, stride {stride}, size {size}");
-        self.council.meet(routine, (start, stride, size), doing);
-        let (start, size) = (number(start), number(size));
-        let stride = stride.try_into().unwrap_or(i32::MAX);
-        let parent = self.council.0;
-        let members = routine.run(|op| Ok(&op.world.teams.get(parent)?.members));
-        if members.subset(start, stride, size).is_none() {
-            refuse!(
+        self.twin.meet(routine, (start, stride, size), doing);
+        let triplet = [
+            number(start),
+            stride.try_into().unwrap_or(i32::MAX),
+            number(size),
+        ];
+        if !teams::is_triplet(triplet, self.n_pes) {
+            bail!(
                 Argument,
                 "{} does not name distinct members of a team of {}",
                 doing(),
                 self.n_pes
             );
         }
-        let split = || teams::split_strided(routine, parent, start, stride, size, 0).map(|it| [it]);
-        let [team] = Self::twins(routine, split)?;
-        Ok(team)
+        let handles = teams::split_strided(routine, self.twin.0, triplet, 0);
+        Ok(Self::new(routine, handles.ok_or_else(too_many_teams)?))
     }
 
     /// Lays the members out in rows of `width`, and gives each its row and its column. It is
@@ -125,60 +115,53 @@ impl<'job> Team<'job> {
     /// ```
     pub fn split_2d(&self, width: usize) -> Result<(Team<'job>, Team<'job>)> {
         let routine = routine!("Team::split_2d");
-        self.council
-            .meet(routine, width, || format!("width {width}"));
+        self.twin.meet(routine, width, || format!("width {width}"));
         if width == 0 {
-            refuse!(Argument, "the width of a row must be at least 1");
+            bail!(Argument, "the width of a row must be at least 1");
         }
-        let split = || teams::split_2d(routine, self.council.0, number(width), [0; 2]);
-        let [row, column] = Self::twins(routine, split)?;
-        Ok(row.zip(column).expect("every PE has a row and a column"))
-    }
-
-    /// Splits twice: for the teams, and for their councils.
-    fn twins<const N: usize>(
-        routine: Routine,
-        split: impl Fn() -> Option<[TeamHandle; N]>,
-    ) -> Result<[Option<Self>; N]> {
-        let handles = split().ok_or_else(too_many_teams)?;
-        let Some(councils) = split() else {
-            for handle in handles {
-                // SAFETY: nothing has used it, and all its members are here.
-                unsafe { teams::destroy(routine, handle) };
-            }
-            return Err(too_many_teams());
-        };
-        let team = |index| Self::new(routine, handles[index], councils[index]);
-        Ok(std::array::from_fn(team))
+        let handles = teams::split_2d(routine, self.twin.0, number(width), [0; 2]);
+        let [row, column, row_twin, column_twin] = handles.ok_or_else(too_many_teams)?;
+        let both =
+            Self::new(routine, [row, row_twin]).zip(Self::new(routine, [column, column_twin]));
+        Ok(both.expect("every PE has a row and a column"))
     }
 
     /// Destroys the team. It is collective over it.
     ///
-    /// Its contexts and spaces must have gone first:
+    /// Its contexts and spaces must have gone first.
+    pub fn destroy(mut self) {
+        let (routine, unused) = (routine!("Team::destroy"), unused(&mut self));
+        self.twin.meet(routine, (), || "destroying it");
+        // Those that the program forgot go with it.
+        context::destroying(|| teams::destroy_contexts(routine, self.handle, unused));
+        teams::destroy(routine, self.handle, unused);
+        teams::destroy(routine, self.twin.0, unused);
+    }
+}
+
+impl Job {
+    /// Makes a team of `pes`, numbered in that order. It is collective over them alone: each gives the
+    /// same list and `tag`. Teams of the same PEs that are made at the same time need different tags.
     ///
-    /// ```compile_fail,E0505
+    /// ```
     /// oxshmem::run(|job| {
-    ///     let (row, _) = job.world().split_2d(2).unwrap();
-    ///     let context = row.create_context().unwrap();
-    ///     row.destroy();
-    ///     context.quiet();
+    ///     let backwards = Vec::from_iter((0..job.n_pes()).rev());
+    ///     let team = job.create_team(&backwards, 0)?;
+    ///     assert_eq!(team.pe(), job.n_pes() - 1 - job.pe());
+    ///     oxshmem::Result::Ok(())
     /// });
     /// ```
-    pub fn destroy(self) {
-        let routine = routine!("Team::destroy");
-        self.council.meet(routine, (), || "destroying it");
-        context::disown(|team| team == self.handle);
-        for handle in [self.handle, self.council.0] {
-            // SAFETY: all members are here, and nothing borrows the team.
-            unsafe { teams::destroy(routine, handle) };
-        }
+    pub fn create_team(&self, pes: &[usize], tag: u64) -> Result<Team<'_>> {
+        let (routine, pes) = (
+            routine!("Job::create_team"),
+            Vec::from_iter(pes.iter().map(|&pe| number(pe))),
+        );
+        let team = Team::new(routine, teams::create(routine, &pes, tag)?);
+        Ok(team.expect("this PE is a member"))
     }
 }
 
 fn too_many_teams() -> Error {
     let advice = "destroy some, or raise shmem_max_teams, of which a Rust team takes two";
-    Error::new(
-        Cause::Failed,
-        format_args!("a PE has too many teams: {advice}"),
-    )
+    Error::failed(format_args!("a PE has too many teams: {advice}"))
 }

@@ -1,11 +1,13 @@
 //! Waiting for, and testing, this PE's copies of words that others update.
 
+use std::time::Duration;
+
 use bytemuck::Pod;
 
 use super::Sym;
-use super::sym::start_of;
-use crate::raw::Routine;
-use crate::raw::watch::{self, Operand, Set, Watched};
+use super::sym::{one, target};
+use crate::routines::Routine;
+use crate::routines::watch::{self, Operand, Set, Watched};
 
 /// How a word must compare with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,16 +43,27 @@ impl<T: Waitable> Sym<T> {
     pub fn wait_until(&self, cmp: Cmp, value: T) -> T {
         watch::wait_until(
             routine!("Sym::wait_until"),
-            self.as_ptr(),
+            one(self).unchecked(),
             cmp as i32,
             value,
         )
     }
 
+    /// The same, or `None` if that has not happened within `limit`.
+    pub fn wait_until_timeout(&self, cmp: Cmp, value: T, limit: Duration) -> Option<T> {
+        let routine = routine!("Sym::wait_until_timeout");
+        watch::wait_at_most(routine, one(self).unchecked(), cmp as i32, value, limit)
+    }
+
     /// Whether [`wait_until`](Self::wait_until) would return at once. It may be called in a loop.
     #[inline(always)]
     pub fn test(&self, cmp: Cmp, value: T) -> bool {
-        watch::test(routine!("Sym::test"), self.as_ptr(), cmp as i32, value)
+        watch::test(
+            routine!("Sym::test"),
+            one(self).unchecked(),
+            cmp as i32,
+            value,
+        )
     }
 }
 
@@ -74,30 +87,25 @@ impl<T: Waitable> Sym<T> {
 pub struct Watch<'a, T> {
     words: &'a [Sym<T>],
     cmp: Cmp,
-    values: Values<'a, T>,
+    values: Operand<'a, T>,
     /// Empty, or non-zero for each word that is left out.
     excluded: Vec<i32>,
-}
-
-enum Values<'a, T> {
-    Same(T),
-    Each(&'a [T]),
 }
 
 impl<'a, T: Waitable> Watch<'a, T> {
     /// Compares every word with one value.
     pub fn new(words: &'a [Sym<T>], cmp: Cmp, value: T) -> Self {
-        Self::with(words, cmp, Values::Same(value))
+        Self::with(words, cmp, Operand::Same(value))
     }
 
     /// Compares each word with a value of its own. Panics if the lengths differ.
     #[track_caller]
     pub fn each(words: &'a [Sym<T>], cmp: Cmp, values: &'a [T]) -> Self {
         assert_eq!(words.len(), values.len(), "each word needs one value");
-        Self::with(words, cmp, Values::Each(values))
+        Self::with(words, cmp, Operand::Each(values))
     }
 
-    fn with(words: &'a [Sym<T>], cmp: Cmp, values: Values<'a, T>) -> Self {
+    fn with(words: &'a [Sym<T>], cmp: Cmp, values: Operand<'a, T>) -> Self {
         Self {
             words,
             cmp,
@@ -115,8 +123,7 @@ impl<'a, T: Waitable> Watch<'a, T> {
 
     /// Waits until every word satisfies its condition.
     pub fn wait_all(&self) {
-        // SAFETY: the set's arrays have one entry for each word.
-        unsafe { watch::wait_all(routine!("Watch::wait_all"), self.set()) }
+        watch::wait_all(routine!("Watch::wait_all"), self.set())
     }
 
     /// Waits until one does, and returns its index. `None` if all are left out.
@@ -131,8 +138,7 @@ impl<'a, T: Waitable> Watch<'a, T> {
 
     /// Whether every word satisfies its condition now.
     pub fn test_all(&self) -> bool {
-        // SAFETY: the set's arrays have one entry for each word.
-        unsafe { watch::test_all(routine!("Watch::test_all"), self.set()) }
+        watch::test_all(routine!("Watch::test_all"), self.set())
     }
 
     /// The index of one that does now.
@@ -146,31 +152,24 @@ impl<'a, T: Waitable> Watch<'a, T> {
     }
 
     fn any(&self, routine: Routine, waits: bool) -> Option<usize> {
-        // SAFETY: the set's arrays have one entry for each word.
-        Some(unsafe { watch::any(routine, self.set(), waits) }).filter(|&index| index != usize::MAX)
+        Some(watch::any(routine, self.set(), waits)).filter(|&index| index != usize::MAX)
     }
 
     fn some(&self, routine: Routine, waits: bool) -> Vec<usize> {
-        let mut found = vec![0; self.words.len()];
-        // SAFETY: `found` and the set's arrays have one entry for each word.
-        let count = unsafe { watch::some(routine, self.set(), found.as_mut_ptr(), waits) };
-        found.truncate(count);
+        let mut found = Vec::new();
+        watch::some(routine, self.set(), waits, &mut |_, index| {
+            found.push(index)
+        });
         found
     }
 
-    fn set(&self) -> Set<T> {
+    fn set(&self) -> Set<'_, T> {
         Set {
-            variables: start_of(self.words),
+            variables: target(self.words).unchecked(),
             count: self.words.len(),
-            status: match self.excluded.is_empty() {
-                true => std::ptr::null(),
-                false => self.excluded.as_ptr(),
-            },
+            status: &self.excluded,
             comparison: self.cmp as i32,
-            operand: match self.values {
-                Values::Same(value) => Operand::Same(value),
-                Values::Each(values) => Operand::Each(values.as_ptr()),
-            },
+            operand: self.values,
         }
     }
 }

@@ -49,10 +49,6 @@ impl Request {
 }
 
 impl Allocator {
-    pub fn capacity(&self) -> usize {
-        self.capacity
-    }
-
     /// The bytes of all blocks.
     pub fn in_use(&self) -> usize {
         self.in_use
@@ -227,13 +223,13 @@ mod tests {
                 prop_assert_eq!(heap.in_use(), in_use);
                 let mut ends = live.clone();
                 ends.sort_unstable();
-                ends.push((heap.capacity(), 0));
+                ends.push((heap.capacity, 0));
                 prop_assert!(ends.windows(2).all(|pair| pair[0].0 + pair[0].1 <= pair[1].0));
             }
             for (offset, _) in live {
                 prop_assert!(heap.free(offset));
             }
-            let whole = Request::new(heap.capacity(), 1).unwrap();
+            let whole = Request::new(heap.capacity, 1).unwrap();
             prop_assert_eq!(heap.allocate(whole), Some(0));
         }
     }

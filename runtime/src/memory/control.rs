@@ -1,77 +1,56 @@
-//! The layout of the control segment: the runtime's own symmetric storage, apart from the heap.
+//! The layout of the control arena: the runtime's own symmetric storage, apart from the heap.
 
-use oxshmem_framework::Arena as Segment;
+use crate::base::params::EAGER_LEN;
 
-use super::Place;
-use super::regions::{DIRECTORY_ENTRY, MAX_REGIONS};
-use crate::collectives::{MAILBOX_LEN, SYNC_WORDS};
-use crate::node::Cgroup;
-
-const DIRECTORY: usize = (MAX_REGIONS * DIRECTORY_ENTRY).next_multiple_of(64);
+/// The length of a sync array, `SHMEM_SYNC_SIZE`.
+pub(crate) const SYNC_WORDS: usize = 64;
 const SYNC_ARRAY: usize = SYNC_WORDS * 8;
-/// Only the first teams have one, since a network adapter pins them.
-const MAILBOXES: usize = 6;
-/// Where a PE in check mode shows what it waits for.
-pub(crate) const NOTICE_BOARD: usize = 4096;
-const FINALIZATION: usize = DIRECTORY + MAILBOXES * MAILBOX_LEN;
-const PINS: usize = FINALIZATION + SYNC_ARRAY + 64;
-/// Enough for any real depth of nesting. Unused ones are zero.
-pub(crate) type Cgroups = [Cgroup; 32];
-const CGROUPS: usize = PINS + 64;
-const SYNC_ARRAYS: usize = CGROUPS + size_of::<Cgroups>() + NOTICE_BOARD;
 
-/// In order: the directory of regions, the mailboxes, the words of finalization, the count of the
-/// heap's pins, the PE's cgroups, the notice board, two sync arrays for each team,
-/// and a bit for each PE.
+/// A place in the arena: its offset and its length.
 #[derive(Clone, Copy)]
-pub(crate) struct Layout {
-    pub teams: usize,
-    pub n_pes: usize,
+pub(crate) struct Field(pub usize, pub usize);
+
+impl Field {
+    const fn then(self, len: usize) -> Self {
+        Self((self.0 + self.1).next_multiple_of(64), len)
+    }
+
+    /// One of `count` equal parts, if there is such a one.
+    pub fn nth(self, index: usize, count: usize) -> Option<Self> {
+        (index < count).then(|| Self(self.0 + index * (self.1 / count), self.1 / count))
+    }
 }
 
-fn at(offset: usize) -> Place {
-    let segment = Segment::CONTROL;
-    Place { segment, offset }
+/// Registered regions that a PE can have at once.
+pub(super) const DIRECTORY_ENTRIES: usize = 1024;
+pub(super) const DIRECTORY_ENTRY: usize = 1088;
+/// Only the first teams have one, since a network adapter pins them.
+pub(crate) const EAGER_BUFFERS: usize = 6;
+/// Teams that a PE's threads can be making at once, by their members alone.
+pub(crate) const MEETINGS: usize = 8;
+/// Enough for any real depth of nesting.
+pub(crate) const MOST_CGROUPS: usize = 32;
+
+pub(super) const DIRECTORY: Field = Field(0, DIRECTORY_ENTRIES * DIRECTORY_ENTRY);
+pub(crate) const EAGER: Field = DIRECTORY.then(EAGER_BUFFERS * EAGER_LEN);
+/// A word for each meeting, and then a sync array for each.
+pub(crate) const MEETING_KEYS: Field = EAGER.then(MEETINGS * 8);
+pub(crate) const MEETING_SYNCS: Field = MEETING_KEYS.then(MEETINGS * SYNC_ARRAY);
+/// Where a PE in check mode shows what it waits for.
+pub(crate) const WAIT_STATUS: Field = MEETING_SYNCS.then(4096);
+/// Those that the PE is under. Unused ones are zero.
+pub(crate) const CGROUPS: Field = WAIT_STATUS.then(MOST_CGROUPS * 16);
+/// The sync array of finalization's barrier, and the word that shows other nodes how far it is.
+pub(crate) const FINAL_SYNC: Field = CGROUPS.then(SYNC_ARRAY);
+pub(crate) const FINAL_PROGRESS: Field = FINAL_SYNC.then(4);
+pub(super) const PINS: Field = FINAL_PROGRESS.then(4);
+
+/// A team's: one for all its members, and one for its leaders.
+pub(crate) fn sync_arrays(slot: usize) -> [Field; 2] {
+    [0, 1].map(|array| Field(PINS.then(0).0 + (2 * slot + array) * SYNC_ARRAY, SYNC_ARRAY))
 }
 
-impl Layout {
-    pub fn directory_entry(region: u32) -> Place {
-        at(region as usize * DIRECTORY_ENTRY)
-    }
-
-    pub fn mailbox(slot: usize) -> Option<Place> {
-        (slot < MAILBOXES).then(|| at(DIRECTORY + slot * MAILBOX_LEN))
-    }
-
-    /// The sync array of its barrier, and the word that shows how far this PE has come.
-    pub fn finalization() -> (Place, Place) {
-        (at(FINALIZATION), at(FINALIZATION + SYNC_ARRAY))
-    }
-
-    pub fn pins() -> Place {
-        at(PINS)
-    }
-
-    pub fn cgroups() -> Place {
-        at(CGROUPS)
-    }
-
-    pub fn notice_board() -> Place {
-        at(SYNC_ARRAYS - NOTICE_BOARD)
-    }
-
-    /// One for all of the team's members, and one for the first member on each node.
-    pub fn sync_arrays(slot: usize) -> [Place; 2] {
-        [0, 1].map(|array| at(SYNC_ARRAYS + (2 * slot + array) * SYNC_ARRAY))
-    }
-
-    /// The place of the bits, and their number of words.
-    pub fn pe_bitmap(self) -> (Place, usize) {
-        (Self::sync_arrays(self.teams)[0], self.n_pes.div_ceil(64))
-    }
-
-    pub fn len(self) -> usize {
-        let (bitmap, words) = self.pe_bitmap();
-        (bitmap.offset + words * 8).next_multiple_of(rustix::param::page_size())
-    }
+/// A bit for each PE. It comes last.
+pub(crate) fn pe_bitmap(max_teams: usize, n_pes: u32) -> Field {
+    Field(sync_arrays(max_teams)[0].0, n_pes.div_ceil(64) as usize * 8)
 }

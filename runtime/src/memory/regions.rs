@@ -1,298 +1,257 @@
-//! Regions: the pieces of segments that are registered with the spmls, and their keys.
+//! Regions: the pieces of arenas that are registered with the spmls, and their keys.
 //!
-//! A PE lists its keys in a directory in its control segment, from which a peer fetches one on
-//! first use. Only the control segment's own key goes through the launcher.
+//! A PE lists its keys in a directory in its control arena, from which a peer fetches one on first
+//! use. Only the control arena's own key goes through the launcher.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
-use std::ptr;
-use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, OnceLock};
 
-use oxshmem_framework::{Arena as Segment, Channel, Error, Reach, Remote, Result, SpanMut};
+use oxshmem_framework::Remote;
 use serde::{Deserialize, Serialize};
 
-use super::Place;
-use super::control::Layout;
-use crate::failure::bail;
-use crate::launcher::Launcher;
-use crate::mca::Components;
-use crate::memory::{Segments, Variables};
-use crate::world::World;
+use super::control::{DIRECTORY, DIRECTORY_ENTRIES, DIRECTORY_ENTRY, Field};
+use super::local::Local;
+use super::segment::Segment;
+use crate::base::{Error, Result, bail, lock};
+use crate::job::Job;
 
-/// The heap doubles, so this many are never needed.
-pub(crate) const MAX_REGIONS: usize = 96;
 const MAX_KEY: usize = 1024;
-/// Room for a serialized [`Key`].
-pub(crate) const DIRECTORY_ENTRY: usize = MAX_KEY + 32;
+/// Most PEs are never contacted, so the places for their keys come into being a page at a time.
+const PAGE_PES: usize = 64;
+type Page = OnceLock<Box<[OnceLock<Box<Key>>; PAGE_PES]>>;
 
-const CONTROL_REGION: u32 = 0;
-/// The executable's parts take the numbers before it. PEs may have different executables.
-const FIRST_HEAP_REGION: u32 = 24;
-const CONTROL_KEY: &str = "control";
-
-struct Region {
-    /// The same on every PE.
-    number: u32,
-    segment: Segment,
-    offsets: Range<usize>,
-}
-
+/// A region, as another PE needs to know it.
 #[derive(Serialize, Deserialize)]
-struct Key {
+pub(super) struct Key {
+    /// Names the arena, the piece and the spml. It is never 0, which an unused entry starts with.
+    tag: u64,
+    number: u32,
     /// Where the region starts in its owner's process.
     address: u64,
     /// The identity of its owner's executable.
+    pub executable: u64,
+    /// `None` if the spml cannot reach it.
+    bytes: Option<Vec<u8>>,
+}
+
+/// This PE's directory. An entry is at the place that its tag gives, or at the next free one.
+pub(super) struct Directory {
+    control: Segment,
     executable: u64,
-    bytes: Vec<u8>,
+    taken: Mutex<BTreeSet<usize>>,
+    next_number: AtomicU32,
+    job: Arc<Job>,
 }
 
-/// A list that threads read and extend without a lock.
-type KnownKeys = OnceLock<Box<KnownKey>>;
-
-/// Most PEs are never contacted, so their lists come into being a page at a time.
-type Page = OnceLock<Box<[KnownKeys; PAGE_PES]>>;
-const PAGE_PES: usize = 64;
-
-struct KnownKey {
-    region: u32,
-    key: Key,
-    next: KnownKeys,
+fn places(tag: u64) -> impl Iterator<Item = (usize, Field)> {
+    let first = (tag % 1021) as usize;
+    let indices = (first..DIRECTORY_ENTRIES).chain(0..first);
+    indices.filter_map(|index| Some((index, DIRECTORY.nth(index, DIRECTORY_ENTRIES)?)))
 }
 
-pub(crate) struct Regions {
-    /// Filled from the start.
-    list: Vec<OnceLock<Region>>,
-    /// In the order of PEs. Empty if no spml uses keys.
+impl Directory {
+    pub fn new(job: &Arc<Job>, control: &Segment, executable: u64) -> Arc<Self> {
+        let (control, job, (taken, next_number)) =
+            (control.clone(), job.clone(), Default::default());
+        Arc::new(Self {
+            control,
+            executable,
+            taken,
+            next_number,
+            job,
+        })
+    }
+
+    fn list(&self, key: &Key) -> Result<(usize, Field)> {
+        let mut taken = lock(&self.taken);
+        let Some((index, entry)) = places(key.tag).find(|place| !taken.contains(&place.0)) else {
+            bail!(
+                "this PE has {DIRECTORY_ENTRIES} registered regions already: destroy some spaces"
+            );
+        };
+        let bytes = postcard::to_stdvec(key).map_err(Error::failed)?;
+        self.write(entry, &bytes);
+        taken.insert(index);
+        Ok((index, entry))
+    }
+
+    fn write(&self, entry: Field, bytes: &[u8]) {
+        let entry = self.control.local().part(entry.0, bytes.len());
+        entry.span_mut().copy_from(bytes.into());
+    }
+}
+
+/// It is registered until it is dropped.
+pub(crate) struct Region {
+    /// In its arena.
+    pub offsets: Range<usize>,
+    /// The first spml's. The second's is the next.
+    tag: u64,
+    number: u32,
+    /// By spml.
+    registrations: Vec<Registration>,
+    directory: Arc<Directory>,
+}
+
+#[derive(Default)]
+struct Registration {
+    is_accepted: bool,
+    entry: Option<(usize, Field)>,
+    /// Other PEs' keys. Empty if the spml uses none.
     known: Vec<Page>,
 }
 
-/// A region that is registered here, and perhaps not on every PE.
-#[must_use]
-pub(crate) struct Pending(Region);
-
-impl Regions {
-    /// Registers the control segment and the statics. The launcher's next fence publishes them.
-    pub fn start(components: &Components, segments: &Segments, launcher: Launcher) -> Result<Self> {
-        let uses_keys = components.transport().reach()? == Reach::Everywhere;
-        let peers = if uses_keys { launcher.link.size() } else { 0 };
-        let regions = Self {
-            list: (0..MAX_REGIONS).map(|_| OnceLock::new()).collect(),
-            known: (0..peers)
-                .step_by(PAGE_PES)
-                .map(|_| OnceLock::new())
-                .collect(),
-        };
-        let register = |region, start| regions.register(components, segments, region, start);
-        let control = Region {
-            number: CONTROL_REGION,
-            segment: Segment::CONTROL,
-            offsets: 0..segments.len(Segment::CONTROL),
-        };
-        let (pending, key) = register(control, segments.base(Segment::CONTROL))
-            .map_err(|error| error.context("cannot register the runtime's own memory"))?;
-        if uses_keys {
-            launcher.publish(CONTROL_KEY, &key)?;
-        }
-        regions.confirm(pending);
-
-        // An adapter cannot register read-only pages for writing, so it gets a copy of those.
-        let statics = segments.statics;
-        let writable = statics.writable.iter().map(|run| (run.clone(), run.start));
-        let relocated = statics
-            .relocated
-            .iter()
-            .map(|part| (part.pages(), part.copy));
-        for (number, (pages, start)) in (CONTROL_REGION + 1..).zip(writable.chain(relocated)) {
-            if number == FIRST_HEAP_REGION {
-                bail!("the executable's data is in more than {} parts", number - 1);
-            }
-            let region = Region {
-                number,
-                segment: Segment::STATICS,
-                offsets: pages.start - statics.span.start..pages.end - statics.span.start,
-            };
-            let (pending, _) = register(region, start)
-                .map_err(|error| error.context("cannot register the program's variables"))?;
-            regions.confirm(pending);
-        }
-        Ok(regions)
-    }
-
-    /// Registers the heap's next chunk.
-    pub fn register_chunk(&self, world: &World, offsets: Range<usize>) -> Result<Pending> {
-        let last = self.registered().last().map_or(0, |region| region.number);
-        let number = FIRST_HEAP_REGION.max(last + 1);
-        if number as usize == MAX_REGIONS {
-            bail!("there are {MAX_REGIONS} registered regions already");
-        }
-        let (segments, segment) = (&world.segments, Segment::HEAP);
-        let start = segments.base(segment) + offsets.start;
-        let region = Region {
-            number,
-            segment,
-            offsets,
-        };
-        Ok(self.register(&world.components, segments, region, start)?.0)
-    }
-
-    /// `start` is the address of the region's bytes.
-    fn register(
-        &self,
-        components: &Components,
-        segments: &Segments,
-        region: Region,
+impl Region {
+    /// Registers piece number `piece` of an arena, which is at `memory`. A network gets it only if
+    /// it `is_far`. Returns the last spml's key too.
+    pub(super) fn register(
+        directory: &Arc<Directory>,
+        (arena, piece): (u64, usize),
         start: usize,
-    ) -> Result<(Pending, Key)> {
-        let (number, start) = (region.number, ptr::with_exposed_provenance_mut::<u8>(start));
-        // SAFETY: the bytes are committed, and stay so until they are deregistered.
-        let memory = unsafe { SpanMut::new(start, region.offsets.len()) };
-        let mut bytes = Vec::new();
-        for (done, spml) in components.spmls.iter().enumerate() {
-            // The transport comes last, so its key is the one kept.
-            // SAFETY: the memory stays valid for as long as the component may use it.
-            bytes = unsafe { spml.register(number, memory) }.inspect_err(|_| {
-                for spml in &components.spmls[..done] {
-                    let _ = spml.deregister(number);
-                }
-            })?;
-        }
-        if bytes.len() > MAX_KEY {
-            bail!(
-                "the spml's key has {} bytes, and the limit is {MAX_KEY}",
-                bytes.len()
-            );
-        }
-        let key = Key {
-            address: start.addr() as u64,
-            executable: segments.statics.identity,
-            bytes,
+        memory: Local<'_>,
+        is_far: bool,
+    ) -> Result<(Self, Option<Key>)> {
+        let (job, number) = (&directory.job, directory.next_number.fetch_add(1, Relaxed));
+        let mut region = Self {
+            offsets: start..start + memory.len(),
+            tag: (arena << 12) + 2 * piece as u64 + 1,
+            number,
+            registrations: Vec::new(),
+            directory: directory.clone(),
         };
-        if !self.known.is_empty() {
-            let entry = segments.own(Layout::directory_entry(number));
-            // SAFETY: no peer reads the entry before the region is confirmed.
-            let entry = unsafe { std::slice::from_raw_parts_mut(entry, DIRECTORY_ENTRY) };
-            postcard::to_slice(&key, entry).map_err(Error::failed)?;
-        }
-        Ok((Pending(region), key))
-    }
-
-    /// Every PE has registered it.
-    pub fn confirm(&self, pending: Pending) {
-        self.list[self.registered().count()].get_or_init(|| pending.0);
-    }
-
-    /// Some PE could not register it, so no peer has seen it.
-    pub fn withdraw(components: &Components, pending: Pending) -> Result<()> {
-        deregister(components, pending.0.number)
-    }
-
-    pub fn deregister_all(&self, components: &Components) -> Result<()> {
-        self.registered()
-            .try_for_each(|region| deregister(components, region.number))
-    }
-
-    fn registered(&self) -> impl Iterator<Item = &Region> {
-        self.list.iter().map_while(OnceLock::get)
-    }
-
-    /// Describes as much of `len` bytes at `place` on `pe` as lies in one region. With `transport`,
-    /// the key is included, and fetched through that channel if it is new.
-    #[inline]
-    pub fn remote<'a>(
-        &'a self,
-        world: &World,
-        place: Place,
-        len: usize,
-        pe: u32,
-        transport: Option<&dyn Channel>,
-    ) -> Result<Remote<'a>> {
-        let holds = |region: &&Region| {
-            region.segment == place.segment && region.offsets.contains(&place.offset)
-        };
-        let Some(region) = self.registered().find(holds) else {
-            bail!("{place:?} is not registered");
-        };
-        let (number, len) = (region.number, len.min(region.offsets.end - place.offset));
-        let (mut key, mut address) = (&[][..], 0);
-        if let Some(transport) = transport.filter(|_| !self.known.is_empty()) {
-            let known = self.key(world, number, pe, Some(transport))?;
-            key = &known.bytes;
-            address = known.address + (place.offset - region.offsets.start) as u64;
-        }
-        let mapped = world
-            .node
-            .index_of(pe)
-            .and_then(|index| world.segments.mapped(place, index));
-        // SAFETY: the bytes are within the region, which every PE registered under this number.
-        Ok(unsafe { Remote::new(pe, number, key, address, len, mapped.unwrap_or_default()) })
-    }
-
-    /// Only the control region's key is found without a `transport`.
-    #[inline]
-    fn key(
-        &self,
-        world: &World,
-        region: u32,
-        pe: u32,
-        transport: Option<&dyn Channel>,
-    ) -> Result<&Key> {
-        let empty = || Box::new([const { OnceLock::new() }; PAGE_PES]);
-        let page = self.known[pe as usize / PAGE_PES].get_or_init(empty);
-        let mut link = &page[pe as usize % PAGE_PES];
-        if region != CONTROL_REGION && link.get().is_none() {
-            self.key(world, CONTROL_REGION, pe, transport)?;
-        }
-        loop {
-            let known = match link.get() {
-                Some(known) => known,
-                None => {
-                    let key = self.fetch_key(world, region, pe, transport)?;
-                    let next = OnceLock::new();
-                    // If another thread has filled this link meanwhile, the loop goes on.
-                    link.get_or_init(|| Box::new(KnownKey { region, key, next }))
+        let mut last = None;
+        for (index, it) in job.components.spmls.iter().enumerate() {
+            region.registrations.push(Registration::default());
+            if it.is_network && !is_far {
+                continue;
+            }
+            // SAFETY: an arena drops its regions before its memory.
+            let bytes = unsafe {
+                match (memory.gpu(), memory.for_component()) {
+                    (Some(gpu), span) => {
+                        it.spml.register_device(number, span, gpu.notice.number)?
+                    }
+                    (None, span) => Some(it.spml.register(number, span)?),
                 }
             };
-            if known.region == region {
-                return Ok(&known.key);
+            let own = &mut region.registrations[index];
+            own.is_accepted = bytes.is_some();
+            if let Some(len @ MAX_KEY..) = bytes.as_ref().and_then(|key| key.len().checked_sub(1)) {
+                bail!(
+                    "the spml's key has {} bytes, and the limit is {MAX_KEY}",
+                    len + 1
+                );
             }
-            link = &known.next;
+            if it.has_keys() {
+                let (tag, address) = (region.tag + index as u64, memory.address() as u64);
+                let key = Key {
+                    tag,
+                    number,
+                    address,
+                    executable: directory.executable,
+                    bytes,
+                };
+                own.entry = Some(directory.list(last.insert(key))?);
+                own.known
+                    .resize_with((job.n_pes as usize).div_ceil(PAGE_PES), Page::new);
+            }
+        }
+        Ok((region, last))
+    }
+
+    /// Whether the spml at this index was offered it and can reach it.
+    pub fn is_accepted_by(&self, spml: usize) -> bool {
+        self.registrations[spml].is_accepted
+    }
+
+    /// The key of the same region on `pe`, from `fetch` if it is new. `None` if `spml` has no keys.
+    #[inline]
+    pub(super) fn key(
+        &self,
+        spml: usize,
+        pe: u32,
+        fetch: impl FnOnce() -> Result<Key>,
+    ) -> Result<Option<&Key>> {
+        let Some(page) = self.registrations[spml].known.get(pe as usize / PAGE_PES) else {
+            return Ok(None);
+        };
+        let page = page.get_or_init(|| Box::new([const { OnceLock::new() }; PAGE_PES]));
+        let known = &page[pe as usize % PAGE_PES];
+        if known.get().is_none() {
+            let _ = known.set(Box::new(fetch()?));
+        }
+        Ok(known.get().map(|key| &**key))
+    }
+
+    /// Finds that key in a directory, whose entries `read` copies.
+    #[cold]
+    pub(super) fn search(
+        &self,
+        spml: usize,
+        read: impl Fn(Field, &mut [u8]) -> Result<()>,
+    ) -> Result<Key> {
+        let (tag, mut entry) = (self.tag + spml as u64, [0; DIRECTORY_ENTRY]);
+        for (_, place) in places(tag) {
+            read(place, &mut entry)?;
+            // Another entry may be changing, and then need not be well formed.
+            if let Some(key) = postcard::from_bytes(&entry)
+                .ok()
+                .filter(|it: &Key| it.tag == tag)
+            {
+                return Ok(key);
+            }
+        }
+        bail!("it has not registered that memory")
+    }
+
+    /// Describes as much of `len` bytes at `offset` of the arena as lies in this region, on `pe`.
+    /// `None` if its key says that the spml cannot reach them.
+    #[inline(always)]
+    pub(super) fn remote<'a>(
+        &'a self,
+        (offset, len): (usize, usize),
+        pe: u32,
+        key: Option<&'a Key>,
+        mapped: Option<Local<'a>>,
+    ) -> Option<Remote<'a>> {
+        assert!(self.offsets.contains(&offset) && mapped.is_none_or(|it| it.len() == len));
+        let (len, into) = (
+            len.min(self.offsets.end - offset),
+            offset - self.offsets.start,
+        );
+        let (number, bytes, address) = match key {
+            Some(key) => (key.number, key.bytes.as_deref()?, key.address + into as u64),
+            None => (self.number, &[][..], 0),
+        };
+        let mapped = mapped
+            .filter(|it| it.gpu().is_none())
+            .map_or(0, Local::address);
+        let mapped = std::ptr::with_exposed_provenance_mut(mapped);
+        // SAFETY: the bytes are within the region, which the PE registered under this number. An
+        // arena goes only after its members' operations are complete.
+        Some(unsafe { Remote::new(pe, number, bytes, address, len, mapped) })
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        let directory = &self.directory;
+        for (it, own) in directory
+            .job
+            .components
+            .spmls
+            .iter()
+            .zip(&self.registrations)
+        {
+            if let Some((index, entry)) = own.entry {
+                directory.write(entry, &[0]);
+                lock(&directory.taken).remove(&index);
+            }
+            // The memory goes whatever the spml answers.
+            let _ = own.is_accepted.then(|| it.spml.deregister(self.number));
         }
     }
-
-    #[cold]
-    fn fetch_key(
-        &self,
-        world: &World,
-        region: u32,
-        pe: u32,
-        transport: Option<&dyn Channel>,
-    ) -> Result<Key> {
-        let Some(transport) = transport.filter(|_| region != CONTROL_REGION) else {
-            return world.launcher.lookup(pe, CONTROL_KEY);
-        };
-        let place = Layout::directory_entry(region);
-        let source = self.remote(world, place, DIRECTORY_ENTRY, pe, Some(transport))?;
-        let mut entry = [0; DIRECTORY_ENTRY];
-        transport.get(entry.as_mut_slice().into(), source)?;
-        postcard::from_bytes(&entry).map_err(Error::failed)
-    }
-}
-
-impl World {
-    /// Whether `pe` does, so that its variables are symmetric with this PE's.
-    pub(crate) fn runs_this_executable(&self, pe: u32) -> Result<bool> {
-        Ok(match self.node.index_of(pe) {
-            Some(index) => !matches!(self.segments.variables[index], Variables::Foreign),
-            None => {
-                let key = self.regions.key(self, CONTROL_REGION, pe, None)?;
-                key.executable == self.segments.statics.identity
-            }
-        })
-    }
-}
-
-fn deregister(components: &Components, number: u32) -> Result<()> {
-    components
-        .spmls
-        .iter()
-        .try_for_each(|spml| spml.deregister(number))
 }

@@ -1,214 +1,299 @@
-//! Start-up of symmetric memory: makes this PE's segments and maps those of its node.
+//! The step in which the members of arenas on one node map each other's segments.
 
-use std::collections::BTreeSet;
-use std::os::fd::OwnedFd;
-use std::sync::atomic::AtomicUsize;
+use std::ops::Range;
+use std::sync::Mutex;
 
-use oxshmem_framework::{Error, Reach, Result, Ticket};
+use oxshmem_framework::Ticket;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::control::Layout;
-use super::heap::Heap;
-use super::statics::server::{Port, Server};
-use super::{SEGMENTS, Segments, Variables, committed, dump, statics};
-use crate::collectives::Boards;
-use crate::direct::Access;
-use crate::mca::Components;
-use crate::node::{self, Link, Node};
+use super::arena::{Access, Arena, Neighbour, STATICS};
+use super::kinds::Kinds;
+use super::segment::Segment;
+use super::service::{Service, StagingShape};
+use crate::base::{Error, Result, bail};
+use crate::job::Link;
 
-/// What start-up learns from the rest of the node.
-pub(crate) struct Shared {
-    pub boards: Boards,
-    /// Every PE of the node may load from and store to all that it maps of every other.
-    pub is_direct: bool,
-    /// This PE also has every grant of atomics on the node.
-    pub has_direct_atomics: bool,
-    /// Some operation on the node goes past the components.
-    pub has_any_grant: bool,
-    /// How many CPUs the node's PEs have between them.
-    pub cpus: usize,
+/// The members that a link joins, in the node's order. This PE is among them.
+pub(crate) struct Meeting<'a> {
+    pub link: &'a Link,
+    pub pes: &'a [u32],
 }
 
-/// What a ticket is for.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-enum Purpose {
-    Heap,
-    Statics,
-    /// In place of the statics.
-    Server,
-    Control,
-    /// Only from the node's first PE.
-    Boards,
+impl Meeting<'_> {
+    /// Gives each other member `note` and `tickets`, and theirs to `take`. A ticket that could not be
+    /// had travels as its reason.
+    pub(super) fn exchange<N: Serialize + DeserializeOwned>(
+        &self,
+        note: N,
+        tickets: impl IntoIterator<Item = Result<Ticket>>,
+        mut take: impl FnMut(u32, N, Vec<Result<Ticket>>) -> Result<()>,
+    ) -> Result<()> {
+        let mut descriptors = Vec::new();
+        let pack = |ticket: Result<Ticket>| {
+            let Ticket { bytes, descriptor } = ticket.map_err(|error| error.to_string())?;
+            let has_descriptor = descriptor.is_some();
+            descriptors.extend(descriptor);
+            Ok::<_, String>((bytes, has_descriptor))
+        };
+        let own = (note, Vec::from_iter(tickets.into_iter().map(pack)));
+        self.link
+            .exchange(&own, &descriptors, |rank, (note, packed), descriptors| {
+                let mut descriptors = descriptors.into_iter();
+                let mut unpack = |(bytes, has_descriptor): (_, bool)| Ticket {
+                    bytes,
+                    descriptor: has_descriptor.then(|| descriptors.next()).flatten(),
+                };
+                let tickets = packed
+                    .into_iter()
+                    .map(|it| it.map(&mut unpack).map_err(Error::failed));
+                take(self.pes[rank], note, tickets.collect())
+            })
+    }
 }
 
+/// What a member says of its segment.
 #[derive(Serialize, Deserialize)]
 struct Offer {
-    /// With each ticket's bytes, whether a descriptor goes with them.
-    tickets: Vec<(Purpose, Vec<u8>, bool)>,
-    executable: u64,
-    is_direct: bool,
-    cpus: Vec<u16>,
+    class: String,
+    is_on_host: bool,
+    len: usize,
 }
 
-impl Segments {
-    /// This PE's own segments, with an empty heap.
-    pub fn create(
-        components: &Components,
-        control: Layout,
-        heap: &Heap,
-        n_pes: u32,
-    ) -> Result<Self> {
-        let statics = statics::get()?;
-        dump::install_handlers();
-        let heap_block = heap.reserve(&*components.heap_kind)?;
-        let control_block = committed(&*components.host_kind, control.len())?;
-        Ok(Self {
-            bases: [
-                heap_block.address()?,
-                statics.span.start,
-                control_block.address()?,
-            ],
-            lens: [0, statics.span.len(), control.len()].map(AtomicUsize::new),
-            main_run: [statics.main_run.start, statics.main_run.len()],
-            statics,
-            mapped: Vec::new(),
-            variables: Vec::new(),
-            maps_all_variables: true,
-            server: None,
-            grants: vec![[[0; 4]; 2]; n_pes as usize],
-            heap_block,
-            blocks: vec![control_block],
-        })
-    }
+/// What start-up shares beside the arenas, and learns.
+#[derive(Default)]
+pub(super) struct Extras {
+    pub executable: u64,
+    /// Memory that one member has for all.
+    pub common: Option<Segment>,
+    /// Every member's spml grants it all the others' memory.
+    pub are_all_granted: bool,
+    /// Some member has variables that it could not export.
+    pub has_unshared_variables: bool,
+    /// Those that this member does not map, and then whether any does not map this one.
+    unmapped: Vec<u32>,
+    is_unmapped: bool,
+}
 
-    /// How the node's other PEs can reach the variables, unless that is through the transport.
-    fn offer_variables(
-        &mut self,
-        components: &Components,
-        node_pes: usize,
-    ) -> Result<Option<(Purpose, Ticket)>> {
-        if self.statics.span.is_empty() || node_pes == 1 {
-            return Ok(None);
-        }
-        if let Some(ticket) = self.statics.export()? {
-            return Ok(Some((Purpose::Statics, ticket)));
-        }
-        self.maps_all_variables = false;
-        if components.transport().reach()? == Reach::Everywhere {
-            return Ok(None);
-        }
-        let server = Server::start(&*components.host_kind, self.statics.span.start, node_pes)?;
-        let ticket = self.server.insert(server).block().export()?;
-        Ok(Some((Purpose::Server, ticket)))
-    }
-
-    /// Maps the segments of the node's other PEs, and asks for grants. Collective over the node.
-    pub fn share(
-        &mut self,
-        components: &Components,
-        node: &Node,
-        link: Link,
-        heap: &Heap,
-        teams: usize,
-    ) -> Result<Shared> {
-        let may = |access, pe, segment| match access {
-            Access::Rma => components.spml_for_node().grants_direct(pe, segment),
-            Access::Amo => components.atomic.grants_direct(pe, segment),
-        };
-        let may_all = |access| {
-            let mut pairs = node
-                .pes
-                .iter()
-                .flat_map(|&pe| SEGMENTS.map(|segment| (pe, segment)));
-            pairs.try_fold(true, |all, (pe, segment)| {
-                Ok::<_, Error>(all && may(access, pe, segment)?)
-            })
-        };
-
-        let mut tickets = vec![
-            (Purpose::Heap, self.heap_block.export()?),
-            (Purpose::Control, self.blocks[0].export()?),
-        ];
-        tickets.extend(self.offer_variables(components, node.pes.len())?);
-        let mut boards = None;
-        if node.index == 0 {
-            let block = committed(&*components.host_kind, Boards::len(node.pes.len(), teams))?;
-            tickets.push((Purpose::Boards, block.export()?));
-            boards = Some(block);
-        }
-        let mut descriptors: Vec<OwnedFd> = Vec::new();
-        let tickets = tickets.into_iter().map(|(purpose, ticket)| {
-            let has_descriptor = ticket.descriptor.is_some();
-            descriptors.extend(ticket.descriptor);
-            (purpose, ticket.bytes, has_descriptor)
+/// Maps the other members' segments of `arenas` where that can be done, and asks for grants.
+pub(super) fn share(
+    kinds: &Kinds,
+    meeting: &Meeting<'_>,
+    arenas: &mut [&mut Arena],
+    extras: &mut Extras,
+) -> Result<()> {
+    let job = arenas[0].job.clone();
+    let (mut offers, mut tickets) = (Vec::new(), Vec::new());
+    extras.are_all_granted = true;
+    for arena in arenas.iter_mut() {
+        let (kind, len) = (arena.segment.kind(), arena.segment.len());
+        offers.push(Offer {
+            class: kind.class().into(),
+            is_on_host: kind.gpu().is_none(),
+            len,
         });
-        let own = Offer {
-            tickets: tickets.collect(),
-            executable: self.statics.identity,
-            is_direct: may_all(Access::Rma)?,
-            cpus: node::allowed_cpus(),
-        };
-
-        let mut is_direct = own.is_direct;
-        let mut cpus: BTreeSet<u16> = own.cpus.iter().copied().collect();
-        self.mapped = vec![[0; 3]; node.pes.len()];
-        self.mapped[node.index] = self.bases;
-        self.variables = node.pes.iter().map(|_| Variables::Mapped).collect();
-        link.exchange(&own, &descriptors, |index, offer, descriptors| {
-            let is_foreign = offer.executable != own.executable;
-            let mut variables = match is_foreign {
-                true => Variables::Foreign,
-                false if self.statics.span.is_empty() => Variables::Mapped,
-                false => Variables::Remote,
-            };
-            let mut descriptors = descriptors.into_iter();
-            for (purpose, bytes, has_descriptor) in offer.tickets {
-                let descriptor = has_descriptor.then(|| descriptors.next()).flatten();
-                let ticket = Ticket { bytes, descriptor };
-                let block = match purpose {
-                    Purpose::Statics | Purpose::Server if is_foreign => continue,
-                    Purpose::Heap => heap.import(&*components.heap_kind, ticket)?,
-                    _ => components.host_kind.import(ticket)?,
-                };
-                let [heap, statics, control] = &mut self.mapped[index];
-                match purpose {
-                    Purpose::Heap => *heap = block.address()?,
-                    Purpose::Statics => {
-                        (*statics, variables) = (block.address()?, Variables::Mapped)
-                    }
-                    Purpose::Server => {
-                        variables = Variables::Served(Port::new(block.clone(), node.pes.len())?);
-                    }
-                    Purpose::Control => *control = block.address()?,
-                    Purpose::Boards => boards = Some(block.clone()),
-                }
-                self.blocks.push(block);
-            }
-            self.maps_all_variables &= matches!(variables, Variables::Mapped);
-            self.variables[index] = variables;
-            is_direct &= offer.is_direct;
-            cpus.extend(offer.cpus);
-            Ok(())
-        })?;
-
-        let mut has_any_grant = !self.maps_all_variables;
-        for (&pe, mapped) in node.pes.iter().zip(&self.mapped) {
-            for (segment, &base) in SEGMENTS.into_iter().zip(mapped) {
-                for access in [Access::Rma, Access::Amo] {
-                    if may(access, pe, segment)? {
-                        self.grants[pe as usize][access as usize][segment.0 as usize] = base;
-                        has_any_grant = true;
-                    }
-                }
-            }
+        // Exporting may take a descriptor, or a driver's time.
+        if meeting.pes.len() > 1 {
+            let ticket = arena.check_may_map().and_then(|()| arena.segment.export(0));
+            extras.has_unshared_variables |= arena.id == STATICS && len > 0 && ticket.is_err();
+            tickets.push(ticket);
         }
-        let boards = boards.ok_or_else(|| Error::failed("the node's first PE sent no boards"))?;
-        Ok(Shared {
-            boards: Boards::new(boards, node)?,
-            is_direct,
-            has_direct_atomics: may_all(Access::Amo)?,
-            has_any_grant,
-            cpus: cpus.len(),
+        arena.neighbours.resize_with(job.node.pes.len(), || None);
+        arena.add_neighbour(job.pe, Some(arena.segment.clone()), false)?;
+        for &pe in meeting.pes {
+            extras.are_all_granted &= arena.is_granted(Access::Rma, pe)?;
+        }
+    }
+
+    tickets.extend(
+        extras
+            .common
+            .iter()
+            .filter(|_| meeting.pes.len() > 1)
+            .map(|common| common.export(0)),
+    );
+
+    let common_len = extras.common.as_ref().map_or(0, Segment::len);
+    let note = (
+        offers,
+        extras.executable,
+        extras.are_all_granted,
+        common_len,
+        extras.unmapped.clone(),
+    );
+    meeting.exchange(
+        note,
+        tickets,
+        |pe, (offers, executable, is_granted, common_len, unmapped), tickets| {
+            let mut tickets = tickets.into_iter();
+            for ((arena, offer), ticket) in arenas.iter_mut().zip(offers).zip(&mut tickets) {
+                let is_foreign = arena.id == STATICS && executable != extras.executable;
+                extras.has_unshared_variables |=
+                    arena.id == STATICS && offer.len > 0 && ticket.is_err();
+                let mapping = match ticket {
+                    _ if is_foreign => None,
+                    // Variables that did not move have other ways.
+                    Err(_) if arena.id == STATICS => None,
+                    ticket => arena.map(kinds, pe, &offer, ticket)?,
+                };
+                arena.add_neighbour(pe, mapping, is_foreign)?;
+            }
+            if let Some(ticket) = tickets.next() {
+                extras.common = Some(Segment::import(&kinds.host, common_len, None, ticket?)?);
+            }
+            extras.are_all_granted &= is_granted;
+            extras.is_unmapped |= unmapped.contains(&job.pe);
+            Ok(())
+        },
+    )
+}
+
+impl Arena {
+    /// A space can do without mappings. A staging buffer, whose number is odd, cannot.
+    fn may_stage(&self) -> bool {
+        self.is_space() && self.id.is_multiple_of(2)
+    }
+
+    fn check_may_map(&self) -> Result<()> {
+        if self.may_stage() && !self.job.params.space_mapping {
+            bail!("shmem_space_mapping is off");
+        }
+        Ok(())
+    }
+
+    fn map(
+        &self,
+        kinds: &Kinds,
+        pe: u32,
+        offer: &Offer,
+        ticket: Result<Ticket>,
+    ) -> Result<Option<Segment>> {
+        let (own, class) = (self.segment.kind(), &offer.class);
+        let mapped = self.check_may_map().and(ticket).and_then(|ticket| {
+            let kind = match own.gpu() {
+                _ if offer.is_on_host => kinds.host_class(class)?,
+                Some(gpu) if gpu.class == *class => own.clone(),
+                _ => bail!("it is of class {class}"),
+            };
+            let first_piece = self.growth.map(|growth| growth.granularity);
+            let mut segment = Segment::import(&kind, offer.len, first_piece, ticket)?;
+            // A driver refuses a copy that crosses the end of a pinned range.
+            segment.pin(own.gpu().filter(|_| self.growth.is_none()));
+            Ok(segment)
+        });
+        if !self.may_stage() {
+            let blame = |error| {
+                self.growth
+                    .iter()
+                    .fold(error, |error, it| it.blame_size(error))
+            };
+            return mapped.map(Some).map_err(blame);
+        }
+        let how = mapped
+            .as_ref()
+            .map_or_else(|why| format!("staged: {why}"), |_| "mapped".into());
+        let host = self.job.host("memkind", own.class());
+        host.log(1, &format!("the segment of PE {pe} is {how}"))?;
+        Ok(mapped.ok())
+    }
+
+    fn is_granted(&self, access: Access, pe: u32) -> Result<bool> {
+        let components = &self.job.components;
+        Ok(match access {
+            Access::Rma if self.has_own_atomics && pe == self.job.pe => true,
+            Access::Rma => components.spmls[0].spml.grants_direct(pe, self.number())?,
+            Access::Amo => {
+                self.has_own_atomics || components.atomic.grants_direct(pe, self.number())?
+            }
         })
+    }
+
+    fn add_neighbour(&mut self, pe: u32, mapping: Option<Segment>, is_foreign: bool) -> Result<()> {
+        // No component is given a mapping of device memory.
+        let is_on_device = mapping.as_ref().is_some_and(|it| it.kind().gpu().is_some());
+        let grants = [
+            is_on_device || self.is_granted(Access::Rma, pe)?,
+            self.is_granted(Access::Amo, pe)?,
+        ];
+        let (rank, turn) = (self.job.node.rank_of(pe), Mutex::default());
+        self.neighbours[rank.expect("it is on the node")] = Some(Neighbour {
+            mapping,
+            grants,
+            is_foreign,
+            turn,
+        });
+        Ok(())
+    }
+
+    /// Maps the next piece of the neighbours' segments, which each has committed or failed to.
+    pub fn share_piece(&self, meeting: &Meeting<'_>, piece: Range<usize>) -> Result<()> {
+        let mut outcome = Ok(());
+        // After a failure the exchange goes on, so that the others can finish theirs.
+        meeting.exchange(
+            (),
+            [self.segment.export(piece.start)],
+            |pe, (), mut tickets| {
+                if let Some(mapping) = self.neighbour(pe).and_then(|it| it.mapping.as_ref()) {
+                    outcome = outcome
+                        .clone()
+                        .and(mapping.import_piece(piece.clone(), tickets.remove(0)));
+                }
+                Ok(())
+            },
+        )?;
+        outcome
+    }
+
+    /// Gives the arena a staging buffer of four `chunk`s, and a service. Collective over `meeting`.
+    pub(super) fn stage(
+        &mut self,
+        kinds: &Kinds,
+        meeting: &Meeting<'_>,
+        chunk: usize,
+    ) -> Result<()> {
+        let (job, gpu) = (&self.job, self.segment.kind().gpu());
+        let shape = StagingShape {
+            node_pes: job.node.pes.len(),
+            chunk,
+        };
+        let segment = Segment::shareable(&kinds.host, shape.len(), 1)?;
+        let mut staging = Self::new(
+            self.id << 1 | 1,
+            self.members.clone(),
+            segment,
+            &self.directory,
+            job,
+        );
+        staging.is_far = self.is_far;
+        let unmapped = self.neighbours().filter(|(_, it)| it.mapping.is_none());
+        let mut extras = Extras {
+            unmapped: unmapped.map(|(pe, _)| pe).collect(),
+            ..Extras::default()
+        };
+        share(kinds, meeting, &mut [&mut staging], &mut extras)?;
+
+        for (rank, &pe) in job.node.pes.iter().enumerate() {
+            let mapping = staging.neighbours[rank]
+                .as_mut()
+                .and_then(|it| it.mapping.as_mut());
+            mapping
+                .into_iter()
+                .filter(|_| extras.unmapped.contains(&pe))
+                .for_each(|it| it.pin(gpu));
+        }
+        if extras.is_unmapped || self.is_far {
+            staging.segment.pin(gpu);
+            let parts = (self.segment.clone(), staging.segment.clone());
+            self.service = Some(Service::start(
+                &job.hosts,
+                self.id,
+                parts,
+                shape,
+                extras.is_unmapped,
+            )?);
+        }
+        staging.add(staging.register(0..shape.len())?);
+        self.staging = Some(Box::new((staging, shape)));
+        Ok(())
     }
 }

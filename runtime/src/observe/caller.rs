@@ -4,20 +4,21 @@
 //! the stack that routine's return address lies, and later calls read it from there.
 
 use std::cell::RefCell;
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::c_void;
 use std::fmt::{self, Display};
 use std::hint::black_box;
 use std::mem::{Discriminant, discriminant};
-use std::ops::Range;
+
 use std::path::Path;
-use std::sync::OnceLock;
-use std::{ptr, slice};
+
+use std::ptr;
 
 use backtrace::Symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::What;
-use crate::failure::Routine;
+use super::event::What;
+use crate::base::Routine;
+use crate::base::process::library_code;
 
 /// A return address in the program, or 0. Showing it reads the program's debug information.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -122,48 +123,6 @@ fn name_of(symbol: &Symbol) -> String {
     symbol
         .name()
         .map_or(String::new(), |name| format!("{name:#}"))
-}
-
-/// Empty if the library is linked into the executable, where only names tell the two apart.
-pub(crate) fn library_code() -> &'static Range<usize> {
-    &library().0
-}
-
-/// The file of that library. `dladdr` would read through all its symbols to say the same.
-pub(crate) fn library_file() -> Option<&'static CStr> {
-    library().1
-}
-
-type Library = (Range<usize>, Option<&'static CStr>);
-
-fn library() -> &'static Library {
-    static LIBRARY: OnceLock<Library> = OnceLock::new();
-    LIBRARY.get_or_init(find_library)
-}
-
-fn find_library() -> Library {
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object that is loaded, and passes on our pointer. Ours
-        // is never unloaded.
-        unsafe {
-            let info = &*info;
-            let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            let is_executable = info.dlpi_name.as_ref().is_none_or(|&first| first == 0);
-            for header in headers.iter().filter(|it| it.p_type == libc::PT_LOAD) {
-                let start = (info.dlpi_addr + header.p_vaddr) as usize;
-                let range = start..start + header.p_memsz as usize;
-                if !is_executable && range.contains(&(unwind as *const ()).addr()) {
-                    out.cast::<Library>()
-                        .write((range, Some(CStr::from_ptr(info.dlpi_name))));
-                }
-            }
-        }
-        0
-    }
-    let mut found: Library = (0..0, None);
-    // SAFETY: the callback writes only `found`.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
-    found
 }
 
 /// `file:line`, or as much as is known.

@@ -1,163 +1,148 @@
 //! A call in words.
 
-use std::fmt::{self, Display};
+use oxshmem_framework::{AmoKind, Strided};
 
-use oxshmem_framework::AmoKind;
+use super::event::{Event, Fetched, Together, What};
+use crate::base::{Pes, Shape};
+use crate::coll::{Collective, Operation};
+use crate::rma::CtxHandle;
+use crate::team::{Participants, TeamHandle, Teams};
 
-use super::{Collective, Event, Fetched, What};
-use crate::context::CtxHandle;
-use crate::copy::Blocks;
-use crate::raw::collectives::Participants;
-use crate::team::{Members, TeamHandle};
-use crate::world;
-
-/// `routine(arguments) at file:line`.
-impl Display for Event {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.routine)?;
-        if !matches!(self.what, What::Other) {
-            write!(f, "({})", self.what.arguments().join(", "))?;
-        }
-        write!(f, " at {}", self.caller)
-    }
-}
-
-impl What {
-    fn arguments(&self) -> Vec<String> {
-        let ctx = self.ctx().filter(|&ctx| ctx != CtxHandle::DEFAULT);
-        let mut list = Vec::from_iter(ctx.map(|ctx| format!("ctx={:#x}", ctx.0)));
-        match *self {
-            Self::Put(transfer) | Self::Get(transfer) => {
-                list.push(buffers(transfer.dest, transfer.source, transfer.blocks));
-                list.extend(transfer.signal.map(|signal| {
-                    format!("sig_addr={:p}, signal={}", signal.address, signal.value)
-                }));
-                list.push(format!("pe={}", transfer.pe));
-            }
-            Self::Atomic(atomic) => {
-                if let Fetched::Stored(result) = atomic.fetched {
-                    list.push(format!("fetch={result:p}"));
-                }
-                list.push(format!("dest={:p}", atomic.target));
-                if atomic.amo.kind == AmoKind::CompareSwap {
-                    list.push(format!("cond={:#x}", atomic.amo.compare));
-                }
-                if atomic.amo.kind != AmoKind::Fetch {
-                    list.push(format!("value={:#x}", atomic.amo.operand));
-                }
-                list.push(format!("pe={}", atomic.pe));
-            }
-            Self::QuietPes(_, pes) => list.push(format!("npes={}", pes.len())),
-            Self::Watch {
-                variables,
-                count,
-                comparison,
-                operand,
-                size,
-            } => {
-                list.push(match count {
-                    1 => format!("ivar={variables:p}"),
-                    _ => format!("ivars={variables:p}, nelems={count} of {size} bytes"),
-                });
-                let names = ["EQ", "NE", "GT", "GE", "LT", "LE"];
-                list.push(match names.get((comparison as usize).wrapping_sub(1)) {
-                    Some(name) => format!("SHMEM_CMP_{name}"),
-                    None => format!("cmp={comparison}"),
-                });
-                list.extend(operand.map(|operand| operand.to_string()));
-            }
-            Self::Lock(_, address) => list.push(format!("lock={address:p}")),
-            Self::Collective(who, collective) => {
-                list.extend(who.argument());
-                list.extend(collective.arguments());
-            }
-            Self::CreateContext { team, .. } | Self::Query(team) => list.push(team_name(team)),
-            Self::Pointer { address, pe } => list.push(format!("dest={address:p}, pe={pe}")),
-            Self::Fence(_) | Self::Quiet(_) | Self::DestroyContext(_) | Self::Other => {}
-        }
-        list
-    }
-}
-
-impl Participants {
-    /// Many routines imply the world team, so it goes unsaid.
-    fn argument(self) -> Option<String> {
-        match self {
-            Self::Team(TeamHandle::WORLD) => None,
-            Self::Team(team) => Some(team_name(team)),
-            Self::ActiveSet(set) => Some(format!(
-                "PE_start={}, logPE_stride={}, PE_size={}, pSync={:p}",
-                set.start, set.log_stride, set.size, set.sync
-            )),
+impl Event {
+    /// `routine(arguments) at file:line`. With the `teams`, it lists a team's members.
+    pub fn describe(&self, teams: Option<&Teams>) -> String {
+        let Self {
+            routine,
+            caller,
+            what,
+        } = self;
+        match what {
+            What::Other => format!("{routine} at {caller}"),
+            _ => format!(
+                "{routine}({}) at {caller}",
+                arguments(what, teams).join(", ")
+            ),
         }
     }
 }
 
-impl Collective {
-    fn arguments(self) -> Option<String> {
-        Some(match self {
-            Self::Barrier | Self::Sync | Self::DestroyTeam | Self::Finalize => return None,
-            Self::Broadcast {
-                dest,
-                source,
-                len,
-                root,
-            } => {
-                let buffers = buffers(dest, source, Blocks::contiguous(len));
-                format!("{buffers}, root={root}")
+fn arguments(what: &What, teams: Option<&Teams>) -> Vec<String> {
+    let ctx = what.ctx().filter(|&ctx| ctx != CtxHandle::DEFAULT);
+    let mut list = Vec::from_iter(ctx.map(|ctx| format!("ctx={:#x}", ctx.number())));
+    match *what {
+        What::Put(transfer) | What::Get(transfer) => {
+            list.push(buffers(transfer.dest, transfer.source, transfer.shape));
+            list.extend(
+                transfer
+                    .signal
+                    .map(|(word, amo)| format!("sig_addr={word:#x}, signal={}", amo.operand)),
+            );
+        }
+        What::Atomic(atomic) => {
+            if let Fetched::Stored(result) = atomic.fetched {
+                list.push(format!("fetch={result:#x}"));
             }
-            Self::Collect {
-                dest, source, len, ..
-            } => buffers(dest, source, Blocks::contiguous(len)),
-            Self::Alltoall {
-                dest,
-                source,
-                blocks,
-            } => buffers(dest, source, blocks),
-            Self::Reduce {
-                dest,
-                source,
-                count,
-                ..
-            } => format!("dest={dest:p}, source={source:p}, nelems={count}"),
-            Self::Allocate { len, align: 1 } => format!("bytes={len}"),
-            Self::Allocate { len, align } => format!("alignment={align}, bytes={len}"),
-            Self::Reallocate { block, len } => format!("ptr={block:p}, bytes={len}"),
-            Self::Free { block } => format!("ptr={block:p}"),
-            Self::Split {
-                start,
-                stride,
-                size,
-            } => format!("start={start}, stride={stride}, size={size}"),
-            Self::Split2d { width } => format!("xrange={width}"),
-        })
-    }
-}
-
-fn buffers(dest: *mut u8, source: *const u8, blocks: Blocks) -> String {
-    let shape = match blocks.merged() {
-        Blocks { len, count: 1, .. } => format!("bytes={len}"),
-        Blocks {
-            len,
+            list.push(format!("dest={:#x}", atomic.target));
+            if atomic.amo.kind == AmoKind::CompareSwap {
+                list.push(format!("cond={:#x}", atomic.amo.compare));
+            }
+            if atomic.amo.kind != AmoKind::Fetch {
+                list.push(format!("value={:#x}", atomic.amo.operand));
+            }
+        }
+        What::QuietPes(_, count) => list.push(format!("npes={count}")),
+        What::Watch {
+            variables,
             count,
-            dest_stride,
-            source_stride,
-        } => format!("{count} blocks of {len} bytes, strides {dest_stride} and {source_stride}"),
-    };
-    format!("dest={dest:p}, source={source:p}, {shape}")
+            comparison,
+            operand,
+            size,
+        } => {
+            list.push(match count {
+                1 => format!("ivar={variables:#x}"),
+                _ => format!("ivars={variables:#x}, nelems={count} of {size} bytes"),
+            });
+            let name =
+                ["EQ", "NE", "GT", "GE", "LT", "LE"].get((comparison as usize).wrapping_sub(1));
+            list.push(name.map_or(format!("cmp={comparison}"), |name| {
+                format!("SHMEM_CMP_{name}")
+            }));
+            list.extend(operand.map(|operand| operand.to_string()));
+        }
+        What::Lock(_, address) => list.push(format!("lock={address:#x}")),
+        What::Together(who, together) => {
+            match who {
+                // Many routines imply it, so it goes unsaid.
+                Participants::Team(TeamHandle::WORLD) => {}
+                Participants::Team(team) => list.push(team_name(team, teams)),
+                Participants::ActiveSet(set) => list.push(format!(
+                    "PE_start={}, logPE_stride={}, PE_size={}, pSync={:#x}",
+                    set.start, set.log_stride, set.size, set.sync
+                )),
+            }
+            list.extend(arguments_together(together));
+        }
+        What::CreateContext { team, .. } | What::Query(team) => list.push(team_name(team, teams)),
+        What::Pointer(address, pe) => list.push(format!("dest={address:#x}, pe={pe}")),
+        What::Fence(_) | What::Quiet(_) | What::DestroyContext(_) | What::Other => {}
+    }
+    list.extend(what.route().map(|(_, pe)| format!("pe={pe}")));
+    list
 }
 
-fn team_name(team: TeamHandle) -> String {
-    let members = world::get().and_then(|world| Some(&world.teams.find(team)?.members));
-    match (team, members) {
+fn arguments_together(together: Together) -> Option<String> {
+    Some(match together {
+        Together::Move(Collective {
+            dest,
+            source,
+            operation,
+        }) => match operation {
+            Operation::Reduce(count, ..) => {
+                format!("dest={dest:#x}, source={source:#x}, nelems={count}")
+            }
+            Operation::Broadcast { root, .. } => {
+                format!("{}, root={root}", buffers(dest, source, operation.shape()))
+            }
+            _ => buffers(dest, source, operation.shape()),
+        },
+        Together::Allocate { len, align: 1 } => format!("bytes={len}"),
+        Together::Allocate { len, align } => format!("alignment={align}, bytes={len}"),
+        Together::Reallocate { block, len } => format!("ptr={block:#x}, bytes={len}"),
+        Together::Free { block, .. } => format!("ptr={block:#x}"),
+        Together::Split {
+            start,
+            stride,
+            size,
+        } => format!("start={start}, stride={stride}, size={size}"),
+        Together::Split2d { width } => format!("xrange={width}"),
+        _ => return None,
+    })
+}
+
+fn buffers(dest: usize, source: usize, shape: Strided) -> String {
+    let Strided {
+        len,
+        count,
+        dest_stride,
+        source_stride,
+    } = shape.merged();
+    let shape = match count {
+        1 => format!("bytes={len}"),
+        _ => format!("{count} blocks of {len} bytes, strides {dest_stride} and {source_stride}"),
+    };
+    format!("dest={dest:#x}, source={source:#x}, {shape}")
+}
+
+fn team_name(team: TeamHandle, teams: Option<&Teams>) -> String {
+    match (team, teams.and_then(|teams| teams.find(team))) {
         (TeamHandle::WORLD, _) => "SHMEM_TEAM_WORLD".into(),
         (TeamHandle::SHARED, _) => "SHMEM_TEAM_SHARED".into(),
-        (_, Some(members)) => format!("team={:#x} of {}", team.0, pes(members)),
+        (_, Some(found)) => format!("team={:#x} of {}", team.0, pes(found.group.members())),
         (_, None) => format!("team={:#x}", team.0),
     }
 }
 
-fn pes(members: &Members) -> String {
+fn pes(members: &Pes) -> String {
     let mut list: Vec<_> = members.iter().take(4).map(|pe| pe.to_string()).collect();
     if members.size() > 4 {
         list[2] = "...".into();

@@ -1,15 +1,12 @@
 //! What a call tells observers about itself. Nothing in it has been checked yet.
 
-use oxshmem_framework::Amo;
+use oxshmem_framework::{Amo, Strided};
 
-use super::Caller;
-use crate::context::CtxHandle;
-use crate::copy::Blocks;
-use crate::failure::Routine;
-use crate::raw::collectives::Participants;
-use crate::raw::rma::Signal;
-use crate::team::TeamHandle;
-use crate::transfer::Completion;
+use super::caller::Caller;
+use crate::base::{Routine, Shape};
+use crate::coll::Collective;
+use crate::rma::CtxHandle;
+use crate::team::{Participants, TeamHandle};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Event {
@@ -18,9 +15,6 @@ pub(crate) struct Event {
     pub what: What,
 }
 
-// SAFETY: its pointers are the program's arguments, and belong to no thread.
-unsafe impl Send for Event {}
-
 #[derive(Clone, Copy)]
 pub(crate) enum What {
     Put(Transfer),
@@ -28,32 +22,28 @@ pub(crate) enum What {
     Atomic(Atomic),
     Fence(CtxHandle),
     Quiet(CtxHandle),
-    /// The array is valid during the call.
-    QuietPes(CtxHandle, *const [i32]),
+    /// To so many PEs.
+    QuietPes(CtxHandle, usize),
     /// A wait or a test.
     Watch {
-        variables: *const u8,
+        variables: usize,
         count: usize,
         size: usize,
         comparison: i32,
         /// `None` if each variable has its own.
         operand: Option<i128>,
     },
-    Lock(LockAction, *mut i64),
-    Collective(Participants, Collective),
+    Lock(LockAction, usize),
+    Together(Participants, Together),
     CreateContext {
         team: TeamHandle,
         is_private: bool,
     },
     DestroyContext(CtxHandle),
-    /// `shmem_ptr`.
-    Pointer {
-        address: *const u8,
-        pe: i32,
-    },
+    /// `shmem_ptr`, of an address and a PE.
+    Pointer(usize, i32),
     /// A question about a team.
     Query(TeamHandle),
-    /// A routine that observers are not called for.
     Other,
 }
 
@@ -62,11 +52,24 @@ pub(crate) struct Transfer {
     pub ctx: CtxHandle,
     /// In the context's team.
     pub pe: i32,
-    pub dest: *mut u8,
-    pub source: *const u8,
-    pub blocks: Blocks,
-    pub completion: Completion,
-    pub signal: Option<Signal>,
+    /// The addresses of the first blocks.
+    pub dest: usize,
+    pub source: usize,
+    pub shape: Strided,
+    pub is_nbi: bool,
+    /// The word's address, and what is done to it.
+    pub signal: Option<(usize, Amo)>,
+}
+
+impl Transfer {
+    /// The address and length of all that the destination spans, and then the source.
+    pub fn ranges(&self) -> [(usize, usize); 2] {
+        let shape = self.shape;
+        [
+            shape.range(self.dest, shape.dest_stride),
+            shape.range(self.source, shape.source_stride),
+        ]
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -74,7 +77,7 @@ pub(crate) struct Atomic {
     pub ctx: CtxHandle,
     /// In the context's team.
     pub pe: i32,
-    pub target: *mut u8,
+    pub target: usize,
     pub width: usize,
     pub amo: Amo,
     pub fetched: Fetched,
@@ -85,8 +88,8 @@ pub(crate) struct Atomic {
 pub(crate) enum Fetched {
     Dropped,
     Returned,
-    /// By the next quiet.
-    Stored(*mut u8),
+    /// At this address, by the next quiet.
+    Stored(usize),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -96,47 +99,28 @@ pub(crate) enum LockAction {
     Clear,
 }
 
-/// Lengths are in bytes, and are one PE's share.
+/// A collective routine.
 #[derive(Clone, Copy)]
-pub(crate) enum Collective {
+pub(crate) enum Together {
     Barrier,
     Sync,
-    Broadcast {
-        dest: *mut u8,
-        source: *const u8,
-        len: usize,
-        root: i32,
-    },
-    Collect {
-        dest: *mut u8,
-        source: *const u8,
-        len: usize,
-        /// `fcollect`: every PE gives as much.
-        is_fixed: bool,
-    },
-    Alltoall {
-        dest: *mut u8,
-        source: *const u8,
-        blocks: Blocks,
-    },
-    /// Or a scan.
-    Reduce {
-        dest: *mut u8,
-        source: *const u8,
-        count: usize,
-        size: usize,
-    },
+    Move(Collective),
     Allocate {
         len: usize,
         align: usize,
     },
     Reallocate {
-        block: *mut u8,
+        block: usize,
         len: usize,
     },
+    /// A block of the arena with this number.
     Free {
-        block: *mut u8,
+        arena: u64,
+        block: usize,
     },
+    CreateSpace,
+    /// That with this base and length.
+    DestroySpace(usize, usize),
     Split {
         start: i32,
         stride: i32,
@@ -149,13 +133,13 @@ pub(crate) enum Collective {
     Finalize,
 }
 
-impl Collective {
+impl Together {
     pub fn over_job(self) -> What {
         self.over(TeamHandle::WORLD)
     }
 
     pub fn over(self, team: TeamHandle) -> What {
-        What::Collective(Participants::Team(team), self)
+        What::Together(Participants::Team(team), self)
     }
 }
 
@@ -163,13 +147,19 @@ impl What {
     /// The context that the call uses.
     pub fn ctx(&self) -> Option<CtxHandle> {
         match *self {
-            Self::Put(Transfer { ctx, .. })
-            | Self::Get(Transfer { ctx, .. })
-            | Self::Atomic(Atomic { ctx, .. })
-            | Self::Fence(ctx)
+            Self::Fence(ctx)
             | Self::Quiet(ctx)
             | Self::QuietPes(ctx, _)
             | Self::DestroyContext(ctx) => Some(ctx),
+            _ => self.route().map(|route| route.0),
+        }
+    }
+
+    /// The context of a put, get or atomic, and its PE as that context numbers it.
+    pub fn route(&self) -> Option<(CtxHandle, i32)> {
+        match *self {
+            Self::Put(transfer) | Self::Get(transfer) => Some((transfer.ctx, transfer.pe)),
+            Self::Atomic(atomic) => Some((atomic.ctx, atomic.pe)),
             _ => None,
         }
     }
@@ -177,7 +167,7 @@ impl What {
     /// The team that the call names.
     pub fn team(&self) -> Option<TeamHandle> {
         match *self {
-            Self::Collective(Participants::Team(team), _)
+            Self::Together(Participants::Team(team), _)
             | Self::CreateContext { team, .. }
             | Self::Query(team) => Some(team),
             _ => None,

@@ -1,204 +1,144 @@
-//! The state of an initialized PE.
+//! The one owner of what an initialization has made. It starts and finishes the layers above, and
+//! knows nothing of routines or their observers.
 
-mod startup;
+mod presence;
 
-use std::ptr;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use oxshmem_framework::{Error, Reach, Result};
-
-use crate::collectives::{Boards, Islands, SwitchPoints};
-use crate::context::{Contexts, CtxHandle};
-use crate::failure::{Op, Routine};
-use crate::kinds::Owner;
-use crate::launcher::Launcher;
-use crate::mca::Components;
-use crate::memory::heap::Heap;
-use crate::memory::regions::Regions;
-use crate::memory::{Segments, control};
-use crate::node::Node;
-use crate::observe::{self, Collective, Observers};
-use crate::spaces::Spaces;
+pub(crate) use self::presence::Presence;
+use crate::base::{Result, Unused};
+use crate::coll::{Collectives, FlagMemory};
+use crate::job::{Job, PeRecord, Records, Settings, ThreadLevel, exit};
+use crate::memory::{Arena, Memory};
+use crate::rma::{Context, Contexts, CtxHandle, progress_default};
 use crate::team::Teams;
-use crate::wait::Patience;
-use crate::{direct, exit, extensions, lock, with_mpi};
+use crate::wait::Waits;
 
-/// The values are those of `SHMEM_THREAD_*`.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-#[doc(hidden)]
-pub enum ThreadLevel {
-    Single,
-    Funneled,
-    Serialized,
-    Multiple,
-}
-
-/// Fields are dropped in order: components let go of memory before it is unmapped.
 pub(crate) struct World {
-    pub pe: u32,
-    pub n_pes: u32,
-    pub thread_level: ThreadLevel,
-    pub launcher: Launcher,
-    pub observers: Observers,
-    pub patience: Patience,
-    pub switch_points: SwitchPoints,
-    pub node: Node,
-    /// The node's PEs may all load from and store to each other's memory.
-    pub is_direct: bool,
-    /// Every operation on every PE is granted, so contexts need nothing of the components.
-    pub is_bare: bool,
-    /// Puts or atomics can reach the node's PEs other than through the transport.
-    pub node_has_own_paths: bool,
-    pub islands: OnceLock<Islands>,
     pub teams: Teams,
+    pub presence: Arc<Presence>,
     pub contexts: Contexts,
-    pub heap: Heap,
-    pub spaces: Spaces,
-    pub control: control::Layout,
-    pub components: Components,
-    pub regions: Regions,
-    pub boards: Boards,
-    pub segments: Segments,
+    pub waits: Arc<Waits>,
+    pub memory: Arc<Memory>,
+    pub job: Arc<Job>,
 }
 
-pub(crate) const NOT_INITIALIZED: &str =
-    "the library is not initialized: this call is before shmem_init or after shmem_finalize";
-
-static WORLD: AtomicPtr<World> = AtomicPtr::new(ptr::null_mut());
-/// Initializations that no finalization has matched yet.
-static DEPTH: Mutex<usize> = Mutex::new(0);
-
-/// The reference is good until the last finalization.
-#[inline(always)]
-pub(crate) fn get() -> Option<&'static World> {
-    // SAFETY: it is null or boxed, and whoever finalizes promises that it is not in use.
-    unsafe { WORLD.load(Acquire).as_ref() }
-}
-
-#[inline(always)]
-pub(crate) fn current() -> Result<&'static World> {
-    #[cold]
-    fn not_initialized() -> Error {
-        Error::failed(NOT_INITIALIZED)
-    }
-    get().ok_or_else(not_initialized)
-}
-
-/// Collective, unless the library is initialized already. Returns the level provided.
-pub(crate) fn initialize(routine: Routine, level: ThreadLevel) -> Result<ThreadLevel> {
-    let mut depth = lock(&DEPTH);
-    if *depth == 0 {
-        WORLD.store(Box::into_raw(Box::new(World::start(level)?)), Release);
-        let world = current()?;
-        world.open_default_context()?;
-        exit::attach(world)?;
-        Op { world, routine }.create_predefined_teams()?;
-        world.observers.start(Op { world, routine })?;
-        if !observe::is_on() {
-            world.open_fast_paths();
-        }
-    }
-    *depth += 1;
-    Ok(current()?.thread_level)
-}
-
-/// Collective. One finalization too many does nothing.
-///
-/// # Safety
-/// If this is the last, no other thread is in the library or uses its memory afterwards.
-pub(crate) unsafe fn finalize(routine: Routine) -> Result<()> {
-    if !exit::takes_part() {
-        return Ok(());
-    }
-    let mut depth = lock(&DEPTH);
-    let Some(world) = get() else {
-        return Ok(());
-    };
-    let op = Op { world, routine };
-    *depth -= 1;
-    let what = || Collective::Finalize.over_job();
-    if *depth > 0 {
-        routine.observe(what, Op::barrier_all);
-        return Ok(());
-    }
-    with_mpi::check(world.launcher.link)?;
-    if world.observers.are_job_wide() {
-        routine.observe(what, exit::await_finalization);
-    }
-    world.observers.finish(op)?;
-    op.leave()?;
-    let launcher = world.launcher;
-    // SAFETY: `initialize` boxed it, and the caller promises that it is not in use.
-    drop(unsafe { Box::from_raw(WORLD.swap(ptr::null_mut(), Acquire)) });
-    launcher.link.set_active(false);
-    Ok(())
+/// What observers need of start-up.
+#[derive(Clone, Copy)]
+pub(crate) struct Observation {
+    /// No call may take the fast path.
+    pub sees_every_call: bool,
+    /// One of them has a thread that issues operations.
+    pub has_thread: bool,
 }
 
 impl World {
-    fn open_fast_paths(&self) {
-        // Otherwise `polling` has to see the reads.
-        let is_plain = CtxHandle::DEFAULT.is_bare() && !self.patience.is_crowded();
-        self.segments.open_fast_path(&self.node, is_plain);
-        if is_plain {
-            direct::open_reads(&self.node.pes);
-        }
-        if let Some(board) = self
-            .teams
-            .world()
-            .plan
-            .board()
-            .filter(|_| self.patience.spins > 0)
-        {
-            // SAFETY: the team lives as long as the segments, which close the table.
-            unsafe { direct::open_barrier(board) };
-        }
-    }
-}
+    /// Collective over the job.
+    pub fn start(settings: Settings, level: ThreadLevel, observation: Observation) -> Result<Self> {
+        let (job, link) = Job::join(settings, level, observation.has_thread)?;
+        let job = Arc::new(job);
+        let mut memory = Memory::create(&job)?;
+        job.agree()?;
+        let (node_pes, slots) = (job.node.pes.len(), job.params.max_teams.get() as usize);
+        let start = node_pes * size_of::<PeRecord>();
+        let common = memory.share(&link, start + FlagMemory::len(node_pes, slots))?;
+        let (memory, _) = (Arc::new(memory), drop(link));
+        job.hosts.is_started.store(true, Relaxed);
 
-impl Op {
-    /// On the default context.
-    #[inline(never)]
-    pub fn quiet(self) -> Result<()> {
-        self.on(CtxHandle::DEFAULT)?.quiet()
+        let records: Records = (0..node_pes)
+            .map(|rank| common.at(rank * size_of::<PeRecord>()))
+            .collect();
+        let progress = (!memory.is_bare).then_some(progress_default as fn() -> _);
+        let waits = Arc::new(Waits::new(job.clone(), records, progress));
+        let contexts = Contexts::open(&memory, &waits, observation.sees_every_call)?;
+        let flags = FlagMemory {
+            memory: common,
+            start,
+            node_pes,
+        };
+        let collectives = Collectives::new(contexts.internal.clone(), flags);
+        let presence = Presence::show(&collectives)?;
+        let teams = Teams::new(collectives)?;
+        if !observation.sees_every_call {
+            memory.open_fast_path();
+        }
+        Ok(Self {
+            teams,
+            presence,
+            contexts,
+            waits,
+            memory,
+            job,
+        })
+    }
+
+    /// The runtime's own.
+    pub fn context(&self) -> &Context {
+        &self.contexts.internal
+    }
+
+    /// Completes the default context, before a barrier. If that is idle, the barrier's own release and
+    /// acquire do it.
+    #[inline(always)]
+    pub fn complete_default(&self) -> Result<()> {
+        if CtxHandle::DEFAULT.is_idle() {
+            Ok(())
+        } else {
+            CtxHandle::DEFAULT.context()?.quiet()
+        }
     }
 
     #[inline(always)]
-    pub fn barrier_all(self) -> Result<()> {
-        // In a bare context the barrier's own release and acquire complete everything.
-        if !CtxHandle::DEFAULT.is_bare() {
-            self.quiet()?;
-        }
-        self.world.teams.world().sync(self)
+    pub fn barrier_all(&self) -> Result<()> {
+        self.complete_default()?;
+        self.teams.world.group.sync()
     }
 
-    /// Brings the job to where no PE needs anything of this one.
-    fn leave(self) -> Result<()> {
-        let world = self.world;
-        Owner::settle_devices();
-        extensions::destroy_all();
-        let own_segments = world.spaces.leave_all();
-        self.end_device_contexts(None).map_err(Error::failed)?;
-        self.destroy_all_contexts()?;
-        exit::await_finalization(self)?;
-        self.on(CtxHandle::collective())?.quiet()?;
+    /// Brings the job to where no PE needs anything of this one. The result is what peers had mapped of
+    /// its spaces, for [`close`](Self::close).
+    pub fn leave(&self, unused: Unused) -> Result<Vec<Arc<Arena>>> {
+        self.contexts.destroy_all(None, unused)?;
+        self.presence.complete()?;
+        let spaces = self.memory.remove_spaces(None, unused);
+        if let Err(error) = self
+            .presence
+            .await_finalization()
+            .and_then(|()| self.context().quiet())
+        {
+            // Peers may be using them still.
+            std::mem::forget(spaces);
+            return Err(error);
+        }
         exit::detach();
+        Ok(spaces)
+    }
+
+    pub fn close(self, spaces: Vec<Arc<Arena>>, unused: Unused) -> Result<()> {
+        let Self {
+            teams,
+            presence,
+            contexts,
+            waits,
+            memory,
+            job,
+        } = self;
         // A network's acknowledgements and goodbyes need both ends, and no barrier over that same
         // network can tell when they are over.
-        let is_networked = world.components.transport().reach()? == Reach::Everywhere;
+        let (launcher, is_networked) = (job.launcher, job.components.transport().is_network);
         let meet = || {
             if is_networked {
-                world.launcher.fence()
+                launcher.fence()
             } else {
                 Ok(())
             }
         };
         meet()?;
-        world.close_default_context();
+        drop((teams, presence));
+        contexts.close(unused);
         meet()?;
-        drop(own_segments);
-        Owner::end();
-        world.regions.deregister_all(&world.components)
+        drop((spaces, waits, memory, job));
+        launcher.link.set_active(false);
+        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Stands in for `std::sync::atomic`. An atomic that was never shared is an ordinary one.
 
 use std::ptr;
-pub use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+pub use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use loom::sync::atomic::fence;
 

@@ -61,12 +61,7 @@ pub fn assert_fails(name: &str, model: fn()) {
     child.args([name, "--nocapture"]).env(INSIDE, "1");
     let said = child.env("RUST_BACKTRACE", "0").output().unwrap().stderr;
     let said = String::from_utf8_lossy(&said);
-    let findings = [
-        "Causality violation",
-        "deadlock",
-        "wrong payload",
-        "left open",
-    ];
+    let findings = ["Causality violation", "deadlock", "wrong payload"];
     assert!(
         findings.iter().any(|finding| said.contains(finding)),
         "the model did not notice {name}:\n{said}"

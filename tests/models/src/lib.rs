@@ -47,11 +47,11 @@ macro_rules! weakenings {
 }
 
 mod atomic;
-mod board;
 mod checker;
-mod direct;
+mod flags;
 mod lock;
+mod ordering;
 mod queue;
 mod runtime;
 
-use runtime::{collectives, copy, failure, inline, node, wait};
+use runtime::{base, job, wait};

@@ -36,10 +36,10 @@ macro_rules! models {
                 let lock = Pe(name, &words);
                 for _ in 0..rounds {
                     if trier != Some(pe) {
-                        if let predecessor @ 1.. = join(&lock) {
+                        if let predecessor @ 1.. = join(&lock).unwrap() {
                             await_turn(&lock, predecessor).unwrap();
                         }
-                    } else if !take_if_free(&lock) {
+                    } else if !take_if_free(&lock).unwrap() {
                         continue;
                     }
                     checker::write(&raw const *count, checker::read(&raw const *count) + 1);
@@ -69,33 +69,38 @@ macro_rules! models {
                 self.0
             }
 
-            fn link(&self) -> &AtomicU32 {
-                &self.1[self.0 as usize]
+            fn link(&self) -> Option<&AtomicU32> {
+                self.1.get(self.0 as usize)
             }
 
-            fn update_tail(&self, kind: AmoKind, new: u32, expected: u32) -> u32 {
+            fn update_link(&self, _: AmoKind) -> Result<u32> {
+                unreachable!("no link is on a device")
+            }
+
+            fn update_tail(&self, kind: AmoKind, new: u32, expected: u32) -> Result<u32> {
                 let new = new.into();
-                self.apply(0, |tail| match kind {
+                Ok(self.apply(0, |tail| match kind {
                     AmoKind::Swap => (tail.swap(new, AcqRel), new),
                     _ => match tail.compare_exchange(expected.into(), new, AcqRel, Acquire) {
                         Ok(old) => (old, new),
                         Err(old) => (old, old),
                     },
-                })
+                }))
             }
 
-            fn notify(&self, name: u32, bits: u32) {
+            fn notify(&self, name: u32, bits: u32) -> Result<()> {
                 self.apply(name, |link| {
                     let old = link.fetch_add(bits.into(), AcqRel);
                     (old, old + u64::from(bits))
                 });
+                Ok(())
             }
 
-            fn wait(&self, _: Option<u32>, look: impl Fn() -> Result<u32, u32>) -> Result<u32> {
+            fn wait(&self, _: Option<u32>, is_over: impl Fn(u32) -> bool) -> Result<u32> {
                 loop {
-                    match look() {
-                        Ok(found) => return Ok(found),
-                        Err(_) => checker::pause(),
+                    match read_link(self)? {
+                        link if is_over(link) => return Ok(link),
+                        _ => checker::pause(),
                     }
                 }
             }

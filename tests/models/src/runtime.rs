@@ -1,94 +1,129 @@
-//! As much of the runtime as `board.rs` and `direct.rs` import.
+//! As much of the runtime as its protocol files import.
 
-pub mod collectives {
-    pub struct Board;
-}
+pub mod base {
+    use std::ops::Deref;
+    use std::ptr;
+    use std::sync::Arc;
 
-pub mod inline {
-    pub fn close() {}
-}
+    use oxshmem_framework::Span;
 
-pub mod copy {
-    pub unsafe fn bytes(dest: *mut u8, source: *const u8, len: usize) {
-        if len > 0 {
-            // SAFETY: the caller vouches for `source`.
-            crate::checker::write(dest, unsafe { *source });
+    pub type Result<T, E = ()> = std::result::Result<T, E>;
+
+    macro_rules! shared {
+        ($($structure:item)*) => {$(#[repr(C)] $structure)*};
+    }
+    pub(crate) use shared;
+
+    /// What is copied to it goes to the checker, and its address names it there.
+    pub struct Bytes<const N: usize>([u8; N]);
+
+    pub struct Payload<'a>(&'a [u8]);
+
+    impl<const N: usize> Bytes<N> {
+        pub fn first(&self, len: usize) -> Payload<'_> {
+            Payload(&self.0[..len])
+        }
+    }
+
+    impl<'a> Payload<'a> {
+        pub fn copy_from(self, source: Span<'_>) {
+            crate::checker::write(self.0.as_ptr(), source.to_vec()[0]);
+        }
+
+        pub fn read_only(self) -> Span<'a> {
+            self.0.into()
+        }
+    }
+
+    #[derive(Clone)]
+    #[repr(align(128))]
+    struct Lines(#[allow(dead_code, reason = "it is reached by address")] [u8; 128]);
+
+    /// Zeros, which are never written: the checker has the values.
+    #[derive(Clone)]
+    pub struct SharedMemory(Arc<[Lines]>);
+
+    pub struct Shared<T>(
+        *const T,
+        #[allow(dead_code, reason = "it keeps it")] SharedMemory,
+    );
+
+    impl SharedMemory {
+        pub fn new(len: usize) -> Self {
+            Self(vec![Lines([0; 128]); len.div_ceil(128)].into())
+        }
+
+        pub fn at<T>(&self, offset: usize) -> Shared<T> {
+            let address = self.0.as_ptr().expose_provenance() + offset;
+            Shared(ptr::with_exposed_provenance(address), self.clone())
+        }
+    }
+
+    impl<T> Clone for Shared<T> {
+        fn clone(&self) -> Self {
+            Self(self.0, self.1.clone())
+        }
+    }
+
+    impl<T> Deref for Shared<T> {
+        type Target = T;
+
+        fn deref(&self) -> &T {
+            // SAFETY: the protocol keeps within the memory, and zeros are a value of its types.
+            unsafe { &*self.0 }
         }
     }
 }
 
-pub mod node {
-    pub struct Node {
-        pub pes: Vec<u32>,
-        pub index: usize,
-    }
-
-    impl Node {
-        pub fn index_of(&self, pe: u32) -> Option<usize> {
-            Some(pe as usize)
-        }
+pub mod job {
+    pub struct PeRecord {
+        pub sleepers: crate::atomic::AtomicU32,
     }
 }
 
-pub mod failure {
-    use crate::atomic::AtomicU32;
-
-    #[derive(Clone, Copy)]
-    pub struct Op<'a> {
-        pub world: &'a World,
-    }
-
-    #[derive(Default)]
-    pub struct World {
-        pub boards: Sleepers,
-    }
-
-    #[derive(Default)]
-    pub struct Sleepers(AtomicU32);
-
-    impl Sleepers {
-        pub fn sleepers(&self, _node_index: usize) -> &AtomicU32 {
-            &self.0
-        }
-
-        pub fn own_sleepers(&self) -> &AtomicU32 {
-            &self.0
-        }
-    }
-}
-
-/// Every sleep of the runtime's has a time limit, so a wait is a poll and bells only shorten it.
+/// Every sleep of the runtime's has a time limit, so a wait is a poll and wake-ups only shorten it.
 pub mod wait {
-    use oxshmem_framework::Result;
-
-    use super::failure::{Op, World};
+    use super::base::{Result, Shared, SharedMemory};
+    use super::job::PeRecord;
     use crate::atomic::{AtomicU32, AtomicU64};
 
-    #[allow(dead_code, reason = "nobody listens")]
-    pub struct Bell<'a> {
-        pub word: &'a AtomicU64,
-        pub last_seen: u32,
-        pub sleepers: &'a AtomicU32,
+    pub struct Futex;
+
+    impl Futex {
+        pub fn new(_word: &AtomicU64, _seen: u32, _sleepers: &AtomicU32) -> Self {
+            Self
+        }
     }
 
-    pub fn low_half(word: &AtomicU64) -> &AtomicU64 {
-        word
+    pub fn wake(_word: &AtomicU64, _sleepers: &AtomicU32) {}
+
+    pub struct Waits {
+        pub records: Vec<Shared<PeRecord>>,
     }
 
-    pub fn ring(_word: &AtomicU64, _own_sleepers: &AtomicU32) {}
+    impl Waits {
+        pub fn new(pes: usize) -> Self {
+            let records = vec![SharedMemory::new(size_of::<PeRecord>()).at(0); pes];
+            Self { records }
+        }
 
-    pub fn glance<T>(_world: &World, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
-        ready()
+        pub fn sleepers(&self, node_rank: usize) -> &AtomicU32 {
+            &self.records[node_rank].sleepers
+        }
+
+        pub fn poll<T>(&self, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+            ready()
+        }
+
+        pub fn waiter(&self, _awaited: Option<u32>) -> Waiter {
+            Waiter
+        }
     }
 
     pub struct Waiter;
 
     impl Waiter {
-        pub fn new(_op: Op, _awaited: Option<u32>) -> Self {
-            Self
-        }
-
-        pub fn pause(&mut self, _bell: Option<Bell>) -> Result<()> {
+        pub fn pause(&mut self, _futex: Option<Futex>) -> Result<()> {
             crate::checker::pause();
             Ok(())
         }

@@ -1,24 +1,23 @@
-//! The executable's global and static variables, as a segment.
+//! The executable's global and static variables, as an arena.
 //!
 //! Where it is safe they move onto a memory file that the node's PEs map. Otherwise they stay where
-//! they are, and peers reach them through the network or the `server`.
+//! they are, and peers reach them through the network or their owner's service.
 
 mod executable;
 mod identity;
 mod moving;
-pub(crate) mod server;
 
-use std::ffi::{CStr, c_void};
 use std::io;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use oxshmem_framework::{Error, Result, Ticket};
+use oxshmem_framework::{SpanMut, Ticket};
 
 use self::executable::{Executable, pages};
 pub(super) use self::moving::{Image, have_moved};
 use super::fork;
-use crate::observe::library_code;
+use crate::base::process::{global_symbol, has_one_thread, library_code};
+use crate::base::{Error, Result, bail};
 
 /// Where the variables are. A Rust program has none.
 #[derive(Default)]
@@ -39,14 +38,8 @@ pub(crate) struct Statics {
 
 pub(crate) struct Relocated {
     pub bytes: Range<usize>,
-    /// The address of a writable copy of its [`pages`](Self::pages), for an adapter to register.
+    /// The address of a writable copy of its pages, for an adapter to register.
     pub copy: usize,
-}
-
-impl Relocated {
-    pub fn pages(&self) -> Range<usize> {
-        pages(self.bytes.clone())
-    }
 }
 
 static STATICS: OnceLock<Statics> = OnceLock::new();
@@ -61,7 +54,7 @@ pub(crate) fn get() -> Result<&'static Statics> {
     let statics = match STATICS.get() {
         Some(statics) => statics,
         None => {
-            let found = Statics::find().map_err(Error::from);
+            let found = Statics::find().map_err(Error::failed);
             let found = found.map_err(|error| error.context("cannot copy the program's data"))?;
             STATICS.get_or_init(|| found)
         }
@@ -81,20 +74,6 @@ pub(crate) fn move_if_safe() {
         // SAFETY: there is one thread.
         let _ = unsafe { moving::move_to_file() };
     }
-}
-
-fn global_symbol(name: &CStr) -> *mut c_void {
-    // SAFETY: it only looks the name up.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
-}
-
-fn has_one_thread() -> bool {
-    // Where the C library has this flag, it says whether there has never been another.
-    let flag = global_symbol(c"__libc_single_threaded").cast::<u8>();
-    // SAFETY: it is a `char`, which a second thread finds clear.
-    let is_flagged = !flag.is_null() && unsafe { flag.read_volatile() } != 0;
-    // The directory's links are its own two, and one for each thread.
-    is_flagged || rustix::fs::stat(c"/proc/self/task").is_ok_and(|tasks| tasks.st_nlink == 3)
 }
 
 /// Whether `pthread_atfork` leads to this library's hook. It does if the program is linked with the
@@ -134,31 +113,28 @@ impl Statics {
         })
     }
 
-    /// What another PE needs to map the segment. `None` if the variables have not moved, or the
-    /// program has closed the file.
-    pub fn export(&self) -> Result<Option<Ticket>> {
-        let file = &moving::FILE;
-        file.get().map(|_| file.ticket()).transpose()
+    /// What another PE needs to map them.
+    pub fn export(&self) -> Result<Ticket> {
+        match moving::FILE.get().filter(|_| !self.span.is_empty()) {
+            Some(_) => Ok(moving::FILE.ticket()?),
+            None => bail!("the variables have not moved, or the program has closed their file"),
+        }
     }
 
-    #[inline(never)]
-    pub fn is_writable(&self, address: usize, len: usize) -> bool {
-        self.writable.iter().any(|run| holds(run, address, len))
+    /// What is to be registered, each after its offset. An adapter cannot register read-only pages
+    /// for writing, so it gets a copy of those.
+    pub fn parts(&self) -> impl Iterator<Item = (usize, SpanMut<'static>)> {
+        let writable = self.writable.iter().map(|run| (run.clone(), run.start));
+        let relocated = self
+            .relocated
+            .iter()
+            .map(|it| (pages(it.bytes.clone()), it.copy));
+        writable.chain(relocated).map(|(pages, start)| {
+            let start = std::ptr::with_exposed_provenance_mut(start);
+            // SAFETY: the pages are writable, and stay for as long as the process does.
+            (pages.start - self.span.start, unsafe {
+                SpanMut::new(start, pages.len())
+            })
+        })
     }
-
-    #[inline(never)]
-    pub fn is_relocated(&self, address: usize, len: usize) -> bool {
-        let mut parts = self.relocated.iter();
-        parts.any(|part| holds(&part.bytes, address, len))
-    }
-
-    #[inline(never)]
-    pub fn is_constant(&self, address: usize, len: usize) -> bool {
-        self.constants.iter().any(|it| holds(it, address, len))
-    }
-}
-
-#[inline]
-fn holds(range: &Range<usize>, address: usize, len: usize) -> bool {
-    range.contains(&address) && len <= range.end - address
 }

@@ -1,0 +1,157 @@
+//! The runtime's own parameters, and the environment variables of the standard.
+
+use std::env;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use oxshmem_framework::{ByteSize, Ranged, params};
+
+use super::error::{Result, bail};
+
+/// The most that `coll_eager_limit` can be: the length of an eager buffer.
+pub(crate) const EAGER_LEN: usize = 256 << 10;
+
+params! {
+    pub struct RuntimeParams {
+        /// Look for mistakes in the program, and report the first with its source line.
+        check: bool = "false", level = 1;
+        /// Decides which operations check mode delays. With 0 it chooses a seed and prints it.
+        check_seed: Ranged<0, 1_000_000_000> = "0", level = 2;
+        /// The longest that check mode holds an operation back. With 0s it holds none.
+        check_delay: Duration = "3ms", level = 2;
+        /// Calls from each place in the program that check mode may all delay. After those, it
+        /// delays the Nth with a chance of one in N.
+        check_delayed_calls: Ranged<0, 1_000_000_000> = "8", level = 3;
+        /// Write a timeline of the job to this file, and a report beside it.
+        trace: PathBuf = "", level = 1;
+        /// Room for each PE's calls in a trace, at 40 bytes each. Beyond it the oldest are dropped.
+        trace_size: ByteSize = "8M", level = 2;
+        /// Teams that a PE can belong to at once. Each takes 1 KiB of registered memory.
+        max_teams: Ranged<2, 1_000_000> = "2048", level = 5;
+        /// Size of the symmetric heap's first chunk. Each later one doubles the heap.
+        heap_first_chunk: ByteSize = "16M", level = 5;
+        /// Across nodes, a collective that needs up to this much room sends its data at once, through
+        /// a buffer. A larger one first waits for each receiver. More than 256K counts as 256K.
+        coll_eager_limit: ByteSize = "32K", level = 5;
+        /// On a node, each member computes the whole of a reduction whose sources come to this much
+        /// at most. A larger one is split among the members.
+        coll_reduce_split: ByteSize = "16K", level = 5;
+        /// Times that a waiting PE polls before it starts to yield its CPU. When PEs outnumber
+        /// CPUs it yields at once, with a network after a 25th as many, and otherwise under
+        /// SHMEM_THREAD_MULTIPLE after a tenth.
+        wait_spins: Ranged<0, 1_000_000_000> = "4000", level = 6;
+        /// How long a waiting PE yields its CPU before it starts to sleep.
+        wait_yield: Duration = "2ms", level = 6;
+        /// Map the segments that other PEs of the node have in a space, where the driver allows.
+        /// If false, their data is staged through host memory.
+        space_mapping: bool = "true", level = 4;
+        /// The largest piece in which data is staged to another PE's segment. Each member of a
+        /// space pins four times this if it needs staging.
+        space_chunk: ByteSize = "4M", level = 6;
+    }
+}
+
+impl RuntimeParams {
+    pub fn eager_limit(&self) -> usize {
+        EAGER_LEN.min(self.coll_eager_limit.get() as usize)
+    }
+}
+
+/// The standard's variables, with what `SHMEM_INFO` says of each.
+const VARIABLES: [(&str, &str); 5] = [
+    ("VERSION", "print the library's version at start-up"),
+    ("INFO", "print this text"),
+    (
+        "SYMMETRIC_SIZE",
+        "limit the symmetric heap of each PE, as in 512M; unset, it grows as needed",
+    ),
+    (
+        "DEVICE_SYMMETRIC_SIZE",
+        "the size of a space or segment that is made with size 0; unset, 256M",
+    ),
+    ("DEBUG", "print each PE's components and parameters"),
+];
+
+/// The variable's name as the user spelt it, and its value. `SMA_` is the deprecated prefix.
+pub(crate) fn standard_variable(name: &str) -> Option<(String, String)> {
+    ["SHMEM", "SMA"].into_iter().find_map(|prefix| {
+        let name = format!("{prefix}_{name}");
+        let value = env::var_os(&name)?.to_string_lossy().into_owned();
+        Some((name, value))
+    })
+}
+
+/// What `SHMEM_VERSION` and `SHMEM_INFO` ask for.
+pub(crate) fn print_requested_information() {
+    let info = standard_variable("INFO").is_some();
+    if info || standard_variable("VERSION").is_some() {
+        println!("oxshmem {} (OpenSHMEM 1.6)", env!("CARGO_PKG_VERSION"));
+    }
+    for (name, meaning) in VARIABLES.into_iter().filter(|_| info) {
+        let value = standard_variable(name).map_or("unset".into(), |set| format!("{:?}", set.1));
+        println!("SHMEM_{name} ({value}): {meaning}");
+    }
+}
+
+/// The heap's limit, if the user set one.
+pub(crate) fn symmetric_size() -> Result<Option<usize>> {
+    size_variable("SYMMETRIC_SIZE")
+}
+
+/// The default size of a segment.
+pub(crate) fn device_size() -> Result<usize> {
+    Ok(size_variable("DEVICE_SYMMETRIC_SIZE")?.map_or(256 << 20, |size| size.max(1)))
+}
+
+fn size_variable(name: &str) -> Result<Option<usize>> {
+    match standard_variable(name) {
+        Some((name, text)) if !text.trim().is_empty() => match parse_size(&text) {
+            Some(size) => Ok(Some(size)),
+            None => bail!(
+                Argument,
+                "{name} is {text:?}, which is not a size: give a number that is not negative, \
+                 with K, M, G or T if you like, such as 512M or 1.5G"
+            ),
+        },
+        _ => Ok(None),
+    }
+}
+
+/// The standard's syntax, in which whatever follows the first suffix is ignored.
+fn parse_size(text: &str) -> Option<usize> {
+    let suffix = text.char_indices().find_map(|(at, letter)| {
+        let power = "kmgt".find(letter.to_ascii_lowercase())?;
+        Some((at, 1u64 << (10 * (power + 1))))
+    });
+    let (end, scale) = suffix.unwrap_or((text.len(), 1));
+    let number: f64 = text[..end].trim().parse().ok()?;
+    (number.is_finite() && number.is_sign_positive())
+        .then(|| (number * scale as f64).ceil() as usize)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_size;
+
+    #[test]
+    fn sizes_follow_the_standard() {
+        for (text, size) in [
+            ("3.1M", 3_250_586),
+            (".5m", 512 << 10),
+            ("20kk", 20 << 10),
+            ("20Mabc", 20 << 20),
+            (" 2 GiB\r", 2 << 30),
+            ("1e3", 1000),
+            ("0", 0),
+        ] {
+            assert_eq!(parse_size(text), Some(size), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_not_a_size_is_refused() {
+        for text in ["abc", "-1", "-0.5M", "M", "12x", "nan", "inf", "1,5G"] {
+            assert_eq!(parse_size(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Which components a PE uses. `oshinfo` asks the same questions through the same code.
+
+use std::sync::Arc;
+
+use oxshmem_framework::{
+    Atomic, Ctx, Fate, Framework, Host, Job, MemKind, Offers, Outcome, Reach, Registry, Result,
+    Spml, Verdict,
+};
+
+/// The class of the built-in memkind, which holds the runtime's own memory.
+pub(crate) const HOST_CLASS: &str = "host";
+
+/// Makes the host of a component, from its framework, its name and the transport if one is chosen.
+pub type Hosts<'a> = &'a dyn Fn(&'static str, &str, Option<Arc<dyn Spml>>) -> Arc<dyn Host>;
+
+/// How a selection went, as far as it got.
+#[derive(Default)]
+pub struct Record {
+    /// By framework.
+    pub outcomes: Vec<(&'static str, Vec<Outcome>)>,
+    pub warnings: Vec<String>,
+    /// By framework, the names of the components taken.
+    pub chosen: Vec<(&'static str, String)>,
+}
+
+/// An spml, with its answers that do not change.
+pub(crate) struct Transport {
+    pub spml: Arc<dyn Spml>,
+    pub offers: Offers,
+    pub is_network: bool,
+}
+
+impl Transport {
+    pub fn has_keys(&self) -> bool {
+        self.is_network || self.offers.keys
+    }
+}
+
+/// The selected components, in the order in which they are finalized.
+pub struct Components {
+    pub(crate) ctx: Arc<dyn Ctx>,
+    pub(crate) atomic: Arc<dyn Atomic>,
+    /// The first serves the node and the last the rest. They may be one.
+    pub(crate) spmls: Vec<Transport>,
+    /// With its name.
+    pub(crate) heap_kind: (String, Arc<dyn MemKind>),
+    pub(crate) host_kind: Arc<dyn MemKind>,
+    pub(crate) atomics_ordered_with_transport: bool,
+}
+
+struct Chooser<'a> {
+    registry: &'a Registry,
+    hosts: Hosts<'a>,
+    record: &'a mut Record,
+    transport: Option<Arc<dyn Spml>>,
+}
+
+impl Chooser<'_> {
+    fn choose<F: Framework + ?Sized>(
+        &mut self,
+        mut judge: impl FnMut(&F) -> Result<Verdict>,
+    ) -> Result<Vec<Arc<F>>> {
+        let host_for = |name: &str| (self.hosts)(F::NAME, name, self.transport.clone());
+        let selection = self
+            .registry
+            .select::<F>(&host_for, &mut |_, component| judge(component))?;
+        let (names, chosen): (Vec<_>, Vec<_>) = selection.chosen.into_iter().unzip();
+        self.record.chosen.push((F::NAME, names.join(",")));
+        self.record.outcomes.push((F::NAME, selection.outcomes));
+        self.record.warnings.extend(selection.warnings);
+        Ok(chosen)
+    }
+
+    fn choose_one<F: Framework + ?Sized>(
+        &mut self,
+        judge: impl FnMut(&F) -> Result<Verdict>,
+    ) -> Result<Arc<F>> {
+        Ok(self.choose(judge)?.remove(0))
+    }
+}
+
+impl Components {
+    /// Queries the components for `job`, and starts none.
+    pub fn select(
+        registry: &Registry,
+        job: Job,
+        hosts: Hosts<'_>,
+        record: &mut Record,
+    ) -> Result<Self> {
+        let mut chooser = Chooser {
+            registry,
+            hosts,
+            record,
+            transport: None,
+        };
+        let mut node_is_served = false;
+        let spmls = chooser.choose::<dyn Spml>(|spml| {
+            Ok(match spml.reach()? {
+                Reach::Everywhere => Verdict::Enough,
+                Reach::Node if job.node_pes == job.n_pes => Verdict::Enough,
+                Reach::Node if node_is_served => {
+                    Verdict::Unsuitable("the node is served already".into())
+                }
+                Reach::Node => {
+                    node_is_served = true;
+                    Verdict::More
+                }
+            })
+        })?;
+        let transport = |spml: Arc<dyn Spml>| {
+            let (offers, is_network) = (spml.offers()?, spml.reach()? == Reach::Everywhere);
+            Ok(Transport {
+                spml,
+                offers,
+                is_network,
+            })
+        };
+        let spmls = spmls
+            .into_iter()
+            .map(transport)
+            .collect::<Result<Vec<_>>>()?;
+        let is_built_in = |name: &str| {
+            registry
+                .components("spml")
+                .any(|it| it.description().name == name && it.file().is_none())
+        };
+        let left_out = chooser.record.outcomes[0]
+            .1
+            .iter()
+            .find(|it| it.fate == Fate::Excluded && is_built_in(it.component));
+        if let Some(name) = left_out
+            .map(|it| &it.component)
+            .filter(|_| job.node_pes > 1 && spmls[0].is_network)
+        {
+            let warning = format!(
+                "the spml list leaves out {name}, so PEs on one node talk through the network"
+            );
+            chooser.record.warnings.push(warning);
+        }
+        chooser.transport = spmls.last().map(|it| it.spml.clone());
+        let atomic = chooser.choose_one::<dyn Atomic>(|_| Ok(Verdict::Enough))?;
+        chooser.transport = None;
+        let heap_kind = chooser.choose_one::<dyn MemKind>(|_| Ok(Verdict::Enough))?;
+        let heap_class = chooser.record.chosen[2].1.clone();
+        Ok(Self {
+            ctx: chooser.choose_one::<dyn Ctx>(|_| Ok(Verdict::Enough))?,
+            atomics_ordered_with_transport: atomic.ordered_with_transport()?,
+            atomic,
+            spmls,
+            heap_kind: (heap_class, heap_kind),
+            host_kind: registry.query(HOST_CLASS, hosts("memkind", HOST_CLASS, None))?,
+        })
+    }
+
+    pub(crate) fn start(&self) -> Result<()> {
+        self.host_kind.start()?;
+        self.heap_kind.1.start()?;
+        self.spmls.iter().try_for_each(|it| it.spml.start())?;
+        self.atomic.start()?;
+        self.ctx.start()
+    }
+
+    /// The spml with the widest reach.
+    #[inline]
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.spmls[self.spmls.len() - 1]
+    }
+
+    /// Whether the node has an spml of its own, so that its PEs do not talk through a network.
+    pub(crate) fn serve_node(&self) -> bool {
+        !self.spmls[0].is_network
+    }
+}

@@ -1,0 +1,104 @@
+//! Where a PE's parameters come from, and which of them all PEs must have in common.
+
+use std::ffi::OsStr;
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use oxshmem_framework::{self as framework, Launch, Params, Registry, prefix_of};
+
+use super::launcher::Launcher;
+use super::node::host_name;
+use crate::base::params::RuntimeParams;
+use crate::base::{Error, Result, bail, process};
+
+/// The built-in components, the plugins and the settings that `launch` leads to.
+pub fn registry(launch: &Launch) -> framework::Result<Registry> {
+    let own = [("shmem", RuntimeParams::DECLARATIONS)];
+    Registry::discover(launch, oxshmem_components::BUILT_IN, &own)
+}
+
+/// What the launcher exported. Without a prefix from it, the library's own place gives one, except
+/// in a Rust program: the runtime is linked into that, and its place is no installation.
+pub(crate) fn own_launch() -> Launch {
+    let mut launch = Launch::from_env();
+    let own = || {
+        Some(Path::new(OsStr::from_bytes(
+            process::library_file()?.to_bytes(),
+        )))
+    };
+    launch.prefix = launch.prefix.or_else(|| own().map(prefix_of));
+    launch
+}
+
+pub(crate) struct Settings {
+    pub registry: Registry,
+    pub params: RuntimeParams,
+}
+
+impl Settings {
+    pub fn read() -> Result<Self> {
+        let registry = registry(&own_launch())?;
+        let params = registry.settings().read("shmem").map_err(Error::failed)?;
+        Ok(Self { registry, params })
+    }
+}
+
+/// What PEs must have in common, as (setting, value).
+pub(super) type Choices = Vec<(String, String)>;
+
+pub(super) fn choices(components: Vec<(&str, String)>, params: &RuntimeParams) -> Choices {
+    let settings = [
+        ("shmem_max_teams", params.max_teams.get().to_string()),
+        (
+            "shmem_heap_first_chunk",
+            params.heap_first_chunk.get().to_string(),
+        ),
+        ("shmem_coll_eager_limit", params.eager_limit().to_string()),
+        (
+            "shmem_coll_reduce_split",
+            params.coll_reduce_split.get().to_string(),
+        ),
+        ("shmem_check", params.check.to_string()),
+        ("shmem_trace", format!("{:?}", params.trace)),
+    ];
+    let all = components.into_iter().chain(settings);
+    all.map(|(name, value)| (name.into(), value)).collect()
+}
+
+pub(super) fn agree(launcher: Launcher, own: &Choices) -> Result<()> {
+    const CHOICES: &str = "choices";
+    let pe = launcher.link.rank();
+    if pe == 0 {
+        launcher.publish(CHOICES, own)?;
+    }
+    launcher.fence()?;
+    let first: Choices = launcher.lookup(0, CHOICES)?;
+    let Some(((name, own), (_, first))) = own.iter().zip(&first).find(|(a, b)| a != b) else {
+        return Ok(());
+    };
+    let (here, there) = (host_name(launcher, pe)?, host_name(launcher, 0)?);
+    bail!(
+        "PEs must agree on {name}, but PE {pe} on {here} has {own} and PE 0 on {there} has {first}; \
+         give all the same settings, or run oshinfo --explain on each host"
+    )
+}
+
+/// What `SHMEM_DEBUG` prints: every PE's choices, and PE 0's parameters.
+pub(super) fn describe(registry: &Registry, choices: &Choices, pe: u32) -> Result<String> {
+    let choices = Vec::from_iter(choices.iter().map(|(a, b)| format!("{a} {b}")));
+    let mut text = format!("oxshmem: PE {pe}: {}\n", choices.join(", "));
+    let groups = registry.groups().iter().filter(|_| pe == 0);
+    for parameter in groups.flat_map(|group| &group.parameters) {
+        let resolved = registry
+            .settings()
+            .resolve(parameter)
+            .map_err(Error::failed)?;
+        let (name, value, source) = (parameter.name(), resolved.value, resolved.source);
+        let _ = writeln!(
+            text,
+            "oxshmem: PE 0: parameter {name} = {value:?} ({source})"
+        );
+    }
+    Ok(text)
+}

@@ -1,0 +1,183 @@
+//! Puts and gets. One is left outstanding only if its local buffer lasts.
+
+use oxshmem_framework::{Amo, Remote, Strided};
+
+use super::context::{Channels, Context};
+use super::route::Route;
+use crate::base::{Result, Shape};
+use crate::memory::{Access, Direction, Local, Symmetric};
+
+impl Context {
+    pub fn put(&self, dest: Symmetric<'_>, source: Local<'_>, pe: u32) -> Result<()> {
+        self.transfer(Direction::Put, dest, source, pe)
+    }
+
+    pub fn get(&self, dest: Local<'_>, source: Symmetric<'_>, pe: u32) -> Result<()> {
+        self.transfer(Direction::Get, source, dest, pe)
+    }
+
+    /// Between ranges of one length.
+    #[inline(always)]
+    pub fn transfer(
+        &self,
+        direction: Direction,
+        mut target: Symmetric<'_>,
+        mut local: Local<'_>,
+        pe: u32,
+    ) -> Result<()> {
+        assert!(
+            target.len() == local.len() && (direction == Direction::Get || target.is_writable())
+        );
+        let blame = |error| self.memory.job.blame(pe, error);
+        while target.len() > 0 {
+            let done = match self.route(Access::Rma, target, pe)? {
+                Route::Mapped(copy) => {
+                    let (dest, source) = direction.order(local, copy);
+                    return self.copy(dest, source);
+                }
+                Route::Service => return self.stage(direction, target, local, pe).map_err(blame),
+                Route::Channel(channels, spml, remote) => {
+                    let piece = local.part(0, remote.len());
+                    self.send(channels, spml, direction, piece, remote)
+                        .map_err(blame)?;
+                    remote.len()
+                }
+            };
+            (target, local) = (target.from(done), local.part(done, local.len() - done));
+        }
+        Ok(())
+    }
+
+    /// A copy within this process.
+    #[inline(always)]
+    pub(super) fn copy(&self, dest: Local<'_>, source: Local<'_>) -> Result<()> {
+        match dest.gpu().or(source.gpu()) {
+            None => {
+                dest.span_mut().copy_from(source.span());
+                Ok(())
+            }
+            Some(_) => self.with_queues(|queues| queues.copy(dest, source)),
+        }
+    }
+
+    #[inline(always)]
+    fn send(
+        &self,
+        channels: &Channels,
+        spml: usize,
+        direction: Direction,
+        local: Local<'_>,
+        remote: Remote<'_>,
+    ) -> Result<()> {
+        let channel = &*channels.spmls[spml];
+        if self.memory.may_offer(spml, local) {
+            local.issue(direction, channel, remote)?;
+        } else {
+            let carry = |offset, piece: Local<'_>| {
+                piece.issue(
+                    direction,
+                    channel,
+                    remote.part(offset..offset + piece.len()),
+                )
+            };
+            self.with_queues(|queues| queues.bounce(direction, local, carry))?;
+        }
+        self.note_path(channels, remote.pe())
+    }
+
+    /// Opens the queue and the bounce buffer for the device of `sample`, which it reads. A driver
+    /// may not do either while a kernel waits for this context.
+    pub fn prepare_device(&self, sample: Local<'_>) -> Result<()> {
+        self.with_queues(|queues| queues.bounce(Direction::Put, sample, |_, _| Ok(())))
+    }
+
+    /// Blocks of `shape`, which each range spans.
+    pub fn transfer_strided(
+        &self,
+        direction: Direction,
+        target: Symmetric<'_>,
+        local: Local<'_>,
+        shape: Strided,
+        pe: u32,
+    ) -> Result<()> {
+        let shape = shape.merged();
+        if shape.total() == 0 || shape.count == 1 {
+            return self.transfer(direction, target, local, pe);
+        }
+        let offers = |spml: usize| self.memory.job.components.spmls[spml].offers.strided;
+        match self.route(Access::Rma, target, pe)? {
+            _ if local.gpu().is_some() => {}
+            Route::Mapped(copy) if copy.gpu().is_none() => {
+                let (dest, source) = direction.order(local, copy);
+                dest.span_mut().copy_strided(source.span(), shape);
+                return Ok(());
+            }
+            Route::Channel(channels, spml, remote)
+                if offers(spml) && remote.len() == target.len() =>
+            {
+                let issued = match direction {
+                    Direction::Put => channels.spmls[spml].put_strided(remote, local.span(), shape),
+                    Direction::Get => {
+                        channels.spmls[spml].get_strided(local.span_mut(), remote, shape)
+                    }
+                };
+                issued.map_err(|error| self.memory.job.blame(pe, error.into()))?;
+                return self.note_path(channels, pe);
+            }
+            _ => {}
+        }
+        // A round trip for each block would be slow.
+        let gathers = direction == Direction::Get && !local.lasts();
+        let local = if gathers {
+            // SAFETY: the quiet below completes the gets, even after an error.
+            unsafe { local.lasting() }
+        } else {
+            local
+        };
+        let issued = shape.offsets().try_for_each(|(dest, source)| {
+            let (here, there) = if direction == Direction::Put {
+                (source, dest)
+            } else {
+                (dest, source)
+            };
+            self.transfer(
+                direction,
+                target.part(there, shape.len),
+                local.part(here, shape.len),
+                pe,
+            )
+        });
+        if gathers {
+            issued.and(self.quiet_pe(pe))
+        } else {
+            issued
+        }
+    }
+
+    /// A put, if there is one, and then `amo` on `word` of the same PE.
+    pub fn put_signal(
+        &self,
+        put: Option<(Symmetric<'_>, Local<'_>)>,
+        word: Symmetric<'_>,
+        amo: Amo,
+        pe: u32,
+    ) -> Result<()> {
+        let transport = self.memory.job.components.transport();
+        if let Some((dest, source)) = put {
+            if transport.offers.put_signal
+                && source.lasts()
+                && source.gpu().is_none()
+                && let Route::Channel(channels, spml, data) = self.route(Access::Rma, dest, pe)?
+                && let Route::Channel(_, last, signal) = self.route(Access::Amo, word, pe)?
+                && (spml, data.len()) == (last, dest.len())
+            {
+                let issued = source.issue_with_signal(&*channels.spmls[spml], data, signal, amo);
+                issued.map_err(|error| self.memory.job.blame(pe, error))?;
+                return self.note_path(channels, pe);
+            }
+            self.put(dest, source, pe)?;
+        }
+        self.fence()?;
+        self.post(word, amo, pe)
+    }
+}

@@ -1,0 +1,155 @@
+//! The beginning and the end of a PE.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::sync::{Arc, Mutex};
+
+use super::extensions::handles::Handles;
+use super::kernels::live;
+use super::library::{LIBRARY, Library, QUICK_TEAM, library};
+use crate::base::{Result, Routine, Unused, bail, lock, os};
+pub use crate::job::ThreadLevel;
+use crate::job::{Settings, exit, with_mpi};
+use crate::memory::{fast, fork, statics};
+use crate::observe::{self, Observers, Together, Wanted};
+use crate::world::World;
+
+/// They outlive finalization, since programs print them in their last lines. -1 before.
+static PE: AtomicI32 = AtomicI32::new(-1);
+static N_PES: AtomicI32 = AtomicI32::new(-1);
+/// Initializations that no finalization has matched yet.
+static DEPTH: Mutex<usize> = Mutex::new(0);
+
+/// Does early, and once, what is safe only before the program has threads.
+pub fn prepare() {
+    static IS_DONE: AtomicBool = AtomicBool::new(false);
+    if !IS_DONE.swap(true, Relaxed) {
+        os::reserve_standard_descriptors();
+        let _ = std::panic::catch_unwind(statics::move_if_safe);
+    }
+}
+
+pub fn register_fork_handlers() {
+    fork::register_handlers();
+}
+
+/// Leaves the variables alone: a Rust program's are not symmetric.
+pub(crate) fn forgo_variables() {
+    statics::forgo();
+}
+
+/// Under a launcher, which may end this process, keeps the program's output from being lost then.
+pub fn keep_output() {
+    if oxshmem_bootstrap::is_launched() {
+        exit::keep_streams();
+    }
+    if oxshmem_bootstrap::launched_by_oshrun() {
+        oxshmem_bootstrap::streams::buffer_output_by_line();
+    }
+}
+
+/// Collective, unless the library is initialized already. Returns the level provided.
+pub fn initialize(routine: Routine, level: ThreadLevel) -> ThreadLevel {
+    routine.guard(|| {
+        let mut depth = lock(&DEPTH);
+        if *depth == 0 {
+            start(level)?;
+        }
+        *depth += 1;
+        Ok(library()?.job.thread_level)
+    })
+}
+
+fn start(level: ThreadLevel) -> Result<()> {
+    os::reserve_standard_descriptors();
+    let settings = Settings::read()?;
+    let wanted = Wanted::by(&settings);
+    let observation = wanted.observation;
+    let world = Arc::new(World::start(settings, level, observation)?);
+    PE.store(world.job.pe as i32, Relaxed);
+    N_PES.store(world.job.n_pes as i32, Relaxed);
+    if fast::is_open() && world.waits.spins() {
+        QUICK_TEAM.set(world.teams.world.clone());
+    }
+    LIBRARY.set(Arc::new(Library {
+        observers: Observers::start(wanted, &world)?,
+        handles: Mutex::new(Handles::new(world.job.launcher.generation() as usize + 1)),
+        device_contexts: Mutex::default(),
+        world,
+    }));
+    observe::set_on(observation.sees_every_call);
+    Ok(())
+}
+
+/// Collective. One finalization too many does nothing. The last one needs the library to be `unused`.
+pub fn finalize(routine: Routine, unused: Unused) {
+    routine.guard(|| {
+        if !exit::takes_part() {
+            return Ok(());
+        }
+        let mut depth = lock(&DEPTH);
+        let Some(library) = LIBRARY.get() else {
+            return Ok(());
+        };
+        let what = || Together::Finalize.over_job();
+        *depth -= 1;
+        if *depth > 0 {
+            routine.observe(what, |library| library.barrier_all());
+            return Ok(());
+        }
+        with_mpi::check(library.job.launcher.link)?;
+        if library.observers.are_job_wide() {
+            routine.observe(what, |library| library.presence.await_finalization());
+        }
+        library.observers.finish(library)?;
+        library.memory.kinds.settle();
+        live::end(library, None)?;
+        // What a space still needs lives on in that space.
+        let handles = std::mem::replace(&mut *lock(&library.handles), Handles::new(0));
+        drop(handles);
+        let spaces = library.leave(unused)?;
+
+        observe::set_on(true);
+        QUICK_TEAM.take(unused);
+        let world = LIBRARY.take(unused).map(|library| library.world.clone());
+        match world.and_then(Arc::into_inner) {
+            Some(world) => world.close(spaces, unused),
+            None => bail!("another thread is still in the library"),
+        }
+    });
+}
+
+pub fn is_initialized() -> bool {
+    LIBRARY.get().is_some()
+}
+
+pub fn thread_level(routine: Routine) -> ThreadLevel {
+    routine.run(|library| Ok(library.job.thread_level))
+}
+
+#[inline(always)]
+pub fn pe(routine: Routine) -> i32 {
+    known(routine, &PE)
+}
+
+#[inline(always)]
+pub fn n_pes(routine: Routine) -> i32 {
+    known(routine, &N_PES)
+}
+
+#[inline(always)]
+fn known(routine: Routine, number: &AtomicI32) -> i32 {
+    #[cold]
+    #[inline(never)]
+    extern "C" fn before_initialization(routine: Routine) -> i32 {
+        routine.run(|_| Ok(-1))
+    }
+    match number.load(Relaxed) {
+        ..0 => before_initialization(routine),
+        number => number,
+    }
+}
+
+pub fn global_exit(routine: Routine, status: i32) -> ! {
+    routine.guard(|| -> Result<_> { exit::globally(status) })
+}
