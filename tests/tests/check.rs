@@ -133,6 +133,8 @@ reports! { memory:
     double_free ["*freed already*allocated at <allocated> and freed at <freed>; in shmem_free(ptr=0x*) at <call>"]
     misaligned_atomic ["*PE 1: *misaligned*shmem_long_atomic_add(dest=0x*, value=0x2, pe=2) at <call>"]
     second_call_site ["*past the end* at <call>"]
+    past_a_block_of_a_space + tcp ["*PE 1: *dest runs 8 bytes past*80 bytes*allocated at <allocated>;* at <call>"]
+    freed_in_a_space ["*PE 1: *use after free*allocated at <allocated> and freed at <freed>;* at <call>"]
 }
 
 reports! { collectives:

@@ -41,7 +41,9 @@ macro_rules! on_each {
                 atomics_in_a_space
                 collectives_in_a_space
                 finalize_after_the_driver
+                locks_in_a_space
                 spaces_allocate_alike
+                spaces_grow
                 threads_share_a_space
                 transfers_cross_kinds
             );
@@ -107,6 +109,50 @@ fn long_copies_pin_the_windows_of_heaps_that_they_use() {
     let outcome = refused.mca("memkind_base_verbose", "1").assert_passes();
     let says_why = |line: &str| line.contains("is not pinned") && line.contains("injected failure");
     assert!(outcome.stderr.lines().any(says_why), "{outcome}");
+}
+
+#[test]
+fn host_spaces_grow_and_take_locks() {
+    let hbm = Backend::default().with_plugin("hbm");
+    let over_tcp = Backend::ucx().env("UCX_NET_DEVICES", "lo");
+    for (backend, classes) in [
+        (Backend::default(), "host"),
+        (Backend::indirect(), "host"),
+        (Backend::mock_nic("a b a").divisor(20), "host"),
+        (over_tcp.mca("spml", "ucx"), "host"),
+        (hbm, "hbm,host"),
+    ] {
+        for program in ["spaces_grow", "locks_in_a_space"] {
+            let job = job(&backend, program, 3);
+            job.env("TEST_CLASS", classes).assert_passes();
+        }
+    }
+}
+
+#[test]
+fn a_space_can_be_of_a_plugins_host_kind() {
+    let hbm = Backend::default().with_plugin("hbm");
+    let program = Program::new("memory/plugins_host_kind").build();
+    Job::on(&hbm.clone().mca("memkind_hbm_capacity", "8M"), program, 2).assert_passes();
+    for program in ["atomics_in_a_space", "collectives_in_a_space"] {
+        let job = job(&hbm, program, 3);
+        job.env("TEST_CLASS", "hbm").assert_passes();
+    }
+}
+
+#[test]
+fn a_device_slows_only_what_touches_it() {
+    let program = Program::new("vendors/host_traffic_calls_no_driver").build();
+    Job::on(&mapped(), program, 2).assert_passes();
+    let slow = Backend::mock_nic_and_gpu("a b", "stage").mca("spml_mock_delay", "20ms");
+    let program = Program::new("ordering/fence_completes_nothing").build();
+    Job::on(&slow, program, 2).assert_passes();
+}
+
+#[test]
+fn a_class_that_cannot_reserve_addresses_says_so() {
+    let job = job(&Gpu::Ze.backend(), "spaces_grow", 2);
+    job.env("TEST_RESERVES", "0").assert_passes();
 }
 
 #[test]

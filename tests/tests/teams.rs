@@ -1,4 +1,4 @@
-//! A split fails only when a member is at its limit.
+//! Making a team needs only its members, and fails only when one of them is at its limit.
 
 use oxshmem_tests::{Backend, Job, Program};
 
@@ -29,5 +29,17 @@ fn a_team_works_though_no_slot_is_free_on_all_its_members() {
         let limit = (3 * pes + 2).to_string();
         let job = Job::on(&backend, &program, pes).mca("shmem_max_teams", &limit);
         job.args([&limit]).assert_passes();
+    }
+}
+
+#[test]
+fn a_team_is_made_by_its_members_alone() {
+    let program = Program::new("teams/members_alone").build();
+    let checked = Backend::default().mca("shmem_check", "1").divisor(10);
+    for (backend, pes) in backends()
+        .into_iter()
+        .chain([(Backend::default(), 6), (checked, 4)])
+    {
+        Job::on(&backend, &program, pes).assert_passes();
     }
 }

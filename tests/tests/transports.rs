@@ -2,7 +2,7 @@
 
 use oxshmem_framework::conformance::{Finding, Kit};
 use oxshmem_framework::{Atomic, Spml};
-use oxshmem_tests::transports::mock_plugin;
+use oxshmem_tests::transports::{mock_plugin, test_plugin};
 use oxshmem_tests::{Backend, Job, Program, suite};
 
 /// With 3 PEs, a ring has one step within a node and two between nodes.
@@ -132,5 +132,39 @@ fn data_is_stale_over_the_mock_without_a_fence() {
     for (data, flag) in [("put", "put"), ("put", "atomic"), ("atomic", "put")] {
         let outcome = data_then_flag(&backend, [data, "nothing", flag]).run();
         assert!(outcome.stderr.contains("&data == round"), "{outcome}");
+    }
+}
+
+#[test]
+fn a_transport_carries_the_signals_and_strides_that_it_offers() {
+    let offering = mock()
+        .mca("spml_mock_put_signal", "true")
+        .mca("spml_mock_strided", "true");
+    let backend = offering.mca("spml_base_verbose", "1").divisor(50);
+    let outcome = Job::on(&backend, Program::new("transfers_arrive").build(), 3).assert_passes();
+    for operation in ["put_signal", "strided put", "strided get"] {
+        assert!(
+            outcome.stderr.contains(&format!("carried a {operation}")),
+            "{outcome}"
+        );
+    }
+}
+
+/// Cross-memory attach on each node, and the adapter between them.
+#[test]
+fn a_transport_for_the_node_alone_works_by_keys() {
+    let (cma, mock) = (test_plugin("cma"), mock_plugin());
+    let path = std::env::join_paths([cma, mock].map(|file| file.with_file_name(""))).unwrap();
+    let backend = Backend::default().mca("mca_base_component_path", path);
+    let backend = backend.mca("spml", "cma,mock").on_nodes(UNEVEN).divisor(50);
+    for program in [
+        "transfers_arrive",
+        "variables_are_symmetric",
+        "no_stale_values",
+        "heap_grows",
+    ] {
+        let program = Program::new(program).build();
+        Job::on(&backend, &program, 3).assert_passes();
+        Job::on(&backend.clone().with_unmoved_variables(), &program, 3).assert_passes();
     }
 }

@@ -1,4 +1,5 @@
 /* Accesses outside an allocated block. */
+#include "../support/kinds.h"
 #include "../support/mistake.h"
 
 static long local[32];
@@ -61,6 +62,19 @@ static void second_call_site(void) {
     }
 }
 
+static void past_a_block_of_a_space(void) {
+    shmemx_space_t space = new_space(SHMEM_TEAM_WORLD, SHMEMX_KIND_HOST, MIB);
+    long *block = shmemx_space_malloc(space, 10 * sizeof(long)); // past_a_block_of_a_space: allocated
+    if (me == 1) shmem_long_put(block, local, wrong ? 11 : 10, right); // past_a_block_of_a_space: call
+}
+
+static void freed_in_a_space(void) {
+    shmemx_space_t space = new_space(SHMEM_TEAM_WORLD, SHMEMX_KIND_HOST, MIB);
+    long *block = shmemx_space_calloc(space, 512, sizeof(long)); // freed_in_a_space: allocated
+    if (wrong) shmemx_space_free(space, block); // freed_in_a_space: freed
+    if (me == 1) shmem_long_atomic_inc(block + 100, right); // freed_in_a_space: call
+}
+
 int main(int argc, char **argv) {
     int found = 0;
     choose(argc, argv);
@@ -75,6 +89,8 @@ int main(int argc, char **argv) {
     CASE(double_free);
     CASE(misaligned_atomic);
     CASE(second_call_site);
+    CASE(past_a_block_of_a_space);
+    CASE(freed_in_a_space);
     CHECK(found);
     return finish();
 }

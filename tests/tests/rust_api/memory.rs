@@ -132,3 +132,22 @@ fn a_space_can_adopt_the_programs_memory() {
         space.destroy()
     });
 }
+
+#[test]
+fn a_growing_space_takes_locks() {
+    at_every_size(|job| {
+        let space = job
+            .world()
+            .create_growing_space(&kind_under_test()?, 16 << 20)?;
+        let (mut lock, array) = (space.create_lock()?, space.array::<usize>(1 << 20)?);
+        let last = &array[(1 << 20) - 1];
+        {
+            let _held = lock.acquire();
+            job.store(last, job.load(last, 0) + 1, 0);
+        }
+        job.barrier();
+        assert_eq!(job.load(last, 0), job.n_pes());
+        assert!(space.array::<u8>(9 << 20).is_err());
+        Ok(())
+    });
+}

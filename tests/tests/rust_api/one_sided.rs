@@ -1,6 +1,7 @@
 //! Put, get, atomics, signals, waits and locks.
 
 use std::thread;
+use std::time::Duration;
 
 use oxshmem::{Cmp, Local, Signal, Strides, Watch, op};
 
@@ -185,6 +186,19 @@ fn a_lock_excludes() {
         assert_eq!(job.world().reduce_one(op::Sum, u8::from(held.is_some())), 1);
         drop(held);
         job.free(lock);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_wait_can_be_given_up_and_tried_again() {
+    at_every_size(|job| {
+        let ((_, next), flag) = (neighbours(job), job.cell(0u64)?);
+        let within = |limit| flag.wait_until_timeout(Cmp::Ne, 0, limit);
+        assert_eq!(within(Duration::from_millis(5)), None);
+        job.barrier();
+        job.atomic_add(&flag, 7, next);
+        assert_eq!(within(Duration::MAX), Some(7));
         Ok(())
     });
 }
