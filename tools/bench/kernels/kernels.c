@@ -7,11 +7,16 @@
 #define _GNU_SOURCE
 #include "collectives.h"
 #include "hand_off.h"
+#include "kinds.h"
 #include "one_sided.h"
 #include "threads.h"
 
+static bool has_memory = true;
+
 static verdict run(const char *name, long words, long count)
 {
+    if (!has_memory)
+        return ABSENT;
 #define KERNEL(known, call)                                                                        \
     if (strcmp(name, known) == 0)                                                                  \
     return call
@@ -61,6 +66,8 @@ static void allocate_state(void)
     lock = allocate(PAGE);
     *lock = 0;
     allocate_collective_state();
+    if (getenv("OSHBENCH_MEMORY"))
+        has_memory = use_memory(getenv("OSHBENCH_MEMORY"));
     shmem_barrier_all();
 }
 

@@ -17,7 +17,7 @@ macro_rules! sources {
     ($folder:literal: $($name:literal),*) => { [$(($name, include_str!(concat!($folder, $name)))),*] };
 }
 
-const SOURCES: [(&str, &str); 16] = sources!(
+const SOURCES: [(&str, &str); 17] = sources!(
     "../kernels/":
     "device.c",
     "device/cuda.h",
@@ -31,6 +31,7 @@ const SOURCES: [(&str, &str); 16] = sources!(
     "kernel.h",
     "collectives.h",
     "hand_off.h",
+    "kinds.h",
     "one_sided.h",
     "threads.h",
     "floor/machine.h",
@@ -154,6 +155,7 @@ impl Contender {
             Floor::Perftest(test) => test.into(),
             Floor::NoPlugins => "no plugins".into(),
             Floor::ModesOff => "modes off".into(),
+            Floor::Heap => "the heap alone".into(),
             Floor::Tenth => "a tenth as many".into(),
         };
         contender
@@ -174,6 +176,15 @@ impl Contender {
         if shape == Shape::Crowded {
             command.envs(&self.crowded_env);
         }
+        let memory = match shape {
+            Shape::Space | Shape::BesideDevice if self.role == Role::Floor(Floor::Heap) => {
+                Some("heap")
+            }
+            Shape::Space => Some("space"),
+            Shape::BesideDevice => Some("beside a device"),
+            _ => None,
+        };
+        command.envs(memory.map(|memory| ("OSHBENCH_MEMORY", memory)));
         if shape == Shape::Staged {
             command.env("OXSHMEM_MCA_shmem_space_mapping", "false");
         }

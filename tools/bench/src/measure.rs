@@ -57,6 +57,8 @@ pub fn measure(rows: &[Row], contenders: &[Contender], settings: &Settings) -> V
         Some(Shape::Pair),
         Some(Shape::Threaded),
         Some(Shape::Crowded),
+        Some(Shape::Space),
+        Some(Shape::BesideDevice),
         Some(Shape::Device),
         Some(Shape::Staged),
         None,
@@ -139,6 +141,8 @@ impl Runner<'_> {
     fn sample(&mut self, row: &Row, count: &mut u64) -> Result<f64, Fault> {
         let takes_part = match self.contender.role {
             Role::Ours => true,
+            // A peer may be another build of oxshmem.
+            Role::Peer if row.floors == [Floor::Heap] => true,
             Role::Peer | Role::Rust if row.probe.is_ours_alone() => false,
             Role::Peer | Role::Rust => !matches!(
                 row.probe,

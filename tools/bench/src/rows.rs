@@ -25,6 +25,10 @@ pub enum Shape {
     Crowded,
     /// Ten times as many.
     Throng,
+    /// A pair whose targets are in a space of host memory.
+    Space,
+    /// A pair that has a space on a device, and uses only the heap.
+    BesideDevice,
     /// A pair with device memory.
     Device,
     /// The same with peer mapping off.
@@ -67,7 +71,9 @@ impl Probe {
     pub fn is_ours_alone(self) -> bool {
         matches!(
             self,
-            Self::Application(_, Mode::Check | Mode::Trace) | Self::Growth(..)
+            Self::Application(_, Mode::Check | Mode::Trace)
+                | Self::Growth(..)
+                | Self::Kernel(Shape::Space | Shape::BesideDevice, ..)
         )
     }
 
@@ -102,6 +108,8 @@ pub enum Floor {
     NoPlugins,
     /// Our own job, neither checked nor traced.
     ModesOff,
+    /// Our own job, on the heap and with no kind open.
+    Heap,
     /// Our own job, with a tenth as many objects.
     Tenth,
 }
@@ -169,6 +177,9 @@ pub fn all(transport: Transport) -> Vec<Row> {
                 floors,
             );
         }
+    }
+    for (name, probe) in short_operations("space", Shape::Space) {
+        add(&name, probe, &[Floor::Heap]);
     }
     add(
         "threads",
@@ -238,7 +249,33 @@ pub fn on_device(class: &str) -> Vec<Row> {
         rows.extend(sizes.iter().map(of_size));
     }
     rows.push(row("job.2", Probe::EmptyJob(Shape::Device)));
+    let (beside, floors) = (
+        short_operations("device.beside", Shape::BesideDevice),
+        &[Floor::Heap],
+    );
+    rows.extend(beside.map(|(name, probe)| Row {
+        name,
+        probe,
+        floors,
+    }));
     rows
+}
+
+/// Those in which the library's own work shows most.
+fn short_operations(prefix: &str, shape: Shape) -> [(String, Probe); 5] {
+    [
+        ("p", "p.heap", 8),
+        ("g", "g.heap", 8),
+        ("fetch_add", "fetch_add.heap", 8),
+        ("put.8", "put", 8),
+        ("put.64", "put", 64),
+    ]
+    .map(|(name, kernel, bytes)| {
+        (
+            format!("{prefix}.{name}"),
+            Probe::Kernel(shape, kernel, bytes),
+        )
+    })
 }
 
 fn sized(kernel: &str, bytes: u64) -> String {

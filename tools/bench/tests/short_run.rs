@@ -51,6 +51,7 @@ fn every_row_has_a_value_and_a_floor() {
             "check",
             "trace",
             "growth",
+            "space",
         ];
         let has_rust = !not_in_rust.iter().any(|word| name.contains(word));
         for (column, is_there) in [
@@ -143,13 +144,14 @@ fn a_failure_of_our_own_job_fails_the_run() {
 #[test]
 fn device_rows_run_on_the_cuda_double() {
     let scratch = TempDir::new().unwrap();
-    let rows = "device.put.4K device.get.8 device.fetch_add device.staged_put.8 device.job";
+    let rows = "device.put.4K device.get.8 device.fetch_add device.staged_put.8 device.job \
+                device.beside.put.64";
     let mut command = command(&scratch, &format!("--timeout 60 --device cuda {rows}"));
     let output = command.envs(Gpu::Cuda.environment()).output().unwrap();
     let report = report(&output);
     let rows = report["rows"].as_array().unwrap();
 
-    assert_eq!(rows.len(), 5);
+    assert_eq!(rows.len(), 6);
     for row in rows {
         let has_floor = row["name"] != "device.fetch_add.8";
         assert_eq!(row["results"]["oxshmem"]["status"], "ok", "{row}");
