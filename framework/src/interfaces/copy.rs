@@ -35,24 +35,41 @@ pub unsafe fn blocks(dest: *mut u8, source: *const u8, shape: Strided) {
     // SAFETY: the caller's ranges hold every block. A loop for each common length keeps the choice
     // of instructions out of it.
     unsafe {
-        let each = shape.offsets();
-        let each = each.map(|(to, from)| (dest.add(to), source.add(from)));
         match len {
             _ if [shape.dest_stride, shape.source_stride] == [len as isize; 2] => {
                 bytes(dest, source, len * count);
             }
-            1 => each.for_each(|(to, from)| bytes(to, from, 1)),
-            2 => each.for_each(|(to, from)| bytes(to, from, 2)),
-            4 => each.for_each(|(to, from)| bytes(to, from, 4)),
-            8 => each.for_each(|(to, from)| bytes(to, from, 8)),
-            16 => each.for_each(|(to, from)| {
+            1 => each(dest, source, shape, |to, from| bytes(to, from, 1)),
+            2 => each(dest, source, shape, |to, from| bytes(to, from, 2)),
+            4 => each(dest, source, shape, |to, from| bytes(to, from, 4)),
+            8 => each(dest, source, shape, |to, from| bytes(to, from, 8)),
+            16 => each(dest, source, shape, |to, from| {
                 let (low, high) = (load::<8>(from), load::<8>(from.add(8)));
                 store::<8>(to, low);
                 store::<8>(to.add(8), high);
             }),
-            _ => each.for_each(|(to, from)| bytes(to, from, len)),
+            _ => each(dest, source, shape, |to, from| bytes(to, from, len)),
         }
     }
+}
+
+/// Calls `copy` with the ends of each block. The compiler does not unroll a loop of assembly.
+#[inline(always)]
+fn each(dest: *mut u8, source: *const u8, shape: Strided, copy: impl Fn(*mut u8, *const u8)) {
+    let (to, from) = shape.offsets().next().unwrap_or_default();
+    let (mut to, mut from) = (dest.wrapping_add(to), source.wrapping_add(from));
+    let mut next = || {
+        copy(to, from);
+        to = to.wrapping_offset(shape.dest_stride);
+        from = from.wrapping_offset(shape.source_stride);
+    };
+    for _ in 0..shape.count / 4 {
+        next();
+        next();
+        next();
+        next();
+    }
+    (0..shape.count % 4).for_each(|_| next());
 }
 
 #[inline(always)]

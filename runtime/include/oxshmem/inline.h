@@ -65,31 +65,30 @@ extern const struct oxshmem_direct_2 *const oxshmem_direct_2;
      (OXSHMEM_WORDS_ARE_OPEN && (uintptr_t)local >= oxshmem_direct_2->_data && \
       (uintptr_t)local < *oxshmem_direct_2->_data_end))
 
-OXSHMEM_ALWAYS_INLINE char *oxshmem_mapped_space(uintptr_t _word, unsigned _pe) {
-    const struct oxshmem_direct_2 *_table = oxshmem_direct_2;
-    uintptr_t _number, _space;
-    for (_number = 0; (_space = __atomic_load_n(&_table->_spaces[_number], __ATOMIC_RELAXED)) != 0;
-         _number++) {
-        uintptr_t _offset = _word - (_space >> 28 << 12);
-        char *_mapped = _table->_mapped_spaces[_pe][_number];
-        if (_offset >> 12 < (_space & 0xfffffff)) return _mapped ? _mapped + _offset : 0;
-    }
-    return 0;
-}
+#define OXSHMEM_IS_IN_RANGE(number) \
+    ((_offset = _address - _table->_ranges[number]._start) < _table->_ranges[number]._length)
 
-/* Where an aligned word of a PE is in this process, or null. A range ends on a page boundary. */
+/*
+ * Where an aligned word of a PE is in this process, or null. A range ends on a page boundary.
+ * Spaces beyond the first are left to the library: more code would slow loops on the heap.
+ */
 OXSHMEM_ALWAYS_INLINE char *oxshmem_mapped(const void *_word, size_t _size, int _pe) {
     const struct oxshmem_direct_1 *_table = &oxshmem_direct_2->_first;
-    uintptr_t _offset = (uintptr_t)_word - _table->_ranges[0]._start;
-    unsigned _range = 0;
+    /* Null is in no range. This way a loop on one word has no branch for its alignment. */
+    uintptr_t _address = (uintptr_t)_word % _size == 0 ? (uintptr_t)_word : 0, _offset;
     char *_mapped;
-    if ((unsigned)_pe >= _table->_npes || (uintptr_t)_word % _size != 0) return 0;
-    if (_offset >= _table->_ranges[0]._length) {
-        _offset = (uintptr_t)_word - _table->_ranges[_range = 1]._start;
-        if (__builtin_expect(_offset >= _table->_ranges[1]._length, 0))
-            return oxshmem_mapped_space((uintptr_t)_word, (unsigned)_pe);
+    if (__builtin_expect((unsigned)_pe >= _table->_npes, 0)) return 0;
+    if (__builtin_expect(OXSHMEM_IS_IN_RANGE(0), 1)) {
+        _mapped = _table->_mapped[(unsigned)_pe][0] + _offset;
+    } else if (__builtin_expect(OXSHMEM_IS_IN_RANGE(1), 1)) {
+        _mapped = _table->_mapped[(unsigned)_pe][1] + _offset;
+    } else {
+        uintptr_t _space = __atomic_load_n(&oxshmem_direct_2->_spaces[0], __ATOMIC_RELAXED);
+        _offset = _address - (_space >> 28 << 12);
+        _mapped = oxshmem_direct_2->_mapped_spaces[(unsigned)_pe][0];
+        if (_offset >> 12 >= (_space & 0xfffffff) || !_mapped) return 0;
+        _mapped += _offset;
     }
-    _mapped = _table->_mapped[(unsigned)_pe][_range] + _offset;
     if (!_mapped) __builtin_unreachable();
     return _mapped;
 }

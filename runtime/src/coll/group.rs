@@ -170,21 +170,23 @@ impl Group {
     pub fn run(&self, call: &Collective) -> Result<()> {
         self.check(call)?;
         let [dest, source] = call.ranges(self.members().size(), self.rank());
-        let memory = self.memory();
-        let buffers = || {
-            Ok::<_, crate::base::Error>([
-                memory.dest(dest.0, dest.1)?,
-                memory.source(source.0, source.1)?,
-            ])
-        };
         match call.operation {
             Operation::Collect(len) => self.collect(call.dest, call.source, len),
             _ if dest.1 == 0 && source.1 == 0 => Ok(()),
             Operation::Broadcast { root, .. } => self.broadcast(call, dest.1 > 0, root as u32),
-            Operation::Fcollect(_) => self.fcollect(buffers()?),
-            Operation::Alltoall(shape) => self.alltoall(buffers()?, shape),
-            Operation::Reduce(_, how, scan) => self.reduce(buffers()?, how, scan),
+            Operation::Fcollect(_) => self.fcollect(self.buffers(dest, source)?),
+            Operation::Alltoall(shape) => self.alltoall(self.buffers(dest, source)?, shape),
+            Operation::Reduce(_, how, scan) => self.reduce(self.buffers(dest, source)?, how, scan),
         }
+    }
+
+    #[inline(always)]
+    fn buffers(&self, dest: (usize, usize), source: (usize, usize)) -> Result<[Symmetric<'_>; 2]> {
+        let memory = self.memory();
+        Ok([
+            memory.dest(dest.0, dest.1)?,
+            memory.source(source.0, source.1)?,
+        ])
     }
 
     /// Whether the usual algorithms cannot reach the buffers. On a node they touch other members'

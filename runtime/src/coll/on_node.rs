@@ -135,6 +135,16 @@ impl OnNode {
         let (posting, len) = (self.flags.exchange(source)?, source.len());
         let payload = |rank| self.flags.member(rank).payload(posting, len);
         match count {
+            2 if let [other] = self.flags.others() => {
+                // This member's flag shares a cache line with the other's, which is about to change.
+                let theirs = other.payload(posting, len);
+                let (first, second) = if other.rank == 0 {
+                    (theirs, source)
+                } else {
+                    (source, theirs)
+                };
+                how.combine(dest, first, second);
+            }
             0 => dest.copy_from(ZEROS[..len].into()),
             1 => dest.copy_from(payload(0)),
             _ => how.combine(dest, payload(0), payload(1)),

@@ -51,6 +51,10 @@ shared! {
         state: AtomicU32,
         /// A bit for each space whose atomics are granted too.
         space_atomics: AtomicU32,
+        /// This PE's number, and the job's size. The job has them too, at the end of more loads.
+        place: [AtomicU32; 2],
+        /// The main run's offset among the variables.
+        main_run: AtomicUsize,
         peers: [Peer; PEERS],
     }
 }
@@ -77,6 +81,9 @@ pub(super) fn open(heap: &Arena, statics: &Arena, main_run: usize, is_plain: boo
         let variables = granted_base(statics, access, pe).map(|base| base + main_run);
         [granted_base(heap, access, pe), variables].map(Option::unwrap_or_default)
     };
+    TABLE.place[0].store(heap.job.pe, Relaxed);
+    TABLE.place[1].store(heap.job.n_pes, Relaxed);
+    TABLE.main_run.store(main_run, Relaxed);
     let pes = &mut *lock(&OPEN_PES);
     for (pe, _) in heap.neighbours() {
         let peer = &TABLE.peers[pe as usize % PEERS];
@@ -232,9 +239,22 @@ fn find(address: usize, len: usize) -> Option<(usize, usize)> {
 /// This PE's copy of the bytes, if they are plainly symmetric host memory.
 #[inline(always)]
 pub(crate) fn own(address: usize, len: usize) -> Option<SpanMut<'static>> {
-    let is_symmetric = is_open() && find(address, len).is_some();
+    own_with_offset(address, len).map(|found| found.0)
+}
+
+/// The same, and their offset in their arena.
+#[inline(always)]
+pub(crate) fn own_with_offset(address: usize, len: usize) -> Option<(SpanMut<'static>, usize)> {
+    let (number, offset) = find(address, len).filter(|_| is_open())?;
     // SAFETY: they are in the heap or the variables.
-    is_symmetric.then(|| unsafe { SpanMut::new(ptr::with_exposed_provenance_mut(address), len) })
+    let own = unsafe { SpanMut::new(ptr::with_exposed_provenance_mut(address), len) };
+    Some((own, offset + number * TABLE.main_run.load(Relaxed)))
+}
+
+/// This PE's number and the job's size, while the fast path is open.
+#[inline(always)]
+pub(crate) fn place() -> [u32; 2] {
+    [0, 1].map(|index| TABLE.place[index].load(Relaxed))
 }
 
 /// A symmetric address that the program passed. It is checked, unless it is known to be `IN_BLOCK`.

@@ -35,7 +35,7 @@ fn on_node(who: &Participants) -> Option<&'static OnNode> {
 }
 
 /// Structures are borrowed: copying one that the caller has just written stalls the processor.
-#[inline(always)]
+#[inline(never)]
 fn run(
     routine: Routine,
     who: &Participants,

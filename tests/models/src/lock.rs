@@ -36,19 +36,20 @@ macro_rules! models {
                 let lock = Pe(name, &words);
                 for _ in 0..rounds {
                     if trier != Some(pe) {
-                        if let predecessor @ 1.. = join(&lock).unwrap() {
-                            await_turn(&lock, predecessor).unwrap();
+                        if let predecessor @ 1.. = join(lock).unwrap() {
+                            await_turn(lock, predecessor).unwrap();
                         }
-                    } else if !take_if_free(&lock).unwrap() {
+                    } else if !take_if_free(lock).unwrap() {
                         continue;
                     }
                     checker::write(&raw const *count, checker::read(&raw const *count) + 1);
-                    assert!(leave(&lock).unwrap());
+                    assert!(leave(lock).unwrap());
                 }
             }
         }
 
         /// A PE's name, and the tail followed by every PE's link.
+        #[derive(Clone, Copy)]
         struct Pe<'a>(u32, &'a [AtomicU32]);
 
         impl Pe<'_> {
@@ -73,7 +74,7 @@ macro_rules! models {
                 self.1.get(self.0 as usize)
             }
 
-            fn update_link(&self, _: AmoKind) -> Result<u32> {
+            fn update_link(self, _: AmoKind) -> Result<u32> {
                 unreachable!("no link is on a device")
             }
 
@@ -88,7 +89,7 @@ macro_rules! models {
                 }))
             }
 
-            fn notify(&self, name: u32, bits: u32) -> Result<()> {
+            fn notify(self, name: u32, bits: u32) -> Result<()> {
                 self.apply(name, |link| {
                     let old = link.fetch_add(bits.into(), AcqRel);
                     (old, old + u64::from(bits))
@@ -96,7 +97,7 @@ macro_rules! models {
                 Ok(())
             }
 
-            fn wait(&self, _: Option<u32>, is_over: impl Fn(u32) -> bool) -> Result<u32> {
+            fn wait(self, _: Option<u32>, is_over: impl Fn(u32) -> bool) -> Result<u32> {
                 loop {
                     match read_link(self)? {
                         link if is_over(link) => return Ok(link),

@@ -14,23 +14,23 @@ use crate::base::Result;
 const MY_TURN: u32 = 1;
 const SUCCESSOR_SHIFT: u32 = 1;
 
-/// One PE's access to one lock.
-pub(super) trait Words {
+/// One PE's access to one lock. It is passed by value, so that the usual case keeps it in registers.
+pub(super) trait Words: Copy {
     fn name(&self) -> u32;
     /// Its own, unless that is on a device.
     fn link(&self) -> Option<&AtomicU32>;
     /// Fetches that link on a device, or swaps 0 into it.
-    fn update_link(&self, kind: AmoKind) -> Result<u32>;
+    fn update_link(self, kind: AmoKind) -> Result<u32>;
     /// Returns the old value.
     fn update_tail(&self, kind: AmoKind, new: u32, expected: u32) -> Result<u32>;
     /// Adds to the link of the PE with this name.
-    fn notify(&self, name: u32, bits: u32) -> Result<()>;
+    fn notify(self, name: u32, bits: u32) -> Result<()>;
     /// Waits until [`read_link`] gives a value for which `is_over`, and returns that.
-    fn wait(&self, predecessor: Option<u32>, is_over: impl Fn(u32) -> bool) -> Result<u32>;
+    fn wait(self, predecessor: Option<u32>, is_over: impl Fn(u32) -> bool) -> Result<u32>;
 }
 
 #[inline(always)]
-pub(super) fn read_link(lock: &impl Words) -> Result<u32> {
+pub(super) fn read_link(lock: impl Words) -> Result<u32> {
     match lock.link() {
         Some(link) => Ok(link.load(Acquire)),
         None => lock.update_link(AmoKind::Fetch),
@@ -39,25 +39,25 @@ pub(super) fn read_link(lock: &impl Words) -> Result<u32> {
 
 /// Joins the queue, and returns the name of the PE in front, or 0 if the lock is now this PE's.
 #[inline(always)]
-pub(super) fn join(lock: &impl Words) -> Result<u32> {
+pub(super) fn join(lock: impl Words) -> Result<u32> {
     lock.update_tail(AmoKind::Swap, lock.name(), 0)
 }
 
-#[inline(never)]
-pub(super) fn await_turn(lock: &impl Words, predecessor: u32) -> Result<()> {
+#[inline(always)]
+pub(super) fn await_turn(lock: impl Words, predecessor: u32) -> Result<()> {
     lock.notify(predecessor, lock.name() << SUCCESSOR_SHIFT)?;
     lock.wait(Some(predecessor), |link| link & MY_TURN != 0)
         .map(drop)
 }
 
 #[inline(always)]
-pub(super) fn take_if_free(lock: &impl Words) -> Result<bool> {
+pub(super) fn take_if_free(lock: impl Words) -> Result<bool> {
     Ok(lock.update_tail(AmoKind::CompareSwap, lock.name(), 0)? == 0)
 }
 
 /// Hands the lock on. Returns false if nobody held it.
 #[inline(always)]
-pub(super) fn leave(lock: &impl Words) -> Result<bool> {
+pub(super) fn leave(lock: impl Words) -> Result<bool> {
     let has_successor = |link: u32| link >> SUCCESSOR_SHIFT != 0;
     let mut link = read_link(lock)?;
     if !has_successor(link) {
