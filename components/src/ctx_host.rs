@@ -71,7 +71,9 @@ impl Context for HostContext {
         let issued = self.second_path_issued.load(Acquire);
         self.atomics.quiet()?;
         self.each_channel(|channel| channel.quiet())?;
-        self.second_path_completed.fetch_max(issued, Release);
+        if issued > self.second_path_completed.load(Acquire) {
+            self.second_path_completed.fetch_max(issued, Release);
+        }
         fence(SeqCst);
         Ok(())
     }

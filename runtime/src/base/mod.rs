@@ -1,5 +1,6 @@
 //! What every layer uses. It knows nothing of a job.
 
+mod by_pe;
 mod error;
 mod ordering;
 pub(crate) mod os;
@@ -14,6 +15,7 @@ mod shared;
 use std::hash::{BuildHasher, Hash};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub(crate) use self::by_pe::ByPe;
 pub(crate) use self::error::bail;
 pub use self::error::{Cause, Error, Result};
 pub(crate) use self::ordering::acquiring;

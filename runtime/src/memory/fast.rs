@@ -245,10 +245,19 @@ pub(crate) fn own(address: usize, len: usize) -> Option<SpanMut<'static>> {
 /// The same, and their offset in their arena.
 #[inline(always)]
 pub(crate) fn own_with_offset(address: usize, len: usize) -> Option<(SpanMut<'static>, usize)> {
-    let (number, offset) = find(address, len).filter(|_| is_open())?;
+    let (_, offset) = offset_of(address, len)?;
     // SAFETY: they are in the heap or the variables.
-    let own = unsafe { SpanMut::new(ptr::with_exposed_provenance_mut(address), len) };
-    Some((own, offset + number * TABLE.main_run.load(Relaxed)))
+    Some((
+        unsafe { SpanMut::new(ptr::with_exposed_provenance_mut(address), len) },
+        offset,
+    ))
+}
+
+/// Whether such bytes are variables, and that offset.
+#[inline(always)]
+pub(super) fn offset_of(address: usize, len: usize) -> Option<(bool, usize)> {
+    let (number, offset) = find(address, len).filter(|_| is_open())?;
+    Some((number == 1, offset + number * TABLE.main_run.load(Relaxed)))
 }
 
 /// This PE's number and the job's size, while the fast path is open.

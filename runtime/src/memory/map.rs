@@ -158,6 +158,33 @@ impl Memory {
         Ok(region.remote((target.offset(), target.len()), pe, key, mapped))
     }
 
+    /// Keeps the route of a transfer, which holds for all of its region, for [`recall`](Self::recall).
+    pub fn remember(&self, target: Symmetric<'_>, spml: usize, remote: Remote<'_>) {
+        // Before each transfer to an arena with its own atomics, fences are settled.
+        if matches!(target.arena().id, HEAP | STATICS)
+            && !target.arena().has_own_atomics
+            && let Ok(region) = region_of(target)
+        {
+            region.remember(target.offset(), spml, remote);
+        }
+    }
+
+    /// For writable bytes of the heap or the variables: the spml that reaches them on `pe`, if a
+    /// transfer has gone that way, and their description.
+    #[inline(always)]
+    pub fn recall(&self, address: usize, len: usize, pe: u32) -> Option<(usize, Remote<'_>)> {
+        let (is_variable, offset) = fast::offset_of(address, len)?;
+        let arena = if is_variable {
+            &self.statics
+        } else {
+            &self.heap
+        };
+        let mut regions = arena.regions.iter();
+        regions
+            .find(|it| it.offsets.contains(&offset))?
+            .recall(offset, len, pe)
+    }
+
     #[cold]
     fn fetch_key(
         &self,

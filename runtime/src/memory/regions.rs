@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use oxshmem_framework::Remote;
 use serde::{Deserialize, Serialize};
@@ -15,13 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::control::{DIRECTORY, DIRECTORY_ENTRIES, DIRECTORY_ENTRY, Field};
 use super::local::Local;
 use super::segment::Segment;
-use crate::base::{Error, Result, bail, lock};
+use crate::base::{ByPe, Error, Result, bail, lock};
 use crate::job::Job;
 
 const MAX_KEY: usize = 1024;
-/// Most PEs are never contacted, so the places for their keys come into being a page at a time.
-const PAGE_PES: usize = 64;
-type Page = OnceLock<Box<[OnceLock<Box<Key>>; PAGE_PES]>>;
 
 /// A region, as another PE needs to know it.
 #[derive(Serialize, Deserialize)]
@@ -93,6 +90,7 @@ pub(crate) struct Region {
     number: u32,
     /// By spml.
     registrations: Vec<Registration>,
+    paths: ByPe<Path>,
     directory: Arc<Directory>,
 }
 
@@ -100,8 +98,18 @@ pub(crate) struct Region {
 struct Registration {
     is_accepted: bool,
     entry: Option<(usize, Field)>,
-    /// Other PEs' keys. Empty if the spml uses none.
-    known: Vec<Page>,
+    /// Other PEs' keys, if the spml uses any.
+    known: Option<ByPe<Key>>,
+}
+
+/// How transfers have been found to reach one PE's copy of a region: by the spml at this index.
+struct Path {
+    spml: usize,
+    number: u32,
+    key: Box<[u8]>,
+    /// Of the region's start: in its owner's process, and here or 0.
+    address: u64,
+    mapped: usize,
 }
 
 impl Region {
@@ -120,6 +128,7 @@ impl Region {
             tag: (arena << 12) + 2 * piece as u64 + 1,
             number,
             registrations: Vec::new(),
+            paths: ByPe::new(job.n_pes),
             directory: directory.clone(),
         };
         let mut last = None;
@@ -155,8 +164,7 @@ impl Region {
                     bytes,
                 };
                 own.entry = Some(directory.list(last.insert(key))?);
-                own.known
-                    .resize_with((job.n_pes as usize).div_ceil(PAGE_PES), Page::new);
+                own.known = Some(ByPe::new(job.n_pes));
             }
         }
         Ok((region, last))
@@ -175,15 +183,13 @@ impl Region {
         pe: u32,
         fetch: impl FnOnce() -> Result<Key>,
     ) -> Result<Option<&Key>> {
-        let Some(page) = self.registrations[spml].known.get(pe as usize / PAGE_PES) else {
+        let Some(known) = &self.registrations[spml].known else {
             return Ok(None);
         };
-        let page = page.get_or_init(|| Box::new([const { OnceLock::new() }; PAGE_PES]));
-        let known = &page[pe as usize % PAGE_PES];
-        if known.get().is_none() {
-            let _ = known.set(Box::new(fetch()?));
+        match known.get(pe) {
+            None => Ok(Some(known.set(pe, fetch()?))),
+            key => Ok(key),
         }
-        Ok(known.get().map(|key| &**key))
     }
 
     /// Finds that key in a directory, whose entries `read` copies.
@@ -233,6 +239,47 @@ impl Region {
         // SAFETY: the bytes are within the region, which the PE registered under this number. An
         // arena goes only after its members' operations are complete.
         Some(unsafe { Remote::new(pe, number, bytes, address, len, mapped) })
+    }
+
+    /// Has [`recall`](Self::recall) give the like of `remote`, which describes bytes at `offset`.
+    pub(super) fn remember(&self, offset: usize, spml: usize, remote: Remote<'_>) {
+        let (into, pe) = (offset - self.offsets.start, remote.pe());
+        if self.paths.get(pe).is_none() {
+            let path = Path {
+                spml,
+                number: remote.region(),
+                key: remote.key().into(),
+                address: remote.address().wrapping_sub(into as u64),
+                mapped: remote
+                    .mapped()
+                    .map_or(0, |it| it.as_ptr().expose_provenance() - into),
+            };
+            self.paths.set(pe, path);
+        }
+    }
+
+    /// The spml for `len` bytes at `offset` on `pe`, and their description. `None` unless they are all
+    /// in this region.
+    #[inline(always)]
+    pub(super) fn recall(&self, offset: usize, len: usize, pe: u32) -> Option<(usize, Remote<'_>)> {
+        let into = offset.checked_sub(self.offsets.start)?;
+        let path = self
+            .paths
+            .get(pe)
+            .filter(|_| offset < self.offsets.end && len <= self.offsets.end - offset)?;
+        let (address, mapped) = (
+            path.address.wrapping_add(into as u64),
+            if path.mapped == 0 {
+                0
+            } else {
+                path.mapped + into
+            },
+        );
+        let mapped = std::ptr::with_exposed_provenance_mut(mapped);
+        // SAFETY: as for `remote`, whose description this is.
+        Some((path.spml, unsafe {
+            Remote::new(pe, path.number, &path.key, address, len, mapped)
+        }))
     }
 }
 

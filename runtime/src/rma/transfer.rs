@@ -37,6 +37,7 @@ impl Context {
                 }
                 Route::Service => return self.stage(direction, target, local, pe).map_err(blame),
                 Route::Channel(channels, spml, remote) => {
+                    self.memory.remember(target, spml, remote);
                     let piece = local.part(0, remote.len());
                     self.send(channels, spml, direction, piece, remote)
                         .map_err(blame)?;
@@ -46,6 +47,27 @@ impl Context {
             (target, local) = (target.from(done), local.part(done, local.len() - done));
         }
         Ok(())
+    }
+
+    /// The same between host memory and as many bytes at `address`, if they take a route that an
+    /// earlier transfer took. Returns whether they did. Choosing it costs more than a plugin's call.
+    #[inline(always)]
+    pub fn transfer_again(
+        &self,
+        direction: Direction,
+        address: usize,
+        local: Local<'_>,
+        pe: u32,
+    ) -> Result<bool> {
+        let known = self.memory.recall(address, local.len(), pe);
+        let (Some((spml, remote)), Some(channels)) = (known, &self.channels) else {
+            return Ok(false);
+        };
+        let issued = local.issue(direction, &*channels.spmls[spml], remote);
+        issued
+            .and_then(|()| self.note_path(channels, pe))
+            .map_err(|error| self.memory.job.blame(pe, error))?;
+        Ok(true)
     }
 
     /// A copy within this process.

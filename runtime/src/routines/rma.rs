@@ -115,8 +115,45 @@ extern "C" fn again<const GET: bool, const NBI: bool>(
 ) {
     match call.ends::<false, GET, NBI, true>((target, local.range().1), local, GET, pe) {
         Some(ends) => copy::<GET>(ends),
-        None => slowly(call, target, local, pe),
+        None => by_channel(call, target, local, pe),
     }
+}
+
+/// The start of what a get has brought, by which a poll is noticed.
+#[inline(always)]
+fn first_word(got: Local<'_>) -> u64 {
+    let (mut word, len) = (0, got.len().min(8));
+    SpanMut::from(&mut bytes_of_mut(&mut word)[..len]).copy_from(got.part(0, len).span());
+    word
+}
+
+/// Where the route is known to be a channel.
+#[inline(never)]
+extern "C" fn by_channel<const GET: bool, const NBI: bool>(
+    call: Call,
+    target: Target<false>,
+    local: UserBuffer<'_, GET, NBI>,
+    pe: i32,
+) {
+    if fast::is_open()
+        && let Some(host) = fast::on_host(local).filter(|it| it.len() > 0)
+        && let Some(world_pe) = call.ctx.world_pe(pe).and_then(|pe| pe.try_into().ok())
+        && call.routine.guard(
+            #[inline(always)]
+            || {
+                call.ctx
+                    .context()?
+                    .transfer_again(direction(GET), target.address(), host, world_pe)
+            },
+        )
+    {
+        if GET {
+            let seen = if NBI { 0 } else { first_word(host) };
+            acquiring(|| polling::note(call, target.address(), pe, seen));
+        }
+        return;
+    }
+    slowly(call, target, local, pe);
 }
 
 #[inline(never)]
@@ -127,13 +164,9 @@ extern "C" fn slowly<const GET: bool, const NBI: bool>(
     pe: i32,
 ) {
     let ((address, len), mut seen) = (local.range(), 0u64);
-    let mut peek = |got: Local<'_>| {
-        let len = len.min(8);
-        SpanMut::from(&mut bytes_of_mut(&mut seen)[..len]).copy_from(got.part(0, len).span());
-    };
     if GET && let Some(ends) = call.ends::<false, GET, NBI, true>((target, len), local, false, pe) {
         copy::<GET>(ends);
-        peek(ends.1);
+        seen = first_word(ends.1);
     } else {
         let what = || {
             what::<GET>(call.transfer::<GET, NBI>(
@@ -146,7 +179,7 @@ extern "C" fn slowly<const GET: bool, const NBI: bool>(
             pe,
             what,
             #[inline(always)]
-            move |library, context, pe| {
+            |library, context, pe| {
                 if len > 0 {
                     let (target, placed) = (
                         locate::<GET>(library, (target.address(), len))?,
@@ -156,7 +189,7 @@ extern "C" fn slowly<const GET: bool, const NBI: bool>(
                         context.transfer(direction(GET), target, placed.local(), pe)?;
                     }
                     if GET && !NBI && placed.local().gpu().is_none() {
-                        peek(placed.local());
+                        seen = first_word(placed.local());
                     }
                 }
                 Ok(())
@@ -176,7 +209,7 @@ pub fn store<T: Pod, const B: bool>(call: Call, dest: Target<B>, value: T, pe: i
     extern "C" fn again<T: Pod>(call: Call, dest: Target<false>, value: T, pe: i32) {
         match call.word::<T, false, true>(dest, Access::Rma, Gate::Word, pe) {
             Some(word) => word.store(value),
-            None => slowly(call, dest, Source::from(bytes_of(&value)), pe),
+            None => by_channel(call, dest, Source::from(bytes_of(&value)), pe),
         }
     }
     match call.word::<T, B, false>(dest, Access::Rma, Gate::Word, pe) {
@@ -195,7 +228,7 @@ pub fn load<T: Pod, const B: bool>(call: Call, source: Target<B>, pe: i32) -> T 
             return acquiring(|| word.load(Relaxed));
         }
         let mut value = T::zeroed();
-        slowly::<true, false>(call, source, bytes_of_mut(&mut value).into(), pe);
+        by_channel::<true, false>(call, source, bytes_of_mut(&mut value).into(), pe);
         value
     }
     match call.word::<T, B, false>(source, Access::Rma, Gate::WordRead, pe) {
