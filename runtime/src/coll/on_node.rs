@@ -135,7 +135,8 @@ impl OnNode {
         let (posting, len) = (self.flags.exchange(source)?, source.len());
         let payload = |rank| self.flags.member(rank).payload(posting, len);
         match count {
-            2 if let [other] = self.flags.others() => {
+            2 if self.flags.size() == 2 => {
+                let other = &self.flags.others()[0];
                 // This member's flag shares a cache line with the other's, which is about to change.
                 let theirs = other.payload(posting, len);
                 let (first, second) = if other.rank == 0 {
