@@ -142,7 +142,7 @@ impl Runner<'_> {
         let takes_part = match self.contender.role {
             Role::Ours => true,
             // A peer may be another build of oxshmem.
-            Role::Peer if row.floors == [Floor::Heap] => true,
+            Role::Peer if shape_of(row) == Some(Shape::Space) => true,
             Role::Peer | Role::Rust if row.probe.is_ours_alone() => false,
             Role::Peer | Role::Rust => !matches!(
                 row.probe,
