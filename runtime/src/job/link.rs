@@ -150,6 +150,34 @@ impl Link {
         Ok(Self { sockets, rank, pes })
     }
 
+    /// Gives every PE of the node the value, of any size, that the first of them makes.
+    pub fn broadcast<T: Serialize + DeserializeOwned>(
+        &self,
+        make: impl FnOnce() -> T,
+    ) -> Result<T> {
+        const PART: usize = MAX_MESSAGE - 16;
+        if self.rank == 0 {
+            let value = make();
+            let bytes = postcard::to_stdvec(&value).map_err(Error::failed)?;
+            // A short part, which may be empty, is the last.
+            for start in (0..=bytes.len()).step_by(PART) {
+                let part = &bytes[start..bytes.len().min(start + PART)];
+                for socket in &self.sockets {
+                    send(socket, &part, &[])?;
+                }
+            }
+            return Ok(value);
+        }
+        let mut bytes = Vec::new();
+        loop {
+            let (part, _): (Vec<u8>, _) = receive(&self.sockets[0])?;
+            bytes.extend(&part);
+            if part.len() < PART {
+                return postcard::from_bytes(&bytes).map_err(Error::failed);
+            }
+        }
+    }
+
     /// Gives `own` and its descriptors to every other PE of the node, and theirs to `take`, in the
     /// node's order. PEs speak in turn, so that few descriptors are open at any time.
     pub fn exchange<T: Serialize + DeserializeOwned>(

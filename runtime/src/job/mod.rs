@@ -11,6 +11,7 @@ mod link;
 mod node;
 mod records;
 mod settings;
+pub(crate) mod topology;
 pub(crate) mod with_mpi;
 
 use std::sync::Arc;
@@ -111,10 +112,11 @@ impl Job {
             self.launcher.fence()?;
         }
         if params::standard_variable("DEBUG").is_some() {
-            eprint!(
-                "{}",
-                settings::describe(&self.registry, &self.choices, self.pe)?
-            );
+            let settings = settings::describe(&self.registry, &self.choices, self.pe)?;
+            let domains = topology::describe(self.node.domains[self.node.rank]);
+            // One write, so that the lines of different PEs do not mix.
+            let text = format!("{settings}oxshmem: PE {}: {domains}\n", self.pe);
+            eprint!("{text}");
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::launcher::Launcher;
 use super::link::{Invitation, Link, Listener};
+use super::topology::{self, Cpus, Domains};
 use crate::base::{Result, bail};
 
 #[derive(Clone)]
@@ -19,6 +20,8 @@ pub(crate) struct Node {
     pub rank: usize,
     /// Rounded up.
     pub pes_per_cpu: u32,
+    /// By rank, and the same on all. All zeros where the topology is unknown or cannot matter.
+    pub domains: Vec<Domains>,
 }
 
 /// PEs are on one node if all of this is equal.
@@ -61,8 +64,9 @@ fn outer_user() -> u32 {
 struct Whereabouts {
     identity: Identity,
     invitation: Invitation,
-    /// Runs of those that it may run on, as (first, count).
-    cpus: Vec<(usize, usize)>,
+    /// Those that it may run on.
+    cpus: Cpus,
+    names_topology: bool,
 }
 
 const KEY: &str = "node";
@@ -75,11 +79,12 @@ pub(super) fn discover(launcher: Launcher) -> Result<(Node, Link)> {
         identity: Identity::own(),
         invitation,
         cpus: allowed_cpus(),
+        names_topology: topology::is_named(),
     };
     launcher.publish(KEY, &own)?;
     launcher.fence()?;
 
-    let (mut pes, mut runs, mut first_invitation) = (Vec::new(), BTreeSet::new(), None);
+    let (mut pes, mut cpus, mut first) = (Vec::new(), Vec::new(), None);
     for pe in launcher
         .link
         .neighbours()
@@ -87,13 +92,13 @@ pub(super) fn discover(launcher: Launcher) -> Result<(Node, Link)> {
     {
         let other: Whereabouts = launcher.lookup(pe, KEY)?;
         if other.identity == own.identity {
-            first_invitation.get_or_insert(other.invitation);
-            runs.extend(other.cpus);
+            first.get_or_insert((other.invitation, other.names_topology));
+            cpus.push(other.cpus);
             pes.push(pe);
         }
     }
     let found = pes.binary_search(&launcher.link.rank());
-    let (Ok(rank), Some(invitation)) = (found, first_invitation) else {
+    let (Ok(rank), Some((invitation, names_topology))) = (found, first) else {
         bail!("the launcher does not list this PE on its own host");
     };
     let link = match rank {
@@ -101,9 +106,15 @@ pub(super) fn discover(launcher: Launcher) -> Result<(Node, Link)> {
         _ => Link::join(&invitation, rank, pes.len()),
     };
     let link = link.map_err(|error| error.context("cannot reach the other PEs of this node"))?;
-    let cpus = BTreeSet::from_iter(runs.iter().flat_map(|&(first, n)| first..first + n));
+    let runs = BTreeSet::from_iter(cpus.iter().flatten());
+    let all = BTreeSet::from_iter(runs.iter().flat_map(|&&(first, n)| first..first + n)).len();
+    let domains = match names_topology || topology::can_matter(&cpus, all) {
+        true => link.broadcast(|| topology::find(&cpus))?,
+        false => None,
+    };
     let node = Node {
-        pes_per_cpu: pes.len().div_ceil(cpus.len().max(1)) as u32,
+        pes_per_cpu: pes.len().div_ceil(all.max(1)) as u32,
+        domains: domains.unwrap_or_else(|| vec![[0; 3]; pes.len()]),
         pes: pes.into(),
         rank,
     };
@@ -126,7 +137,7 @@ impl Node {
     }
 }
 
-fn allowed_cpus() -> Vec<(usize, usize)> {
+fn allowed_cpus() -> Cpus {
     use rustix::thread::{CpuSet, sched_getaffinity};
     let Ok(set) = sched_getaffinity(None) else {
         return vec![(

@@ -32,6 +32,17 @@ const LIBRARIES: &[Library] = &[
         ],
     },
     Library {
+        name: "Hwloc",
+        output: "runtime/src/job/topology/sys.rs",
+        pkg_config: "hwloc",
+        headers: &["hwloc.h"],
+        items: &[
+            "hwloc_topology_(init|set_flags|set_io_types_filter|load|is_thissystem|destroy)",
+            "hwloc_get_(type_depth|nbobjs_by_depth|obj_by_depth)|hwloc_bitmap_(isset|weight)",
+            "hwloc_topology_flags_e|hwloc_get_type_depth_e",
+        ],
+    },
+    Library {
         name: "Ze",
         output: "plugins/level-zero-sys/src/generated.rs",
         pkg_config: "level-zero",

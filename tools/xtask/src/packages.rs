@@ -25,6 +25,8 @@ const TOOLS: &[&[&str]] = &[
     &["git", "shellcheck"],
     // `cargo xtask bindings`.
     &["libclang-dev", "pkgconf", "libpmix-dev", "libucx-dev"],
+    // The topology's library, and its headers for the bindings.
+    &["libhwloc15", "libhwloc-dev"],
     // Level Zero's loader and headers, and the compiler of its kind's kernel.
     &["libze-dev", "clang-14", "llvm-spirv-14", "spirv-tools"],
     // Network namespaces that stand for hosts.

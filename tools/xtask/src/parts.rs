@@ -25,7 +25,7 @@ pub const BASE: Part = Part {
     summary: "library, headers and commands",
     crates: &["oxshmem-c", "oxshmem-tools", "oshbench"],
     needs: &[],
-    relations: "Recommends: gcc, g++, libc6-dev\n\
+    relations: "Recommends: gcc, g++, libc6-dev, libhwloc15\n\
                 Suggests: openmpi-bin | mpich | slurm-client, libpmix2\n",
     terms: None,
 };
