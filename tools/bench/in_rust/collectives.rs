@@ -1,8 +1,16 @@
 //! Collectives, back to back. `kernels/collectives.h` says why they need no barrier between them.
 
-use oxshmem::op;
+use oxshmem::{Local, op};
 
-use crate::kernel::{Bench, holds_pattern, pattern};
+use crate::kernel::{Bench, PAGE, holds_pattern, pattern};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Exchange {
+    Fcollect,
+    /// Odd PEs give a word more.
+    Collect,
+    Alltoall,
+}
 
 impl Bench<'_> {
     pub fn barrier(&self, count: u64) -> bool {
@@ -16,57 +24,70 @@ impl Bench<'_> {
     }
 
     pub fn broadcast(&self, words: usize, count: u64) -> bool {
-        let (world, me) = (self.job.world(), self.me);
-        let sets = [0, 1].map(|set| self.prepare(set, words));
+        let (world, me, pes, count) = (self.job.world(), self.me, self.job.n_pes(), count as usize);
+        let (source, zeros) = (&self.sources[0][..words], vec![0; words]);
+        let slots = self.dests[0].chunks_exact(words.max(PAGE / 8)).take(pes);
+        let slots = Vec::from_iter(slots.map(|slot| &slot[..words]));
+        slots.iter().take(count).for_each(|slot| slot.write(&zeros));
         let is_right = self.time(|| {
-            (1..count + 1).fold(true, |is_right, number| {
-                let root = number as usize % 2;
-                let (dest, source) = sets[root];
+            let calls = (1..count + 1).zip((0..pes).cycle());
+            let calls = calls.zip(slots.iter().enumerate().cycle());
+            calls.fold(true, |is_right, ((number, root), (slot, dest))| {
+                if slots.len() < pes && slot == 0 && number > 1 {
+                    self.job.barrier();
+                }
                 if me == root {
-                    source[0].set(number);
+                    self.fill(source, number);
                 }
                 world.broadcast(dest, source, root);
-                is_right & (me == root || dest[0].get() == number)
+                is_right & (dest[0].get() == pattern(root, number))
             })
         });
-        let root = count as usize % 2;
-        is_right && holds_pattern(&sets[root].0[1..], root, 1)
+        is_right && holds_pattern(slots[(count - 1) % slots.len()], (count - 1) % pes, count)
     }
 
     pub fn sum_reduce(&self, words: usize, count: u64) -> bool {
-        let (world, me) = (self.job.world(), self.me as u64);
+        let (world, pes, count) = (self.job.world(), self.job.n_pes() as u64, count as usize);
+        let sum = |index| pes * pattern(0, index) + pes * (pes - 1) / 2;
         let sets = [0, 1].map(|set| self.prepare(set, words));
         let is_right = self.time(|| {
             (1..count + 1).fold(true, |is_right, number| {
-                let (dest, source) = sets[number as usize % 2];
-                source[0].set(number + me);
+                let (dest, source) = sets[number % 2];
+                self.fill(source, number);
                 world.reduce(op::Sum, dest, source);
-                is_right & (dest[0].get() == 2 * number + 1)
+                is_right & (dest[0].get() == sum(number))
             })
         });
-        let dest = sets[count as usize % 2].0;
-        is_right && (1..words).all(|at| dest[at].get() == pattern(0, at) + pattern(1, at))
+        let dest = sets[count % 2].0;
+        is_right && (0..words).all(|at| dest[at].get() == sum(count + at))
     }
 
-    /// An alltoall if each PE is sent a block of its own, and otherwise an fcollect.
-    pub fn exchange_blocks(&self, words: usize, count: u64, has_own_blocks: bool) -> bool {
-        let (world, me) = (self.job.world(), self.me);
-        let sets = [0, 1].map(|set| self.prepare(set, 2 * words));
+    /// `None` if the blocks do not fit.
+    pub fn exchange_blocks(&self, kind: Exchange, words: usize, count: u64) -> Option<bool> {
+        let (world, me, pes, count) = (self.job.world(), self.me, self.job.n_pes(), count as usize);
+        let start = |pe: usize| pe * words + if kind == Exchange::Collect { pe / 2 } else { 0 };
+        let (first, given) = match kind {
+            Exchange::Alltoall => (start(me), start(pes)),
+            _ => (0, start(me + 1) - start(me)),
+        };
+        if start(pes) > self.dests[0].len() {
+            return None;
+        }
+        let sets = [0, 1].map(|set| self.prepare(set, start(pes)));
         let is_right = self.time(|| {
-            (1..count + 1).fold(true, |is_right, number| {
-                let (dest, source) = sets[number as usize % 2];
-                source[0].set(number + me as u64);
-                source[words].set(number + me as u64);
-                match has_own_blocks {
-                    true => world.alltoall(dest, source),
-                    false => world.fcollect(dest, &source[..words]),
+            (1..count + 1).fold(true, |mut is_right, number| {
+                let (dest, source) = (sets[number % 2].0, &sets[number % 2].1[..given]);
+                self.fill(source, number);
+                match kind {
+                    Exchange::Fcollect => world.fcollect(dest, source),
+                    Exchange::Collect => is_right &= world.collect(dest, source).is_ok(),
+                    Exchange::Alltoall => world.alltoall(dest, source),
                 }
-                is_right & (dest[0].get() == number) & (dest[words].get() == number + 1)
+                is_right & (0..pes).all(|pe| dest[start(pe)].get() == pattern(pe, first + number))
             })
         });
-        let first = if has_own_blocks { me * words } else { 0 };
-        let mut blocks = sets[count as usize % 2].0.chunks(words).enumerate();
-        is_right && blocks.all(|(pe, block)| holds_pattern(&block[1..], pe, first + 1))
+        let block = |pe| &sets[count % 2].0[start(pe)..start(pe + 1)];
+        Some(is_right && (0..pes).all(|pe| holds_pattern(block(pe), pe, first + count)))
     }
 
     pub fn malloc_free(&self, words: usize, count: u64) -> bool {

@@ -2,19 +2,21 @@
 //! sees the right result.
 
 use std::cell::{Cell, RefCell};
+use std::slice;
 use std::time::{Duration, Instant};
 
 use oxshmem::{Job, Local, Lock, Result, Sym, SymArray};
 use rustix::thread::{CpuSet, sched_setaffinity};
 
-const PAGE: usize = 4096;
-/// Room for a block of 1 MiB from each PE of a pair.
-const BUFFER_WORDS: usize = (2 << 20) / 8;
+pub const PAGE: usize = 4096;
+const MOST_PES: usize = 4096;
+const LARGEST_PAYLOAD: usize = 1 << 20;
+const LARGEST_BUFFER: usize = 16 * LARGEST_PAYLOAD;
 
 pub struct Bench<'job> {
     pub job: &'job Job,
     pub me: usize,
-    pub cpus: [usize; 2],
+    pub cpus: Vec<usize>,
     pub sources: [SymArray<'job, u64>; 2],
     pub dests: [SymArray<'job, u64>; 2],
     page: SymArray<'job, u64>,
@@ -23,10 +25,11 @@ pub struct Bench<'job> {
 }
 
 impl<'job> Bench<'job> {
-    pub fn new(job: &'job Job, cpus: [usize; 2]) -> Result<Self> {
-        pin_thread(cpus[job.pe() % 2]);
+    pub fn new(job: &'job Job, cpus: Vec<usize>) -> Result<Self> {
+        pin_thread(&cpus, job.pe());
+        let words = (job.n_pes() * LARGEST_PAYLOAD).min(LARGEST_BUFFER) / 8;
         let allocate = |words| job.heap().array_aligned(words, PAGE);
-        let buffers = || Result::Ok([allocate(BUFFER_WORDS)?, allocate(BUFFER_WORDS)?]);
+        let buffers = || Result::Ok([allocate(words)?, allocate(words)?]);
         Ok(Self {
             job,
             me: job.pe(),
@@ -65,21 +68,33 @@ impl<'job> Bench<'job> {
     /// The start of a destination, cleared, and of its source, filled with this PE's pattern.
     pub fn prepare(&self, set: usize, words: usize) -> (&[Sym<u64>], &[Sym<u64>]) {
         let (dest, source) = (&self.dests[set][..words], &self.sources[set][..words]);
-        (0..words).for_each(|index| source[index].set(pattern(self.me, index)));
+        self.fill(source, 0);
         dest.write(&vec![0; words]);
         (dest, source)
     }
+
+    /// Writes this PE's pattern from place `first` on, with plain stores as the C kernels do.
+    #[inline]
+    pub fn fill(&self, source: &[Sym<u64>], first: usize) {
+        let start = source.as_ptr().cast_mut().cast::<u64>();
+        // SAFETY: a `Sym` is a cell, here in host memory, and no PE uses a source between calls.
+        let words = unsafe { slice::from_raw_parts_mut(start, source.len()) };
+        for (index, word) in words.iter_mut().enumerate() {
+            *word = pattern(self.me, first + index);
+        }
+    }
 }
 
-pub fn pin_thread(cpu: usize) {
+/// Places go round the CPUs.
+pub fn pin_thread(cpus: &[usize], place: usize) {
     let mut set = CpuSet::new();
-    set.set(cpu);
+    set.set(cpus[place % cpus.len()]);
     sched_setaffinity(None, &set).expect("a CPU that oshbench may use");
 }
 
 /// Never zero, and different for each PE and place.
 pub fn pattern(pe: usize, index: usize) -> u64 {
-    (2 * index + pe + 1) as u64
+    (MOST_PES * index + pe + 1) as u64
 }
 
 /// Whether `words` holds `pe`'s pattern from place `first` on.

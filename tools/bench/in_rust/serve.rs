@@ -7,13 +7,15 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Result, bail};
 use oxshmem::Job;
 
+use crate::collectives::Exchange;
 use crate::kernel::Bench;
 
 pub fn serve(job: &Job) -> Result<()> {
-    let [_, _, socket, first, second, _, limit] = &Vec::from_iter(env::args())[..] else {
-        bail!("expected PES SOCKET CPU CPU LEVEL LIMIT_SECONDS");
+    let [_, _, socket, cpus, _, limit] = &Vec::from_iter(env::args())[..] else {
+        bail!("expected PES SOCKET CPU,... LEVEL LIMIT_SECONDS");
     };
-    let bench = Bench::new(job, [first.parse()?, second.parse()?])?;
+    let cpus = cpus.split(',').map(str::parse).collect::<Result<_, _>>()?;
+    let bench = Bench::new(job, cpus)?;
     let mut driver = &UnixStream::connect(socket)?;
     for request in BufReader::new(driver).lines() {
         let request = request?;
@@ -22,7 +24,8 @@ pub fn serve(job: &Job) -> Result<()> {
         };
         let (words, count) = (bytes.parse::<usize>()? / 8, count.parse::<u64>()?);
         alarm(limit.parse()?);
-        let answer = match [count / 8 + 1, count].map(|count| run(&bench, name, words, count)) {
+        let warm_up = count / 8 + count.min(job.n_pes() as u64);
+        let answer = match [warm_up, count].map(|count| run(&bench, name, words, count)) {
             [Some(true), Some(true)] => format!("{}\n", bench.elapsed.get().as_nanos()),
             [_, None] => "absent\n".into(),
             _ => "wrong\n".into(),
@@ -40,7 +43,7 @@ fn alarm(seconds: u32) {
     unsafe { libc::alarm(seconds) };
 }
 
-/// `None` for what Rust does not have: symmetric statics and active sets.
+/// `None` for what Rust does not have, symmetric statics and active sets, or what does not fit.
 fn run(bench: &Bench, name: &str, words: usize, count: u64) -> Option<bool> {
     Some(match name {
         "p.heap" => bench.put_word(count),
@@ -60,8 +63,9 @@ fn run(bench: &Bench, name: &str, words: usize, count: u64) -> Option<bool> {
         "barrier" => bench.barrier(count),
         "broadcast" => bench.broadcast(words, count),
         "reduce" => bench.sum_reduce(words, count),
-        "fcollect" => bench.exchange_blocks(words, count, false),
-        "alltoall" => bench.exchange_blocks(words, count, true),
+        "fcollect" => bench.exchange_blocks(Exchange::Fcollect, words, count)?,
+        "collect" => bench.exchange_blocks(Exchange::Collect, words, count)?,
+        "alltoall" => bench.exchange_blocks(Exchange::Alltoall, words, count)?,
         "malloc_free" => bench.malloc_free(words, count),
         _ => return None,
     })

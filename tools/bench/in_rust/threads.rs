@@ -27,7 +27,7 @@ fn work(context: Context, word: &Sym<u64>, count: u64, arrivals: &AtomicUsize) -
 
 impl Bench<'_> {
     pub fn threaded_puts(&self, count: u64) -> bool {
-        let (job, is_done, cpu) = (self.job, self.word(0), self.cpus[1]);
+        let (job, is_done, cpus) = (self.job, self.word(0), &self.cpus);
         let words = [0, 1].map(|set| &self.prepare(set, 1).0[0]);
         let slower = self.time(|| {
             if self.me != 0 {
@@ -42,7 +42,7 @@ impl Bench<'_> {
                 [(); 2].map(|()| job.world().create_context().expect("a context"));
             let slower = thread::scope(|threads| {
                 let other = threads.spawn(|| {
-                    pin_thread(cpu);
+                    pin_thread(cpus, 1);
                     work(second, words[1], count, arrivals)
                 });
                 work(first, words[0], count, arrivals).max(other.join().expect("its time"))

@@ -1,15 +1,22 @@
 /* Collectives, back to back.
  *
+ * A PE writes the whole of its source before each call, since one that never changed would stay in
+ * its readers' caches. Call i has the pattern from place i on. The receiver checks the first word
+ * of each block at once, and every word after the last call.
+ *
  * No barrier separates the calls, so they alternate between two sets of buffers: a PE that has
  * left call i - 1 knows that every PE has left call i - 2. A broadcast proves less, as its root
- * need not wait. Its root therefore alternates too, and a pSync rests for three calls.
- *
- * Each call carries its number in the first word of each block, which the receiver checks at once.
- * The other words are checked after the last call. */
+ * need not wait. Its root therefore goes round the PEs: a root knows that every PE has left the
+ * call a lap ago. So there is a destination for each call of a lap, and pSyncs for two laps. */
 #include "kernel.h"
 
-enum { PSYNCS = 4 };
-static long *psyncs[PSYNCS], *work_arrays[2];
+enum {
+    PAGE_WORDS = PAGE / sizeof(long),
+    PSYNC_WORDS = (SHMEM_SYNC_SIZE + PAGE_WORDS - 1) / PAGE_WORDS * PAGE_WORDS,
+};
+static long *psyncs, psync_count, *work_arrays[2];
+
+static long *psync_for(long call) { return psyncs + (call & (psync_count - 1)) * PSYNC_WORDS; }
 
 /* Calls the team routine if there is one and it is wanted, and otherwise the active-set routine. */
 #if HAS_1_5
@@ -21,22 +28,21 @@ static long *psyncs[PSYNCS], *work_arrays[2];
 
 static void allocate_collective_state(void)
 {
-    for (int i = 0; i < PSYNCS; i++) {
-        psyncs[i] = allocate(SHMEM_SYNC_SIZE * sizeof(long));
+    for (psync_count = 4; psync_count < 2 * pes;)
+        psync_count *= 2;
+    psyncs = allocate(psync_count * PSYNC_WORDS * sizeof(long));
+    for (long i = 0; i < psync_count; i++)
         for (int j = 0; j < SHMEM_SYNC_SIZE; j++)
-            psyncs[i][j] = SHMEM_SYNC_VALUE;
-    }
+            psync_for(i)[j] = SHMEM_SYNC_VALUE;
     for (int i = 0; i < 2; i++)
         work_arrays[i] =
             allocate(LARGEST_PAYLOAD / 2 + (1 + SHMEM_REDUCE_MIN_WRKDATA_SIZE) * sizeof(long));
 }
 
-static void prepare_collective(long words)
+static void clear_dests(long words)
 {
-    for (int i = 0; i < 2; i++) {
-        fill(sources[i], words);
+    for (int i = 0; i < 2; i++)
         memset(dests[i], 0, words * sizeof(long));
-    }
 }
 
 /* Each PE's last barrier must deliver a put that its neighbour issued just before. */
@@ -50,7 +56,7 @@ static verdict barrier(long count, bool on_all)
         if (on_all)
             shmem_barrier_all();
         else
-            shmem_barrier(0, 0, pes, psyncs[i % PSYNCS]);
+            shmem_barrier(0, 0, pes, psync_for(i));
     }
     bool right = *heap_word == count;
     stop();
@@ -59,63 +65,93 @@ static verdict barrier(long count, bool on_all)
 
 static verdict broadcast(long words, long count, bool on_team)
 {
+    long spacing = words > PAGE_WORDS ? words : PAGE_WORDS, *source = sources[0], *dest = NULL;
+    int slots = least(pes, buffer_words / spacing), slot = -1, root = -1;
     bool right = true;
-    prepare_collective(words);
+    for (int i = 0; i < least(slots, count); i++)
+        memset(dests[0] + i * spacing, 0, words * sizeof(long));
     start();
     for (long i = 1; i <= count; i++) {
-        int root = i % 2;
-        long *source = sources[root], *dest = dests[root];
+        if (++root == pes)
+            root = 0;
+        if (++slot == slots) {
+            slot = 0;
+            if (slots < pes)
+                shmem_barrier_all();
+        }
+        dest = dests[0] + slot * spacing;
         if (me == root)
-            source[0] = i;
+            fill(source, words, i);
         EITHER(on_team, shmem_long_broadcast(SHMEM_TEAM_WORLD, dest, source, words, root),
-               shmem_broadcast64(dest, source, words, root, 0, 0, 2, psyncs[i % PSYNCS]));
-        right &= me == root || dest[0] == i;
+               shmem_broadcast64(dest, source, words, root, 0, 0, pes, psync_for(i)));
+        right &= me == root || dest[0] == pattern(root, i);
     }
     stop();
-    int root = count % 2;
-    return judge(right && (me == root || holds_pattern(dests[root] + 1, words - 1, root, 1)));
+    return judge(right && (me == root || holds_pattern(dest, words, root, count)));
 }
+
+static long sum_of_patterns(long index) { return pes * pattern(0, index) + pes * (pes - 1) / 2; }
 
 static verdict sum_reduce(long words, long count, bool on_team)
 {
     long difference = 0;
-    prepare_collective(words);
+    clear_dests(words);
     start();
     for (long i = 1; i <= count; i++) {
         long *source = sources[i % 2], *dest = dests[i % 2];
-        source[0] = i + me;
+        fill(source, words, i);
         EITHER(on_team, shmem_long_sum_reduce(SHMEM_TEAM_WORLD, dest, source, words),
-               shmem_long_sum_to_all(dest, source, words, 0, 0, 2, work_arrays[i % 2],
-                                     psyncs[i % PSYNCS]));
-        difference |= dest[0] ^ (2 * i + 1);
+               shmem_long_sum_to_all(dest, source, words, 0, 0, pes, work_arrays[i % 2],
+                                     psync_for(i)));
+        difference |= dest[0] ^ sum_of_patterns(i);
     }
     stop();
-    for (long i = 1; i < words; i++)
-        difference |= dests[count % 2][i] ^ (pattern(0, i) + pattern(1, i));
+    for (long i = 0; i < words; i++)
+        difference |= dests[count % 2][i] ^ sum_of_patterns(count + i);
     return judge(difference == 0);
 }
 
-/* An alltoall if each PE is sent a block of its own, and otherwise an fcollect. */
-static verdict exchange_blocks(long words, long count, bool own_blocks, bool on_team)
+typedef enum { FCOLLECT, COLLECT, ALLTOALL } exchange;
+
+/* Where `pe`'s block starts in a destination. In a collect, odd PEs give a word more. */
+static long block_start(exchange kind, long words, int pe)
 {
+    return pe * words + (kind == COLLECT ? pe / 2 : 0);
+}
+
+static long block_length(exchange kind, long words, int pe)
+{
+    return block_start(kind, words, pe + 1) - block_start(kind, words, pe);
+}
+
+static verdict exchange_blocks(exchange kind, long words, long count)
+{
+    long total = block_start(kind, words, pes), first = kind == ALLTOALL ? me * words : 0;
+    long given = kind == ALLTOALL ? total : block_length(kind, words, me);
     bool right = true;
-    prepare_collective(2 * words);
+    if (total > buffer_words)
+        return ABSENT;
+    clear_dests(total);
     start();
     for (long i = 1; i <= count; i++) {
-        long *source = sources[i % 2], *dest = dests[i % 2], *psync = psyncs[i % PSYNCS];
-        source[0] = source[words] = i + me;
-        if (own_blocks)
-            EITHER(on_team, shmem_long_alltoall(SHMEM_TEAM_WORLD, dest, source, words),
-                   shmem_alltoall64(dest, source, words, 0, 0, 2, psync));
+        long *source = sources[i % 2], *dest = dests[i % 2];
+        fill(source, given, i);
+        if (kind == ALLTOALL)
+            EITHER(true, shmem_long_alltoall(SHMEM_TEAM_WORLD, dest, source, words),
+                   shmem_alltoall64(dest, source, words, 0, 0, pes, psync_for(i)));
+        else if (kind == FCOLLECT)
+            EITHER(true, shmem_long_fcollect(SHMEM_TEAM_WORLD, dest, source, words),
+                   shmem_fcollect64(dest, source, words, 0, 0, pes, psync_for(i)));
         else
-            EITHER(on_team, shmem_long_fcollect(SHMEM_TEAM_WORLD, dest, source, words),
-                   shmem_fcollect64(dest, source, words, 0, 0, 2, psync));
-        right &= dest[0] == i && dest[words] == i + 1;
+            EITHER(true, shmem_long_collect(SHMEM_TEAM_WORLD, dest, source, given),
+                   shmem_collect64(dest, source, given, 0, 0, pes, psync_for(i)));
+        for (int pe = 0; pe < pes; pe++)
+            right &= dest[block_start(kind, words, pe)] == pattern(pe, first + i);
     }
     stop();
-    long first = own_blocks ? me * words : 0;
-    for (int pe = 0; pe < 2; pe++)
-        right &= holds_pattern(dests[count % 2] + pe * words + 1, words - 1, pe, first + 1);
+    for (int pe = 0; pe < pes; pe++)
+        right &= holds_pattern(dests[count % 2] + block_start(kind, words, pe),
+                               block_length(kind, words, pe), pe, first + count);
     return judge(right);
 }
 

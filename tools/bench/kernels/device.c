@@ -111,11 +111,11 @@ static verdict run(const char *name, long words, long count)
 
 int main(int argc, char **argv)
 {
-    require(argc == 3 || argc == 7, "understand its arguments");
+    require(argc == 3 || argc == 6, "understand its arguments");
     unsigned limit_seconds = atoi(argv[argc - 1]);
     pes = atoi(argv[1]);
     open_device(limit_seconds);
-    if (argc == 7) {
+    if (argc == 6) {
         heap = allocate_heap(LARGEST_FROM_HOST);
         ordinary = malloc(LARGEST_FROM_HOST);
         require(heap && ordinary, "allocate host memory");

@@ -14,13 +14,17 @@
 
 enum {
     PAGE = 4096,
+    MOST_PES = 4096,
     LARGEST_PAYLOAD = 1 << 20,
-    /* Room for a block from each PE of a pair. */
-    BUFFER_BYTES = 2 * LARGEST_PAYLOAD,
+    /* A block from every PE at every PE is memory that grows with the square of their number. */
+    LARGEST_BUFFER = 16 * LARGEST_PAYLOAD,
 };
 
-static int cpus[2];
+static int cpus[MOST_PES], cpu_count;
+static long buffer_words;
 static long *sources[2], *dests[2], *heap_word, *static_word;
+
+static long least(long left, long right) { return left < right ? left : right; }
 
 static void start(void)
 {
@@ -34,11 +38,12 @@ static void stop(void)
     shmem_barrier_all();
 }
 
-static void pin_thread(int cpu)
+/* Places go round the CPUs. */
+static void pin_thread(int place)
 {
     cpu_set_t set;
     CPU_ZERO(&set);
-    CPU_SET(cpu, &set);
+    CPU_SET(cpus[place % cpu_count], &set);
     require(sched_setaffinity(0, sizeof set, &set) == 0, "bind to its CPU");
 }
 
@@ -50,12 +55,14 @@ static void *allocate(size_t bytes)
 }
 
 /* Never zero, and different for each PE and place. */
-static long pattern(int pe, long index) { return 2 * index + pe + 1; }
+static long pattern(int pe, long index) { return MOST_PES * index + pe + 1; }
 
-static void fill(long *words, long length)
+/* Writes this PE's pattern from place `first` on. */
+static void fill(long *words, long length, long first)
 {
-    for (long i = 0; i < length; i++)
-        words[i] = pattern(me, i);
+    long value = pattern(me, first);
+    for (long i = 0; i < length; i++, value += MOST_PES)
+        words[i] = value;
 }
 
 /* Whether `words` holds `pe`'s pattern from place `first` on. */
@@ -70,7 +77,7 @@ static bool holds_pattern(const long *words, long length, int pe, long first)
 /* Fills the first source and clears the first destination. */
 static void prepare_transfer(long words)
 {
-    fill(sources[0], words);
+    fill(sources[0], words, 0);
     memset(dests[0], 0, words * sizeof(long));
 }
 

@@ -1,6 +1,6 @@
 /* A job that stays up and runs kernels on request, asleep in between so that others can run.
  *
- *     kernels PES SOCKET CPU CPU single|multiple LIMIT_SECONDS
+ *     kernels PES SOCKET CPU,... single|multiple LIMIT_SECONDS
  *
  * Each PE connects to SOCKET, reads lines of `KERNEL BYTES COUNT` and answers each with the
  * nanoseconds it took, `wrong` or `absent`. */
@@ -40,8 +40,9 @@ static verdict run(const char *name, long words, long count)
     KERNEL("barrier", barrier(count, true));
     KERNEL("broadcast", broadcast(words, count, true));
     KERNEL("reduce", sum_reduce(words, count, true));
-    KERNEL("fcollect", exchange_blocks(words, count, false, true));
-    KERNEL("alltoall", exchange_blocks(words, count, true, true));
+    KERNEL("fcollect", exchange_blocks(FCOLLECT, words, count));
+    KERNEL("collect", exchange_blocks(COLLECT, words, count));
+    KERNEL("alltoall", exchange_blocks(ALLTOALL, words, count));
     KERNEL("active_set.barrier", barrier(count, false));
     KERNEL("active_set.broadcast", broadcast(words, count, false));
     KERNEL("active_set.reduce", sum_reduce(words, count, false));
@@ -51,9 +52,11 @@ static verdict run(const char *name, long words, long count)
 
 static void allocate_state(void)
 {
+    long bytes = least((long)pes * LARGEST_PAYLOAD, LARGEST_BUFFER);
+    buffer_words = bytes / sizeof(long);
     for (int i = 0; i < 2; i++) {
-        sources[i] = allocate(BUFFER_BYTES);
-        dests[i] = allocate(BUFFER_BYTES);
+        sources[i] = allocate(bytes);
+        dests[i] = allocate(bytes);
     }
     heap_word = allocate(PAGE);
 #ifdef FLOOR
@@ -73,16 +76,16 @@ static void allocate_state(void)
 
 int main(int argc, char **argv)
 {
-    require(argc == 7, "understand its arguments");
-    unsigned limit_seconds = atoi(argv[6]);
+    require(argc == 6, "understand its arguments");
+    unsigned limit_seconds = atoi(argv[5]);
     pes = atoi(argv[1]);
-    cpus[0] = atoi(argv[3]);
-    cpus[1] = atoi(argv[4]);
+    for (char *cpu = strtok(argv[3], ","); cpu; cpu = strtok(NULL, ","))
+        cpus[cpu_count++] = atoi(cpu);
 #ifdef FLOOR
-    floor_fork(pes);
+    floor_fork(pes, pes > cpu_count);
 #endif
     alarm(limit_seconds);
-    if (strcmp(argv[5], "multiple") == 0) {
+    if (strcmp(argv[4], "multiple") == 0) {
         int level;
         require(shmem_init_thread(SHMEM_THREAD_MULTIPLE, &level) == 0, "initialise");
         threads_allowed = level == SHMEM_THREAD_MULTIPLE;
@@ -91,7 +94,7 @@ int main(int argc, char **argv)
     }
     me = shmem_my_pe();
     require(shmem_n_pes() == pes, "find the other PEs: is this the library's own launcher?");
-    pin_thread(cpus[me % 2]);
+    pin_thread(me);
     allocate_state();
     serve(connect_to(argv[2]), limit_seconds);
     shmem_finalize();

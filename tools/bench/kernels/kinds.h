@@ -16,7 +16,8 @@ static bool use_memory(const char *memory)
         return true;
     require(in_space || !shmemx_kind_create(getenv("OSHBENCH_CLASS"), &first, 0, &kind),
             "open the device");
-    require(!shmemx_space_create(SHMEM_TEAM_WORLD, kind, BUFFER_BYTES, &space), "make a space");
+    require(!shmemx_space_create(SHMEM_TEAM_WORLD, kind, 2 * LARGEST_PAYLOAD, &space),
+            "make a space");
     if (in_space) {
         heap_word = shmemx_space_align(space, PAGE, PAGE);
         dests[0] = shmemx_space_align(space, PAGE, PAGE);

@@ -56,7 +56,8 @@ static void serve(int driver, unsigned limit_seconds)
     while (fscanf(requests, "%63s %ld %ld", name, &bytes, &count) == 3) {
         long words = bytes / sizeof(long);
         alarm(limit_seconds);
-        verdict warm_up = run(name, words, count / 8 + 1);
+        /* A call for each PE touches every page that a collective will. */
+        verdict warm_up = run(name, words, count / 8 + (count < pes ? count : pes));
         verdict timed = run(name, words, count);
         alarm(0);
         if (warm_up == RIGHT && timed == RIGHT)

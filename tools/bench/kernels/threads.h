@@ -24,7 +24,7 @@ static void *work(void *argument)
     worker *self = argument;
     long *word = dests[self->index], count = self->count;
     shmem_ctx_t ctx;
-    pin_thread(cpus[self->index]);
+    pin_thread(self->index);
     require(shmem_ctx_create(SHMEM_CTX_PRIVATE, &ctx) == 0, "create a private context");
     /* A new context may connect on first use. */
     shmem_ctx_long_p(ctx, word, 0, 1);

@@ -162,7 +162,13 @@ impl Contender {
     }
 
     /// `options` are the launcher's.
-    pub fn launch(&self, shape: Shape, options: &[&str], program: &Program) -> Command {
+    pub fn launch(
+        &self,
+        shape: Shape,
+        cpus: &[usize],
+        options: &[&str],
+        program: &Program,
+    ) -> Command {
         let pes = shape.pes().to_string();
         let launcher = self.launcher.iter().map(|word| word.replace("{n}", &pes));
         let mut words: Vec<_> = launcher
@@ -173,7 +179,7 @@ impl Contender {
         if self.role == Role::Rust {
             command.env("OSHBENCH_PROGRAM", program.source);
         }
-        if shape == Shape::Crowded {
+        if shape.pes() > cpus.len() {
             command.envs(&self.crowded_env);
         }
         let memory = match shape {

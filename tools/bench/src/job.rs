@@ -27,11 +27,12 @@ impl Job {
         let socket = private.path().join("socket");
         let listener = UnixListener::bind(&socket)?;
         listener.set_nonblocking(true)?;
-        let mut command = contender.launch(shape, &[], program);
+        let mut command = contender.launch(shape, &settings.cpus, &[], program);
+        let cpus = Vec::from_iter(settings.cpus.iter().map(usize::to_string));
         command
             .arg(shape.pes().to_string())
             .arg(socket)
-            .args(settings.cpus.map(|cpu| cpu.to_string()));
+            .arg(cpus.join(","));
         command.arg(if shape == Shape::Threaded {
             "multiple"
         } else {
@@ -41,13 +42,21 @@ impl Job {
 
         let (began, mut pes) = (Instant::now(), Vec::new());
         while pes.len() < shape.pes() {
-            if let Ok((pe, _)) = listener.accept() {
-                pe.set_read_timeout(Some(settings.timeout))?;
-                pes.push(BufReader::new(pe));
-            } else if launcher.ends_within(Duration::from_millis(2)) {
-                return Err(launcher.failure());
-            } else if began.elapsed() > settings.timeout {
-                return Err(Fault::Hung);
+            match listener.accept() {
+                Ok((pe, _)) => {
+                    pe.set_read_timeout(Some(settings.timeout))?;
+                    pes.push(BufReader::new(pe));
+                }
+                Err(error) if error.kind() != ErrorKind::WouldBlock => {
+                    return Err(Fault::Failed(format!(
+                        "cannot hold a socket for each PE: {error}; see `ulimit -n`"
+                    )));
+                }
+                _ if launcher.ends_within(Duration::from_millis(2)) => {
+                    return Err(launcher.failure());
+                }
+                _ if began.elapsed() > settings.timeout => return Err(Fault::Hung),
+                _ => {}
             }
         }
         Ok(Self { pes, launcher })

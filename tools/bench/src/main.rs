@@ -24,7 +24,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use contender::{Contender, Role};
 use measure::Settings;
 use report::Report;
-use rows::{Row, Transport};
+use rows::{MOST_PES, Row, Transport};
 
 /// Benchmarks oxshmem beside other OpenSHMEM libraries and the hardware floor
 #[derive(Parser)]
@@ -47,6 +47,9 @@ struct Options {
     /// The silence after which a job counts as hung
     #[arg(long, default_value_t = 10, value_name = "SECONDS", value_parser = value_parser!(u16).range(1..))]
     timeout: u16,
+    /// Run only the collective rows, with this many PEs
+    #[arg(long, value_name = "N", conflicts_with = "device", value_parser = value_parser!(u16).range(2..=i64::from(MOST_PES)))]
+    pes: Option<u16>,
     /// How the PEs reach each other
     #[arg(long, default_value = "shm")]
     transport: Transport,
@@ -78,9 +81,10 @@ struct Options {
 
 impl Options {
     fn rows(&self) -> Result<Vec<Row>> {
-        let mut rows = match &self.device {
-            Some(class) => rows::on_device(class),
-            None => rows::all(self.transport),
+        let mut rows = match (&self.device, self.pes) {
+            (Some(class), _) => rows::on_device(class),
+            (_, Some(pes)) => rows::collectives(self.transport, pes.into()),
+            _ => rows::all(self.transport),
         };
         for start in &self.rows {
             let known = rows.iter().any(|row| row.name.starts_with(start));
@@ -107,11 +111,13 @@ impl Options {
                 plugins.display()
             );
         }
+        let pes = self.pes.map_or(2, usize::from);
         Ok(Settings {
             rounds: self.rounds,
             slice: Duration::from_millis(self.slice),
             timeout: Duration::from_secs(self.timeout.into()),
-            cpus: keep_two_cpus()?,
+            pes,
+            cpus: keep_cpus(pes)?,
             bin_dir: path::absolute(
                 self.bin_dir
                     .clone()
@@ -148,12 +154,11 @@ impl Options {
     }
 }
 
-/// Confines this process, and so its jobs, to the first two CPUs it may use.
-fn keep_two_cpus() -> Result<[usize; 2]> {
+/// Confines this process, and so its jobs, to the first CPUs it may use: one for each PE at most.
+fn keep_cpus(pes: usize) -> Result<Vec<usize>> {
     let allowed = sched_getaffinity(None)?;
-    let mut usable = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
-    let first = usable.next().context("no CPU to run on")?;
-    let cpus = [first, usable.next().unwrap_or(first)];
+    let usable = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
+    let cpus = Vec::from_iter(usable.take(pes));
     let mut kept = CpuSet::new();
     cpus.iter().for_each(|&cpu| kept.set(cpu));
     sched_setaffinity(None, &kept)?;

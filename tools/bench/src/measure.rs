@@ -23,7 +23,9 @@ pub struct Settings {
     pub rounds: u32,
     pub slice: Duration,
     pub timeout: Duration,
-    pub cpus: [usize; 2],
+    /// How many PEs the collective rows have.
+    pub pes: usize,
+    pub cpus: Vec<usize>,
     pub bin_dir: PathBuf,
     pub cache: PathBuf,
     pub plugins: Option<PathBuf>,
@@ -53,16 +55,13 @@ pub fn measure(rows: &[Row], contenders: &[Contender], settings: &Settings) -> V
         .map(|_| contenders.iter().map(|_| Cell::default()).collect())
         .collect();
     let mut programs: Vec<_> = contenders.iter().map(|_| Programs::new()).collect();
-    for shape in [
-        Some(Shape::Pair),
-        Some(Shape::Threaded),
-        Some(Shape::Crowded),
-        Some(Shape::Space),
-        Some(Shape::BesideDevice),
-        Some(Shape::Device),
-        Some(Shape::Staged),
-        None,
-    ] {
+    let mut shapes = Vec::new();
+    for shape in rows.iter().map(shape_of) {
+        if !shapes.contains(&shape) {
+            shapes.push(shape);
+        }
+    }
+    for shape in shapes {
         let chosen: Vec<_> = (0..rows.len())
             .filter(|&row| shape_of(&rows[row]) == shape)
             .collect();
@@ -79,7 +78,6 @@ pub fn measure(rows: &[Row], contenders: &[Contender], settings: &Settings) -> V
             })
             .collect();
         let rounds = match shape {
-            _ if chosen.is_empty() => continue,
             Some(_) => settings.rounds,
             None => settings.rounds.div_ceil(WHOLE_JOB_PERIOD),
         };
@@ -202,8 +200,12 @@ impl Runner<'_> {
                     Mode::Check => vec!["--mca", "shmem_check", "1"],
                     Mode::Trace => vec!["--mca", "shmem_trace", &trace],
                 };
-                self.contender
-                    .launch(Shape::Pair, &options, &self.program(source)?)
+                self.contender.launch(
+                    Shape::Pair,
+                    &settings.cpus,
+                    &options,
+                    &self.program(source)?,
+                )
             }
             (Probe::Info, Role::Ours) => {
                 let mut command = Command::new(settings.bin_dir.join("oshinfo"));
@@ -251,9 +253,9 @@ impl Runner<'_> {
             "pes" => Shape::Crowded,
             _ => Shape::Pair,
         };
-        let mut command = self
-            .contender
-            .launch(shape, &[], &self.program("growth.c")?);
+        let mut command =
+            self.contender
+                .launch(shape, &self.settings.cpus, &[], &self.program("growth.c")?);
         command.args([what, &count.to_string()]);
         let (whole, output) = Process::spawn(&mut command)?.finish(self.settings.timeout)?;
         let numbers = output.split_whitespace().map(str::parse::<f64>);
@@ -267,9 +269,12 @@ impl Runner<'_> {
     }
 
     fn empty_job(&mut self, shape: Shape, options: &[&str]) -> Result<Command, Fault> {
-        let mut command = self
-            .contender
-            .launch(shape, options, &self.program(shape.sources()[1])?);
+        let mut command = self.contender.launch(
+            shape,
+            &self.settings.cpus,
+            options,
+            &self.program(shape.sources()[1])?,
+        );
         command.args([shape.pes().to_string(), self.settings.alarm()]);
         Ok(command)
     }

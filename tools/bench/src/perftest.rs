@@ -24,7 +24,7 @@ pub fn run(test: &str, bytes: u64, count: u64, settings: &Settings) -> Result<f6
     let options = format!("127.0.0.1 -t {test} -s {bytes} -n {count} -w {warm_up} -f -v {window}");
 
     let began = Instant::now();
-    let mut server = spawn(settings.cpus[1], "")?;
+    let mut server = spawn(settings.cpus[1 % settings.cpus.len()], "")?;
     let output = loop {
         if server.ends_within(Duration::from_millis(10)) {
             return Err(server.failure());

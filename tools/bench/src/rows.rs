@@ -5,6 +5,8 @@ use serde::Serialize;
 
 const PAGE: u64 = 4 << 10;
 const MEBIBYTE: u64 = 1 << 20;
+/// The kernels have the same limit.
+pub const MOST_PES: u16 = 4096;
 
 #[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -21,6 +23,8 @@ pub enum Shape {
     Pair,
     /// A pair at `SHMEM_THREAD_MULTIPLE`, which would slow some libraries' other rows.
     Threaded,
+    /// As many PEs as the user asks for.
+    Team(usize),
     /// Four PEs on each of the two CPUs.
     Crowded,
     /// Ten times as many.
@@ -46,6 +50,7 @@ impl Shape {
 
     pub fn pes(self) -> usize {
         match self {
+            Self::Team(pes) => pes,
             Self::Crowded => 8,
             Self::Throng => 80,
             _ => 2,
@@ -74,6 +79,18 @@ impl Probe {
             Self::Application(_, Mode::Check | Mode::Trace)
                 | Self::Growth(..)
                 | Self::Kernel(Shape::Space | Shape::BesideDevice, ..)
+        )
+    }
+
+    /// Whether it is a collective on the world team.
+    pub fn is_on_team(self) -> bool {
+        matches!(
+            self,
+            Self::Kernel(
+                _,
+                "barrier" | "broadcast" | "reduce" | "fcollect" | "collect" | "alltoall",
+                _
+            )
         )
     }
 
@@ -140,6 +157,7 @@ pub fn all(transport: Transport) -> Vec<Row> {
         }));
     };
     let (word, sizes) = (&[][..], &[8, PAGE, MEBIBYTE][..]);
+    let blocks = &[8, PAGE, 64 * PAGE, MEBIBYTE][..];
     for (kernel, sizes, floors) in [
         ("p.heap", word, BARE),
         ("p.static", word, BARE),
@@ -159,9 +177,10 @@ pub fn all(transport: Transport) -> Vec<Row> {
         ("lock.hand_off", word, BARE),
         ("barrier", word, FLAGS),
         ("broadcast", sizes, &FLAGS[..2]),
-        ("reduce", sizes, &FLAGS[..2]),
-        ("fcollect", sizes, &FLAGS[..2]),
-        ("alltoall", sizes, &FLAGS[..2]),
+        ("reduce", &[8, PAGE, 16 * PAGE, MEBIBYTE], &FLAGS[..2]),
+        ("fcollect", blocks, &FLAGS[..2]),
+        ("collect", &blocks[..3], &FLAGS[..2]),
+        ("alltoall", blocks, &FLAGS[..2]),
         ("active_set.barrier", word, FLAGS),
         ("active_set.broadcast", &[8, MEBIBYTE], &FLAGS[..2]),
         ("active_set.reduce", &[8, MEBIBYTE], &FLAGS[..2]),
@@ -223,6 +242,26 @@ pub fn all(transport: Transport) -> Vec<Row> {
         }
     }
     rows
+}
+
+/// The collective rows, with `pes` PEs in place of a pair.
+pub fn collectives(transport: Transport, pes: usize) -> Vec<Row> {
+    let resize = |row: Row| {
+        let Probe::Kernel(Shape::Pair, kernel, bytes) = row.probe else {
+            return None;
+        };
+        (row.probe.is_on_team() || kernel.starts_with("active_set.")).then(|| Row {
+            probe: Probe::Kernel(Shape::Team(pes), kernel, bytes),
+            // The other layouts of flags are for a pair.
+            floors: if pes > 2 && !row.floors.is_empty() {
+                BARE
+            } else {
+                row.floors
+            },
+            ..row
+        })
+    };
+    all(transport).into_iter().filter_map(resize).collect()
 }
 
 /// The rows for device memory of a class. Only CUDA has a floor.

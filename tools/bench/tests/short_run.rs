@@ -72,6 +72,30 @@ fn every_row_has_a_value_and_a_floor() {
     assert!(output.status.success());
 }
 
+/// Three do not divide the buffers. For 17, the largest blocks do not all fit.
+#[test]
+fn collectives_are_right_with_any_number_of_pes() {
+    let scratch = TempDir::new().unwrap();
+    for (pes, chosen, rows) in [(3, "", 24), (17, " broadcast.1M alltoall.1M", 2)] {
+        let output = oshbench(
+            &scratch,
+            &format!("--timeout 60 --rust --pes {pes}{chosen}"),
+        );
+        let report = report(&output);
+        assert_eq!(report["pes"], pes);
+        assert_eq!(report["rows"].as_array().unwrap().len(), rows);
+        for row in report["rows"].as_array().unwrap() {
+            let name = row["name"].as_str().unwrap();
+            for column in ["oxshmem", "floor", "rust"] {
+                let is_absent = (pes, name) == (17, "alltoall.1M")
+                    || column == "rust" && name.starts_with("active_set");
+                let status = if is_absent { "absent" } else { "ok" };
+                assert_eq!(row["results"][column]["status"], status, "{row}");
+            }
+        }
+    }
+}
+
 #[test]
 fn peers_that_fail_hang_or_lose_data_are_shown_as_such() {
     let scratch = TempDir::new().unwrap();

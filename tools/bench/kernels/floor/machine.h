@@ -2,6 +2,7 @@
  *
  * Which layout of flags is quickest depends on the CPU, so oshbench builds and runs each. */
 #include <sched.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,7 +20,7 @@
 #define KEEP_ACCESSES() __asm__ volatile("" ::: "memory")
 
 /* Twice the usual line, because lines are prefetched in pairs. */
-enum { FLOOR_APART = 128, FLOOR_MOST_PES = 8, FLOOR_HEAP_BYTES = 16 << 20 };
+enum { FLOOR_APART = 128, FLOOR_MOST_PES = 4096, FLOOR_HEAP_BYTES = 1 << 30 };
 
 typedef struct {
     _Alignas(FLOOR == ONE_LINE ? 32 : FLOOR_APART) long step;
@@ -27,11 +28,12 @@ typedef struct {
 } floor_flag;
 
 static struct {
-    floor_flag flags[2];
-    _Alignas(FLOOR_APART) long arrivals;
+    long arrivals;
+    _Alignas(FLOOR_APART) floor_flag flags[FLOOR_MOST_PES];
 } *floor_shared;
 
 static int floor_me, floor_pes;
+static bool floor_is_crowded;
 static long floor_step, floor_arrivals;
 static char *floor_heap_top;
 static intptr_t floor_offsets[FLOOR_MOST_PES];
@@ -51,11 +53,12 @@ static inline void *floor_map(size_t bytes)
     return mapping;
 }
 
-static inline void floor_fork(int pes)
+static inline void floor_fork(int pes, bool is_crowded)
 {
     char *heaps = floor_map((size_t)pes * FLOOR_HEAP_BYTES);
     floor_shared = floor_map(sizeof *floor_shared);
     floor_pes = pes;
+    floor_is_crowded = is_crowded;
     for (int pe = 1; pe < pes && floor_me == 0; pe++)
         if (fork() == 0)
             floor_me = pe;
@@ -74,28 +77,32 @@ static inline void floor_full_fence(void)
 #endif
 }
 
+static inline void floor_relax(void)
+{
+    if (floor_is_crowded)
+        sched_yield();
+}
+
+/* Begins a step, and shows the others a word in the flag's own cache line. */
 static inline void floor_post(long payload)
 {
     floor_flag *mine = &floor_shared->flags[floor_me];
-    mine->payload[floor_step & 1] = payload;
+    mine->payload[++floor_step & 1] = payload;
     STORE(&mine->step, floor_step);
 }
 
-static inline long floor_await(void)
+static inline long floor_await(int pe)
 {
-    floor_flag *theirs = &floor_shared->flags[1 - floor_me];
-    while (LOAD(&theirs->step) < floor_step) {
-    }
+    floor_flag *theirs = &floor_shared->flags[pe];
+    while (LOAD(&theirs->step) < floor_step)
+        floor_relax();
     return theirs->payload[floor_step & 1];
 }
 
-/* Swaps a word with the other process of a pair, in the flag's own cache line. */
-static inline long floor_swap(long payload)
-{
-    floor_step++;
-    floor_post(payload);
-    return floor_await();
-}
+/* The process after `pe`, in a ring. */
+static inline int floor_next(int pe) { return pe + 1 == floor_pes ? 0 : pe + 1; }
+
+#define FOR_OTHERS(pe) for (int pe = floor_next(floor_me); pe != floor_me; pe = floor_next(pe))
 
 static inline void floor_barrier(void)
 {
@@ -103,13 +110,12 @@ static inline void floor_barrier(void)
         long all = floor_arrivals += floor_pes;
         if (ADD(&floor_shared->arrivals, 1) + 1 < all)
             while (LOAD(&floor_shared->arrivals) < all)
-                if (floor_pes > 2)
-                    sched_yield();
+                floor_relax();
     } else {
         floor_flag *flags = floor_shared->flags;
         long step = ++floor_step;
         STORE(&flags[floor_me].step, step);
-        while (LOAD(&flags[1 - floor_me].step) < step) {
-        }
+        while (LOAD(&flags[1 - floor_me].step) < step)
+            floor_relax();
     }
 }

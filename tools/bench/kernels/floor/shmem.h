@@ -2,7 +2,7 @@
  *
  * With this in place of a library's header, the floor runs the very same loops and checks. It is
  * no OpenSHMEM: it ignores every argument that the kernels do not vary, and its collectives are for
- * two PEs that alternate buffers. */
+ * PEs that take turns with their buffers. */
 #include "machine.h"
 #include <string.h>
 
@@ -38,11 +38,11 @@ typedef int shmem_ctx_t;
 
 #define shmem_malloc(bytes) shmem_align(1, bytes)
 #define shmem_barrier_all() floor_barrier()
-#define shmem_barrier(first, stride, size, psync) floor_barrier()
+#define shmem_barrier(first, stride, size, psync) ((void)(psync), floor_barrier())
 #define shmem_broadcast64(dest, source, words, root, ...) floor_broadcast(dest, source, words, root)
 #define shmem_long_sum_to_all(dest, source, words, ...) floor_sum(dest, source, words)
-#define shmem_fcollect64(dest, source, words, first, stride, size, psync)                          \
-    ((void)(psync), floor_gather(dest, source, words, 0))
+#define shmem_fcollect64(dest, source, words, ...) floor_gather(dest, source, words, 0)
+#define shmem_collect64(dest, source, words, ...) floor_collect(dest, source, words)
 #define shmem_alltoall64(dest, source, words, ...) floor_gather(dest, source, words, words)
 
 static inline void floor_copy(void *dest, const void *source, size_t bytes)
@@ -57,8 +57,7 @@ static inline void floor_copy(void *dest, const void *source, size_t bytes)
 /* The kernels use it only to poll. */
 static inline long shmem_long_atomic_fetch(long *source, int pe)
 {
-    if (floor_pes > 2)
-        sched_yield();
+    floor_relax();
     return LOAD(AT(pe, source));
 }
 
@@ -101,12 +100,12 @@ static inline void shmem_clear_lock(long *lock)
 
 static inline void floor_broadcast(long *dest, const long *source, long words, int root)
 {
-    floor_step++;
     if (floor_me == root) {
         floor_post(source[0]);
         return;
     }
-    dest[0] = floor_await();
+    floor_step++;
+    dest[0] = floor_await(root);
     if (words > 1)
         floor_copy(dest, AT(root, source), words * sizeof(long));
 }
@@ -114,39 +113,66 @@ static inline void floor_broadcast(long *dest, const long *source, long words, i
 /* Each PE's block for PE `n` starts at `source + n * spacing`. */
 static inline void floor_gather(long *dest, const long *source, long words, long spacing)
 {
-    int other = 1 - floor_me;
     const long *block = source + floor_me * spacing;
-    floor_step++;
-    floor_post(source[other * spacing]);
+    bool flag_has_all = words == 1 && (spacing == 0 || floor_pes == 2);
+    floor_post(source[floor_next(floor_me) * spacing]);
     floor_copy(dest + floor_me * words, block, words * sizeof(long));
-    dest[other * words] = floor_await();
-    if (words > 1)
-        floor_copy(dest + other * words, AT(other, block), words * sizeof(long));
+    FOR_OTHERS(pe) {
+        dest[pe * words] = floor_await(pe);
+        if (!flag_has_all)
+            floor_copy(dest + pe * words, AT(pe, block), words * sizeof(long));
+    }
 }
 
+static inline void floor_collect(long *dest, const long *source, long words)
+{
+    floor_post(words);
+    for (int pe = 0; pe < floor_pes; pe++) {
+        long given = pe == floor_me ? words : floor_await(pe);
+        floor_copy(dest, AT(pe, source), given * sizeof(long));
+        dest += given;
+    }
+}
+
+/* `sum` may be `left`. */
 #ifdef __x86_64__
 __attribute__((target_clones("avx512f", "avx2", "default")))
 #endif
-static void floor_add(long *restrict sum, const long *left, const long *right, long words)
+static void floor_add(long *sum, const long *left, const long *right, long words)
 {
+#pragma GCC ivdep
     for (long i = 0; i < words; i++)
         sum[i] = left[i] + right[i];
 }
 
+static inline void floor_add_all(long *dest, const long *source, long words)
+{
+    const long *so_far = source;
+    FOR_OTHERS(pe) {
+        floor_add(dest, so_far, AT(pe, source), words);
+        so_far = dest;
+    }
+}
+
 static inline void floor_sum(long *dest, const long *source, long words)
 {
-    enum { WORTH_SPLITTING = 8192, CACHED_WORDS = 1024 };
-    int other = 1 - floor_me;
-    long first = floor_swap(source[0]);
+    enum { WORTH_SPLITTING = 2048, CACHED_WORDS = 1024 };
+    long first = source[0];
+    floor_post(first);
+    FOR_OTHERS(pe)
+        first += floor_await(pe);
     if (words == 1) {
-        dest[0] = source[0] + first;
-    } else if (words < WORTH_SPLITTING) {
-        floor_add(dest, source, AT(other, source), words);
+        dest[0] = first;
+    } else if (words * floor_pes < WORTH_SPLITTING) {
+        floor_add_all(dest, source, words);
     } else {
-        for (long at = floor_me * words / 2; at < (floor_me + 1) * words / 2; at += CACHED_WORDS) {
-            floor_add(dest + at, source + at, AT(other, source) + at, CACHED_WORDS);
-            floor_copy(AT(other, dest) + at, dest + at, CACHED_WORDS * sizeof(long));
+        long end = (floor_me + 1) * words / floor_pes;
+        for (long at = floor_me * words / floor_pes; at < end; at += CACHED_WORDS) {
+            long length = end - at < CACHED_WORDS ? end - at : CACHED_WORDS;
+            floor_add_all(dest + at, source + at, length);
+            FOR_OTHERS(pe)
+                floor_copy(AT(pe, dest) + at, dest + at, length * sizeof(long));
         }
-        floor_swap(0);
+        floor_barrier();
     }
 }
