@@ -6,7 +6,11 @@
 #define KERNEL_H
 
 #include <sched.h>
+#ifdef OVER_MPI
+#include "over_mpi.h"
+#else
 #include <shmem.h>
+#endif
 
 #include "serve.h"
 
@@ -75,7 +79,7 @@ static bool holds_pattern(const long *words, long length, int pe, long first)
 }
 
 /* Fills the first source and clears the first destination. */
-static void prepare_transfer(long words)
+static inline void prepare_transfer(long words)
 {
     fill(sources[0], words, 0);
     memset(dests[0], 0, words * sizeof(long));

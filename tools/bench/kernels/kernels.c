@@ -6,10 +6,12 @@
  * nanoseconds it took, `wrong` or `absent`. */
 #define _GNU_SOURCE
 #include "collectives.h"
+#ifndef OVER_MPI
 #include "hand_off.h"
 #include "kinds.h"
 #include "one_sided.h"
 #include "threads.h"
+#endif
 
 static bool has_memory = true;
 
@@ -20,6 +22,7 @@ static verdict run(const char *name, long words, long count)
 #define KERNEL(known, call)                                                                        \
     if (strcmp(name, known) == 0)                                                                  \
     return call
+#ifndef OVER_MPI
     KERNEL("p.heap", put_word(heap_word, count));
     KERNEL("p.static", put_word(static_word, count));
     KERNEL("g.heap", get_word(heap_word, count));
@@ -37,6 +40,8 @@ static verdict run(const char *name, long words, long count)
     KERNEL("lock.alone", locked_increment(1, count));
     KERNEL("lock.hand_off", locked_increment(2, count));
     KERNEL("threads", threaded_puts(count));
+    KERNEL("malloc_free", malloc_free(words, count));
+#endif
     KERNEL("barrier", barrier(count, true));
     KERNEL("broadcast", broadcast(words, count, true));
     KERNEL("reduce", sum_reduce(words, count, true));
@@ -46,7 +51,6 @@ static verdict run(const char *name, long words, long count)
     KERNEL("active_set.barrier", barrier(count, false));
     KERNEL("active_set.broadcast", broadcast(words, count, false));
     KERNEL("active_set.reduce", sum_reduce(words, count, false));
-    KERNEL("malloc_free", malloc_free(words, count));
     return ABSENT;
 }
 
@@ -66,11 +70,13 @@ static void allocate_state(void)
     static _Alignas(PAGE) long static_page[PAGE / sizeof(long)];
     static_word = static_page;
 #endif
+    allocate_collective_state();
+#ifndef OVER_MPI
     lock = allocate(PAGE);
     *lock = 0;
-    allocate_collective_state();
     if (getenv("OSHBENCH_MEMORY"))
         has_memory = use_memory(getenv("OSHBENCH_MEMORY"));
+#endif
     shmem_barrier_all();
 }
 
@@ -85,6 +91,9 @@ int main(int argc, char **argv)
     floor_fork(pes, pes > cpu_count);
 #endif
     alarm(limit_seconds);
+#ifdef OVER_MPI
+    shmem_init();
+#else
     if (strcmp(argv[4], "multiple") == 0) {
         int level;
         require(shmem_init_thread(SHMEM_THREAD_MULTIPLE, &level) == 0, "initialise");
@@ -92,6 +101,7 @@ int main(int argc, char **argv)
     } else {
         shmem_init();
     }
+#endif
     me = shmem_my_pe();
     require(shmem_n_pes() == pes, "find the other PEs: is this the library's own launcher?");
     pin_thread(me);

@@ -17,7 +17,7 @@ macro_rules! sources {
     ($folder:literal: $($name:literal),*) => { [$(($name, include_str!(concat!($folder, $name)))),*] };
 }
 
-const SOURCES: [(&str, &str); 17] = sources!(
+const SOURCES: [(&str, &str); 18] = sources!(
     "../kernels/":
     "device.c",
     "device/cuda.h",
@@ -33,6 +33,7 @@ const SOURCES: [(&str, &str); 17] = sources!(
     "hand_off.h",
     "kinds.h",
     "one_sided.h",
+    "over_mpi.h",
     "threads.h",
     "floor/machine.h",
     "floor/shmem.h"
@@ -57,6 +58,8 @@ pub enum Role {
     /// Ours again, through the safe Rust API.
     Rust,
     Peer,
+    /// A peer that has only the collectives.
+    Mpi,
     /// A peer that is not described for this transport.
     Bystander,
     Floor(Floor),
@@ -123,7 +126,9 @@ impl Contender {
     }
 
     pub fn peer(peer: Peer, transport: Transport) -> Self {
-        let (mut role, mut env) = (Role::Peer, peer.env);
+        let mut role = if peer.is_mpi() { Role::Mpi } else { Role::Peer };
+        let (mut compiler, mut env) = (peer.compiler.0, peer.env);
+        compiler.extend((role == Role::Mpi).then(|| "-DOVER_MPI".into()));
         env.extend(transport_env(transport));
         match (transport, peer.ucx_env) {
             (Transport::Shm, _) => {}
@@ -133,7 +138,7 @@ impl Contender {
         Self {
             name: peer.name,
             role,
-            compiler: peer.compiler.0,
+            compiler,
             launcher: peer.launcher.0,
             env,
             crowded_env: peer.crowded_env,

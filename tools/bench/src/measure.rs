@@ -146,6 +146,7 @@ impl Runner<'_> {
                 row.probe,
                 Probe::Plugins | Probe::Info | Probe::Kernel(Shape::Staged, ..)
             ),
+            Role::Mpi => row.probe.is_on_team(),
             Role::Bystander => false,
             Role::Floor(floor) => row.floors.contains(&floor),
         };

@@ -1,6 +1,7 @@
-//! The file in which a user describes other OpenSHMEM libraries.
+//! The file in which a user describes other libraries.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
@@ -36,6 +37,18 @@ pub struct Peer {
     #[serde(default)]
     pub crowded_env: Environment,
     pub ucx_env: Option<Environment>,
+    mpi: Option<bool>,
+}
+
+impl Peer {
+    /// Headers cannot tell: Open MPI's two wrappers each find both `mpi.h` and `shmem.h`.
+    pub fn is_mpi(&self) -> bool {
+        let wrapper = Path::new(&self.compiler.0[0])
+            .file_name()
+            .unwrap_or_default();
+        self.mpi
+            .unwrap_or(wrapper.as_encoded_bytes().starts_with(b"mpi"))
+    }
 }
 
 #[derive(Deserialize)]
@@ -72,7 +85,20 @@ mod tests {
     fn the_example_file_is_valid() {
         let peers = parse(include_str!("../peers.example.toml")).unwrap();
         let networked: Vec<_> = peers.iter().map(|peer| peer.ucx_env.is_some()).collect();
-        assert_eq!(networked, [true, true, false]);
+        assert_eq!(networked, [true, true, false, true, true]);
+    }
+
+    #[test]
+    fn a_peer_is_mpi_by_its_compilers_name_unless_it_says() {
+        for (compiler, said, is_mpi) in [
+            ("/bin/mpicc.mpich", "", true),
+            ("/mpi/oshcc", "", false),
+            ("cc", "mpi = true", true),
+            ("mpicc", "mpi = false", false),
+        ] {
+            let text = ONE.replace("/my dir/cc", compiler) + said;
+            assert_eq!(parse(&text).unwrap()[0].is_mpi(), is_mpi, "{text}");
+        }
     }
 
     #[test]

@@ -137,7 +137,7 @@ impl Report {
             .collect();
         let peers: Vec<_> = contenders
             .iter()
-            .filter(|contender| matches!(contender.role, Role::Peer | Role::Bystander))
+            .filter(|contender| matches!(contender.role, Role::Peer | Role::Mpi | Role::Bystander))
             .map(|peer| peer.name.clone())
             .collect();
         let mean_to_best_of = |names: &[String]| {

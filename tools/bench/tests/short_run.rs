@@ -97,6 +97,26 @@ fn collectives_are_right_with_any_number_of_pes() {
 }
 
 #[test]
+fn an_mpi_peer_runs_the_collectives_and_nothing_else() {
+    let scratch = TempDir::new().unwrap();
+    let peer = "[[peer]]\nname = 'mpi'\ncompiler = 'mpicc.mpich -Werror'\n\
+                launcher = 'mpiexec.hydra -n {n}'\n\
+                env = { UCX_TLS = 'sm,self', UCX_NET_DEVICES = 'lo' }\n";
+    fs::write(scratch.path().join("peers.toml"), peer).unwrap();
+    let collectives = "broadcast.4K reduce.4K fcollect.4K collect.4K alltoall.4K";
+    let arguments = format!("--timeout 60 --peers peers.toml {collectives} p.heap job.2");
+    let report = report(&oshbench(&scratch, &arguments));
+    let rows = report["rows"].as_array().unwrap();
+
+    assert_eq!(rows.len(), 7);
+    for row in rows {
+        let is_collective = collectives.contains(row["name"].as_str().unwrap());
+        let status = if is_collective { "ok" } else { "absent" };
+        assert_eq!(row["results"]["mpi"]["status"], status, "{row}");
+    }
+}
+
+#[test]
 fn peers_that_fail_hang_or_lose_data_are_shown_as_such() {
     let scratch = TempDir::new().unwrap();
     let [oshcc, oshrun] = ["oshcc", "oshrun"].map(|tool| built(tool).display().to_string());
