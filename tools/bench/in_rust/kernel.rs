@@ -1,7 +1,7 @@
 //! What the kernels share. Each mirrors the C kernel of its name, and returns whether this PE then
 //! sees the right result.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::slice;
 use std::time::{Duration, Instant};
 
@@ -21,6 +21,9 @@ pub struct Bench<'job> {
     pub dests: [SymArray<'job, u64>; 2],
     page: SymArray<'job, u64>,
     pub lock: RefCell<Lock<'job>>,
+    /// For random atomics, made on first use, and where their sequence has got to.
+    pub table: OnceCell<SymArray<'job, u64>>,
+    pub seed: Cell<u64>,
     pub elapsed: Cell<Duration>,
 }
 
@@ -38,6 +41,8 @@ impl<'job> Bench<'job> {
             dests: buffers()?,
             page: allocate(PAGE / 8)?,
             lock: RefCell::new(job.create_lock()?),
+            table: OnceCell::new(),
+            seed: Cell::new(0),
             elapsed: Cell::default(),
         })
     }

@@ -1,12 +1,15 @@
 //! PE 0 works on the memory of PE 1, or the two take turns.
 
 use std::slice;
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
-use oxshmem::{Cmp, Signal, Strides};
+use oxshmem::{Cmp, Local, Signal, Strides, SymArray};
 
-use crate::kernel::{Bench, holds_pattern, pattern};
+use crate::kernel::{Bench, PAGE, holds_pattern, pattern};
 
-impl Bench<'_> {
+const TABLE_BITS: u32 = 26;
+
+impl<'job> Bench<'job> {
     pub fn put_word(&self, count: u64) -> bool {
         let (job, word) = (self.job, self.word(0));
         self.time_first(|| {
@@ -97,6 +100,82 @@ impl Bench<'_> {
             _ => 0,
         };
         (0..).zip(dest).all(|(at, word)| word.get() == expected(at))
+    }
+
+    /// Zeros that PE 1 has written and PE 0 has mapped, so that no page fault is timed.
+    fn make_table(&self) -> SymArray<'job, u64> {
+        let job = self.job;
+        let table = job.heap().array_unzeroed::<u64>(1 << TABLE_BITS);
+        let table = table.expect("512 MiB of symmetric memory");
+        if self.me == 1 {
+            table
+                .chunks(PAGE / 8)
+                .for_each(|page| page.write(&[0; PAGE / 8]));
+        }
+        job.barrier();
+        if self.me == 0 {
+            table
+                .chunks(PAGE / 8)
+                .for_each(|page| job.atomic_add(&page[0], 0, 1));
+        }
+        table
+    }
+
+    /// Each run takes new places, which no cache holds. PE 1 then undoes it, and must find zeros.
+    pub fn random_atomics(&self, count: u64) -> bool {
+        let (job, table) = (self.job, &self.table.get_or_init(|| self.make_table())[..]);
+        let next = |state: u64| {
+            state
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1)
+        };
+        let seed = self
+            .seed
+            .replace((0..count).fold(self.seed.get(), |state, _| next(state)));
+        let words = || {
+            (0..count).scan(seed, |state, _| {
+                *state = next(*state);
+                Some(&table[(*state >> (64 - TABLE_BITS)) as usize])
+            })
+        };
+        self.time_first(|| {
+            words().for_each(|word| job.atomic_add(word, 1, 1));
+            job.quiet();
+        });
+        self.me != 1 || {
+            words().for_each(|word| word.set(word.get().wrapping_sub(1)));
+            words().all(|word| word.get() == 0)
+        }
+    }
+
+    /// Times only the way from each put to its waiter.
+    pub fn late_flag(&self, count: u64) -> bool {
+        let (job, me, flag, (sent, _)) = (self.job, self.me, self.word(0), self.prepare(0, 1));
+        // An `Instant` cannot be sent to another process.
+        let now = || UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let mut times = 0_u64;
+        self.time(|| {
+            for number in 1..count + 1 {
+                if me == 0 {
+                    let due = Instant::now() + Duration::from_millis(5);
+                    while Instant::now() < due {}
+                } else {
+                    flag.wait_until(Cmp::Eq, number);
+                }
+                times = times.wrapping_add(now());
+                job.store(flag, number, 1 - me);
+                job.quiet();
+                flag.wait_until(Cmp::Eq, number);
+            }
+            job.store(&sent[0], times, 1 - me);
+        });
+        let late = if me == 1 {
+            times.wrapping_sub(sent[0].get())
+        } else {
+            0
+        };
+        self.elapsed.set(Duration::from_nanos(late));
+        flag.get() == count && late.cast_signed() >= 0
     }
 
     pub fn ping_pong(&self, count: u64) -> bool {

@@ -56,6 +56,8 @@ fn run(bench: &Bench, name: &str, words: usize, count: u64) -> Option<bool> {
         "message_rate" => bench.message_rate(count),
         "iput" => bench.put_strided(words, count),
         "fetch_poll" => bench.fetch_poll(count),
+        "random_atomics" => bench.random_atomics(count),
+        "late_flag" => bench.late_flag(count),
         "ping_pong" => bench.ping_pong(count),
         "lock.alone" => bench.locked_increment(1, count),
         "lock.hand_off" => bench.locked_increment(2, count),

@@ -49,6 +49,38 @@ static verdict ping_pong(long count)
     return judge(right);
 }
 
+/* Times only the way from each put to its waiter, by the clock that both PEs read. PE 0 then waits
+ * for an answer, since a barrier might wake PE 1. */
+static verdict late_flag(long count)
+{
+    enum { DELAY_NS = 5000000 };
+    long *flag = heap_word, *sent = dests[0];
+    uint64_t times = 0;
+    *flag = 0;
+    start();
+    for (long i = 1; i <= count; i++) {
+        if (me == 0) {
+            int64_t due = now_ns() + DELAY_NS, now;
+            while ((now = now_ns()) < due) {
+            }
+            shmem_long_p(flag, i, 1);
+            shmem_quiet();
+            times += now;
+        }
+        shmem_long_wait_until(flag, SHMEM_CMP_EQ, i);
+        if (me == 1) {
+            times += now_ns();
+            shmem_long_p(flag, i, 0);
+            shmem_quiet();
+        }
+    }
+    if (me == 0)
+        shmem_long_p(sent, times, 1);
+    stop();
+    elapsed_ns = me == 1 ? times - *sent : 0;
+    return judge(*flag == count && elapsed_ns >= 0);
+}
+
 /* A token goes round the PEs, and each polls its own word for it with an atomic fetch. */
 static verdict fetch_poll(long count)
 {

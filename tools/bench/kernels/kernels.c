@@ -35,7 +35,9 @@ static verdict run(const char *name, long words, long count)
     KERNEL("get", get_block(words, count));
     KERNEL("message_rate", message_rate(count));
     KERNEL("iput", put_strided(words, count));
+    KERNEL("random_atomics", random_atomics(count));
     KERNEL("ping_pong", ping_pong(count));
+    KERNEL("late_flag", late_flag(count));
     KERNEL("fetch_poll", fetch_poll(count));
     KERNEL("lock.alone", locked_increment(1, count));
     KERNEL("lock.hand_off", locked_increment(2, count));

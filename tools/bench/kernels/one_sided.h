@@ -109,3 +109,50 @@ static verdict put_strided(long words, long count)
         difference |= dests[0][i] ^ (me == 1 && i % STRIDE == 0 ? pattern(0, i / STRIDE) : 0);
     return judge(difference == 0);
 }
+
+enum { TABLE_BITS = 26, TABLE_WORDS = 1 << TABLE_BITS };
+
+static long random_index(uint64_t *state)
+{
+    *state = *state * 6364136223846793005u + 1;
+    return *state >> (64 - TABLE_BITS);
+}
+
+/* Zeros that PE 1 has written and PE 0 has mapped, so that no page fault is timed. */
+static long *make_table(void)
+{
+    long *table = allocate(TABLE_WORDS * sizeof(long));
+    if (me == 1)
+        memset(table, 0, TABLE_WORDS * sizeof(long));
+    shmem_barrier_all();
+    if (me == 0)
+        for (long i = 0; i < TABLE_WORDS; i += PAGE / sizeof(long))
+            shmem_long_atomic_add(table + i, 0, 1);
+    return table;
+}
+
+/* Each run takes new places, which no cache holds. PE 1 then undoes it, and must find zeros. */
+static verdict random_atomics(long count)
+{
+    static long *table;
+    static uint64_t next_seed;
+    uint64_t adding = next_seed, undoing = next_seed, checking = next_seed;
+    long difference = 0;
+    if (!table)
+        table = make_table();
+    start();
+    if (me == 0) {
+        for (long i = 0; i < count; i++)
+            shmem_long_atomic_add(table + random_index(&adding), 1, 1);
+        shmem_quiet();
+    }
+    stop();
+    if (me == 1) {
+        for (long i = 0; i < count; i++)
+            table[random_index(&undoing)]--;
+        for (long i = 0; i < count; i++)
+            difference |= table[random_index(&checking)];
+    }
+    next_seed = me == 0 ? adding : checking;
+    return judge(difference == 0);
+}

@@ -49,6 +49,8 @@ const FLAGS: [&str; 7] = [
     "-Wextra",
     "-Wno-deprecated-declarations",
 ];
+/// Open MPI 4 reads only the older name.
+const HEAP_SIZE: [&str; 2] = ["SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE"];
 const COMPILE_LIMIT: Duration = Duration::from_secs(120);
 pub const LOOPBACK: [(&str, &str); 2] = [("UCX_TLS", "tcp"), ("UCX_NET_DEVICES", "lo")];
 
@@ -186,6 +188,11 @@ impl Contender {
         }
         if shape.pes() > cpus.len() {
             command.envs(&self.crowded_env);
+        }
+        // Other libraries' heaps do not grow.
+        let is_sized = HEAP_SIZE.iter().any(|&name| self.env.contains_key(name));
+        if shape == Shape::Large && self.role == Role::Peer && !is_sized {
+            command.envs(HEAP_SIZE.map(|name| (name, "640M")));
         }
         let memory = match shape {
             Shape::Space | Shape::BesideDevice if self.role == Role::Floor(Floor::Heap) => {

@@ -9,7 +9,7 @@ use crate::contender::{Contender, Program, Role};
 use crate::job::Job;
 use crate::perftest;
 use crate::process::{Fault, Process};
-use crate::rows::{Cost, Floor, Mode, Probe, Row, Shape};
+use crate::rows::{Cost, Floor, LATE_FLAG, Mode, Probe, Row, Shape};
 use crate::stats::Samples;
 
 /// Jobs are started afresh this often, so that no result hangs on one placement of pages.
@@ -175,6 +175,10 @@ impl Runner<'_> {
                 return fill_slice(settings.slice, count, |count| {
                     perftest::run(test, bytes, count, settings)
                 });
+            }
+            (Probe::Kernel(shape, LATE_FLAG, bytes), _) => {
+                let count = (settings.slice.as_millis() as u64).div_ceil(5);
+                return Ok(self.job(shape)?.run(LATE_FLAG, bytes, count)? / count as f64);
             }
             (Probe::Kernel(shape, kernel, bytes), _) => {
                 let job = self.job(shape)?;

@@ -7,6 +7,8 @@ const PAGE: u64 = 4 << 10;
 const MEBIBYTE: u64 = 1 << 20;
 /// The kernels have the same limit.
 pub const MOST_PES: u16 = 4096;
+/// This kernel waits 5 ms before each operation, and leaves that out of its time.
+pub const LATE_FLAG: &str = "late_flag";
 
 #[derive(Clone, Copy, PartialEq, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -23,6 +25,8 @@ pub enum Shape {
     Pair,
     /// A pair at `SHMEM_THREAD_MULTIPLE`, which would slow some libraries' other rows.
     Threaded,
+    /// A pair with a large heap.
+    Large,
     /// As many PEs as the user asks for.
     Team(usize),
     /// Four PEs on each of the two CPUs.
@@ -172,6 +176,7 @@ pub fn all(transport: Transport) -> Vec<Row> {
         ("message_rate", word, BARE),
         ("iput", &[PAGE], BARE),
         ("ping_pong", word, BARE),
+        (LATE_FLAG, word, BARE),
         ("fetch_poll", word, BARE),
         ("lock.alone", word, BARE),
         ("lock.hand_off", word, BARE),
@@ -200,6 +205,11 @@ pub fn all(transport: Transport) -> Vec<Row> {
     for (name, probe) in short_operations("space", Shape::Space) {
         add(&name, probe, &[Floor::Heap]);
     }
+    add(
+        "random_atomics",
+        Probe::Kernel(Shape::Large, "random_atomics", 8),
+        BARE,
+    );
     add(
         "threads",
         Probe::Kernel(Shape::Threaded, "threads", 8),
@@ -250,7 +260,7 @@ pub fn collectives(transport: Transport, pes: usize) -> Vec<Row> {
         let Probe::Kernel(Shape::Pair, kernel, bytes) = row.probe else {
             return None;
         };
-        (row.probe.is_on_team() || kernel.starts_with("active_set.")).then(|| Row {
+        (row.probe.is_on_team() || kernel.starts_with("active_set.")).then_some(Row {
             probe: Probe::Kernel(Shape::Team(pes), kernel, bytes),
             // The other layouts of flags are for a pair.
             floors: if pes > 2 && !row.floors.is_empty() {

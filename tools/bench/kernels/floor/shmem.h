@@ -27,6 +27,7 @@ typedef int shmem_ctx_t;
 #define shmem_ctx_long_p(ctx, dest, value, pe) shmem_long_p(dest, value, pe)
 #define shmem_long_g(source, pe) (*(volatile long *)AT(pe, source))
 #define shmem_long_atomic_fetch_add(dest, value, pe) ADD(AT(pe, dest), value)
+#define shmem_long_atomic_add(dest, value, pe) ((void)ADD(AT(pe, dest), value))
 #define shmem_long_atomic_inc(dest, pe) ((void)ADD(AT(pe, dest), 1))
 #define shmem_long_atomic_compare_swap(dest, old, new, pe)                                         \
     __sync_val_compare_and_swap(AT(pe, dest), old, new)
