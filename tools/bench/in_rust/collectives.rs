@@ -2,7 +2,7 @@
 
 use oxshmem::{Local, op};
 
-use crate::kernel::{Bench, PAGE, holds_pattern, pattern};
+use crate::kernel::{Bench, PAGE, holds, holds_pattern, pattern};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Exchange {
@@ -40,7 +40,7 @@ impl Bench<'_> {
                     self.fill(source, number);
                 }
                 world.broadcast(dest, source, root);
-                is_right & (dest[0].get() == pattern(root, number))
+                is_right & (me == root || holds_pattern(self.checked(dest), root, number))
             })
         });
         is_right && holds_pattern(slots[(count - 1) % slots.len()], (count - 1) % pes, count)
@@ -55,11 +55,11 @@ impl Bench<'_> {
                 let (dest, source) = sets[number % 2];
                 self.fill(source, number);
                 world.reduce(op::Sum, dest, source);
-                is_right & (dest[0].get() == sum(number))
+                is_right & holds(self.checked(dest), |at| sum(number + at))
             })
         });
         let dest = sets[count % 2].0;
-        is_right && (0..words).all(|at| dest[at].get() == sum(count + at))
+        is_right && holds(dest, |at| sum(count + at))
     }
 
     /// `None` if the blocks do not fit.
@@ -83,7 +83,8 @@ impl Bench<'_> {
                     Exchange::Collect => is_right &= world.collect(dest, source).is_ok(),
                     Exchange::Alltoall => world.alltoall(dest, source),
                 }
-                is_right & (0..pes).all(|pe| dest[start(pe)].get() == pattern(pe, first + number))
+                let block = |pe| self.checked(&dest[start(pe)..start(pe + 1)]);
+                is_right & (0..pes).all(|pe| holds_pattern(block(pe), pe, first + number))
             })
         });
         let block = |pe| &sets[count % 2].0[start(pe)..start(pe + 1)];

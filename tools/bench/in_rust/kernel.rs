@@ -2,8 +2,8 @@
 //! sees the right result.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::slice;
 use std::time::{Duration, Instant};
+use std::{env, slice};
 
 use oxshmem::{Job, Local, Lock, Result, Sym, SymArray};
 use rustix::thread::{CpuSet, sched_setaffinity};
@@ -17,6 +17,7 @@ pub struct Bench<'job> {
     pub job: &'job Job,
     pub me: usize,
     pub cpus: Vec<usize>,
+    reads_results: bool,
     pub sources: [SymArray<'job, u64>; 2],
     pub dests: [SymArray<'job, u64>; 2],
     page: SymArray<'job, u64>,
@@ -37,6 +38,7 @@ impl<'job> Bench<'job> {
             job,
             me: job.pe(),
             cpus,
+            reads_results: env::var_os("OSHBENCH_READ").is_some(),
             sources: buffers()?,
             dests: buffers()?,
             page: allocate(PAGE / 8)?,
@@ -78,6 +80,16 @@ impl<'job> Bench<'job> {
         (dest, source)
     }
 
+    /// The part of a collective's result that is checked after each call.
+    #[inline(always)]
+    pub fn checked<'a>(&self, block: &'a [Sym<u64>]) -> &'a [Sym<u64>] {
+        if self.reads_results {
+            block
+        } else {
+            &block[..1]
+        }
+    }
+
     /// Writes this PE's pattern from place `first` on, with plain stores as the C kernels do.
     #[inline]
     pub fn fill(&self, source: &[Sym<u64>], first: usize) {
@@ -102,9 +114,17 @@ pub fn pattern(pe: usize, index: usize) -> u64 {
     (MOST_PES * index + pe + 1) as u64
 }
 
+/// Whether each word is what `expected` gives for its index, by plain loads as in the C kernels.
+#[inline]
+pub fn holds(words: &[Sym<u64>], expected: impl Fn(usize) -> u64) -> bool {
+    // SAFETY: a `Sym` is a cell, here in host memory, and no PE writes a result while it is checked.
+    let words = unsafe { slice::from_raw_parts(words.as_ptr().cast::<u64>(), words.len()) };
+    let differ = |so_far, (index, word)| so_far | (word ^ expected(index));
+    words.iter().copied().enumerate().fold(0, differ) == 0
+}
+
 /// Whether `words` holds `pe`'s pattern from place `first` on.
+#[inline]
 pub fn holds_pattern(words: &[Sym<u64>], pe: usize, first: usize) -> bool {
-    (first..)
-        .zip(words)
-        .all(|(index, word)| word.get() == pattern(pe, index))
+    holds(words, |index| pattern(pe, first + index))
 }

@@ -2,7 +2,7 @@
  *
  * A PE writes the whole of its source before each call, since one that never changed would stay in
  * its readers' caches. Call i has the pattern from place i on. The receiver checks the first word
- * of each block at once, and every word after the last call.
+ * of each block at once, and every word after the last call or, if `reads_results`, after each.
  *
  * No barrier separates the calls, so they alternate between two sets of buffers: a PE that has
  * left call i - 1 knows that every PE has left call i - 2. A broadcast proves less, as its root
@@ -15,6 +15,7 @@ enum {
     PSYNC_WORDS = (SHMEM_SYNC_SIZE + PAGE_WORDS - 1) / PAGE_WORDS * PAGE_WORDS,
 };
 static long *psyncs, psync_count, *work_arrays[2];
+static bool reads_results;
 
 static long *psync_for(long call) { return psyncs + (call & (psync_count - 1)) * PSYNC_WORDS; }
 
@@ -28,6 +29,7 @@ static long *psync_for(long call) { return psyncs + (call & (psync_count - 1)) *
 
 static void allocate_collective_state(void)
 {
+    reads_results = getenv("OSHBENCH_READ") != NULL;
     for (psync_count = 4; psync_count < 2 * pes;)
         psync_count *= 2;
     psyncs = allocate(psync_count * PSYNC_WORDS * sizeof(long));
@@ -70,6 +72,11 @@ static verdict barrier(long count, bool on_all)
     return judge(right);
 }
 
+static inline bool has_arrived(const long *block, long words, int pe, long first)
+{
+    return reads_results ? holds_pattern(block, words, pe, first) : *block == pattern(pe, first);
+}
+
 static verdict broadcast(long words, long count, bool on_team)
 {
     long spacing = words > PAGE_WORDS ? words : PAGE_WORDS, *source = sources[0], *dest = NULL;
@@ -91,17 +98,24 @@ static verdict broadcast(long words, long count, bool on_team)
             fill(source, words, i);
         EITHER(on_team, shmem_long_broadcast(SHMEM_TEAM_WORLD, dest, source, words, root),
                shmem_broadcast64(dest, source, words, root, 0, 0, pes, psync_for(i)));
-        right &= me == root || dest[0] == pattern(root, i);
+        right &= me == root || has_arrived(dest, words, root, i);
     }
     stop();
     return judge(right && (me == root || holds_pattern(dest, words, root, count)));
 }
 
-static long sum_of_patterns(long index) { return pes * pattern(0, index) + pes * (pes - 1) / 2; }
+/* Whether `words` holds the sum of all PEs' patterns from place `first` on. */
+static inline bool holds_sum(const long *words, long length, long first)
+{
+    long difference = 0, sum = pes * pattern(0, first) + pes * (pes - 1) / 2;
+    for (long i = 0; i < length; i++, sum += pes * MOST_PES)
+        difference |= words[i] ^ sum;
+    return difference == 0;
+}
 
 static verdict sum_reduce(long words, long count, bool on_team)
 {
-    long difference = 0;
+    bool right = true;
     clear_dests(words);
     start();
     for (long i = 1; i <= count; i++) {
@@ -110,12 +124,10 @@ static verdict sum_reduce(long words, long count, bool on_team)
         EITHER(on_team, shmem_long_sum_reduce(SHMEM_TEAM_WORLD, dest, source, words),
                shmem_long_sum_to_all(dest, source, words, 0, 0, pes, work_arrays[i % 2],
                                      psync_for(i)));
-        difference |= dest[0] ^ sum_of_patterns(i);
+        right &= reads_results ? holds_sum(dest, words, i) : holds_sum(dest, 1, i);
     }
     stop();
-    for (long i = 0; i < words; i++)
-        difference |= dests[count % 2][i] ^ sum_of_patterns(count + i);
-    return judge(difference == 0);
+    return judge(right && holds_sum(dests[count % 2], words, count));
 }
 
 typedef enum { FCOLLECT, COLLECT, ALLTOALL } exchange;
@@ -153,7 +165,8 @@ static verdict exchange_blocks(exchange kind, long words, long count)
             EITHER(true, shmem_long_collect(SHMEM_TEAM_WORLD, dest, source, given),
                    shmem_collect64(dest, source, given, 0, 0, pes, psync_for(i)));
         for (int pe = 0; pe < pes; pe++)
-            right &= dest[block_start(kind, words, pe)] == pattern(pe, first + i);
+            right &= has_arrived(dest + block_start(kind, words, pe), block_length(kind, words, pe),
+                                 pe, first + i);
     }
     stop();
     for (int pe = 0; pe < pes; pe++)

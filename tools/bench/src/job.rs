@@ -38,6 +38,7 @@ impl Job {
         } else {
             "single"
         });
+        command.envs(settings.reads_results.then_some(("OSHBENCH_READ", "1")));
         let mut launcher = Process::spawn(command.arg(settings.alarm()))?;
 
         let (began, mut pes) = (Instant::now(), Vec::new());

@@ -50,6 +50,9 @@ struct Options {
     /// Run only the collective rows, with this many PEs
     #[arg(long, value_name = "N", conflicts_with = "device", value_parser = value_parser!(u16).range(2..=i64::from(MOST_PES)))]
     pes: Option<u16>,
+    /// Read all of a collective's result after each call, not only a word of each block
+    #[arg(long, conflicts_with = "device")]
+    read_results: bool,
     /// How the PEs reach each other
     #[arg(long, default_value = "shm")]
     transport: Transport,
@@ -117,6 +120,7 @@ impl Options {
             slice: Duration::from_millis(self.slice),
             timeout: Duration::from_secs(self.timeout.into()),
             pes,
+            reads_results: self.read_results,
             cpus: keep_cpus(pes)?,
             bin_dir: path::absolute(
                 self.bin_dir

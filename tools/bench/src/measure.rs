@@ -25,6 +25,7 @@ pub struct Settings {
     pub timeout: Duration,
     /// How many PEs the collective rows have.
     pub pes: usize,
+    pub reads_results: bool,
     pub cpus: Vec<usize>,
     pub bin_dir: PathBuf,
     pub cache: PathBuf,

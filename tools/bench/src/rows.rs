@@ -137,6 +137,8 @@ pub enum Floor {
 
 const BARE: &[Floor] = &[Floor::Bare("OWN_LINES")];
 const FLAGS: &[Floor] = &[BARE[0], Floor::Bare("ONE_LINE"), Floor::Bare("COUNTER")];
+/// For collectives that only move data. The first two suit any number of PEs.
+const COPIES: &[Floor] = &[BARE[0], Floor::Bare("PUSH"), FLAGS[1]];
 
 pub struct Row {
     pub name: String,
@@ -181,13 +183,13 @@ pub fn all(transport: Transport) -> Vec<Row> {
         ("lock.alone", word, BARE),
         ("lock.hand_off", word, BARE),
         ("barrier", word, FLAGS),
-        ("broadcast", sizes, &FLAGS[..2]),
+        ("broadcast", sizes, COPIES),
         ("reduce", &[8, PAGE, 16 * PAGE, MEBIBYTE], &FLAGS[..2]),
-        ("fcollect", blocks, &FLAGS[..2]),
-        ("collect", &blocks[..3], &FLAGS[..2]),
-        ("alltoall", blocks, &FLAGS[..2]),
+        ("fcollect", blocks, COPIES),
+        ("collect", &blocks[..3], COPIES),
+        ("alltoall", blocks, COPIES),
         ("active_set.barrier", word, FLAGS),
-        ("active_set.broadcast", &[8, MEBIBYTE], &FLAGS[..2]),
+        ("active_set.broadcast", &[8, MEBIBYTE], COPIES),
         ("active_set.reduce", &[8, MEBIBYTE], &FLAGS[..2]),
         ("malloc_free", &[PAGE], FLAGS),
     ] {
@@ -263,10 +265,11 @@ pub fn collectives(transport: Transport, pes: usize) -> Vec<Row> {
         (row.probe.is_on_team() || kernel.starts_with("active_set.")).then_some(Row {
             probe: Probe::Kernel(Shape::Team(pes), kernel, bytes),
             // The other layouts of flags are for a pair.
-            floors: if pes > 2 && !row.floors.is_empty() {
-                BARE
-            } else {
-                row.floors
+            floors: match row.floors {
+                _ if pes == 2 => row.floors,
+                COPIES => &COPIES[..2],
+                [] => &[],
+                _ => BARE,
             },
             ..row
         })

@@ -76,7 +76,10 @@ fn every_row_has_a_value_and_a_floor() {
 #[test]
 fn collectives_are_right_with_any_number_of_pes() {
     let scratch = TempDir::new().unwrap();
-    for (pes, chosen, rows) in [(3, "", 24), (17, " broadcast.1M alltoall.1M", 2)] {
+    for (pes, chosen, rows) in [
+        (3, " --read-results", 24),
+        (17, " broadcast.1M alltoall.1M", 2),
+    ] {
         let output = oshbench(
             &scratch,
             &format!("--timeout 60 --rust --pes {pes}{chosen}"),

@@ -12,6 +12,7 @@
 #define OWN_LINES 1 /* each process writes a cache line of its own */
 #define ONE_LINE 2  /* both write the same line */
 #define COUNTER 3   /* a barrier adds to one word; the rest is as OWN_LINES */
+#define PUSH 4      /* as OWN_LINES, but senders copy the data, not receivers */
 
 #define LOAD(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)

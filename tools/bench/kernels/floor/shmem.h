@@ -102,12 +102,17 @@ static inline void shmem_clear_lock(long *lock)
 static inline void floor_broadcast(long *dest, const long *source, long words, int root)
 {
     if (floor_me == root) {
+        if (FLOOR == PUSH)
+            FOR_OTHERS(pe)
+                floor_copy(AT(pe, dest), source, words * sizeof(long));
         floor_post(source[0]);
         return;
     }
     floor_step++;
-    dest[0] = floor_await(root);
-    if (words > 1)
+    long first = floor_await(root);
+    if (FLOOR != PUSH && words == 1)
+        dest[0] = first;
+    else if (FLOOR != PUSH)
         floor_copy(dest, AT(root, source), words * sizeof(long));
 }
 
@@ -116,11 +121,17 @@ static inline void floor_gather(long *dest, const long *source, long words, long
 {
     const long *block = source + floor_me * spacing;
     bool flag_has_all = words == 1 && (spacing == 0 || floor_pes == 2);
+    if (FLOOR == PUSH)
+        FOR_OTHERS(pe)
+            floor_copy(AT(pe, dest) + floor_me * words, source + pe * spacing,
+                       words * sizeof(long));
     floor_post(source[floor_next(floor_me) * spacing]);
     floor_copy(dest + floor_me * words, block, words * sizeof(long));
     FOR_OTHERS(pe) {
-        dest[pe * words] = floor_await(pe);
-        if (!flag_has_all)
+        long first = floor_await(pe);
+        if (FLOOR != PUSH && flag_has_all)
+            dest[pe * words] = first;
+        else if (FLOOR != PUSH)
             floor_copy(dest + pe * words, AT(pe, block), words * sizeof(long));
     }
 }
@@ -130,9 +141,15 @@ static inline void floor_collect(long *dest, const long *source, long words)
     floor_post(words);
     for (int pe = 0; pe < floor_pes; pe++) {
         long given = pe == floor_me ? words : floor_await(pe);
-        floor_copy(dest, AT(pe, source), given * sizeof(long));
+        if (FLOOR != PUSH || pe == floor_me)
+            floor_copy(dest, AT(pe, source), given * sizeof(long));
+        if (FLOOR == PUSH && pe == floor_me)
+            FOR_OTHERS(other)
+                floor_copy(AT(other, dest), source, words * sizeof(long));
         dest += given;
     }
+    if (FLOOR == PUSH)
+        floor_barrier();
 }
 
 /* `sum` may be `left`. */
