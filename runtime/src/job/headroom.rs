@@ -72,11 +72,14 @@ impl Neighbours {
 
 /// Those that could limit this process's memory.
 pub(crate) fn own_cgroups() -> Vec<Cgroup> {
-    let groups = cgroups_under(Path::new("/"));
-    groups
-        .iter()
-        .filter_map(|(_, path)| identify(path))
+    cgroup_directories()
+        .filter_map(|it| identify(&it))
         .collect()
+}
+
+/// Where those are. In the second version of cgroups they have the other controllers' files too.
+pub(crate) fn cgroup_directories() -> impl Iterator<Item = PathBuf> {
+    cgroups_under(Path::new("/")).into_iter().map(|it| it.1)
 }
 
 fn identify(cgroup: &Path) -> Option<Cgroup> {

@@ -1,6 +1,7 @@
 //! How a PE waits: it spins, then yields its CPU, then sleeps. It knows nothing of what is awaited,
 //! and is given hooks to make progress and to look at a wait that has stalled.
 
+mod alone;
 mod yielding;
 
 use std::cell::RefCell;
@@ -14,6 +15,7 @@ use std::{hint, thread};
 use oxshmem_bootstrap::Notices;
 use oxshmem_framework::{Extension, Traffic};
 
+use self::alone::Usage;
 use crate::base::{Chain, Error, Result, bail, os};
 use crate::job::{Job, Records, exit};
 
@@ -23,6 +25,8 @@ const FIRST_SLEEP: Duration = Duration::from_micros(50);
 const LONGEST_SLEEP: Duration = Duration::from_millis(1);
 /// With a wake-up to come, a sleeper only has to look for news from the launcher.
 const LONGEST_SLEEP_ON_FUTEX: Duration = Duration::from_millis(10);
+/// How many times as long a thread yields if it has a CPU to itself.
+const PATIENCE: u32 = 40;
 
 /// A word that can be slept on.
 pub(crate) trait FutexWord {
@@ -185,7 +189,7 @@ impl Waits {
             awaited,
             is_for_service: false,
             spins_left: self.spins,
-            yielding_since: None,
+            yielding: None,
             next_sleep: FIRST_SLEEP,
             traffic_seen: 0,
             counted_in: None,
@@ -228,13 +232,20 @@ impl Waits {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Yielding {
+    since: Instant,
+    length: Duration,
+    usage: Option<Usage>,
+}
+
 /// One wait in progress. The caller tests its condition and pauses, in a loop.
 pub(crate) struct Waiter<'a> {
     waits: &'a Waits,
     awaited: Option<u32>,
     is_for_service: bool,
     spins_left: u32,
-    yielding_since: Option<Instant>,
+    yielding: Option<Yielding>,
     next_sleep: Duration,
     traffic_seen: u64,
     counted_in: Option<&'a AtomicU32>,
@@ -271,14 +282,20 @@ impl<'a> Waiter<'a> {
             let traffic = waits.traffic()?;
             if std::mem::replace(&mut self.traffic_seen, traffic) != traffic {
                 self.spins_left = waits.spins;
-                (self.yielding_since, self.next_sleep) = (None, FIRST_SLEEP);
+                (self.yielding, self.next_sleep) = (None, FIRST_SLEEP);
                 if self.spins_left > 0 {
                     return Ok(());
                 }
             }
         }
-        let waited = now - *self.yielding_since.get_or_insert(now);
-        if waited < waits.job.params.wait_yield && yielding::try_yield(now) {
+        let (node, wait_yield) = (&waits.job.node, waits.job.params.wait_yield);
+        let yielding = self.yielding.get_or_insert_with(|| Yielding {
+            since: now,
+            length: wait_yield,
+            usage: Usage::begin(node),
+        });
+        let waited = now - yielding.since;
+        if waited < yielding.length && yielding::try_yield(now) {
             return Ok(());
         }
 
@@ -298,7 +315,16 @@ impl<'a> Waiter<'a> {
                 stall(&notices)?;
             }
         }
-        self.sleep(futex);
+        let is_patient = (yielding.length..wait_yield.saturating_mul(PATIENCE)).contains(&waited);
+        match is_patient
+            && yielding
+                .usage
+                .is_some_and(|it| it.shows_no_rival(waited, node))
+        {
+            // In place of a sleep, so that the checks above come as often.
+            true => yielding.length = waited + LONGEST_SLEEP,
+            false => self.sleep(futex),
+        }
         Ok(())
     }
 
