@@ -6,7 +6,8 @@
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -23,7 +24,10 @@ use crate::base::os::is_same_user;
 use crate::base::{Error, Result, bail};
 
 const MAX_MESSAGE: usize = 8 << 10;
-const MAX_DESCRIPTORS: usize = 8;
+/// How many PEs speak at once. Each turn wakes every PE, so more would be quicker. But a process
+/// with threads waits for milliseconds whenever its table of descriptors grows, first at 64.
+const TURN: usize = 12;
+const MAX_DESCRIPTORS: usize = 8 * TURN;
 /// Connections that have not spoken yet, beyond one for each PE. The oldest makes room.
 const MAX_STRANGERS: usize = 64;
 /// How long descriptors in flight may stay at the limit of open files.
@@ -179,34 +183,80 @@ impl Link {
     }
 
     /// Gives `own` and its descriptors to every other PE of the node, and theirs to `take`, in the
-    /// node's order. PEs speak in turn, so that few descriptors are open at any time.
+    /// node's order.
     pub fn exchange<T: Serialize + DeserializeOwned>(
         &self,
         own: &T,
         descriptors: &[OwnedFd],
         mut take: impl FnMut(usize, T, Vec<OwnedFd>) -> Result<()>,
     ) -> Result<()> {
-        for speaker in 0..self.pes {
-            if speaker == self.rank {
-                for socket in &self.sockets {
-                    send(socket, own, descriptors)?;
-                }
-                continue;
+        let own = postcard::to_stdvec(own).map_err(Error::failed)?;
+        let own = (&own[..], descriptors);
+        for first in (0..self.pes).step_by(TURN) {
+            let turn = first..self.pes.min(first + TURN);
+            let heard = match self.rank {
+                0 => self.lead(turn.clone(), own)?,
+                _ => self.follow(turn.clone(), own)?,
+            };
+            let speakers = turn.filter(|&speaker| speaker != self.rank);
+            for (speaker, (bytes, descriptors)) in speakers.zip(heard) {
+                let message = postcard::from_bytes(&bytes).map_err(Error::failed)?;
+                take(speaker, message, descriptors)?;
             }
-            let from = if self.rank == 0 { speaker - 1 } else { 0 };
-            let (message, descriptors) = receive(&self.sockets[from])?;
-            for (_, socket) in self
-                .sockets
-                .iter()
-                .enumerate()
-                .filter(|&(to, _)| to != from)
-            {
-                send(socket, &message, &descriptors)?;
-            }
-            take(speaker, message, descriptors)?;
         }
         Ok(())
     }
+
+    /// Hears the speakers of `turn`, and tells each PE what the others among them said.
+    fn lead(&self, turn: Range<usize>, own: Saying<'_>) -> Result<Vec<Heard>> {
+        let mut heard = Vec::new();
+        for socket in &self.sockets[turn.start.max(1) - 1..turn.end - 1] {
+            heard.extend(receive_sayings(socket)?);
+        }
+        let others = heard.iter().map(|it| (&it.0[..], &it.1[..]));
+        let all = turn.contains(&0).then_some(own).into_iter().chain(others);
+        for (rank, socket) in (1..).zip(&self.sockets) {
+            let news = turn.clone().zip(all.clone()).filter(|it| it.0 != rank);
+            send_sayings(socket, &Vec::from_iter(news.map(|it| it.1)))?;
+        }
+        Ok(heard)
+    }
+
+    fn follow(&self, turn: Range<usize>, own: Saying<'_>) -> Result<Vec<Heard>> {
+        let (socket, speaks) = (&self.sockets[0], turn.contains(&self.rank));
+        if speaks {
+            send_sayings(socket, &[own])?;
+        }
+        let mut heard = Vec::new();
+        while heard.len() + usize::from(speaks) < turn.len() {
+            heard.extend(receive_sayings(socket)?);
+        }
+        Ok(heard)
+    }
+}
+
+/// One PE's encoded message, and its descriptors.
+type Saying<'a> = (&'a [u8], &'a [OwnedFd]);
+type Heard = (Vec<u8>, Vec<OwnedFd>);
+
+/// In one packet if they fit, and otherwise in one each.
+fn send_sayings(socket: &OwnedFd, sayings: &[Saying<'_>]) -> Result<()> {
+    /// For a saying's two counts.
+    const FRAMING: usize = 8;
+    let len: usize = sayings.iter().map(|it| it.0.len() + FRAMING).sum();
+    for packet in sayings.chunks(if len <= MAX_MESSAGE { TURN } else { 1 }) {
+        let messages = Vec::from_iter(packet.iter().map(|it| (it.0, it.1.len())));
+        let descriptors = packet.iter().flat_map(|it| it.1).map(AsFd::as_fd);
+        send(socket, &messages, &Vec::from_iter(descriptors))?;
+    }
+    Ok(())
+}
+
+fn receive_sayings(socket: &OwnedFd) -> Result<impl Iterator<Item = Heard>> {
+    let (messages, descriptors): (Vec<(Vec<u8>, usize)>, _) = receive(socket)?;
+    let mut descriptors = descriptors.into_iter();
+    let attach = move |(bytes, count)| (bytes, descriptors.by_ref().take(count).collect());
+    Ok(messages.into_iter().map(attach))
 }
 
 fn random() -> Result<u128> {
@@ -221,12 +271,11 @@ fn new_socket() -> Result<OwnedFd> {
     net::socket_with(family, kind, SocketFlags::CLOEXEC, None).map_err(explain)
 }
 
-fn send(socket: &OwnedFd, message: &impl Serialize, descriptors: &[OwnedFd]) -> Result<()> {
+fn send(socket: &OwnedFd, message: &impl Serialize, descriptors: &[BorrowedFd<'_>]) -> Result<()> {
     let bytes = postcard::to_stdvec(message).map_err(Error::failed)?;
-    let descriptors: Vec<_> = descriptors.iter().map(AsFd::as_fd).collect();
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    control.push(SendAncillaryMessage::ScmRights(descriptors));
     let start = Instant::now();
     loop {
         match net::sendmsg(
@@ -327,6 +376,31 @@ mod tests {
             let heard = net::recv(stranger, &mut [0; 64], RecvFlags::empty());
             assert!(matches!(heard, Ok((0, _)) | Err(Errno::CONNRESET)));
         }
+    }
+
+    #[test]
+    fn every_pe_hears_the_others_in_order_however_much_they_say() {
+        const PES: usize = 2 * TURN + 1;
+        let (listener, invitation) = Listener::open().unwrap();
+        let join = |rank| Link::join(&invitation, rank, PES).unwrap();
+        let mut links = Vec::from_iter((1..PES).map(join));
+        links.push(listener.admit(&invitation, PES).unwrap());
+        // Only the first turn fits one packet.
+        let text = |rank: usize| vec![rank as u8; 60 * rank];
+        let talk = |link: &Link| {
+            let own = Vec::from_iter((0..link.rank % 3).map(|_| new_socket().unwrap()));
+            let mut heard = Vec::new();
+            let take = |rank, said: Vec<u8>, descriptors: Vec<OwnedFd>| {
+                assert_eq!((said, descriptors.len()), (text(rank), rank % 3));
+                heard.push(rank);
+                Ok(())
+            };
+            link.exchange(&text(link.rank), &own, take).unwrap();
+            assert!(heard.into_iter().eq((0..PES).filter(|&it| it != link.rank)));
+            let long = link.broadcast(|| vec![link.rank as u8 + 7; 20_000]);
+            assert_eq!(long.unwrap(), [7; 20_000]);
+        };
+        thread::scope(|scope| links.iter().for_each(|it| _ = scope.spawn(|| talk(it))));
     }
 
     /// A PE that hangs up is given half a second for its own message. A stranger is not.
