@@ -7,7 +7,10 @@ mod ctx_host;
 mod memkind_host;
 mod spml_shm;
 
-pub use memkind_host::{KeptFile, leave_holes_out_of_dump, make_blocks_private, memory_file};
+pub use memkind_host::{
+    KeptFile, huge_page_size, leave_holes_out_of_dump, make_blocks_private, memory_file,
+    unmap_together,
+};
 
 oxshmem_framework::plugin! {
     pub static BUILT_IN:

@@ -16,7 +16,9 @@ use rustix::io::Errno;
 
 pub use self::file::{KeptFile, memory_file};
 use self::mapping::Mapping;
-pub use self::mapping::{leave_holes_out_of_dump, make_blocks_private};
+pub use self::mapping::{
+    huge_page_size, leave_holes_out_of_dump, make_blocks_private, unmap_together,
+};
 
 pub struct HostMemory;
 

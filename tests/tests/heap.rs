@@ -126,3 +126,42 @@ fn a_core_dump_has_what_was_touched_and_little_else() {
         }
     }
 }
+
+fn huge_pages(backend: &Backend, what: &str) {
+    let job = Job::on(backend, Program::new("memory/huge_pages").build(), 2);
+    job.args([what]).assert_passes();
+}
+
+#[test]
+fn resident_ranges_move_to_huge_pages_and_untouched_ones_stay_free() {
+    let release = rustix::system::uname()
+        .release()
+        .to_string_lossy()
+        .into_owned();
+    let version = Vec::from_iter(release.split('.').map_while(|it| it.parse::<u32>().ok()));
+    let setting = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/shmem_enabled");
+    // Under the other settings the kernel gives huge pages at the first touch, or never.
+    let is_on_request = setting.is_ok_and(|it| it.contains("[never]") || it.contains("[advise]"));
+    if version < vec![6, 1] || !is_on_request || rustix::param::page_size() != 4096 {
+        return eprintln!("skipped: this kernel does not collapse shared memory into 2 MiB pages");
+    }
+    huge_pages(&Backend::default(), "heap");
+    huge_pages(&Backend::default(), "space");
+}
+
+#[test]
+fn no_page_is_moved_against_a_setting_or_under_an_adapter() {
+    huge_pages(&Backend::default().mca("shmem_huge_pages", "0"), "none");
+    huge_pages(&Backend::mock_nic("a b"), "none");
+}
+
+#[test]
+fn a_heap_has_its_owners_memory_policy_whoever_touches_it() {
+    if fs::metadata("/proc/self/numa_maps").is_err() {
+        return eprintln!("skipped: this kernel has no memory policies");
+    }
+    for mode in ["bind", "interleave"] {
+        let job = Job::new(Program::new("memory/heap_policy").build(), 2).args([mode]);
+        job.options(["--bind-to", "hwthread"]).assert_passes();
+    }
+}

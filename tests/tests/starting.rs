@@ -119,3 +119,27 @@ fn a_value_may_still_follow_its_letter() {
     let outcome = oshrun.args(["echo $given$B"]).run().assert_success();
     assert_eq!(outcome.stdout, "ab\nab\n", "{outcome}");
 }
+
+/// How often the last of `pes` makes each of these system calls, from start to end.
+fn system_calls<const N: usize>(pes: usize, names: [&str; N]) -> [usize; N] {
+    let script = format!(
+        r#"[ "$OXSHMEM_PE" != {} ] || exec strace -e trace={} "$@"; exec "$@""#,
+        pes - 1,
+        names.join(",")
+    );
+    let program = Program::new("launch/starts_and_ends").build();
+    let outcome = Job::on(&each_pe(Backend::default(), &script), program, pes).assert_passes();
+    names.map(|name| outcome.stderr.matches(&format!("{name}(")).count())
+}
+
+#[test]
+fn a_neighbour_costs_its_mappings_and_little_else() {
+    const MORE: usize = 96;
+    /// The heap, the variables and control memory. Each has a second mapping, for `fork`.
+    const ARENAS: usize = 3;
+    let [few, many] = [4, 4 + MORE].map(|pes| system_calls(pes, ["recvmsg", "mmap", "munmap"]));
+    let [messages, maps, unmaps] = [0, 1, 2].map(|call| many[call].saturating_sub(few[call]));
+    assert!((1..=MORE / 8).contains(&messages), "{few:?} {many:?}");
+    assert!(maps <= 2 * ARENAS * MORE + MORE / 4, "{few:?} {many:?}");
+    assert!(unmaps <= MORE / 2, "{few:?} {many:?}");
+}

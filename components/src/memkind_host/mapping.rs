@@ -5,9 +5,12 @@
     reason = "the system calls that change the address space are gathered here"
 )]
 
+use std::cell::RefCell;
 use std::ffi::c_void;
+use std::mem::{self, ManuallyDrop};
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::{io, ptr};
 
@@ -19,7 +22,16 @@ use super::records::Record;
 
 const READ_WRITE: MprotectFlags = MprotectFlags::READ.union(MprotectFlags::WRITE);
 
+/// Where the last large import starts, or 0 if a mapping has gone since. The next is tried below it.
+static LAST_LARGE: AtomicUsize = AtomicUsize::new(0);
+
+/// What one page of page-table entries maps, and one entry of the level above.
+pub fn huge_page_size() -> usize {
+    page_size() / size_of::<u64>() * page_size()
+}
+
 /// A range of this process's addresses, unmapped when dropped.
+#[derive(Default)]
 struct Pages {
     address: usize,
     len: usize,
@@ -48,16 +60,42 @@ impl Pages {
         Ok(Self { address, len })
     }
 
+    /// At `hint` if that is free.
     fn of_file(
         file: BorrowedFd,
-        len: usize,
+        (hint, len): (usize, usize),
         rights: ProtFlags,
         flags: MapFlags,
     ) -> io::Result<Self> {
         // SAFETY: the kernel picks an unused range.
-        let start = unsafe { mm::mmap(ptr::null_mut(), len, rights, flags, file, 0) }?;
+        let start = unsafe { mm::mmap(pointer(hint), len, rights, flags, file, 0) }?;
         let address = start.expose_provenance();
         Ok(Self { address, len })
+    }
+
+    fn aligned(file: BorrowedFd, len: usize, align: usize, rights: ProtFlags) -> io::Result<Self> {
+        let (pages, flags) = (
+            Self::inaccessible(len, align)?,
+            MapFlags::SHARED | MapFlags::FIXED,
+        );
+        // SAFETY: it replaces only this mapping, which nobody else has yet.
+        unsafe { mm::mmap(pointer(pages.address), pages.len, rights, flags, file, 0) }?;
+        Ok(pages)
+    }
+
+    /// Aligned so that the file's huge pages are mapped as such. It usually takes one system call.
+    fn large(file: BorrowedFd, len: usize, rights: ProtFlags) -> io::Result<Self> {
+        let huge = huge_page_size();
+        // So that one touches the next, and they can go together.
+        let len = len.next_multiple_of(huge);
+        let hint = LAST_LARGE.load(Relaxed).saturating_sub(len);
+        let mut pages = Self::of_file(file, (hint, len), rights, MapFlags::SHARED)?;
+        if !pages.address.is_multiple_of(huge) {
+            drop(pages);
+            pages = Self::aligned(file, len, huge, rights)?;
+        }
+        LAST_LARGE.store(pages.address, Relaxed);
+        Ok(pages)
     }
 }
 
@@ -80,10 +118,7 @@ pub struct Mapping {
 impl Mapping {
     /// `len` bytes of `file` at a multiple of `align`, inaccessible until [opened](Self::open).
     pub fn reserve(file: OwnedFd, len: usize, align: usize) -> io::Result<Self> {
-        let pages = Pages::inaccessible(len, align)?;
-        let (rights, flags) = (ProtFlags::empty(), MapFlags::SHARED | MapFlags::FIXED);
-        // SAFETY: it replaces only this mapping, which nobody else has yet.
-        unsafe { mm::mmap(pointer(pages.address), pages.len, rights, flags, &file, 0) }?;
+        let pages = Pages::aligned(file.as_fd(), len, align, ProtFlags::empty())?;
         let mapping = Self::record(pages, file.as_fd(), true)?;
         mapping.record.file.keep(file)?;
         Ok(mapping)
@@ -92,7 +127,10 @@ impl Mapping {
     /// All of another PE's file. No descriptor is kept, since there would be several for each peer.
     pub fn import(file: BorrowedFd<'_>, len: usize) -> io::Result<Self> {
         let rights = ProtFlags::READ | ProtFlags::WRITE;
-        let pages = Pages::of_file(file, len, rights, MapFlags::SHARED)?;
+        let pages = match len >= huge_page_size() {
+            true => Pages::large(file, len, rights),
+            false => Pages::of_file(file, (0, len), rights, MapFlags::SHARED),
+        }?;
         Self::record(pages, file, false)
     }
 
@@ -100,10 +138,10 @@ impl Mapping {
         // Dumping a sparse file reads, and so allocates, every page of it.
         set_dumped(pages.address..pages.address + pages.len, false)?;
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE;
-        let private_page = Pages::of_file(file, page_size(), ProtFlags::empty(), flags)?;
+        let private_page = Pages::of_file(file, (0, page_size()), ProtFlags::empty(), flags)?;
         let record = Record::take();
         record.private_page.store(private_page.address, Relaxed);
-        std::mem::forget(private_page);
+        mem::forget(private_page);
         record.len.store(pages.len, Relaxed);
         record
             .opened
@@ -143,10 +181,35 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
+        // Or a program that makes and destroys spaces would creep through its addresses.
+        LAST_LARGE.store(0, Relaxed);
         let address = self.record.give_back();
         let len = if address == 0 { 0 } else { page_size() };
-        drop(Pages { address, len });
+        let all = [Pages { address, len }, mem::take(&mut self.pages)];
+        // Unless the list takes them, they go now.
+        DROPPED.with(|list| list.borrow_mut().as_mut().map(|list| list.extend(all)));
     }
+}
+
+thread_local! {
+    /// Without a destructor, so that an exit handler still has it.
+    static DROPPED: ManuallyDrop<RefCell<Option<Vec<Pages>>>> =
+        const { ManuallyDrop::new(RefCell::new(None)) };
+}
+
+/// Unmaps the blocks that `body` drops with one system call for each run of adjacent ones.
+pub fn unmap_together(body: impl FnOnce()) {
+    DROPPED.with(|list| list.replace(Some(Vec::new())));
+    body();
+    let mut all = DROPPED.with(|list| list.take()).unwrap_or_default();
+    all.sort_unstable_by_key(|pages| pages.address);
+    all.dedup_by(|next, run| {
+        let is_adjacent = run.address + run.len == next.address;
+        if is_adjacent {
+            run.len += mem::take(&mut next.len);
+        }
+        is_adjacent
+    });
 }
 
 fn set_dumped(pages: Range<usize>, is_dumped: bool) -> io::Result<()> {

@@ -30,6 +30,8 @@ params! {
         max_teams: Ranged<2, 1_000_000> = "2048", level = 5;
         /// Size of the symmetric heap's first chunk. Each later one doubles the heap.
         heap_first_chunk: ByteSize = "16M", level = 5;
+        /// Move the ranges of a large heap or growing space that are wholly resident onto huge pages.
+        huge_pages: bool = "true", level = 5;
         /// Across nodes, a collective that needs up to this much room sends its data at once, through
         /// a buffer. A larger one first waits for each receiver. More than 256K counts as 256K.
         coll_eager_limit: ByteSize = "32K", level = 5;
@@ -40,7 +42,8 @@ params! {
         /// CPUs it yields at once, with a network after a 25th as many, and otherwise under
         /// SHMEM_THREAD_MULTIPLE after a tenth.
         wait_spins: Ranged<0, 1_000_000_000> = "4000", level = 6;
-        /// How long a waiting PE yields its CPU before it starts to sleep.
+        /// How long a waiting PE yields its CPU before it starts to sleep. One that has the CPU to
+        /// itself goes on 40 times as long.
         wait_yield: Duration = "2ms", level = 6;
         /// Map the segments that other PEs of the node have in a space, where the driver allows.
         /// If false, their data is staged through host memory.

@@ -6,12 +6,13 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use oxshmem_framework as framework;
 
 use super::blocks::Blocks;
 use super::growth::Growth;
+use super::huge_pages::HugePages;
 use super::local::Local;
 use super::regions::{Directory, Key, Region};
 use super::requests::Requests;
@@ -65,6 +66,7 @@ pub(crate) struct Arena {
     /// By rank in the node.
     pub(super) neighbours: Vec<Option<Neighbour>>,
     pub(super) service: Option<Service>,
+    pub(super) huge_pages: OnceLock<HugePages>,
     /// Through which members that cannot reach a segment have its owner's service copy their data.
     pub staging: Option<Box<(Arena, StagingShape)>>,
     pub(super) regions: Chain<Region>,
@@ -95,6 +97,7 @@ impl Arena {
             growth: None,
             neighbours: Vec::new(),
             service: None,
+            huge_pages: OnceLock::new(),
             staging: None,
             regions: Chain::new(),
             segment,

@@ -203,11 +203,9 @@ impl Kinds {
     pub fn settle(&self) {
         self.live_gpus().iter().for_each(|gpu| gpu.settle());
     }
-}
 
-/// A Rust program's kind may outlive the heap.
-impl Drop for Kinds {
-    fn drop(&mut self) {
+    /// Before the heaps are unmapped. A Rust program's kind may outlive them.
+    pub(super) fn release_heaps(&self) {
         self.settle();
         lock(&self.pinnable).clear();
         self.live_gpus().iter().for_each(|gpu| gpu.windows.unpin());

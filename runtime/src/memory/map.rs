@@ -21,7 +21,6 @@ use crate::job::Job;
 
 pub(super) const CONTROL_KEY: &str = "control";
 
-/// Fields are dropped in order: devices let go of the heaps before those are unmapped.
 pub(crate) struct Memory {
     pub kinds: Kinds,
     pub(super) spaces: PublishedList<Arena>,
@@ -229,6 +228,7 @@ impl Memory {
         let piece = region.offsets.clone();
         arena.add(region);
         arena.blocks.grow_to(piece.end);
+        arena.offer_huge_pages(|| self.control.segment.shared().at(PINS.0));
         if arena.id != HEAP {
             // Without an spml for the node, a fence does not order a store against the network.
             if arena.segment.kind().gpu().is_none() && self.job.components.serve_node() {
@@ -301,7 +301,11 @@ impl Memory {
         let (pages, all) = (self.unheld(arena), arena.segment.local());
         arena.blocks.trim(pages.as_ref().map(|pages| {
             |range: std::ops::Range<usize>| {
-                _ = pages.discard(all.part(range.start, range.len()).span_mut())
+                let bytes = all.part(range.start, range.len()).span_mut();
+                match arena.huge_pages.get() {
+                    Some(huge_pages) => huge_pages.discarding(range, || _ = pages.discard(bytes)),
+                    None => _ = pages.discard(bytes),
+                }
             }
         }));
     }
@@ -346,5 +350,12 @@ fn region_of(bytes: Symmetric<'_>) -> Result<&Region> {
 impl Drop for Memory {
     fn drop(&mut self) {
         fast::close();
+        self.kinds.release_heaps();
+        // One by one, it would be a fifth of what starting and ending cost on a large node.
+        oxshmem_components::unmap_together(|| {
+            for arena in [&mut self.heap, &mut self.statics, &mut self.control] {
+                arena.neighbours.clear();
+            }
+        });
     }
 }

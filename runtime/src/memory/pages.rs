@@ -1,9 +1,9 @@
-//! Gives pages of the heap back to the system, unless a device holds them.
+//! Gives pages of the heap back to the system, or trades them for huge ones, unless a device holds them.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::thread;
+use std::{io, thread};
 
 use rustix::param::page_size;
 
@@ -34,6 +34,10 @@ impl Pins {
         self.count.fetch_sub(1, Release);
     }
 
+    pub(super) fn any(&self) -> bool {
+        self.count.load(Relaxed) != 0
+    }
+
     /// `None` if there is a pin. Otherwise none is added until the result is dropped.
     pub(super) fn exclude(&self) -> Option<Unheld<'_>> {
         let excluded = self.count.compare_exchange(0, DISCARDING, Acquire, Relaxed);
@@ -54,6 +58,25 @@ impl Drop for Unheld<'_> {
 fn whole_pages(bytes: SpanMut<'_>) -> Range<usize> {
     let start = bytes.as_ptr().align_offset(page_size()).min(bytes.len());
     start..start + (bytes.len() - start) / page_size() * page_size()
+}
+
+/// The offset of the first of these whole pages that is not resident.
+pub(super) fn first_missing(pages: SpanMut<'_>) -> Option<usize> {
+    let mut states = vec![0u8; pages.len().div_ceil(page_size())];
+    // SAFETY: `states` has an entry for each page. If this fails, none counts as resident.
+    unsafe { libc::mincore(pages.as_ptr().cast(), pages.len(), states.as_mut_ptr()) };
+    let missing = states.iter().position(|state| state & 1 == 0);
+    missing.map(|index| index * page_size())
+}
+
+/// Replaces the pages by huge ones, in every process that maps them. Linux has had it since 6.1.
+pub(super) fn collapse(pages: SpanMut<'_>) -> io::Result<()> {
+    const MADV_COLLAPSE: libc::c_int = 25;
+    // SAFETY: the contents stay, and whoever touches them meanwhile waits.
+    match unsafe { libc::madvise(pages.as_ptr().cast(), pages.len(), MADV_COLLAPSE) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 fn fill_with_zeros(bytes: SpanMut<'_>) {

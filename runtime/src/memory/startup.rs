@@ -9,9 +9,9 @@ use super::map::{CONTROL_KEY, Memory};
 use super::regions::Directory;
 use super::segment::Segment;
 use super::sharing::{Extras, Meeting, share};
-use super::{control, dump, fast, statics};
+use super::{control, dump, fast, placement, statics};
 use crate::base::{Pes, PublishedList, Result, SharedMemory, bail, params};
-use crate::job::{Job, Link};
+use crate::job::{HOST_CLASS, Job, Link};
 
 /// The alignment of the heap's base on every PE, and so the largest that a block can have.
 const HEAP_ALIGN: usize = 256 << 20;
@@ -28,6 +28,10 @@ impl Memory {
         growth.first_chunk = job.params.heap_first_chunk.get() as usize;
         let heap = Segment::reserve(&kinds.heap, growth.limit, HEAP_ALIGN);
         let heap = heap.map_err(|error| growth.blame_size(error))?;
+        // A plugin's kind may be for memory that is somewhere else.
+        if kinds.heap.class() == HOST_CLASS {
+            placement::place(&heap);
+        }
         let last = control::pe_bitmap(job.params.max_teams.get() as usize, job.n_pes);
         let len = (last.0 + last.1).next_multiple_of(rustix::param::page_size());
         let control = Segment::shareable(&kinds.host, len, 1)?;

@@ -40,6 +40,8 @@ const TOOLS: &[&[&str]] = &[
     &["slurmctld", "slurmd", "slurm-client"],
     // `cargo xtask dist`, and using what it makes.
     &["dpkg-dev", "cmake", "make", "pkgconf", "man-db"],
+    // Counting the system calls of start-up.
+    &["strace"],
     // The manual's example of a wrapper.
     &["valgrind"],
 ];

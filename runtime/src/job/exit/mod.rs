@@ -24,7 +24,7 @@ use oxshmem_framework::sanitizer::Ignored;
 use self::verdict::Verdict;
 pub(crate) use self::verdict::{Attachment, detach};
 pub(super) use self::verdict::{SERVICE, serve};
-pub(crate) use self::watcher::thread_id as watcher_thread;
+pub(crate) use self::watcher::{starter_has_ended, thread_id as watcher_thread};
 use crate::base::{Cause, Error, Result, lock};
 
 unsafe extern "C" {

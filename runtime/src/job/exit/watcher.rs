@@ -104,6 +104,11 @@ pub(crate) fn thread_id() -> Option<i32> {
     })
 }
 
+/// Whether the thread that started this one, which is usually the main one, has ended.
+pub(crate) fn starter_has_ended() -> bool {
+    STARTER_HAS_ENDED.load(SeqCst)
+}
+
 fn watch() {
     loop {
         heed_sigterm();

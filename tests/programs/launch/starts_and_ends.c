@@ -1,0 +1,6 @@
+#include "../support/test.h"
+
+int main(void) {
+    start();
+    return finish();
+}
