@@ -35,7 +35,7 @@ pub trait ImplementedBy<C>: Framework {
 }
 
 /// The names of the frameworks, in the order in which they start.
-pub const FRAMEWORKS: &[&str] = &["spml", "atomic", "memkind", "ctx"];
+pub const FRAMEWORKS: &[&str] = &["spml", "atomic", "memkind", "ctx", "scoll"];
 
 macro_rules! interfaces {
     ($($name:ident: $interface:ident in $framework:literal),*; $($other:ident: $object:ident),*) => {
@@ -73,9 +73,10 @@ interfaces! {
     memkind: MemKind in "memkind",
     device_class: DeviceClass in "memkind",
     ctx: Ctx in "ctx",
-    device_ctx: DeviceCtx in "ctx";
+    device_ctx: DeviceCtx in "ctx",
+    scoll: Scoll in "scoll";
 
     host: Host, channel: Channel, atomic_channel: AtomicChannel, block: Block, device: Device,
     buffer: Buffer, reservation: Reservation, queue: Queue, context: Context, members: Members,
-    device_context: DeviceContext
+    device_context: DeviceContext, collectives: Collectives, group: Group
 }

@@ -18,7 +18,7 @@ pub struct Declaration {
     pub help: &'static str,
     /// Other names, under the same prefix.
     pub synonyms: &'static [&'static str],
-    /// Former names, which work but draw a warning.
+    /// Former names, which work but draw a warning. One that had another prefix is given in full, after a `/`.
     pub deprecated: &'static [&'static str],
 }
 
@@ -117,6 +117,7 @@ impl Parameter {
     fn qualify(&self, name: &str) -> String {
         match name {
             "" => self.prefix.clone(),
+            _ if name.starts_with('/') => name[1..].into(),
             _ => [&self.prefix, name].join("_").to_ascii_lowercase(),
         }
     }

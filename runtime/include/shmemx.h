@@ -1,9 +1,11 @@
 /*
- * Extensions to OpenSHMEM: memory kinds, segments, spaces and mirrors. See docs/spaces.md.
+ * Extensions to OpenSHMEM: memory kinds, segments, spaces and mirrors (see docs/spaces.md), and more
+ * collectives (see docs/collectives.md).
  *
- * Call them between shmem_init and shmem_finalize, which destroys whatever is left. None ends the
- * job over a bad argument or a failing device: it returns an error code, or NULL, and
- * shmemx_last_error gives the cause. A handle that could not be made is set to its _INVALID.
+ * Call them between shmem_init and shmem_finalize, which destroys whatever is left. The
+ * collectives fail as the standard's do. No other routine ends the job over a bad argument or a
+ * failing device: it returns an error code, or NULL, and shmemx_last_error gives the cause.
+ * A handle that could not be made is set to its _INVALID.
  */
 #ifndef OXSHMEM_SHMEMX_H
 #define OXSHMEM_SHMEMX_H
@@ -144,6 +146,27 @@ int shmemx_space_free(shmemx_space_t _space, void *_block);
  * time, by different threads, need different tags. End it with shmem_team_destroy.
  */
 int shmemx_team_create(const int *_pes, int _count, uint64_t _tag, shmem_team_t *_team);
+
+/*
+ * ---- Collectives. ----
+ *
+ * `dest` and `source` are symmetric. Counts and offsets are ordinary arrays, with an element for each
+ * member, and count elements. TYPENAME is as for the standard's routine of that family.
+ *
+ * int shmemx_TYPENAME_OP_reduce_scatter(team, dest, source, size_t nelems)
+ *     `source` has `nelems` for each member in turn, and each member's `dest` gets the reduction of
+ *     its own block. `dest` may be that very block of `source`, and otherwise must not overlap it.
+ * int shmemx_TYPENAME_collectv(team, dest, source, counts), shmemx_collectvmem
+ *     A collect in which every member gives the same `counts`, and so none has to ask.
+ * int shmemx_TYPENAME_alltoallv(team, dest, dest_counts, dest_offsets, source, source_counts,
+ *                               source_offsets), shmemx_alltoallvmem
+ *     Member i gets `source_counts[i]` elements from `source + source_offsets[i]`. What member j
+ *     sends, which has to be `dest_counts[j]` elements, arrives at `dest + dest_offsets[j]`.
+ * int shmemx_half_OP_reduce, shmemx_bfloat16_OP_reduce, and their _reduce_scatter
+ *     For max, min, sum and prod, and with _sum_inscan and _sum_exscan. The elements are IEEE binary16,
+ *     or the upper half of a float, under any type's name. Each step rounds to that type.
+ */
+#include "oxshmem/extended_collectives.h"
 
 /*
  * ---- Mirrors: one buffer with a host side and a device side, copied only when stale. ----

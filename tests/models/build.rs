@@ -7,14 +7,23 @@ use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
 
+use File::{Between, Component, Inline};
+
 struct Protocol {
     name: &'static str,
-    source: &'static str,
-    /// Other files that it needs, each between two pieces of text.
-    companions: &'static [(&'static str, &'static str, &'static str)],
+    files: &'static [File],
     /// Smaller constants, so that a short run reaches every case.
     shrunk: &'static [(&'static str, &'static str)],
     weakenings: &'static [Weakening],
+}
+
+/// A file of the product's, by how it is taken in.
+enum File {
+    Inline(&'static str),
+    /// One of the components', as a module of its name. The checker sees its copies too.
+    Component(&'static str),
+    /// Between two pieces of text.
+    Between(&'static str, &'static str, &'static str),
 }
 
 /// Its name, the model that must then fail, and the text to replace.
@@ -22,12 +31,8 @@ type Weakening = (&'static str, &'static str, &'static str, &'static str);
 
 const FLAGS: Protocol = Protocol {
     name: "flags",
-    source: "../../runtime/src/coll/flags.rs",
-    companions: &[],
-    shrunk: &[
-        ("RING: u64 = 16", "RING: u64 = 4"),
-        ("POLLS: u32 = 500", "POLLS: u32 = 1"),
-    ],
+    files: &[Component("scoll_sm/signals"), Component("scoll_sm/flags")],
+    shrunk: &[("LINES_BYTES / size_of::<Line>()", "4")],
     weakenings: &[
         (
             "shown_without_release",
@@ -38,26 +43,14 @@ const FLAGS: Protocol = Protocol {
         (
             "poll_without_acquire",
             "barriers",
-            "(word.load(Acquire) >= step)",
-            "(word.load(Relaxed) >= step)",
+            "word.load(Acquire)",
+            "word.load(Relaxed)",
         ),
         (
-            "long_wait_without_acquire",
-            "barriers",
-            "let seen = word.load(Acquire)",
-            "let seen = word.load(Relaxed)",
-        ),
-        (
-            "quick_entry_without_release",
-            "quick_barriers",
-            "entered.store(step, Release)",
-            "entered.store(step, Relaxed)",
-        ),
-        (
-            "quick_poll_without_acquire",
-            "quick_barriers",
-            "entered.load(Acquire) < step",
-            "entered.load(Relaxed) < step",
+            "spin_without_acquire",
+            "barriers_that_spin",
+            "spin_loop();",
+            "use self::Relaxed as Acquire;",
         ),
         (
             "word_reused_without_waiting",
@@ -88,8 +81,7 @@ const FLAGS: Protocol = Protocol {
 
 const ORDERING: Protocol = Protocol {
     name: "ordering",
-    source: "../../runtime/src/base/ordering.rs",
-    companions: &[],
+    files: &[Inline("../../runtime/src/base/ordering.rs")],
     shrunk: &[],
     weakenings: &[(
         "get_without_acquire",
@@ -101,8 +93,7 @@ const ORDERING: Protocol = Protocol {
 
 const LOCK: Protocol = Protocol {
     name: "lock",
-    source: "../../runtime/src/rma/lock/queue.rs",
-    companions: &[],
+    files: &[Inline("../../runtime/src/rma/lock/queue.rs")],
     shrunk: &[],
     weakenings: &[
         (
@@ -128,10 +119,10 @@ const LOCK: Protocol = Protocol {
 
 const QUEUE: Protocol = Protocol {
     name: "queue",
-    source: "../../plugins/gpu-ctx/src/proxy.rs",
-    companions: &[
-        ("mod layout {", "../../plugins/gpu-ctx/src/layout.rs", "}"),
-        (
+    files: &[
+        Inline("../../plugins/gpu-ctx/src/proxy.rs"),
+        Between("mod layout {", "../../plugins/gpu-ctx/src/layout.rs", "}"),
+        Between(
             "const HEADER: &str = r#\"",
             "../../runtime/include/oxshmem/gpu/queue.h",
             "\"#;",
@@ -208,10 +199,7 @@ fn main() {
         fs::write(Path::new(&out).join(name + ".rs"), text).expect("a file in OUT_DIR");
     };
     for protocol in [FLAGS, ORDERING, LOCK, QUEUE] {
-        let mut source = read(protocol.source).replace("crate::layout", "self::layout");
-        for (before, path, after) in protocol.companions {
-            source += &format!("{before}{}{after}\n", read(path));
-        }
+        let source = String::from_iter(protocol.files.iter().map(File::text));
         let mut real = replaced(&source, "std::sync::atomic", "crate::atomic");
         for (large, small) in protocol.shrunk {
             real = replaced(&real, large, small);
@@ -224,6 +212,21 @@ fn main() {
             let _ = write!(list, "{name} fails {model},");
         }
         write(protocol.name.into(), &format!("weakenings! {{ {list} }}"));
+    }
+}
+
+impl File {
+    fn text(&self) -> String {
+        match self {
+            Inline(path) => read(path).replace("crate::layout", "self::layout"),
+            Component(path) => {
+                let name = path.rsplit('/').next().unwrap_or(path);
+                let text = read(&format!("../../components/src/{path}.rs"));
+                let text = text.replace(".copy_from(", ".watched_copy_from(");
+                format!("mod {name} {{{text} use crate::copies::Watched as _; }}\n")
+            }
+            Between(before, path, after) => format!("{before}{}{after}\n", read(path)),
+        }
     }
 }
 

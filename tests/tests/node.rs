@@ -142,8 +142,8 @@ fn collectives_are_right_wherever_their_algorithms_switch() {
         let program = Program::new(name).build();
         for size in ["0", "1G"] {
             for backend in [
-                Backend::default().mca("shmem_coll_reduce_split", size),
-                Backend::indirect().mca("shmem_coll_eager_limit", size),
+                Backend::default().mca("scoll_sm_reduce_split", size),
+                Backend::mock_nic("a b c").mca("scoll_basic_eager_limit", size),
             ] {
                 Job::on(&backend.divisor(10), &program, 3).assert_passes();
             }
@@ -153,8 +153,11 @@ fn collectives_are_right_wherever_their_algorithms_switch() {
 
 #[test]
 fn pes_that_would_switch_at_different_sizes_are_named() {
-    for name in ["shmem_coll_reduce_split", "shmem_coll_eager_limit"] {
-        let script = format!(r#"OXSHMEM_MCA_{name}=$OXSHMEM_PE exec "$0""#);
+    for (old, name) in [
+        ("shmem_coll_reduce_split", "scoll_sm_reduce_split"),
+        ("shmem_coll_eager_limit", "scoll_basic_eager_limit"),
+    ] {
+        let script = format!(r#"OXSHMEM_MCA_{old}=$OXSHMEM_PE exec "$0""#);
         let backend = Backend::default().wrap_pe(["sh", "-c", &script]);
         let outcome = Job::on(&backend, Program::new("one_put").build(), 2).run();
         outcome.assert_failure_saying(&[&format!("must agree on {name}"), "PE 1"]);

@@ -4,13 +4,19 @@
 //! So the crate stays at 2.0 and no type ever changes: new abilities are extensions and new
 //! interfaces, which are asked for by name. Plugin authors use `oxshmem-framework` instead.
 
+mod collectives;
 mod data;
 mod object;
 mod tables;
 
+pub use collectives::{Combiner, Element, GroupFacts, Operation, Operator, Place, Residence};
 pub use data::{
     Amo, AmoKind, Arena, DeviceChoice, ErrorKind, ExtensionId, Job, Offers, Reach, Sharing, Strided,
 };
 // Their layouts are promised, and their names in Rust are not.
 #[doc(hidden)]
-pub use {object::*, tables::*};
+pub use {
+    collectives::{RawCall, RawOperand, RawReduction},
+    object::*,
+    tables::*,
+};

@@ -216,3 +216,54 @@ pub struct DeviceContextTable {
     pub handle: unsafe extern "C" fn(This) -> Reply<List<u8>>,
     pub close: unsafe extern "C" fn(This) -> Status,
 }
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct ScollTable {
+    pub header: Header,
+    pub start: unsafe extern "C" fn(This) -> Status,
+    pub serves_all: unsafe extern "C" fn(This) -> Reply<Checked<bool>>,
+    pub open:
+        unsafe extern "C" fn(This, Object<GroupTable>) -> Reply<Maybe<Object<CollectivesTable>>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct CollectivesTable {
+    pub header: Header,
+    pub barrier: unsafe extern "C" fn(This) -> Reply<Checked<bool>>,
+    pub run: unsafe extern "C" fn(This, *const RawCall) -> Reply<Maybe<usize>>,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct GroupTable {
+    pub header: Header,
+    pub facts: unsafe extern "C" fn(This) -> Reply<Checked<GroupFacts>>,
+    pub pe: unsafe extern "C" fn(This, u32) -> Reply<u32>,
+    pub nodes: unsafe extern "C" fn(This) -> Reply<List<u32>>,
+    pub place: unsafe extern "C" fn(This, u32) -> Reply<Maybe<Place>>,
+    pub claim_lines: unsafe extern "C" fn(This) -> Reply<Checked<bool>>,
+    pub claim: unsafe extern "C" fn(This, usize) -> Reply<Maybe<usize>>,
+    pub counters: unsafe extern "C" fn(This) -> Reply<RawOperand>,
+    pub buffer:
+        unsafe extern "C" fn(This, usize, Checked<bool>, Checked<bool>) -> Reply<Maybe<RawOperand>>,
+    pub put: unsafe extern "C" fn(This, u32, RawOperand, RawOperand, Checked<bool>) -> Status,
+    pub put_signal: unsafe extern "C" fn(
+        This,
+        u32,
+        RawOperand,
+        RawOperand,
+        Checked<bool>,
+        RawOperand,
+    ) -> Status,
+    pub put_strided: unsafe extern "C" fn(This, u32, RawOperand, RawOperand, Strided) -> Status,
+    pub get: unsafe extern "C" fn(This, u32, RawOperand, RawOperand, Checked<bool>) -> Status,
+    pub add: unsafe extern "C" fn(This, u32, RawOperand, u64) -> Status,
+    pub quiet: unsafe extern "C" fn(This) -> Status,
+    pub wait: unsafe extern "C" fn(This, Maybe<u32>, RawSpan, u64, Checked<bool>) -> Status,
+    pub wake: unsafe extern "C" fn(This, RawSpan) -> Status,
+    pub idle: unsafe extern "C" fn(This) -> Status,
+    pub subgroup: unsafe extern "C" fn(This, List<u32>) -> Reply<Object<CollectivesTable>>,
+    pub fallback: unsafe extern "C" fn(This) -> Reply<Object<CollectivesTable>>,
+}

@@ -137,11 +137,11 @@ macro_rules! interface {
         const _: () = {
             use oxshmem_abi::{ExtensionId, Header, Maybe, Object, RawHandle, Reply, This, $table};
             use std::sync::Arc;
-            use $crate::bridge::{Argument, Interface, Lend, Output, Proxy, answer};
+            use $crate::bridge::{Argument, Borrowed, Interface, Lend, Output, Proxy, answer};
             use $crate::{Handle, Result};
 
             $(unsafe extern "C" fn $method<T: $name>(
-                this: This $(, $arg: <$type as Argument>::Abi)*
+                this: Borrowed<'_> $(, $arg: <$type as Argument>::Abi)*
             ) -> <$output as Output>::Reply {
                 // SAFETY: `this` is a `T` that was lent, and the caller keeps the method's contract.
                 answer(|| unsafe { (*this.cast::<T>()).$method($(Argument::receive($arg)?),*) })
@@ -199,3 +199,6 @@ macro_rules! interface {
 }
 
 pub(crate) use interface;
+
+/// Gives an output that borrows from its object a lifetime to name.
+pub type Borrowed<'a> = This;

@@ -58,8 +58,8 @@ macro_rules! plain {
 }
 
 plain! {
-    u8, u32, u64, usize, Arena, DeviceChoice, ExtensionId, Strided;
-    bool, Amo, ErrorKind, Job, Offers, Reach, Sharing
+    u8, u32, u64, usize, Arena, DeviceChoice, ExtensionId, Place, Strided;
+    bool, Amo, ErrorKind, GroupFacts, Job, Offers, Reach, Sharing
 }
 
 cross! {

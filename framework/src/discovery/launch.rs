@@ -35,6 +35,11 @@ pub const NAMING: Naming = Naming {
     ],
 };
 
+/// A list that asks for one of these, which is not installed, was written for Open MPI. What else it
+/// names means something else there.
+pub(crate) const FOREIGN_COMPONENTS: &[(&str, &str)] =
+    &[("scoll", "fca"), ("scoll", "mpi"), ("scoll", "ucc")];
+
 /// The options of a launcher that bear on parameters.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Launch {

@@ -9,6 +9,7 @@ use oxshmem_params::{
 };
 
 use super::filter::Filter;
+use super::launch::FOREIGN_COMPONENTS;
 use super::launch::PREFIX_VARIABLE;
 use super::loader::{Library, Scan};
 use crate::component::KNOWN;
@@ -48,7 +49,7 @@ const fn priority(default: &'static str) -> Declaration {
 /// The parameters of one component, or those that belong to none.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Group {
+pub struct ParameterGroup {
     /// A framework, `mca`, or a group of the runtime's.
     pub framework: &'static str,
     /// A component, or `base`.
@@ -99,7 +100,7 @@ pub struct Registry {
     search_path: Vec<PathBuf>,
     /// In the order in which they are tried.
     components: Vec<Installed>,
-    groups: Vec<Group>,
+    groups: Vec<ParameterGroup>,
     filters: Vec<(&'static str, Filter)>,
     skipped: Vec<Skipped>,
     warnings: Vec<String>,
@@ -173,7 +174,7 @@ impl Registry {
     }
 
     /// Every parameter there is.
-    pub fn groups(&self) -> &[Group] {
+    pub fn groups(&self) -> &[ParameterGroup] {
         &self.groups
     }
 
@@ -259,7 +260,7 @@ impl Registry {
         };
         let declarations = [&[priority(description.priority)], description.params].concat();
         vet(description, &declarations)?;
-        self.groups.push(Group {
+        self.groups.push(ParameterGroup {
             framework,
             component: name,
             parameters: parameters(&component.prefix(), &declarations).collect(),
@@ -298,6 +299,21 @@ impl Registry {
             .components(framework)
             .map(|c| c.description.name)
             .collect();
+        let is_foreign = |name: &&String| {
+            FOREIGN_COMPONENTS.contains(&(framework, name)) && !known.contains(&name.as_str())
+        };
+        if let Some(name) = filter
+            .names()
+            .iter()
+            .filter(is_foreign)
+            .find(|name| filter.requests(name))
+        {
+            let (setting, owner) = (&filter.setting, NAMING.foreign_owner);
+            self.warnings.push(format!(
+                "ignoring {setting}: {name} is a component of {owner}"
+            ));
+            return Ok(());
+        }
         let mut absent = filter.names().iter();
         if let Some(name) = absent.find(|name| !known.contains(&name.as_str())) {
             let message = format!(
@@ -320,8 +336,8 @@ fn parameters(prefix: &str, declarations: &[Declaration]) -> impl Iterator<Item 
     declarations.iter().map(move |d| Parameter::new(prefix, d))
 }
 
-fn base_groups(runtime: &[(&'static str, &'static [Declaration])]) -> Vec<Group> {
-    let base = |framework, parameters| Group {
+fn base_groups(runtime: &[(&'static str, &'static [Declaration])]) -> Vec<ParameterGroup> {
+    let base = |framework, parameters| ParameterGroup {
         framework,
         component: "base",
         parameters,

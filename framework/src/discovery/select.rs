@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::loader;
 use super::registry::Origin;
 use crate::error::catch_panic;
-use crate::{Error, ErrorKind, Framework, Host, Installed, Registry, Result};
+use crate::{Error, ErrorKind, Framework, Host, Installed, Registry, Result, Scoll};
 
 /// What the runtime makes of a component that can run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -136,6 +136,8 @@ impl Registry {
         }
         match last_needed {
             Some(_) => Ok(selection),
+            // Whatever those leave goes to a built-in one.
+            None if F::NAME == <dyn Scoll>::NAME => Ok(selection),
             None => Err(self.nothing_can_run(F::NAME, &selection.outcomes)),
         }
     }

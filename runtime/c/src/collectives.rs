@@ -4,11 +4,12 @@ use std::ffi::c_int;
 
 use runtime::routines::TeamHandle;
 use runtime::routines::collectives::{
-    self, ActiveSet, And, Complex, Max, Min, Or, Participants, Prod, Reduction, Scan, Sum, Xor,
+    self, ActiveSet, And, Complex, Max, Min, Or, Participants, Prod, Scan, Sum, Xor, bf16, f16,
+    reduction,
 };
 use runtime::routines::{Shape, Strided};
 
-use crate::arguments::Symmetric;
+use crate::arguments::{Symmetric, array};
 use crate::long_double;
 
 /// A routine that takes a team first. A failure ends the job, so it returns 0.
@@ -21,6 +22,17 @@ macro_rules! over_team {
                 0
             }
         }
+    };
+}
+
+/// The same for one of `shmemx.h`, which has no twin for profilers.
+macro_rules! over_team_x {
+    ([$($part:expr),+] ($routine:ident, $who:ident $(, $arg:ident: $type:ty)*) $body:block) => {
+        export!(@as ["shmemx_", $($part),+] ["shmemx_", $($part),+] ($routine, team: TeamHandle $(, $arg: $type)*) -> c_int {
+            let $who = Participants::Team(team);
+            $body;
+            0
+        });
     };
 }
 
@@ -62,21 +74,48 @@ macro_rules! moving {
     };
 }
 
+macro_rules! uneven {
+    ([$($before:expr),*] [$($after:expr),*] $type:ty) => {
+        export!(@as ["shmemx_", $($before,)* "collectv" $(, $after)*] ["shmemx_", $($before,)* "collectv" $(, $after)*] (
+            routine, team: TeamHandle, dest: Symmetric, source: Symmetric, counts: *const usize
+        ) -> c_int {
+            collectives::collectv(routine, team, [dest, source], size_of::<$type>(), |size| [array(counts, size)]);
+            0
+        });
+        export!(@as ["shmemx_", $($before,)* "alltoallv" $(, $after)*] ["shmemx_", $($before,)* "alltoallv" $(, $after)*] (
+            routine, team: TeamHandle, dest: Symmetric, dest_counts: *const usize, dest_offsets: *const usize,
+            source: Symmetric, source_counts: *const usize, source_offsets: *const usize
+        ) -> c_int {
+            let arrays = |size| [dest_counts, dest_offsets, source_counts, source_offsets].map(|it| array(it, size));
+            collectives::alltoallv(routine, team, [dest, source], size_of::<$type>(), arrays);
+            0
+        });
+    };
+}
+
 macro_rules! typed_moving {
     ($name:literal, $type:ty) => {
         moving!(over_team [$name, "_"] [] $type);
+        uneven!([$name, "_"] [] $type);
     };
 }
 
 rma_types!(typed_moving);
 moving!(over_team [] ["mem"] u8);
+uneven!([] ["mem"] u8);
 moving!(over_active_set [] ["32"] u32);
 moving!(over_active_set [] ["64"] u64);
 
 macro_rules! reduce {
-    ($name:literal: $($verb:literal $how:expr),+) => {$(
-        over_team!([$name, "_", $verb, "_reduce"] (routine, team, dest: Symmetric, source: Symmetric, count: usize) {
+    ($name:literal: $($verb:literal $how:expr),+) => {
+        reduce!(over_team $name: $($verb $how),+);
+    };
+    ($over:ident $name:literal: $($verb:literal $how:expr),+) => {$(
+        $over!([$name, "_", $verb, "_reduce"] (routine, team, dest: Symmetric, source: Symmetric, count: usize) {
             collectives::reduce(routine, team, [dest, source], count, $how)
+        });
+        over_team_x!([$name, "_", $verb, "_reduce_scatter"] (routine, team, dest: Symmetric, source: Symmetric, count: usize) {
+            collectives::reduce_scatter(routine, team, [dest, source], count, $how)
         });
     )+};
 }
@@ -91,11 +130,14 @@ macro_rules! to_all {
 
 macro_rules! scan {
     ($name:literal: $sum:expr) => {
-        scan!($name "_sum_inscan" Inclusive $sum);
-        scan!($name "_sum_exscan" Exclusive $sum);
+        scan!(over_team $name: $sum);
     };
-    ($name:literal $verb:literal $scan:ident $sum:expr) => {
-        over_team!([$name, $verb] (routine, team, dest: Symmetric, source: Symmetric, count: usize) {
+    ($over:ident $name:literal: $sum:expr) => {
+        scan!($over $name "_sum_inscan" Inclusive $sum);
+        scan!($over $name "_sum_exscan" Exclusive $sum);
+    };
+    ($over:ident $name:literal $verb:literal $scan:ident $sum:expr) => {
+        $over!([$name, $verb] (routine, team, dest: Symmetric, source: Symmetric, count: usize) {
             collectives::scan(routine, team, [dest, source], count, $sum, Scan::$scan)
         });
     };
@@ -106,7 +148,7 @@ macro_rules! family {
     ($family:ident = $form:ident: $($verb:literal $operator:ident),+) => {
         macro_rules! $family {
             ($name:literal, $type:ty) => {
-                $form!($name: $($verb Reduction::of::<$type, $operator>()),+);
+                $form!($name: $($verb reduction::<$type, $operator>()),+);
             };
         }
     };
@@ -121,7 +163,7 @@ family!(old_arithmetic = to_all: "sum" Sum, "prod" Prod);
 
 macro_rules! scans {
     ($name:literal, $type:ty) => {
-        scan!($name: Reduction::of::<$type, Sum>());
+        scan!($name: reduction::<$type, Sum>());
     };
 }
 
@@ -156,6 +198,16 @@ complex_types!(old_arithmetic);
 reduce!("longdouble": "max" long_double::MAX, "min" long_double::MIN, "sum" long_double::SUM, "prod" long_double::PROD);
 to_all!("longdouble": "max" long_double::MAX, "min" long_double::MIN, "sum" long_double::SUM, "prod" long_double::PROD);
 scan!("longdouble": long_double::SUM);
+
+macro_rules! half {
+    ($name:literal, $type:ty) => {
+        reduce!(over_team_x $name: "max" reduction::<$type, Max>(), "min" reduction::<$type, Min>());
+        reduce!(over_team_x $name: "sum" reduction::<$type, Sum>(), "prod" reduction::<$type, Prod>());
+        scan!(over_team_x $name: reduction::<$type, Sum>());
+    };
+}
+
+each!(half: "half" f16, "bfloat16" bf16);
 
 export! {
     fn ["shmem_barrier_all"](routine) {

@@ -5,7 +5,7 @@
 use std::arch::{global_asm, naked_asm};
 use std::ffi::c_int;
 
-use runtime::routines::collectives::Reduction;
+use runtime::routines::collectives::{Element, OperatorCode, Reduction};
 use runtime::routines::{Call, CtxHandle, Dest, Routine, Source, Target, rma};
 
 /// Its bytes, for routines that only move them.
@@ -88,7 +88,7 @@ macro_rules! reductions {
             fn $kernel(out: *mut u8, a: *const u8, b: *const u8, count: usize);
         }
         // SAFETY: the C function works on `count` long doubles.
-        pub const $name: Reduction = unsafe { Reduction::new(size_of::<LongDouble>(), $kernel) };
+        pub const $name: Reduction = unsafe { Reduction::new(Element::LONG_DOUBLE, size_of::<LongDouble>(), OperatorCode::$name, $kernel) };
     )*};
 }
 

@@ -9,7 +9,7 @@ use bytemuck::Pod;
 
 use super::sym::target;
 use super::{Strides, Sym, Team, check_lengths, number};
-use crate::routines::collectives::{self, Buffers, Operator, Participants, Reduction, Scan, Sum};
+use crate::routines::collectives::{self, Buffers, Operator, Participants, Scan, Sum, reduction};
 use crate::routines::{Result, Routine, bail};
 
 #[inline(always)]
@@ -179,7 +179,7 @@ impl Team<'_> {
     #[track_caller]
     pub fn reduce<T: Pod, O: Operator<T>>(&self, _operator: O, dest: &[Sym<T>], source: &[Sym<T>]) {
         check_lengths(dest.len(), source.len());
-        let (count, how) = (source.len(), Reduction::of::<T, O>());
+        let (count, how) = (source.len(), reduction::<T, O>());
         collectives::reduce(O::REDUCE, self.members(), buffers(dest, source), count, how);
     }
 
@@ -231,7 +231,7 @@ impl Team<'_> {
         Sum: Operator<T>,
     {
         check_lengths(dest.len(), source.len());
-        let (count, sum) = (source.len(), Reduction::of::<T, Sum>());
+        let (count, sum) = (source.len(), reduction::<T, Sum>());
         collectives::scan(
             routine,
             self.members(),

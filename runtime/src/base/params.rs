@@ -8,8 +8,8 @@ use oxshmem_framework::{ByteSize, Ranged, params};
 
 use super::error::{Result, bail};
 
-/// The most that `coll_eager_limit` can be: the length of an eager buffer.
-pub(crate) const EAGER_LEN: usize = 256 << 10;
+/// Active sets that a PE keeps a team for.
+pub(crate) const ACTIVE_SETS: usize = 256;
 
 params! {
     pub struct RuntimeParams {
@@ -26,18 +26,13 @@ params! {
         trace: PathBuf = "", level = 1;
         /// Room for each PE's calls in a trace, at 40 bytes each. Beyond it the oldest are dropped.
         trace_size: ByteSize = "8M", level = 2;
-        /// Teams that a PE can belong to at once. Each takes 1 KiB of registered memory.
+        /// Teams that a PE can belong to at once. Each takes 2 KiB of registered memory, and a
+        /// team that spans nodes 192 KiB more.
         max_teams: Ranged<2, 1_000_000> = "2048", level = 5;
         /// Size of the symmetric heap's first chunk. Each later one doubles the heap.
         heap_first_chunk: ByteSize = "16M", level = 5;
         /// Move the ranges of a large heap or growing space that are wholly resident onto huge pages.
         huge_pages: bool = "true", level = 5;
-        /// Across nodes, a collective that needs up to this much room sends its data at once, through
-        /// a buffer. A larger one first waits for each receiver. More than 256K counts as 256K.
-        coll_eager_limit: ByteSize = "32K", level = 5;
-        /// On a node, each member computes the whole of a reduction whose sources come to this much
-        /// at most. A larger one is split among the members.
-        coll_reduce_split: ByteSize = "16K", level = 5;
         /// Times that a waiting PE polls before it starts to yield its CPU. When PEs outnumber
         /// CPUs it yields at once, with a network after a 25th as many, and otherwise under
         /// SHMEM_THREAD_MULTIPLE after a tenth.
@@ -55,8 +50,9 @@ params! {
 }
 
 impl RuntimeParams {
-    pub fn eager_limit(&self) -> usize {
-        EAGER_LEN.min(self.coll_eager_limit.get() as usize)
+    /// Those of teams, and then those of active sets.
+    pub fn slots(&self) -> usize {
+        self.max_teams.get() as usize + ACTIVE_SETS
     }
 }
 

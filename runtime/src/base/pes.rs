@@ -82,27 +82,11 @@ impl Pes {
 
     /// In a list that rises, how many members are `limit` or less.
     pub fn count_up_to(&self, limit: u32) -> u32 {
-        self.search(0, |member| member <= limit)
-    }
-
-    /// The first rank from `from` on whose member is outside a range, which `holds` tests for.
-    pub fn end_of_run(&self, from: u32, holds: impl Fn(u32) -> bool) -> u32 {
-        match self {
-            Self::Strided { .. } => self.search(from, holds),
-            Self::Listed(list, _) => {
-                from + list[from as usize..]
-                    .iter()
-                    .take_while(|&&it| holds(it))
-                    .count() as u32
-            }
-        }
-    }
-
-    fn search(&self, mut low: u32, holds: impl Fn(u32) -> bool) -> u32 {
+        let mut low = 0;
         let mut high = self.size();
         while low < high {
             match low.midpoint(high) {
-                middle if holds(self.at(middle)) => low = middle + 1,
+                middle if self.at(middle) <= limit => low = middle + 1,
                 middle => high = middle,
             }
         }

@@ -1,83 +1,53 @@
 //! The element-wise operations of reductions, vectorised for the CPU at hand.
 
-use std::hint::black_box;
-use std::mem::MaybeUninit;
-
-use bytemuck::{Pod, Zeroable, cast_slice_mut};
-use oxshmem_framework::{Span, SpanMut};
+use bytemuck::{Pod, Zeroable};
+pub use half::{bf16, f16};
+use oxshmem_framework::{self as framework, Element, Reduction};
 
 use crate::base::Routine;
 
-/// Bytes reduced at a time: results are still in the first-level cache when they are handed out.
-pub(super) const TILE: usize = 8 << 10;
-
-/// `out[i] = a[i] op b[i]` for `count` elements. `out` may be `a` or `b`.
-pub type Combiner = unsafe extern "C" fn(out: *mut u8, a: *const u8, b: *const u8, count: usize);
-
-/// An operation on one type of element.
-#[derive(Clone, Copy)]
-pub struct Reduction {
-    size: usize,
-    combiner: Combiner,
+pub const fn reduction<T: Copy, O: Operator<T>>() -> Reduction {
+    // SAFETY: it is written for these elements.
+    unsafe { Reduction::new(O::ELEMENT, size_of::<T>(), O::OPERATOR, combine::<T, O>) }
 }
 
-impl Reduction {
-    pub const fn of<T: Copy, O: Operator<T>>() -> Self {
-        // SAFETY: it is written for elements of this size.
-        unsafe { Self::new(size_of::<T>(), combine::<T, O>) }
-    }
+/// Of words: the one that all members give, or else 0.
+pub(super) const SAME_OR_ZERO: Reduction = reduction::<u64, Same>();
 
-    /// # Safety
-    /// `size` is a power of two up to 16, and `combiner` touches only `count` elements of that size.
-    pub const unsafe fn new(size: usize, combiner: Combiner) -> Self {
-        Self { size, combiner }
-    }
+struct Same;
 
-    /// Of an element.
+impl sealed::Operator<u64> for Same {
+    const REDUCE: Routine = Routine::new("a comparison\0");
+    const ELEMENT: Element = Element::U64;
+    const OPERATOR: framework::Operator = framework::Operator::OTHER;
+
     #[inline(always)]
-    pub(crate) fn size(self) -> usize {
-        self.size
-    }
-
-    /// Like a span's copy, it is a call that the compiler cannot see into.
-    #[inline(always)]
-    pub(super) fn combine(self, out: SpanMut<'_>, a: Span<'_>, b: Span<'_>) {
-        assert!(out.len() == a.len() && out.len() == b.len());
-        let count = out.len() >> self.size.trailing_zeros();
-        // SAFETY: each span holds that many elements.
-        unsafe { black_box(self.combiner)(out.as_ptr(), a.as_ptr(), b.as_ptr(), count) }
+    fn apply(a: u64, b: u64) -> u64 {
+        if a == b { a } else { 0 }
     }
 }
 
-/// Private memory, aligned for any element.
-pub(super) struct Scratch(Vec<u128>);
-
-impl Scratch {
-    pub fn new(len: usize) -> Self {
-        Self(vec![0; len.div_ceil(16)])
-    }
-
-    pub fn first(&mut self, len: usize) -> SpanMut<'_> {
-        (&mut cast_slice_mut(&mut self.0)[..len]).into()
-    }
+trait Typed {
+    const ELEMENT: Element;
 }
 
-/// The same on the stack, where clearing it would take as long as using it.
-#[repr(align(64))]
-pub(super) struct Tile(MaybeUninit<[u8; TILE]>);
-
-impl Tile {
-    #[inline(always)]
-    pub fn new() -> Self {
-        Self(MaybeUninit::uninit())
-    }
-
-    #[inline(always)]
-    pub fn first(&mut self, len: usize) -> SpanMut<'_> {
-        // SAFETY: the bytes are borrowed, and only opaque calls read them.
-        unsafe { SpanMut::new(self.0.as_mut_ptr().cast(), TILE) }.part(0..len)
-    }
+macro_rules! elements {
+    ($($type:ty = $name:ident),*) => {$(impl Typed for $type { const ELEMENT: Element = Element::$name; })*};
 }
+
+elements!(
+    i8 = I8,
+    i16 = I16,
+    i32 = I32,
+    i64 = I64,
+    isize = I64,
+    u8 = U8,
+    u16 = U16,
+    u32 = U32,
+    u64 = U64,
+    usize = U64
+);
+elements!(f16 = F16, bf16 = BF16, f32 = F32, f64 = F64, Complex<f32> = COMPLEX_F32, Complex<f64> = COMPLEX_F64);
 
 /// A way to combine two elements of type `T`.
 pub trait Operator<T>: sealed::Operator<T> {}
@@ -88,6 +58,8 @@ mod sealed {
     pub trait Operator<T> {
         /// What messages call a Rust program's reduction, and what check mode compares.
         const REDUCE: crate::base::Routine;
+        const ELEMENT: oxshmem_framework::Element;
+        const OPERATOR: oxshmem_framework::Operator;
         fn apply(a: T, b: T) -> T;
     }
 }
@@ -108,7 +80,7 @@ unsafe impl<T: Pod> Zeroable for Complex<T> {}
 unsafe impl<T: Pod> Pod for Complex<T> {}
 
 macro_rules! operators {
-    ($($(#[$doc:meta])* $name:ident { $([$($type:ty),*] |$a:ident, $b:ident| $result:expr;)* })*) => {$(
+    ($($(#[$doc:meta])* $name:ident = $code:ident { $([$($type:ty),*] |$a:ident, $b:ident| $result:expr;)* })*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub struct $name;
@@ -117,6 +89,8 @@ macro_rules! operators {
             const REDUCE: Routine = Routine::new(concat!(
                 "Team::reduce<", stringify!($type), ", ", stringify!($name), ">\0"
             ));
+            const ELEMENT: Element = <$type>::ELEMENT;
+            const OPERATOR: framework::Operator = framework::Operator::$code;
 
             #[inline(always)]
             fn apply($a: $type, $b: $type) -> $type {
@@ -128,31 +102,31 @@ macro_rules! operators {
 
 operators! {
     /// Bitwise and, of integers.
-    And { [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a & b; }
+    And = AND { [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a & b; }
     /// Bitwise or, of integers.
-    Or { [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a | b; }
+    Or = OR { [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a | b; }
     /// Bitwise exclusive or, of integers.
-    Xor { [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a ^ b; }
+    Xor = XOR { [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a ^ b; }
     /// The greatest, of integers or floats.
-    Max {
-        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64]
+    Max = MAX {
+        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f16, bf16, f32, f64]
         |a, b| if a > b { a } else { b };
     }
     /// The least, of integers or floats.
-    Min {
-        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64]
+    Min = MIN {
+        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f16, bf16, f32, f64]
         |a, b| if a < b { a } else { b };
     }
     /// The sum, of integers, which wrap around, or of floats, real or [`Complex`].
-    Sum {
+    Sum = SUM {
         [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a.wrapping_add(b);
-        [f32, f64] |a, b| a + b;
+        [f16, bf16, f32, f64] |a, b| a + b;
         [Complex<f32>, Complex<f64>] |a, b| Complex { re: a.re + b.re, im: a.im + b.im };
     }
     /// The product, of the same types as [`Sum`].
-    Prod {
+    Prod = PROD {
         [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a.wrapping_mul(b);
-        [f32, f64] |a, b| a * b;
+        [f16, bf16, f32, f64] |a, b| a * b;
         [Complex<f32>, Complex<f64>]
         |a, b| Complex { re: a.re * b.re - a.im * b.im, im: a.re * b.im + a.im * b.re };
     }

@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use oxshmem_framework::{
     Atomic, Ctx, Fate, Framework, Host, Job, MemKind, Offers, Outcome, Reach, Registry, Result,
-    Spml, Verdict,
+    Scoll, Spml, Verdict,
 };
 
 /// The class of the built-in memkind, which holds the runtime's own memory.
 pub(crate) const HOST_CLASS: &str = "host";
+
+/// The built-in scoll that takes every call, whatever the user's list says.
+pub(super) const LAST_SCOLL: &str = "basic";
 
 /// Makes the host of a component, from its framework, its name and the transport if one is chosen.
 pub type Hosts<'a> = &'a dyn Fn(&'static str, &str, Option<Arc<dyn Spml>>) -> Arc<dyn Host>;
@@ -38,6 +41,9 @@ impl Transport {
 
 /// The selected components, in the order in which they are finalized.
 pub struct Components {
+    /// By falling priority, and then the one of last resort.
+    pub(crate) scolls: Vec<Arc<dyn Scoll>>,
+    pub(crate) last_scoll: Arc<dyn Scoll>,
     pub(crate) ctx: Arc<dyn Ctx>,
     pub(crate) atomic: Arc<dyn Atomic>,
     /// The first serves the node and the last the rest. They may be one.
@@ -142,8 +148,23 @@ impl Components {
         chooser.transport = None;
         let heap_kind = chooser.choose_one::<dyn MemKind>(|_| Ok(Verdict::Enough))?;
         let heap_class = chooser.record.chosen[2].1.clone();
+        let ctx = chooser.choose_one::<dyn Ctx>(|_| Ok(Verdict::Enough))?;
+        let mut scolls = chooser.choose::<dyn Scoll>(|it| {
+            Ok(if it.serves_all()? {
+                Verdict::Enough
+            } else {
+                Verdict::More
+            })
+        })?;
+        let is_chosen = chooser.record.chosen[4].1.rsplit(',').next() == Some(LAST_SCOLL);
+        let last_scoll = match scolls.pop_if(|_| is_chosen) {
+            Some(chosen) => chosen,
+            None => registry.query(LAST_SCOLL, hosts("scoll", LAST_SCOLL, None))?,
+        };
         Ok(Self {
-            ctx: chooser.choose_one::<dyn Ctx>(|_| Ok(Verdict::Enough))?,
+            scolls,
+            last_scoll,
+            ctx,
             atomics_ordered_with_transport: atomic.ordered_with_transport()?,
             atomic,
             spmls,
@@ -157,7 +178,11 @@ impl Components {
         self.heap_kind.1.start()?;
         self.spmls.iter().try_for_each(|it| it.spml.start())?;
         self.atomic.start()?;
-        self.ctx.start()
+        self.ctx.start()?;
+        self.scolls
+            .iter()
+            .chain([&self.last_scoll])
+            .try_for_each(|it| it.start())
     }
 
     /// The spml with the widest reach.

@@ -94,7 +94,7 @@ impl Job {
             has_threads: facts.threads,
             node,
             launcher,
-            choices: settings::choices(record.chosen, &params),
+            choices: settings::choices(record.chosen, &registry, &params)?,
             params,
             components,
             hosts,

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use oxshmem_framework::{self as framework, Launch, Params, Registry, prefix_of};
 
+use super::components::LAST_SCOLL;
 use super::launcher::Launcher;
 use super::node::host_name;
 use crate::base::params::RuntimeParams;
@@ -47,23 +48,49 @@ impl Settings {
 /// What PEs must have in common, as (setting, value).
 pub(super) type Choices = Vec<(String, String)>;
 
-pub(super) fn choices(components: Vec<(&str, String)>, params: &RuntimeParams) -> Choices {
+pub(super) fn choices(
+    components: Vec<(&str, String)>,
+    registry: &Registry,
+    params: &RuntimeParams,
+) -> Result<Choices> {
     let settings = [
         ("shmem_max_teams", params.max_teams.get().to_string()),
         (
             "shmem_heap_first_chunk",
             params.heap_first_chunk.get().to_string(),
         ),
-        ("shmem_coll_eager_limit", params.eager_limit().to_string()),
-        (
-            "shmem_coll_reduce_split",
-            params.coll_reduce_split.get().to_string(),
-        ),
         ("shmem_check", params.check.to_string()),
         ("shmem_trace", format!("{:?}", params.trace)),
     ];
+    let scolls = components
+        .iter()
+        .find(|it| it.0 == "scoll")
+        .map_or("", |it| &it.1);
+    let is_in_use = |name| name == LAST_SCOLL || scolls.split(',').any(|it| it == name);
+    let groups = registry
+        .groups()
+        .iter()
+        .filter(|it| it.framework == "scoll" && is_in_use(it.component));
+    // Priorities count only by the order that they give.
+    let parameters = groups
+        .flat_map(|group| &group.parameters)
+        .filter(|it| it.declaration().name != "priority");
+    let of_scolls = parameters.map(|it| {
+        Ok((
+            it.name(),
+            registry
+                .settings()
+                .resolve(it)
+                .map_err(Error::failed)?
+                .value,
+        ))
+    });
+    let of_scolls = of_scolls.collect::<Result<Vec<_>>>()?;
     let all = components.into_iter().chain(settings);
-    all.map(|(name, value)| (name.into(), value)).collect()
+    Ok(all
+        .map(|(name, value)| (name.into(), value))
+        .chain(of_scolls)
+        .collect())
 }
 
 pub(super) fn agree(launcher: Launcher, own: &Choices) -> Result<()> {

@@ -25,6 +25,9 @@ pub(crate) const HEAP: u64 = framework::Arena::HEAP.0 as u64;
 pub(crate) const STATICS: u64 = framework::Arena::STATICS.0 as u64;
 pub(super) const CONTROL: u64 = framework::Arena::CONTROL.0 as u64;
 
+/// Between the control arena and this are the rings.
+pub(super) const FIRST_SPACE: u64 = 1 << 20;
+
 /// The two things that are granted apart.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Access {
@@ -65,6 +68,7 @@ pub(crate) struct Arena {
     pub growth: Option<Growth>,
     /// By rank in the node.
     pub(super) neighbours: Vec<Option<Neighbour>>,
+    distances: [OnceLock<Box<[isize]>>; 2],
     pub(super) service: Option<Service>,
     pub(super) huge_pages: OnceLock<HugePages>,
     /// Through which members that cannot reach a segment have its owner's service copy their data.
@@ -96,6 +100,7 @@ impl Arena {
             blocks: Blocks::new(segment.starts_as_zeros()),
             growth: None,
             neighbours: Vec::new(),
+            distances: Default::default(),
             service: None,
             huge_pages: OnceLock::new(),
             staging: None,
@@ -113,7 +118,30 @@ impl Arena {
     }
 
     pub fn is_space(&self) -> bool {
-        self.id > CONTROL
+        self.id >= FIRST_SPACE
+    }
+
+    /// As an operand has them: the node's size, and the distance to each neighbour's copy. Constants
+    /// are this PE's own.
+    #[inline(always)]
+    pub(super) fn distances(&self, of_constants: bool) -> &[isize] {
+        self.distances[usize::from(of_constants)].get_or_init(|| {
+            let distance = |neighbour: &Neighbour| match &neighbour.mapping {
+                _ if of_constants => (!neighbour.is_foreign).then_some(0),
+                Some(mapping) if mapping.kind().gpu().is_none() => {
+                    Some(mapping.address().wrapping_sub(self.base()) as isize)
+                }
+                _ => None,
+            };
+            let each = self
+                .neighbours
+                .iter()
+                .map(|it| it.as_ref().and_then(distance).unwrap_or(isize::MIN));
+            [self.neighbours.len() as isize]
+                .into_iter()
+                .chain(each)
+                .collect()
+        })
     }
 
     #[inline(always)]
@@ -140,12 +168,7 @@ impl Arena {
     /// `None` for a PE that is no member, or that this arena reaches through a network.
     #[inline(always)]
     pub fn neighbour(&self, pe: u32) -> Option<&Neighbour> {
-        self.neighbour_at(self.job.node.rank_of(pe)?)
-    }
-
-    #[inline(always)]
-    pub(super) fn neighbour_at(&self, node_rank: usize) -> Option<&Neighbour> {
-        self.neighbours.get(node_rank)?.as_ref()
+        self.neighbours.get(self.job.node.rank_of(pe)?)?.as_ref()
     }
 
     /// Each with its number in the job.
@@ -207,6 +230,7 @@ impl Arena {
     pub fn leave(&mut self) {
         self.segment.kind().gpu().inspect(|gpu| gpu.settle());
         self.neighbours.clear();
+        self.distances = Default::default();
         self.staging
             .iter_mut()
             .for_each(|staging| staging.0.leave());

@@ -14,9 +14,10 @@ use super::local::{Local, Placed, UserBuffer};
 use super::pages::{Pins, Unheld};
 use super::queues::Queues;
 use super::regions::{Key, Region};
+use super::rings::Rings;
 use super::statics::Statics;
 use super::symmetric::Symmetric;
-use crate::base::{Error, PublishedList, Result, bail, lock};
+use crate::base::{Error, Pes, PublishedList, Result, bail, lock};
 use crate::job::Job;
 
 pub(super) const CONTROL_KEY: &str = "control";
@@ -26,6 +27,7 @@ pub(crate) struct Memory {
     pub(super) spaces: PublishedList<Arena>,
     pub heap: Arena,
     pub statics: Arena,
+    pub(super) rings: Rings,
     pub control: Arena,
     pub(super) variables: &'static Statics,
     /// The node's PEs may all load from and store to each other's memory.
@@ -92,6 +94,24 @@ impl Memory {
     #[inline]
     pub fn field(&self, Field(offset, len): Field) -> Symmetric<'_> {
         Symmetric::within(&self.control, offset, len).expect("the control arena holds its fields")
+    }
+
+    /// `first`, which is writable, and all that follows it in its arena or its run of variables.
+    pub fn rest_from<'a>(&'a self, first: Symmetric<'a>) -> Symmetric<'a> {
+        let (arena, address) = (first.arena(), first.address());
+        let run = self
+            .variables
+            .writable
+            .iter()
+            .find(|run| arena.id == STATICS && run.contains(&address));
+        let end = run.map_or(arena.base() + arena.len(), |run| run.end);
+        self.find(address, end - address).unwrap_or(first)
+    }
+
+    /// Whether all of `pes`, this one among them, may load from and store to each other's memory.
+    pub fn are_near(&self, pes: &Pes) -> bool {
+        pes.size() == 1
+            || (self.is_direct && pes.iter().all(|pe| self.job.node.rank_of(pe).is_some()))
     }
 
     pub fn arena(&self, id: u64) -> Option<&Arena> {

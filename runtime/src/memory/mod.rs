@@ -25,6 +25,7 @@ mod placement;
 mod queues;
 mod regions;
 mod requests;
+mod rings;
 mod segment;
 mod service;
 mod sharing;

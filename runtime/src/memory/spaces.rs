@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::arena::Arena;
+use super::arena::{Arena, FIRST_SPACE};
 use super::fast;
 use super::growth::{CHUNK_ALIGN, Growth};
 use super::kind::Kind;
@@ -131,7 +131,7 @@ impl Memory {
     /// A space that is still this member's alone. One that grows has its first chunk.
     pub fn draft_space(&self, own: Contribution, terms: &Terms) -> Result<Arena> {
         // It is even, is not that of a built-in arena, and leaves bits free for keys' tags.
-        let id = (terms.name >> 16 | 2) << 1;
+        let id = terms.name >> 16 << 1 | FIRST_SPACE;
         let mut space = Arena::new(
             id,
             terms.members.clone(),

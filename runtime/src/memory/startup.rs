@@ -7,6 +7,7 @@ use super::growth::Growth;
 use super::kinds::Kinds;
 use super::map::{CONTROL_KEY, Memory};
 use super::regions::Directory;
+use super::rings::Rings;
 use super::segment::Segment;
 use super::sharing::{Extras, Meeting, share};
 use super::{control, dump, fast, placement, statics};
@@ -32,7 +33,7 @@ impl Memory {
         if kinds.heap.class() == HOST_CLASS {
             placement::place(&heap);
         }
-        let last = control::pe_bitmap(job.params.max_teams.get() as usize, job.n_pes);
+        let last = control::pe_table(job.params.slots(), job.n_pes);
         let len = (last.0 + last.1).next_multiple_of(rustix::param::page_size());
         let control = Segment::shareable(&kinds.host, len, 1)?;
 
@@ -59,7 +60,9 @@ impl Memory {
                     .0,
             );
         }
-        Ok(Self {
+        let has_rings = job.components.transport().is_network;
+        let memory = Self {
+            rings: Rings::new(if has_rings { job.params.slots() } else { 0 }),
             kinds,
             spaces: PublishedList::new(),
             heap,
@@ -70,7 +73,10 @@ impl Memory {
             is_bare: false,
             node_has_own_paths: false,
             job: job.clone(),
-        })
+        };
+        // The world team's.
+        memory.ring(0, 0)?;
+        Ok(memory)
     }
 
     /// Maps the arenas of the node's other PEs, and `common_len` bytes that its first PE has for all.

@@ -1,5 +1,7 @@
 //! The checked symmetric buffer: bytes that are known to lie in one arena.
 
+use oxshmem_framework::{Operand, Residence};
+
 use super::arena::{Access, Arena, Neighbour};
 use super::local::Local;
 use super::segment::Segment;
@@ -150,6 +152,26 @@ impl<'a> Symmetric<'a> {
         self.own_lasting().blocking()
     }
 
+    /// As a collective's component gets it.
+    #[inline(always)]
+    pub fn operand(self) -> Operand<'a> {
+        let residence = match self.arena {
+            arena if arena.is_plain() => Residence::MAPPED,
+            arena if arena.is_on_host => Residence::UNMAPPED,
+            _ => Residence::DEVICE,
+        };
+        let (bytes, copies) = (
+            (
+                std::ptr::with_exposed_provenance_mut(self.address()),
+                self.len,
+            ),
+            self.arena.distances(self.is_constant()),
+        );
+        // SAFETY: it is checked to lie in what every member's segment has of the arena, which is
+        // borrowed with its mappings.
+        unsafe { Operand::new(bytes, copies, residence, self.is_writable()) }
+    }
+
     /// A neighbour's copy if it is mapped, granted or not.
     #[inline(always)]
     pub fn mapped(self, neighbour: &'a Neighbour) -> Option<Local<'a>> {
@@ -157,12 +179,6 @@ impl<'a> Symmetric<'a> {
             Rights::Constant => (!neighbour.is_foreign).then(|| self.own_lasting()),
             _ => Some(self.copy_in(neighbour.mapping.as_ref()?)),
         }
-    }
-
-    /// The same, by rank in the node.
-    #[inline(always)]
-    pub fn mapped_at(self, node_rank: usize) -> Option<Local<'a>> {
-        self.mapped(self.arena.neighbour_at(node_rank)?)
     }
 
     /// The copy of `pe`, if the runtime may touch it in this way.

@@ -97,7 +97,7 @@ fn arguments_together(together: Together) -> Option<String> {
             source,
             operation,
         }) => match operation {
-            Operation::Reduce(count, ..) => {
+            Operation::Reduce(count, ..) | Operation::ReduceScatter(count, _) => {
                 format!("dest={dest:#x}, source={source:#x}, nelems={count}")
             }
             Operation::Broadcast { root, .. } => {

@@ -17,7 +17,7 @@ pub(crate) struct Library {
 }
 
 pub(super) static LIBRARY: Published<Library> = Published::none();
-/// While `shmem_barrier_all` may go straight to its flags, and spin there.
+/// While `shmem_barrier_all` may go straight to its component.
 pub(super) static QUICK_TEAM: Published<Team> = Published::none();
 
 /// The reference is good until the last finalization.

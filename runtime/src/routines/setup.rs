@@ -68,7 +68,7 @@ fn start(level: ThreadLevel) -> Result<()> {
     let world = Arc::new(World::start(settings, level, observation)?);
     PE.store(world.job.pe as i32, Relaxed);
     N_PES.store(world.job.n_pes as i32, Relaxed);
-    if fast::is_open() && world.waits.spins() {
+    if fast::is_open() {
         QUICK_TEAM.set(world.teams.world.clone());
     }
     LIBRARY.set(Arc::new(Library {

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::active_sets::ActiveSets;
 use super::meetings;
 use super::slots::{Placement, SlotTable};
 use crate::base::{Pes, Published, Result, Unused, bail};
-use crate::coll::{Collectives, Group, Slots};
+use crate::coll::{Common, Group, Slots};
 
 const SLOT_BITS: u32 = 24;
 
@@ -37,17 +38,18 @@ pub(crate) struct Teams {
     table: Box<[Published<Team>]>,
     pub world: Arc<Team>,
     slots: SlotTable,
-    pub collectives: Arc<Collectives>,
+    pub(super) active_sets: ActiveSets,
+    pub collectives: Arc<Common>,
 }
 
 impl Teams {
     /// Makes `SHMEM_TEAM_WORLD` and `SHMEM_TEAM_SHARED`. Collective over the job.
-    pub fn new(collectives: Arc<Collectives>) -> Result<Self> {
+    pub fn new(collectives: Arc<Common>) -> Result<Self> {
         let (memory, job) = (&collectives.context.memory, &collectives.context.memory.job);
         let limit = job.params.max_teams.get() as usize;
         let (table, slots) = (
             Box::from_iter((0..limit).map(|_| Published::none())),
-            SlotTable::new(limit),
+            SlotTable::new(0..limit),
         );
         let predefined = |handle: TeamHandle, group| {
             let team = Arc::new(Team {
@@ -71,14 +73,14 @@ impl Teams {
                 &collectives,
                 Pes::from_list(pes),
                 rank as u32,
-                &Slots::Same(1),
-                0,
-            ),
+                Slots::Same(1),
+            )?,
         );
         Ok(Self {
             table,
             world,
             slots,
+            active_sets: ActiveSets::new(limit),
             collectives,
         })
     }
@@ -117,16 +119,14 @@ impl Teams {
         let (job, mut placed) = (&parent.memory().job, [const { None }; N]);
         for (index, (members, _)) in lists.iter().enumerate() {
             match self.slots.place(parent, members)? {
-                Placement::Placed(own, slots, last_step) => {
-                    placed[index] = Some((own, slots, last_step))
-                }
+                Placement::Placed(own, slots) => placed[index] = Some((own, slots)),
                 Placement::NotAMember => {}
                 Placement::Refused => {
                     placed
                         .iter()
                         .flatten()
-                        .for_each(|(own, ..)| self.slots.release(own.number, None));
-                    let limit = self.slots.limit;
+                        .for_each(|(own, ..)| self.slots.release(own.number, false));
+                    let limit = self.slots.numbers.len();
                     job.launcher.link.warn(&format!(
                         "a PE is in {limit} teams already; raise shmem_max_teams for more"
                     ));
@@ -136,9 +136,9 @@ impl Teams {
         }
         let mut handles = [TeamHandle::INVALID; N];
         for ((handle, (members, contexts)), placed) in handles.iter_mut().zip(lists).zip(placed) {
-            if let Some(((own, slots, last_step), rank)) = placed.zip(members.rank_of(job.pe)) {
+            if let Some(((own, slots), rank)) = placed.zip(members.rank_of(job.pe)) {
                 *handle = TeamHandle(own.reuses << SLOT_BITS | (own.number + 1));
-                let group = Group::of_team(&self.collectives, members, rank, &slots, last_step);
+                let group = Group::of_team(&self.collectives, members, rank, slots)?;
                 self.table[own.number].set(Arc::new(Team {
                     handle: *handle,
                     contexts,
@@ -175,12 +175,9 @@ impl Teams {
 
     /// Collective over the team, whose contexts have gone.
     pub fn destroy(&self, handle: TeamHandle, unused: Unused) -> Result<()> {
-        let group = &self.get(handle)?.group;
-        // After this nobody sends to the slot or reads a payload from it.
-        group.sync()?;
-        let last_step = group.retire()?;
+        self.get(handle)?.group.retire()?;
         self.table[handle.slot()].take(unused);
-        self.slots.release(handle.slot(), Some(last_step));
+        self.slots.release(handle.slot(), true);
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use bytemuck::bytes_of_mut;
 
 use crate::base::{Pes, Result, bail, hash};
-use crate::coll::{Collectives, Group};
+use crate::coll::{Common, Group};
 use crate::memory::control::{MEETING_KEYS, MEETING_SYNCS, MEETINGS};
 
 /// In place of a key: the array is still in use, or a failed meeting may have left it dirty.
@@ -18,7 +18,7 @@ const CLOSED: u64 = 1;
 
 /// Runs `body` on a group of `members`, each of which calls this with the same `tag`.
 pub(super) fn with_group<T>(
-    all: &Arc<Collectives>,
+    all: &Arc<Common>,
     members: &Pes,
     tag: u64,
     body: impl FnOnce(&Group) -> Result<T>,
@@ -52,25 +52,36 @@ pub(super) fn with_group<T>(
             "this PE is making {MEETINGS} teams in this way already"
         );
     };
-    let sync = |index| memory.field(MEETING_SYNCS).address() + index * (MEETING_SYNCS.1 / MEETINGS);
-    let mut group = Group::on_sync_array(all, members.clone(), rank, sync(own));
-    let found = group.displace(|rank| {
-        let (pe, mut shown) = (members.at(rank), [0u64; MEETINGS]);
-        context.waits.until(Some(pe), || {
-            match context.get(bytes_of_mut(&mut shown).into(), field, pe) {
-                Ok(()) => shown
-                    .iter()
-                    .position(|&it| it == key)
-                    .map(|it| Ok(sync(it).wrapping_sub(sync(own)) as isize)),
-                Err(error) => Some(Err(error)),
-            }
-        })
+    let (syncs, context, pes) = (
+        memory.field(MEETING_SYNCS).address(),
+        context.clone(),
+        members.clone(),
+    );
+    let sync = move |index| syncs + index * (MEETING_SYNCS.1 / MEETINGS);
+    let find = move |other| {
+        let (pe, mut shown, field) = (
+            pes.at(other),
+            [0u64; MEETINGS],
+            context.memory.field(MEETING_KEYS),
+        );
+        let mut look = || {
+            context.get(bytes_of_mut(&mut shown).into(), field, pe)?;
+            Ok(shown.iter().position(|&it| it == key).map(sync))
+        };
+        if other == rank {
+            Ok(sync(own))
+        } else {
+            context.waits.until(Some(pe), || look().transpose())
+        }
+    };
+    let met = Group::on_sync_arrays(all, members.clone(), rank, Box::new(find)).and_then(|group| {
+        let value = body(&group)?;
+        group.sync().map(|()| (group, value))
     });
-    // After a first barrier nobody looks for the key. After a second, nobody who comes back with the
+    // After that barrier nobody looks for the key. After a second, nobody who comes back with the
     // same tag can find it.
-    let outcome = found.and_then(|()| group.sync());
     keys[own].store(CLOSED, Release);
-    let value = outcome.and_then(|()| body(&group))?;
+    let (group, value) = met?;
     group.sync()?;
     keys[own].store(0, Release);
     Ok(value)

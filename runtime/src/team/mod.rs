@@ -1,5 +1,6 @@
 //! What PEs do together: teams, allocation and spaces. It knows nothing of how the job began.
 
+mod active_sets;
 mod agree;
 mod allocate;
 mod handles;

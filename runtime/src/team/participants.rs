@@ -1,10 +1,13 @@
 //! The two ways in which a program names the PEs of a collective.
 
+use std::sync::Arc;
+
 use super::handles::{TeamHandle, Teams};
 use crate::base::{Pes, Result, bail};
 use crate::coll::Group;
 use crate::job::{Job, ThreadLevel};
 use crate::memory::control::SYNC_WORDS;
+use crate::memory::fast;
 
 #[derive(Clone, Copy)]
 pub enum Participants {
@@ -29,16 +32,23 @@ impl ActiveSet {
     }
 
     /// With one thread at a time, all PEs meet their collectives over the whole job in the same
-    /// order, so these can take their turn on the world team and its faster algorithms.
+    /// order, so these can take their turn on the world team.
     #[inline(always)]
-    pub(crate) fn is_world_team(self, job: &Job) -> bool {
+    fn is_world_team(self, job: &Job) -> bool {
         (self.start, self.log_stride, self.size) == (0, 0, job.n_pes as i32)
             && job.thread_level < ThreadLevel::Multiple
     }
 
+    #[inline(always)]
+    fn is_plainly_world_team(self, teams: &Teams) -> bool {
+        self.is_world_team(&teams.world.group.memory().job)
+            && self.sync.is_multiple_of(8)
+            && fast::own(self.sync, SYNC_WORDS * 8).is_some()
+    }
+
     /// `None` if the world team can stand in for it.
     #[inline(never)]
-    fn group(self, teams: &Teams) -> Result<Option<Box<Group>>> {
+    fn group(self, teams: &Teams) -> Result<Option<Arc<Group>>> {
         let (
             memory,
             Self {
@@ -69,12 +79,10 @@ impl ActiveSet {
         let Some(rank) = members.rank_of(memory.job.pe) else {
             bail!("this PE is not in {described}");
         };
-        Ok(Some(Box::new(Group::on_sync_array(
-            &teams.collectives,
-            members,
-            rank,
-            sync,
-        ))))
+        teams
+            .active_sets
+            .group(&teams.collectives, members, rank, sync)
+            .map(Some)
     }
 }
 
@@ -89,7 +97,11 @@ impl Participants {
         body(match *self {
             Self::Team(team) => &teams.get(team)?.group,
             Self::ActiveSet(set) => {
-                own = set.group(teams)?;
+                own = if set.is_plainly_world_team(teams) {
+                    None
+                } else {
+                    set.group(teams)?
+                };
                 own.as_deref().unwrap_or(&teams.world.group)
             }
         })

@@ -1,10 +1,12 @@
 //! Slots hold teams' storage. The members of a team need not have the same one, but its collectives
 //! are quickest if they do.
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use crate::base::{Pes, Result, lock};
 use crate::coll::{Group, Slots};
+use crate::memory::Memory;
 
 /// Tries for a slot that is free on all members. After the last, each keeps the one that it has.
 const ROUNDS: u32 = 3;
@@ -14,13 +16,11 @@ pub(super) struct Slot {
     pub number: usize,
     pub reuses: usize,
     is_taken: bool,
-    /// Where the last team here left its flags.
-    last_step: u64,
 }
 
 /// This PE's slots.
 pub(super) struct SlotTable {
-    pub limit: usize,
+    pub numbers: Range<usize>,
     /// As many as have ever been looked at, and one before which all are taken.
     state: Mutex<(Vec<Slot>, usize)>,
 }
@@ -30,38 +30,52 @@ pub(super) enum Placement {
     /// Some member has no slot free.
     Refused,
     NotAMember,
-    /// With a step that no member has gone beyond in its slot.
-    Placed(Slot, Slots, u64),
+    Placed(Slot, Slots),
 }
 
 impl SlotTable {
-    pub fn new(limit: usize) -> Self {
-        let state = Mutex::default();
-        Self { limit, state }
+    pub fn new(numbers: Range<usize>) -> Self {
+        Self {
+            numbers,
+            state: Mutex::default(),
+        }
     }
 
     /// Takes the first free slot from `from` on, going round the end.
     pub fn claim(&self, from: usize) -> Option<Slot> {
-        let (list, first_free) = &mut *lock(&self.state);
-        let from = from.clamp(*first_free, self.limit);
-        let mut numbers = (from..self.limit).chain(*first_free..from);
-        let number = numbers.find(|&number| list.get(number).is_none_or(|slot| !slot.is_taken))?;
-        if from == *first_free || number < from {
-            *first_free = number + 1;
+        let ((list, first_free), limit) = (&mut *lock(&self.state), self.numbers.len());
+        let from = from
+            .saturating_sub(self.numbers.start)
+            .clamp(*first_free, limit);
+        let mut indices = (from..limit).chain(*first_free..from);
+        let index = indices.find(|&index| list.get(index).is_none_or(|slot| !slot.is_taken))?;
+        if from == *first_free || index < from {
+            *first_free = index + 1;
         }
-        list.resize(list.len().max(number + 1), Slot::default());
-        (list[number].number, list[number].is_taken) = (number, true);
-        Some(list[number])
+        list.resize(list.len().max(index + 1), Slot::default());
+        (list[index].number, list[index].is_taken) = (self.numbers.start + index, true);
+        Some(list[index])
     }
 
-    /// Frees a slot. If a team has had it, `last_step` is where its flags have come to.
-    pub fn release(&self, number: usize, last_step: Option<u64>) {
-        let (list, first_free) = &mut *lock(&self.state);
-        let slot = &mut list[number];
-        slot.is_taken = false;
-        slot.reuses += usize::from(last_step.is_some());
-        slot.last_step = slot.last_step.max(last_step.unwrap_or(0));
-        *first_free = number.min(*first_free);
+    /// Frees a slot, which a team `has_had` or not.
+    pub fn release(&self, number: usize, has_had: bool) {
+        let ((list, first_free), index) = (&mut *lock(&self.state), number - self.numbers.start);
+        list[index].is_taken = false;
+        list[index].reuses += usize::from(has_had);
+        *first_free = index.min(*first_free);
+    }
+
+    /// The same as [`claim`](Self::claim), with the ring buffers that `members` need.
+    fn claim_for(&self, from: usize, memory: &Memory, members: &Pes) -> Option<Slot> {
+        let slot = self.claim(from)?;
+        if !memory.are_near(members)
+            && let Err(error) = memory.ring(slot.number, 0)
+        {
+            memory.job.launcher.warn_alone(&error.to_string());
+            self.release(slot.number, false);
+            return None;
+        }
+        Some(slot)
     }
 
     /// Takes a slot on each of `members`. Collective over `parent`.
@@ -70,25 +84,22 @@ impl SlotTable {
         let (mut from, mut round) = (0, 1);
         loop {
             // Claiming before agreeing keeps another thread's split off the same slot.
-            let claim = is_member.then(|| self.claim(from));
-            let (lowest, highest, last_step) = match claim {
-                None => (u64::MAX, 0, 0),
-                Some(None) => (u64::MAX, u64::MAX, 0),
-                Some(Some(own)) => (own.number as u64, own.number as u64, own.last_step),
+            let claim = is_member.then(|| self.claim_for(from, parent.memory(), members));
+            let (lowest, highest) = match claim {
+                None => (u64::MAX, 0),
+                Some(None) => (u64::MAX, u64::MAX),
+                Some(Some(own)) => (own.number as u64, own.number as u64),
             };
-            let [lowest, not_highest, not_last_step] =
-                parent.least([lowest, !highest, !last_step])?;
+            let [lowest, not_highest] = parent.least([lowest, !highest])?;
             let (claim, highest) = (claim.flatten(), !not_highest);
             if highest != u64::MAX && (lowest == highest || round == ROUNDS) {
                 let slots = match lowest == highest {
                     true => Slots::Same(lowest as usize),
                     false => gather(parent, members, claim)?,
                 };
-                return Ok(claim.map_or(Placement::NotAMember, |own| {
-                    Placement::Placed(own, slots, !not_last_step)
-                }));
+                return Ok(claim.map_or(Placement::NotAMember, |own| Placement::Placed(own, slots)));
             }
-            claim.inspect(|own| self.release(own.number, None));
+            claim.inspect(|own| self.release(own.number, false));
             if highest == u64::MAX {
                 return Ok(Placement::Refused);
             }

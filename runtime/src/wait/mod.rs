@@ -139,8 +139,8 @@ impl Waits {
         self.hooks.push(hook);
     }
 
-    pub fn spins(&self) -> bool {
-        self.spins > 0
+    pub fn polls(&self) -> u32 {
+        self.polls
     }
 
     /// How many are asleep until the PE of this rank in the node wakes them.

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub(crate) use self::presence::Presence;
 use crate::base::{Result, Unused};
-use crate::coll::{Collectives, FlagMemory};
+use crate::coll::{Common, NodeMemory};
 use crate::job::{Job, PeRecord, Records, Settings, ThreadLevel, exit};
 use crate::memory::{Arena, Memory};
 use crate::rma::{Context, Contexts, CtxHandle, progress_default};
@@ -40,9 +40,9 @@ impl World {
         let job = Arc::new(job);
         let mut memory = Memory::create(&job)?;
         job.agree()?;
-        let (node_pes, slots) = (job.node.pes.len(), job.params.max_teams.get() as usize);
+        let (node_pes, slots) = (job.node.pes.len(), job.params.slots());
         let start = node_pes * size_of::<PeRecord>();
-        let common = memory.share(&link, start + FlagMemory::len(node_pes, slots))?;
+        let common = memory.share(&link, start + NodeMemory::len(node_pes, slots))?;
         let (memory, _) = (Arc::new(memory), drop(link));
         job.hosts.is_started.store(true, Relaxed);
 
@@ -52,12 +52,12 @@ impl World {
         let progress = (!memory.is_bare).then_some(progress_default as fn() -> _);
         let waits = Arc::new(Waits::new(job.clone(), records, progress));
         let contexts = Contexts::open(&memory, &waits, observation.sees_every_call)?;
-        let flags = FlagMemory {
+        let node_memory = NodeMemory {
             memory: common,
             start,
             node_pes,
         };
-        let collectives = Collectives::new(contexts.internal.clone(), flags);
+        let collectives = Common::new(contexts.internal.clone(), node_memory);
         let presence = Presence::show(&collectives)?;
         let teams = Teams::new(collectives)?;
         if !observation.sees_every_call {

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
 use crate::base::{Pes, Result, bail};
-use crate::coll::{Collectives, Group};
+use crate::coll::{Common, Group};
 use crate::job::exit::{self, Attachment};
 use crate::job::{Job, PeRecord, ThreadLevel};
 use crate::memory::control::{FINAL_PROGRESS, FINAL_SYNC};
@@ -28,11 +28,11 @@ const INTERVALS: [Duration; 2] = [Duration::from_millis(100), Duration::from_sec
 /// In a PE's progress, which otherwise counts the barriers of finalization that it has entered.
 const HAS_EXITED: u32 = 1 << 31;
 
-pub(crate) struct Presence(Arc<Collectives>);
+pub(crate) struct Presence(Arc<Common>);
 
 impl Presence {
     /// From now on the node's other PEs can find out if this one dies, and it hears of the job's end.
-    pub(super) fn show(collectives: &Arc<Collectives>) -> Result<Arc<Self>> {
+    pub(super) fn show(collectives: &Arc<Common>) -> Result<Arc<Self>> {
         let presence = Arc::new(Self(collectives.clone()));
         let (job, waits, leaving) = (presence.job(), &presence.context().waits, presence.clone());
         if job.launcher.link.is_foreign() {
@@ -107,7 +107,7 @@ impl Presence {
         }
         if job.spans_nodes() {
             let sync = self.context().memory.field(FINAL_SYNC).address();
-            Group::on_sync_array(&self.0, Pes::first(job.n_pes), job.pe, sync).sync()?;
+            Group::on_sync_array(&self.0, Pes::first(job.n_pes), job.pe, sync)?.sync()?;
         }
         Ok(())
     }

@@ -19,6 +19,10 @@ macro_rules! atomics {
                 Self(value.into())
             }
 
+            pub fn as_ptr(&self) -> *mut $type {
+                self.0.as_ptr()
+            }
+
             pub fn load(&self, order: Ordering) -> $type {
                 let shared = checker::load(ptr::from_ref(self).addr(), order);
                 shared.map_or_else(|| self.0.load(order), |value| value as $type)

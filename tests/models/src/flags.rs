@@ -5,8 +5,6 @@
 enum Step {
     /// Each writes its own data before a barrier, and reads everyone's after it.
     Barrier,
-    /// The same with the barrier of `shmem_barrier_all`.
-    QuickBarrier,
     /// Payloads of this many bytes from everyone.
     Exchange(usize),
     /// A payload of this many bytes from this root.
@@ -21,17 +19,21 @@ macro_rules! protocol {
 
 macro_rules! models {
     () => {
-        use super::Step::{self, Announce, Barrier, Exchange, QuickBarrier};
+        use oxshmem_framework::{Result, SHORT_BYTES as PAYLOAD};
+
+        use self::flags::Flags;
+        use self::signals::{Member, WORD};
+        use super::Step::{self, Announce, Barrier, Exchange};
         use crate::checker::{self, explore};
+        use crate::node::Node;
 
         pub fn barriers() {
             explore(2, 2, |pes| team(pes, &[Barrier; 3]));
             explore(3, 1, |pes| team(pes, &[Barrier]));
         }
 
-        pub fn quick_barriers() {
-            explore(2, 2, |pes| team(pes, &[QuickBarrier]));
-            explore(2, 1, |pes| team(pes, &[QuickBarrier; 2]));
+        pub fn barriers_that_spin() {
+            explore(2, 2, |pes| polling_team(pes, 2, &[Barrier]));
         }
 
         pub fn exchanges() {
@@ -65,38 +67,42 @@ macro_rules! models {
                 Announce(PAYLOAD, 1),
                 Exchange(WORD),
                 Exchange(PAYLOAD),
-                QuickBarrier,
+                Barrier,
             ];
             explore(2, 1, |pes| team(pes, STEPS));
         }
 
-        /// Shares flags among `pes` members, and returns what each of them does.
         fn team(pes: usize, steps: &'static [Step]) -> impl Fn(usize) {
-            let memory = FlagMemory {
-                memory: SharedMemory::new(FlagMemory::len(pes, 1)),
-                start: 0,
-                node_pes: pes,
-            };
-            let member = move |rank| memory.member(rank, rank as u32, rank, 0);
-            for member in (0..pes).map(&member) {
-                checker::share_atomic(&member.flag.entered);
-                (0..RING).for_each(|step| checker::share_atomic(&member.line(step).step));
-                let postings = (0..2).map(Posting::Word);
-                for posting in postings.chain((0..RING).map(Posting::Line)) {
-                    checker::share_payload(member.payload(posting, 1).as_ptr());
-                }
-            }
+            polling_team(pes, 1, steps)
+        }
+
+        /// Shares flags among `pes` members, and returns what each of them does.
+        fn polling_team(pes: usize, polls: u32, steps: &'static [Step]) -> impl Fn(usize) {
+            let node = Node::new(vec![[0; 3]; pes], polls);
+            let member = |rank| Member::of(&node.seen_by(rank), rank).unwrap().unwrap();
+            let members = Vec::from_iter((0..pes).map(member));
+            members.iter().for_each(share);
             // Two for each member, used in turn, as a program has to with one barrier a round.
             let data = vec![[0; 2]; pes];
             let all_data = data.as_flattened().iter();
             all_data.for_each(|byte| checker::share_payload(byte));
             move |own| {
-                #[allow(clippy::arc_with_non_send_sync, reason = "the runtime's has threads")]
-                let flags = Flags::new(&Arc::new(Waits::new(pes)), &member, own, pes, 0);
+                let flags = Flags::new(&members, own);
                 for (nth, &step) in steps.iter().enumerate() {
                     let data = |member: usize| &raw const data[member][nth % 2];
                     take(&flags, nth, step, data).unwrap();
                 }
+            }
+        }
+
+        fn share(member: &Member) {
+            checker::share_atomic(&member.flag().entered);
+            for word in &member.flag().words {
+                checker::share_payload(word.first(1).as_ptr());
+            }
+            for line in (0..signals::LINES).map(|index| member.line(index)) {
+                checker::share_atomic(&line.step);
+                checker::share_payload(line.payload.first(1).as_ptr());
             }
         }
 
@@ -110,18 +116,14 @@ macro_rules! models {
             let expect = |at, member| assert_eq!(checker::read(at), value(member), "wrong payload");
             let (own, others) = ([value(flags.rank()); PAYLOAD], flags.others().iter());
             match step {
-                Barrier | QuickBarrier => {
+                Barrier => {
                     checker::write(data(flags.rank()), own[0]);
-                    if matches!(step, Barrier) {
-                        flags.barrier()?;
-                    } else if let Err(step) = flags.try_barrier() {
-                        flags.finish_barrier(step)?;
-                    }
+                    flags.barrier()?;
                     others.for_each(|member| expect(data(member.rank), member.rank));
                 }
                 Exchange(len) => {
                     let posting = flags.exchange(own[..len].into())?;
-                    others.for_each(|it| expect(it.payload(posting, len).as_ptr(), it.rank));
+                    others.for_each(|it| expect(posting.of(it, len).as_ptr(), it.rank));
                 }
                 Announce(len, root) if root == flags.rank() => {
                     flags.announce(root, Some(own[..len].into()), len)?;
@@ -135,7 +137,7 @@ macro_rules! models {
 
 holds!(
     barriers,
-    quick_barriers,
+    barriers_that_spin,
     exchanges,
     words_from_one_root,
     words_from_each_in_turn,

@@ -1,7 +1,7 @@
 //! Checks the runtime's own protocol files with loom, under the C++ memory model.
 //!
-//! `build.rs` supplies the files. A PE is a thread here, and `runtime` stands in for the modules
-//! that the files import.
+//! `build.rs` supplies the files. A PE is a thread here, and `node` stands in for the group that a
+//! component is given.
 
 #![cfg(test)]
 
@@ -46,12 +46,25 @@ macro_rules! weakenings {
     )+};
 }
 
+/// The methods of an interface that a stand-in leaves out.
+macro_rules! unused {
+    ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {$(
+        fn $name(&self, $(_: $argument),*) -> Result<$result> {
+            Err(Error::unsupported("no model needs this"))
+        }
+    )*};
+}
+
 mod atomic;
 mod checker;
+mod copies;
 mod flags;
 mod lock;
+mod node;
 mod ordering;
 mod queue;
-mod runtime;
 
-use runtime::{base, job, wait};
+/// What the runtime's files import.
+mod base {
+    pub type Result<T, E = ()> = std::result::Result<T, E>;
+}

@@ -28,6 +28,7 @@ macro_rules! suite {
                 collectives_of_any_size
                 contexts_complete_their_work
                 exchanges_in_every_type
+                extended_collectives
                 finalize_from_exit_handler
                 fork_copies_variables
                 heap_allocates_alike

@@ -6,7 +6,7 @@ use abi_stable::StableAbi;
 use abi_stable::type_layout::{TLData, TLField, TypeLayout};
 use oxshmem_abi::{
     ABI_VERSION, AtomicTable, CtxTable, DeviceClassTable, DeviceCtxTable, HostTable, MemKindTable,
-    Root,
+    Root, ScollTable,
 };
 use oxshmem_framework::{Arena, Extension, QUEUE_EVENTS, SCRATCH_BYTES, Traffic};
 
@@ -83,6 +83,7 @@ fn layouts_and_constants() {
         DeviceClassTable::LAYOUT,
         CtxTable::LAYOUT,
         DeviceCtxTable::LAYOUT,
+        ScollTable::LAYOUT,
     ];
     let mut seen = HashSet::new();
     while let Some(layout) = to_visit.pop() {

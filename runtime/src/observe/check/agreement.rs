@@ -72,7 +72,14 @@ impl Signature {
                 group.check(&call)?;
                 let shape = call.operation.shape().merged();
                 routine ^= hash((discriminant(&call.operation), 1));
-                if shape.total() > 0 && !matches!(call.operation, Operation::Collect(_)) {
+                if shape.total() > 0
+                    && !matches!(
+                        call.operation,
+                        Operation::Collect(_)
+                            | Operation::Collectv { .. }
+                            | Operation::Alltoallv { .. }
+                    )
+                {
                     size = hash((
                         shape.len,
                         shape.count,
@@ -83,7 +90,10 @@ impl Signature {
                 match call.operation {
                     Operation::Broadcast { root: given, .. } => root = given as u64,
                     // Only the name tells the type and the operator.
-                    Operation::Reduce(..) => routine = hash(event.routine.name()),
+                    Operation::Reduce(..) | Operation::ReduceScatter(..) => {
+                        routine = hash(event.routine.name())
+                    }
+                    Operation::Collectv { total, .. } => size = total as u64,
                     _ => {}
                 }
             }

@@ -69,14 +69,6 @@ impl Target {
     }
 }
 
-macro_rules! unused {
-    ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {$(
-        fn $name(&self, $(_: $argument),*) -> Result<$result> {
-            Err(Error::unsupported("no model needs this"))
-        }
-    )*};
-}
-
 // SAFETY: the model owns the bytes.
 unsafe impl Members for Target {
     unsafe fn put(&self, _: u32, offset: usize, source: Span<'_>) -> Result<()> {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use oxshmem_framework::{
-    FRAMEWORKS, Fate, Group, Installed, Kind, NAMING, Parameter, Registry, Source,
+    FRAMEWORKS, Fate, Installed, Kind, NAMING, Parameter, ParameterGroup, Registry, Source,
 };
 use serde::Serialize;
 
@@ -146,7 +146,7 @@ fn component(component: &Installed, trial: &Trial) -> ComponentFact {
     }
 }
 
-pub fn parameters_of(group: &Group, registry: &Registry) -> Result<Vec<ParameterFact>> {
+pub fn parameters_of(group: &ParameterGroup, registry: &Registry) -> Result<Vec<ParameterFact>> {
     let fact = |parameter: &Parameter| {
         let declaration = parameter.declaration();
         let (kind, resolved) = (declaration.kind, registry.settings().resolve(parameter)?);
@@ -174,9 +174,9 @@ pub fn parameters_of(group: &Group, registry: &Registry) -> Result<Vec<Parameter
 }
 
 /// The groups that `--param` names, or all. A framework's own come before its components'.
-fn chosen_groups<'a>(words: &[String], registry: &'a Registry) -> Result<Vec<&'a Group>> {
+fn chosen_groups<'a>(words: &[String], registry: &'a Registry) -> Result<Vec<&'a ParameterGroup>> {
     let matches = |wanted: &str, name| ["all", name].iter().any(|n| wanted.eq_ignore_ascii_case(n));
-    let is_named = |group: &Group, (framework, component): (&str, &str)| {
+    let is_named = |group: &ParameterGroup, (framework, component): (&str, &str)| {
         matches(framework, group.framework) && matches(component, group.component)
     };
     let wanted: Vec<_> = words

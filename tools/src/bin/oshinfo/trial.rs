@@ -8,7 +8,7 @@ use std::sync::Arc;
 use oxshmem::mca::{Components, Record};
 use oxshmem_framework::{
     Atomic, Ctx, DeviceClass, DeviceCtx, Error, Fate, Framework, Host, Job, MemKind, Outcome,
-    Registry, Spml, Standalone,
+    Registry, Scoll, Spml, Standalone,
 };
 
 const PES_PER_NODE: u32 = 2;
@@ -71,6 +71,7 @@ impl Trial {
             }
         }
         trial.ask_losers::<dyn Ctx>(registry, &made);
+        trial.ask_losers::<dyn Scoll>(registry, &made);
         trial
     }
 
