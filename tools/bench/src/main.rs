@@ -11,6 +11,7 @@ mod report;
 mod rows;
 mod stats;
 mod table;
+mod tune;
 
 use std::io::{self, Write};
 use std::path::{self, PathBuf};
@@ -22,7 +23,7 @@ use clap::{Parser, value_parser};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use contender::{Contender, Role};
-use measure::Settings;
+use measure::{ROUNDS_PER_LAUNCH, Settings};
 use report::Report;
 use rows::{MOST_PES, Row, Transport};
 
@@ -74,6 +75,9 @@ struct Options {
     /// Also draw the ratios, as SVG
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
+    /// Measure the collectives' switch points in place of the rows, and write them for `oshrun --tune`
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["rows", "list", "peers", "device", "rust", "plugins", "json", "plot"])]
+    tune: Option<PathBuf>,
     /// Where oshcc, oshrun and oshinfo are [default: beside oshbench]
     #[arg(long, value_name = "DIR")]
     bin_dir: Option<PathBuf>,
@@ -117,6 +121,12 @@ impl Options {
         let pes = self.pes.map_or(2, usize::from);
         Ok(Settings {
             rounds: self.rounds,
+            // Tuning counts the rounds that a value wins, so they must share no luck.
+            rounds_per_launch: if self.tune.is_some() {
+                1
+            } else {
+                ROUNDS_PER_LAUNCH
+            },
             slice: Duration::from_millis(self.slice),
             timeout: Duration::from_secs(self.timeout.into()),
             pes,
@@ -171,6 +181,9 @@ fn keep_cpus(pes: usize) -> Result<Vec<usize>> {
 
 fn main() -> Result<()> {
     let options: Options = oxshmem_manual::parse();
+    if let Some(file) = &options.tune {
+        return tune::tune(file, options.transport, &options.mca, &options.settings()?);
+    }
     let (rows, mut out) = (options.rows()?, io::stdout());
     if options.list {
         return Ok(rows

@@ -13,7 +13,7 @@ use crate::rows::{Cost, Floor, LATE_FLAG, Mode, Probe, Row, Shape};
 use crate::stats::Samples;
 
 /// Jobs are started afresh this often, so that no result hangs on one placement of pages.
-const ROUNDS_PER_LAUNCH: u32 = 10;
+pub const ROUNDS_PER_LAUNCH: u32 = 10;
 /// Rows that start a whole job each time take part in one round out of this many.
 const WHOLE_JOB_PERIOD: u32 = 3;
 /// A contender that has hung this often in one shape of job is not asked again.
@@ -21,6 +21,7 @@ const MOST_HANGS: u32 = 3;
 
 pub struct Settings {
     pub rounds: u32,
+    pub rounds_per_launch: u32,
     pub slice: Duration,
     pub timeout: Duration,
     /// How many PEs the collective rows have.
@@ -97,7 +98,7 @@ pub fn measure(rows: &[Row], contenders: &[Contender], settings: &Settings) -> V
                     runners[who].take_turn(&rows[row], round, &mut cells[row][who]);
                 }
             }
-            if (round + 1) % ROUNDS_PER_LAUNCH == 0 || round + 1 == rounds {
+            if (round + 1) % settings.rounds_per_launch == 0 || round + 1 == rounds {
                 runners
                     .iter_mut()
                     .filter_map(|runner| runner.job.take())

@@ -1,5 +1,6 @@
 //! Child processes that cannot stall the run.
 
+use std::fmt::{self, Display, Formatter};
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitStatus, Stdio};
@@ -17,6 +18,17 @@ pub enum Fault {
     Wrong,
     Hung,
     Failed(String),
+}
+
+impl Display for Fault {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        match self {
+            Self::Absent => write!(out, "is absent"),
+            Self::Wrong => write!(out, "gave a wrong result"),
+            Self::Hung => write!(out, "hung, or needs a longer --timeout"),
+            Self::Failed(detail) => write!(out, "failed: {detail}"),
+        }
+    }
 }
 
 impl From<io::Error> for Fault {

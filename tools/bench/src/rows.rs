@@ -330,10 +330,10 @@ fn short_operations(prefix: &str, shape: Shape) -> [(String, Probe); 5] {
     })
 }
 
-fn sized(kernel: &str, bytes: u64) -> String {
+pub fn sized(kernel: &str, bytes: u64) -> String {
     match bytes {
-        MEBIBYTE.. => format!("{kernel}.{}M", bytes >> 20),
-        PAGE.. => format!("{kernel}.{}K", bytes >> 10),
+        MEBIBYTE.. if bytes.is_multiple_of(MEBIBYTE) => format!("{kernel}.{}M", bytes >> 20),
+        PAGE.. if bytes.is_multiple_of(1 << 10) => format!("{kernel}.{}K", bytes >> 10),
         _ => format!("{kernel}.{bytes}"),
     }
 }

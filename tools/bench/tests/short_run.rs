@@ -7,15 +7,24 @@ use oxshmem_tests::{Gpu, built};
 use serde_json::Value;
 use tempfile::TempDir;
 
-fn command(scratch: &TempDir, arguments: &str) -> Command {
+fn without_json(scratch: &TempDir, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_oshbench"));
     command
         .current_dir(scratch)
         .arg("--bin-dir")
         .arg(built("oshrun").with_file_name(""))
-        .args("--cache-dir cache --rounds 1 --slice 1 --json -".split(' '))
+        .args("--cache-dir cache --rounds 1 --slice 1".split(' '))
         .args(arguments.split(' '));
     command
+}
+
+fn command(scratch: &TempDir, arguments: &str) -> Command {
+    without_json(scratch, &format!("--json - {arguments}"))
+}
+
+fn tune(scratch: &TempDir, arguments: &str) -> Output {
+    let arguments = format!("--timeout 60 --tune {arguments}");
+    without_json(scratch, &arguments).output().unwrap()
 }
 
 fn oshbench(scratch: &TempDir, arguments: &str) -> Output {
@@ -208,4 +217,74 @@ fn device_rows_run_on_the_cuda_double() {
             "{row}"
         );
     }
+}
+
+/// One round proves no gain, so each default stays, as a comment.
+#[test]
+fn tuning_writes_a_file_that_jobs_can_read() {
+    let scratch = TempDir::new().unwrap();
+    for (file, transport, names) in [
+        (
+            "node.toml",
+            "shm",
+            ["scoll_sm_flat_members", "scoll_sm_reduce_split"],
+        ),
+        (
+            "network.conf",
+            "ucx",
+            ["scoll_basic_eager_limit", "scoll_basic_chunk"],
+        ),
+    ] {
+        let path = scratch.path().join(file);
+        fs::write(&path, "old").unwrap();
+        let output = tune(&scratch, &format!("{file} --pes 3 --transport {transport}"));
+        assert!(output.status.success(), "{output:?}");
+        let text = fs::read_to_string(&path).unwrap();
+        assert_eq!(text.as_bytes(), output.stdout);
+        assert!(
+            text.contains("3 PEs") && text.contains("more --rounds"),
+            "{text}"
+        );
+
+        fs::write(&path, text.replace("# scoll_", "scoll_")).unwrap();
+        let check = Command::new(built("oshinfo"))
+            .arg("--check")
+            .arg(path)
+            .output()
+            .unwrap();
+        let set = String::from_utf8_lossy(&check.stdout);
+        assert!(check.status.success(), "{check:?}");
+        assert!(names.iter().all(|name| set.contains(name)), "{set}");
+    }
+}
+
+#[test]
+fn tuning_refuses_an_unwritable_file_before_it_measures() {
+    let scratch = TempDir::new().unwrap();
+    fs::create_dir(scratch.path().join("directory")).unwrap();
+    for file in ["missing/file", "directory", "missing/"] {
+        let output = tune(&scratch, file);
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success());
+        assert!(
+            said.starts_with(&format!("Error: cannot write {file}:")),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn tuning_that_fails_keeps_the_old_file() {
+    let scratch = TempDir::new().unwrap();
+    let path = scratch.path().join("file");
+    fs::write(&path, "old").unwrap();
+    let output = tune(&scratch, "file --mca spml nonesuch");
+    assert!(!output.status.success());
+    assert!(
+        String::from_utf8_lossy(&output.stderr).contains("nonesuch"),
+        "{output:?}"
+    );
+    assert_eq!(fs::read_to_string(path).unwrap(), "old");
+    // The file and the cache.
+    assert_eq!(fs::read_dir(&scratch).unwrap().count(), 2);
 }
