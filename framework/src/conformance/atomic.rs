@@ -259,7 +259,8 @@ fn plain_stores_beside_a_word_survive(word: Place<'_>, channels: &Channels) -> R
 
 fn direct_grant_is_coherent(word: Place<'_>, channels: &Channels) -> Result<()> {
     let (launcher, mut is_granted) = (&word.job.launcher, false);
-    for neighbour in &word.job.atomics[..launcher.first_node as usize] {
+    let on_first_node = (0..launcher.n_pes()).filter(|&pe| launcher.node_of(pe) == 0);
+    for neighbour in &word.job.atomics[..on_first_node.count()] {
         is_granted |= neighbour.grants_direct(0, Arena::HEAP)?;
     }
     launcher.needs(is_granted, "to grant direct atomics")?;

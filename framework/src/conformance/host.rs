@@ -19,19 +19,25 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// What the hosts of one job share.
 pub struct Launcher {
-    /// PEs below this share a node, and each of the rest has its own.
-    pub first_node: u32,
+    /// By PE.
+    nodes: Vec<u32>,
     threads: bool,
     published: Mutex<BTreeMap<String, Vec<u8>>>,
     is_started: AtomicBool,
-    timeout: Duration,
+    pub timeout: Duration,
     finding: Arc<Mutex<Option<Finding>>>,
 }
 
 impl Launcher {
+    /// PEs below `first_node` share a node, and each of the rest has its own.
     pub fn new<F: ?Sized>(kit: &Kit<F>, first_node: u32, threads: bool) -> Arc<Self> {
+        let nodes = (0..PES).map(|pe| (pe + 1).saturating_sub(first_node));
+        Self::on_nodes(kit, nodes.collect(), threads)
+    }
+
+    pub fn on_nodes<F: ?Sized>(kit: &Kit<F>, nodes: Vec<u32>, threads: bool) -> Arc<Self> {
         Arc::new(Self {
-            first_node,
+            nodes,
             threads,
             published: Mutex::default(),
             is_started: AtomicBool::new(false),
@@ -109,7 +115,11 @@ impl Launcher {
     }
 
     pub fn node_of(&self, pe: u32) -> u32 {
-        (pe + 1).saturating_sub(self.first_node)
+        self.nodes[pe as usize]
+    }
+
+    pub fn n_pes(&self) -> u32 {
+        self.nodes.len() as u32
     }
 }
 
@@ -127,14 +137,14 @@ struct PeHost {
 
 impl Host for PeHost {
     fn job(&self) -> Result<Job> {
-        let node = self.node_pes()?;
+        let (node, n_pes) = (self.node_pes()?, self.launcher.n_pes());
         Ok(Job {
             pe: self.pe,
-            n_pes: PES,
+            n_pes,
             node_pes: node.len() as u32,
             node_rank: self.pe - node[0],
             threads: self.launcher.threads,
-            oversubscribed: thread::available_parallelism()?.get() < PES as usize,
+            oversubscribed: thread::available_parallelism()?.get() < n_pes as usize,
         })
     }
 
@@ -171,7 +181,7 @@ impl Host for PeHost {
     fn node_pes(&self) -> Result<Vec<u32>> {
         let node_of = |pe| self.launcher.node_of(pe);
         Ok(Vec::from_iter(
-            (0..PES).filter(|&pe| node_of(pe) == node_of(self.pe)),
+            (0..self.launcher.n_pes()).filter(|&pe| node_of(pe) == node_of(self.pe)),
         ))
     }
 

@@ -179,7 +179,7 @@ impl<'a> Place<'a> {
     /// With no more than the runtime would tell the PE `from` about it.
     pub fn seen_by(self, from: u32) -> Remote<'a> {
         let (job, region, pe, start) = (self.job, self.region, self.pe, self.span().as_ptr());
-        let (number, key, address) = match job.offers.keys || job.launcher.first_node < PES {
+        let (number, key, address) = match job.offers.keys || job.launcher.node_of(PES - 1) > 0 {
             true => (region.number, &*region.keys[pe as usize], start.addr()),
             false => (0, &[][..], 0),
         };

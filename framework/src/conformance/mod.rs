@@ -16,6 +16,7 @@ mod job;
 mod memkind;
 mod memory;
 mod report;
+mod scoll;
 mod spml;
 
 use std::marker::PhantomData;
@@ -78,7 +79,7 @@ macro_rules! kits {
     )*};
 }
 
-kits!(spml: Spml, atomic: Atomic, memkind: MemKind, device_class: DeviceClass, ctx: Ctx);
+kits!(spml: Spml, atomic: Atomic, memkind: MemKind, device_class: DeviceClass, ctx: Ctx, scoll: Scoll);
 
 impl Kit<dyn Atomic> {
     /// The spml that it runs over. The default copies between the PEs of one node.

@@ -25,6 +25,7 @@ macro_rules! faults {
 mod atomic;
 mod ctx;
 mod memkind;
+mod scoll;
 mod spml;
 
 params! {
