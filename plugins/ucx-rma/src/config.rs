@@ -4,9 +4,10 @@ use std::ffi::{CStr, CString};
 use std::{env, io, ptr};
 
 use oxshmem_framework::{Error, Result};
+use ucx_sys::loading::has_rdma_driver;
 use ucx_sys::*;
 
-use crate::library::{has_rdma_driver, release};
+use crate::library::release;
 use crate::log::checked;
 
 /// From this release on, UCX spreads a connection's transfers over adapters.

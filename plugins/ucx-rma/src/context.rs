@@ -8,7 +8,7 @@ use oxshmem_framework::{Error, Host, Kept, Result, SpanMut};
 use ucx_sys::*;
 
 use crate::config::{Config, FIRST_WITH_STRONG_FENCE, printed};
-use crate::devices::{self, Devices};
+use crate::devices::Devices;
 use crate::library::release;
 use crate::log::{checked, checked_with_warnings};
 

@@ -12,7 +12,7 @@ use std::mem::{self, ManuallyDrop};
 use std::sync::{Mutex, MutexGuard, Once};
 
 use oxshmem_framework::transport::lock;
-use ucx_sys::Ucx;
+use oxshmem_framework::{Error, Result};
 
 use crate::imports::Library;
 
@@ -27,7 +27,18 @@ thread_local! {
         const { Cell::new(None) };
 }
 
-pub fn keep_from_children(ucx: &'static Ucx) -> io::Result<()> {
+/// # Safety
+/// `in_libucs` is the address of a function of that library, which is never unloaded.
+pub unsafe fn keep_from_children(in_libucs: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { redirect(in_libucs) }.map_err(|error| {
+        Error::failed(format_args!(
+            "cannot keep UCX's sockets from child processes: {error}"
+        ))
+    })
+}
+
+unsafe fn redirect(in_libucs: usize) -> io::Result<()> {
     static HANDLERS: Once = Once::new();
     // SAFETY: neither UCX nor a plugin is unloaded, and each function has its namesake's type.
     unsafe {
@@ -35,7 +46,7 @@ pub fn keep_from_children(ucx: &'static Ucx) -> io::Result<()> {
             libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
         });
         // All of UCX leaves these calls to libucs.
-        let libucs = Library::holding(ucx.ucs_status_string as usize);
+        let libucs = Library::holding(in_libucs);
         let libucs = libucs.ok_or_else(|| io::Error::other("the loader does not list libucs"))?;
         libucs.redirect(c"socket", socket as _)?;
         libucs.redirect(c"accept", accept as _)?;
