@@ -182,7 +182,7 @@ fn only_the_verbs_package_is_under_the_gpl() {
     let shell = packages_are_made();
     let unpack = "for package in *.deb; do dpkg-deb --extract $package .; done";
     shell.script(unpack).run().assert_success();
-    for part in ["", "-ucx", "-verbs", "-gpu", "-cuda", "-hip", "-ze"] {
+    for part in ["", "-ucx", "-ucc", "-verbs", "-gpu", "-cuda", "-hip", "-ze"] {
         let text = shell.read(format!("usr/share/doc/oxshmem{part}/copyright"));
         let is_gpl = text.contains("GNU GENERAL PUBLIC LICENSE");
         assert_eq!(is_gpl, part == "-verbs", "oxshmem{part}");

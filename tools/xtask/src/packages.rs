@@ -1,7 +1,7 @@
 //! The packages that the workspace needs beyond Rust.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -77,31 +77,40 @@ const WHEELS: &[&str] = &[
     "nvidia-nvvm==13.0.88",
 ];
 
-/// From conda-forge. Its `external` builds are empty.
-const NEW_MPICH: &str = "mpich=5.*=h*";
+/// From conda-forge: each one's directory, its package, and a file that it has.
+const FROM_CONDA: &[[&str; 3]] = &[
+    // Its Hydra describes a job in another way than Debian's. Its `external` builds are empty.
+    ["mpich", "mpich=5.*=h*", "bin/mpiexec.hydra"],
+    ["ucc", "ucc=1.8.*", "lib/libucc.so.1"],
+];
 
 pub fn install_missing() -> Result<()> {
     install_debian_packages()?;
-    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
-    install_compilers(&Path::new(&target).join("cuda"))?;
-    install_new_mpich(&Path::new(&target).join("mpich"))
+    install_compilers(&place_of("cuda"))?;
+    FROM_CONDA.iter().try_for_each(install_from_conda)
 }
 
-/// Its Hydra describes a job in another way than Debian's.
-fn install_new_mpich(place: &Path) -> Result<()> {
-    if place.join("bin/mpiexec.hydra").exists() {
+/// The directory of something that does not come from Debian.
+pub fn place_of(name: &str) -> PathBuf {
+    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
+    Path::new(&target).join(name)
+}
+
+fn install_from_conda([name, package, file]: &[&str; 3]) -> Result<()> {
+    let place = place_of(name);
+    if place.join(file).exists() {
         return Ok(());
     }
     if output(Command::new("micromamba").arg("--version")).is_err() {
-        eprintln!("xtask: micromamba is missing, so the tests of a recent MPICH are skipped");
+        eprintln!("xtask: micromamba is missing, so the tests of conda-forge's {name} are skipped");
         return Ok(());
     }
     let create = "create --yes --quiet --override-channels --channel conda-forge --prefix";
     run(Command::new("micromamba")
         .args(create.split(' '))
         .arg(std::path::absolute(place)?)
-        .arg(NEW_MPICH))
-    .context("cannot install MPICH from conda-forge")
+        .arg(package))
+    .with_context(|| format!("cannot install {name} from conda-forge"))
 }
 
 fn install_compilers(place: &Path) -> Result<()> {

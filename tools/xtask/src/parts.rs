@@ -40,6 +40,14 @@ pub const PLUGINS: &[Part] = &[
         terms: None,
     },
     Part {
+        name: "oxshmem-ucc",
+        summary: "collectives on UCC",
+        crates: &["oxshmem-ucc-coll"],
+        needs: &["oxshmem"],
+        relations: "",
+        terms: None,
+    },
+    Part {
         name: "oxshmem-verbs",
         summary: "transport and atomics on InfiniBand and RoCE",
         crates: &["oxshmem-ib-rma"],
