@@ -20,7 +20,7 @@ struct Protocol {
 /// A file of the product's, by how it is taken in.
 enum File {
     Inline(&'static str),
-    /// One of the components', as a module of its name. The checker sees its copies too.
+    /// One of the components', as a module of its name.
     Component(&'static str),
     /// Between two pieces of text.
     Between(&'static str, &'static str, &'static str),
@@ -29,10 +29,12 @@ enum File {
 /// Its name, the model that must then fail, and the text to replace.
 type Weakening = (&'static str, &'static str, &'static str, &'static str);
 
+const SHORT_RING: &[(&str, &str)] = &[("LINES_BYTES / size_of::<Line>()", "4")];
+
 const FLAGS: Protocol = Protocol {
     name: "flags",
     files: &[Component("scoll_sm/signals"), Component("scoll_sm/flags")],
-    shrunk: &[("LINES_BYTES / size_of::<Line>()", "4")],
+    shrunk: SHORT_RING,
     weakenings: &[
         (
             "shown_without_release",
@@ -77,6 +79,83 @@ const FLAGS: Protocol = Protocol {
             "if step == 0",
         ),
     ],
+};
+
+const TREE: Protocol = Protocol {
+    name: "tree",
+    files: &[Component("scoll_sm/signals"), Component("scoll_sm/tree")],
+    shrunk: &[],
+    weakenings: &[
+        (
+            "wave_without_release",
+            "a_parent_and_a_child",
+            "word.store(step, Release)",
+            "word.store(step, Relaxed)",
+        ),
+        (
+            "wave_without_acquire",
+            "a_chain_of_three",
+            "word.load(Acquire)",
+            "word.load(Relaxed)",
+        ),
+        (
+            "one_child_awaited",
+            "a_parent_and_two_children",
+            "child.await_step(&child.line(UP).step, step)",
+            "child.await_step(&self.children[0].line(UP).step, step)",
+        ),
+        (
+            "last_wave_taken_from_child",
+            "a_parent_and_a_child",
+            "line(UP).step, step)",
+            "line(UP).step, step - 1)",
+        ),
+        (
+            "last_wave_taken_from_parent",
+            "a_parent_and_a_child",
+            "line(DOWN).step, step)",
+            "line(DOWN).step, step - 1)",
+        ),
+        (
+            "one_line_for_both_ways",
+            "a_chain_of_three",
+            "const DOWN: usize =",
+            "const DOWN: usize = UP; const _: usize =",
+        ),
+    ],
+};
+
+const BROADCAST: Protocol = Protocol {
+    name: "broadcast",
+    files: &[Component("scoll_sm/mod")],
+    shrunk: SHORT_RING,
+    weakenings: &[
+        (
+            "dest_written_before_arrival",
+            "long_ones_back_to_back",
+            "await_arrival(other, step)",
+            "await_arrival(other, step - 1)",
+        ),
+        (
+            "dest_read_before_it_is_written",
+            "long_ones_back_to_back",
+            "await_arrival(root, meeting.arrive()?)",
+            "await_arrival(root, meeting.arrive()? - 1)",
+        ),
+        (
+            "receiver_arrives_once",
+            "a_long_one_then_exchanges",
+            "await_arrival(root, meeting.arrive()?)",
+            "await_arrival(root, step + 1)",
+        ),
+    ],
+};
+
+const TRANSFERS: Protocol = Protocol {
+    name: "transfers",
+    files: &[Component("scoll_sm/mod")],
+    shrunk: &[],
+    weakenings: &[],
 };
 
 const ORDERING: Protocol = Protocol {
@@ -198,7 +277,8 @@ fn main() {
     let write = |name: String, text: &str| {
         fs::write(Path::new(&out).join(name + ".rs"), text).expect("a file in OUT_DIR");
     };
-    for protocol in [FLAGS, ORDERING, LOCK, QUEUE] {
+    write("scratch".into(), &component("scratch"));
+    for protocol in [FLAGS, TREE, BROADCAST, TRANSFERS, ORDERING, LOCK, QUEUE] {
         let source = String::from_iter(protocol.files.iter().map(File::text));
         let mut real = replaced(&source, "std::sync::atomic", "crate::atomic");
         for (large, small) in protocol.shrunk {
@@ -219,15 +299,30 @@ impl File {
     fn text(&self) -> String {
         match self {
             Inline(path) => read(path).replace("crate::layout", "self::layout"),
-            Component(path) => {
-                let name = path.rsplit('/').next().unwrap_or(path);
-                let text = read(&format!("../../components/src/{path}.rs"));
-                let text = text.replace(".copy_from(", ".watched_copy_from(");
-                format!("mod {name} {{{text} use crate::copies::Watched as _; }}\n")
-            }
+            Component(path) => component(path),
             Between(before, path, after) => format!("{before}{}{after}\n", read(path)),
         }
     }
+}
+
+/// A file under `components/src` with its submodules and without its tests. Its copies are watched.
+fn component(path: &str) -> String {
+    let module = path.trim_end_matches("/mod");
+    let name = module.rsplit('/').next().unwrap_or(module);
+    let source = read(&format!("../../components/src/{path}.rs"));
+    let lines = source.lines().take_while(|&line| line != "#[cfg(test)]");
+    let text = String::from_iter(lines.map(|line| {
+        let declared = line
+            .strip_prefix("mod ")
+            .and_then(|it| it.strip_suffix(';'));
+        match declared {
+            Some(inner) => component(&format!("{module}/{inner}")),
+            // Forced inlining would only make each version slow to compile.
+            None => line.replace("inline(always)", "inline") + "\n",
+        }
+    }));
+    let text = text.replace(".copy_from(", ".watched_copy_from(");
+    format!("pub mod {name} {{{text} use crate::copies::Watched as _; }}\n")
 }
 
 fn read(path: &str) -> String {

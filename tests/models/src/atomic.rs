@@ -6,6 +6,7 @@ pub use std::sync::atomic::{AtomicBool, Ordering};
 pub use loom::sync::atomic::fence;
 
 use crate::checker;
+use crate::transfers::machine;
 
 macro_rules! atomics {
     ($($name:ident($type:ty)),*) => {$(
@@ -24,6 +25,7 @@ macro_rules! atomics {
             }
 
             pub fn load(&self, order: Ordering) -> $type {
+                machine::read(ptr::from_ref(self).addr(), size_of::<Self>());
                 let shared = checker::load(ptr::from_ref(self).addr(), order);
                 shared.map_or_else(|| self.0.load(order), |value| value as $type)
             }
@@ -34,6 +36,7 @@ macro_rules! atomics {
                 };
                 checker::update(ptr::from_ref(self).addr(), store)
                     .unwrap_or_else(|| self.0.store(value, order));
+                machine::store(ptr::from_ref(self).addr(), value as u64);
             }
         }
     )*};

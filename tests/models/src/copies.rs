@@ -1,8 +1,9 @@
-//! Stands in for a span's copy, which the checker could not see into.
+//! Stands in for a span's copy, which the checker and the count of transfers could not see into.
 
 use oxshmem_framework::{Span, SpanMut};
 
 use crate::checker;
+use crate::transfers::machine;
 
 pub trait Watched {
     fn watched_copy_from(self, source: Span<'_>);
@@ -11,6 +12,8 @@ pub trait Watched {
 impl Watched for SpanMut<'_> {
     fn watched_copy_from(self, source: Span<'_>) {
         self.copy_from(source);
+        machine::read(source.as_ptr().addr(), source.len());
+        machine::write(self.as_ptr().addr(), self.len());
         if !self.is_empty() && checker::is_payload(source.as_ptr()) {
             checker::read(source.as_ptr());
         }

@@ -22,7 +22,7 @@ macro_rules! models {
         use oxshmem_framework::{Result, SHORT_BYTES as PAYLOAD};
 
         use self::flags::Flags;
-        use self::signals::{Member, WORD};
+        use self::signals::WORD;
         use super::Step::{self, Announce, Barrier, Exchange};
         use crate::checker::{self, explore};
         use crate::node::Node;
@@ -78,10 +78,7 @@ macro_rules! models {
 
         /// Shares flags among `pes` members, and returns what each of them does.
         fn polling_team(pes: usize, polls: u32, steps: &'static [Step]) -> impl Fn(usize) {
-            let node = Node::new(vec![[0; 3]; pes], polls);
-            let member = |rank| Member::of(&node.seen_by(rank), rank).unwrap().unwrap();
-            let members = Vec::from_iter((0..pes).map(member));
-            members.iter().for_each(share);
+            let members = shared_members!(&Node::checked(pes, polls));
             // Two for each member, used in turn, as a program has to with one barrier a round.
             let data = vec![[0; 2]; pes];
             let all_data = data.as_flattened().iter();
@@ -92,17 +89,6 @@ macro_rules! models {
                     let data = |member: usize| &raw const data[member][nth % 2];
                     take(&flags, nth, step, data).unwrap();
                 }
-            }
-        }
-
-        fn share(member: &Member) {
-            checker::share_atomic(&member.flag().entered);
-            for word in &member.flag().words {
-                checker::share_payload(word.first(1).as_ptr());
-            }
-            for line in (0..signals::LINES).map(|index| member.line(index)) {
-                checker::share_atomic(&line.step);
-                checker::share_payload(line.payload.first(1).as_ptr());
             }
         }
 

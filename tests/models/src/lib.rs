@@ -1,4 +1,5 @@
-//! Checks the runtime's own protocol files with loom, under the C++ memory model.
+//! Checks the runtime's own protocol files with loom, under the C++ memory model, and counts
+//! the cache-line transfers of collectives.
 //!
 //! `build.rs` supplies the files. A PE is a thread here, and `node` stands in for the group that a
 //! component is given.
@@ -55,7 +56,11 @@ macro_rules! unused {
     )*};
 }
 
+#[macro_use]
+mod members;
+
 mod atomic;
+mod broadcast;
 mod checker;
 mod copies;
 mod flags;
@@ -63,6 +68,23 @@ mod lock;
 mod node;
 mod ordering;
 mod queue;
+mod transfers;
+mod tree;
+
+#[allow(dead_code, reason = "the sm component uses part of the file")]
+mod components {
+    include!(concat!(env!("OUT_DIR"), "/scratch.rs"));
+}
+use components::scratch;
+
+/// What the sm component imports from the others' files.
+mod sums {
+    use oxshmem_framework::{Error, Operand, Result};
+
+    pub fn room_for(_: Operand<'_>, _: usize) -> Result<Operand<'_>> {
+        Err(Error::unsupported("no model needs this"))
+    }
+}
 
 /// What the runtime's files import.
 mod base {

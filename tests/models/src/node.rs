@@ -1,6 +1,7 @@
 //! Stands in for the runtime's group on a node: its memory, laid out alike, and its long wait.
 
 use std::cell::UnsafeCell;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
@@ -14,11 +15,15 @@ use crate::checker;
 #[repr(align(128))]
 struct LinePair(UnsafeCell<[u8; 128]>);
 
+/// Given a member and a word's address, waits until it has stored this much or more there.
+type Wait = fn(usize, usize, u64) -> Result<()>;
+
 pub struct Node {
     /// A count of sleepers that stays zero, then all flags, then all lines.
     memory: Box<[LinePair]>,
     domains: Vec<[u32; 3]>,
     polls: u32,
+    wait: Wait,
 }
 
 // SAFETY: the members of a node run one at a time.
@@ -26,14 +31,35 @@ unsafe impl Sync for Node {}
 
 impl Node {
     /// Members in these domains, that test a word `polls` times before they ask to wait for it.
-    pub fn new(domains: Vec<[u32; 3]>, polls: u32) -> Arc<Self> {
+    pub fn new(domains: Vec<[u32; 3]>, polls: u32, wait: Wait) -> Arc<Self> {
         let pairs = Self::lines_offset(domains.len(), domains.len()) / size_of::<LinePair>();
         let memory = (0..pairs).map(|_| LinePair([0; _].into())).collect();
         Arc::new(Self {
             memory,
             domains,
             polls,
+            wait,
         })
+    }
+
+    /// One for the checker. Every sleep of the runtime's has a time limit, so a wait is a poll and
+    /// wake-ups only shorten it.
+    pub fn checked(size: usize, polls: u32) -> Arc<Self> {
+        Self::new(vec![[0; 3]; size], polls, |_, word, least| {
+            while checker::load(word, Acquire).unwrap() < least {
+                checker::pause();
+            }
+            Ok(())
+        })
+    }
+
+    pub fn size(&self) -> usize {
+        self.domains.len()
+    }
+
+    pub fn addresses(&self) -> Range<usize> {
+        let memory = self.memory.as_ptr_range();
+        memory.start.addr()..memory.end.addr()
     }
 
     fn flag_offset(rank: usize) -> usize {
@@ -56,7 +82,7 @@ unsafe impl Group for View {
     fn facts(&self) -> Result<GroupFacts> {
         Ok(GroupFacts {
             rank: self.1,
-            size: self.0.domains.len() as u32,
+            size: self.0.size() as u32,
             buffer_len: 0,
             polls: self.0.polls,
             is_on_node: true,
@@ -72,7 +98,7 @@ unsafe impl Group for View {
             index,
             domains: node.domains[rank],
             flag: start + Node::flag_offset(rank),
-            lines: start + Node::lines_offset(node.domains.len(), rank),
+            lines: start + Node::lines_offset(node.size(), rank),
             sleepers: node.memory[0].0.get().expose_provenance(),
         }))
     }
@@ -81,12 +107,8 @@ unsafe impl Group for View {
         Ok(true)
     }
 
-    /// Every sleep of the runtime's has a time limit, so a wait is a poll and wake-ups only shorten it.
-    fn wait(&self, _: Option<u32>, word: SpanMut<'_>, least: u64, _: bool) -> Result<()> {
-        while checker::load(word.as_ptr().addr(), Acquire).unwrap() < least {
-            checker::pause();
-        }
-        Ok(())
+    fn wait(&self, rank: Option<u32>, word: SpanMut<'_>, least: u64, _: bool) -> Result<()> {
+        (self.0.wait)(rank.unwrap() as usize, word.as_ptr().addr(), least)
     }
 
     unused! {
