@@ -40,7 +40,9 @@ impl Identity {
         Self {
             host_name: system.nodename().to_string_lossy().into_owned(),
             boot: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default(),
-            network_namespace: fs::metadata("/proc/self/ns/net").map_or(0, |file| file.ino()),
+            // `self` has no namespaces once the main thread has ended.
+            network_namespace: fs::metadata("/proc/thread-self/ns/net")
+                .map_or(0, |file| file.ino()),
             user: outer_user(),
         }
     }

@@ -36,7 +36,7 @@ impl Presence {
         let presence = Arc::new(Self(collectives.clone()));
         let (job, waits, leaving) = (presence.job(), &presence.context().waits, presence.clone());
         if job.launcher.link.is_foreign() {
-            let namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |file| file.ino());
+            let namespace = fs::metadata("/proc/thread-self/ns/pid").map_or(0, |file| file.ino());
             presence.own().process.store(process::id() as i32, Relaxed);
             presence.own().namespace.store(namespace, Release);
         }
