@@ -200,9 +200,12 @@ git ls-files -z --cached --others --exclude-standard |
     snapshot --work-tree=. update-index --add --remove -z --stdin
 # With a fixed date, the same sources are the same commit and are not compiled again.
 GIT_COMMITTER_DATE='@0 +0000' snapshot --work-tree=. commit --quiet -m snapshot --date='@0 +0000'
+# `cargo install` takes what it built from another commit at the same URL for fresh.
+named=$SNAPSHOT/$(snapshot rev-parse HEAD)
+ln -s . "$named"
 cd
 unset CARGO_TARGET_DIR
-export URL=file://$SNAPSHOT CARGO_INSTALL_ROOT=$HOME PATH=$HOME/bin:$PATH
+export URL=file://$named CARGO_INSTALL_ROOT=$HOME PATH=$HOME/bin:$PATH
 "#;
 
 #[test]
