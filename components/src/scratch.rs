@@ -8,9 +8,11 @@ use oxshmem_framework::{Span, SpanMut};
 pub struct Scratch(Vec<u128>);
 
 impl Scratch {
-    /// All of it, once it has grown to `len` bytes. What it held stays.
+    /// All of it. If it has to grow to `len` bytes, what it held is lost.
     pub fn at_least(&mut self, len: usize) -> SpanMut<'_> {
-        self.0.resize(self.0.len().max(len.div_ceil(16)), 0);
+        if self.0.len() < len.div_ceil(16) {
+            self.0 = vec![0; len.div_ceil(16)];
+        }
         cast_slice_mut(&mut self.0).into()
     }
 

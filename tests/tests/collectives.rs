@@ -105,6 +105,7 @@ fn misuse_ends_the_job_with_its_cause() {
     for (case, words) in [
         ("overlap", "dest overlaps source"),
         ("null", "is NULL"),
+        ("no_dest", "all members give the same"),
         ("huge", "not symmetric"),
         (
             "unequal",

@@ -21,8 +21,10 @@ impl Team {
         let Some((parts, room)) = layout.parts(len, self.facts.buffer_len) else {
             return Ok(false);
         };
-        let buffer = match group.buffer(room, true, false)? {
-            None => self.meet().and_then(|()| group.buffer(room, true, true))?,
+        // Parcels that are packed in the buffer too can be deferred, and so travel with their signals.
+        let whole = self.facts.buffer_len.min(2 * room);
+        let buffer = match group.buffer(whole, true, false)? {
+            None => self.meet().and_then(|()| group.buffer(whole, true, true))?,
             buffer => buffer,
         };
         let buffer = buffer.ok_or_else(|| Error::failed("the group has no buffer"))?;
@@ -69,20 +71,29 @@ impl Team {
         );
 
         self.near.barrier()?;
-        let mut packed = Scratch::default();
+        let (mut scratch, mut spare) = (Scratch::default(), buffer.part(room..whole));
         for parcel in layout.parcels(own, parts, true) {
-            let packed = packed.first(slot(parcel).len());
+            let needed = slot(parcel).len();
+            let packed = match needed <= spare.len() {
+                true => {
+                    let first = spare.part(0..needed);
+                    spare = spare.part(needed..spare.len());
+                    first
+                }
+                false => Operand::from(scratch.first(needed)),
+            };
             for (offset, ((index, from), (_, to))) in blocks(parcel) {
                 let source = self.copy_of(index, call.exchange(size, from, to).2)?;
                 packed
                     .part(offset..offset + len)
+                    .span_mut()
                     .copy_strided(source.span(), packing);
             }
             group.put_signal(
                 layout.member(parcel.to, parcel.receiver),
                 slot(parcel),
-                packed.into(),
-                false,
+                packed,
+                true,
                 counter,
             )?;
         }

@@ -22,7 +22,7 @@ impl Team {
     }
 
     /// Gives the node what its leader has in `operand`.
-    pub(super) fn from_leader(&self, operand: Operand<'_>) -> Result<()> {
+    pub(super) fn hand_out(&self, operand: Operand<'_>) -> Result<()> {
         run(
             &*self.near,
             Call::new(Operation::BROADCAST, operand, operand),
@@ -49,7 +49,7 @@ impl Team {
     /// Gives the node the shares of `dest` that its lanes have.
     fn join_shares(&self, dest: Operand<'_>, (lanes, bounds): &(u32, Vec<usize>)) -> Result<()> {
         if *lanes == 1 {
-            return self.from_leader(dest);
+            return self.hand_out(dest);
         }
         let own = dest.part(bounds[self.index as usize]..bounds[self.index as usize + 1]);
         run(
@@ -192,7 +192,7 @@ impl Team {
                 }
             }
         }
-        self.from_leader(call.dest)
+        self.hand_out(call.dest)
     }
 
     /// Ranks are in order.
@@ -211,12 +211,10 @@ impl Team {
         }
         let mut word = total.to_ne_bytes();
         let word = Operand::from(SpanMut::from(&mut word[..]));
-        self.from_leader(word)?;
+        self.hand_out(word)?;
         match word_in(word.span()) {
             0 => Ok(0),
-            total => self
-                .from_leader(room_for(call.dest, total)?)
-                .map(|()| total),
+            total => self.hand_out(room_for(call.dest, total)?).map(|()| total),
         }
     }
 
@@ -235,7 +233,7 @@ impl Team {
         self.leaders()
             .map(|leaders| run(leaders, in_place(Operation::EXCLUSIVE_SCAN)))
             .transpose()?;
-        self.from_leader(earlier)?;
+        self.hand_out(earlier)?;
         run(&*self.near, *call)?;
         call.reduction
             .combine(call.dest.span_mut(), earlier.span(), call.dest.span());

@@ -111,7 +111,7 @@ impl Collectives for Team {
             self.leaders()
                 .map(|leaders| leaders.barrier())
                 .transpose()?;
-            self.from_leader(oxshmem_framework::SpanMut::from(&mut [0][..]).into())?;
+            self.hand_out(oxshmem_framework::SpanMut::from(&mut [0][..]).into())?;
         }
         Ok(self.has_levels())
     }

@@ -250,6 +250,9 @@ impl<M: Meeting> Team<M> {
         // While it is little, each member doing all the work beats handing results around.
         let is_shared = len * self.members.len() > self.reduce_split
             || call.source.as_ptr() == call.dest.as_ptr();
+        if M::IS_FLAT && self.members.len() == 2 && call.source.as_ptr() != call.dest.as_ptr() {
+            return self.reduce_by_writing(call, is_shared);
+        }
         self.each_tile(
             if is_shared {
                 self.share_of(len)
@@ -267,6 +270,41 @@ impl<M: Meeting> Team<M> {
                 Ok(())
             },
         )
+    }
+
+    /// Each of a pair writes what the other combines to that one's `dest`. If the other read it from the
+    /// source, the program's next stores there would each wait for a line to come back.
+    #[inline(never)]
+    fn reduce_by_writing(&self, call: &Call<'_>, is_shared: bool) -> Result<()> {
+        let (step, other, len) = (self.meeting.arrive()?, 1 - self.rank, call.dest.len());
+        let (own, theirs) = (self.share_of(len), self.copy_of(other, call.dest)?);
+        let rest = match other {
+            _ if !is_shared => 0..len,
+            0 => 0..own.start,
+            _ => own.end..len,
+        };
+        self.meeting.await_arrival(other, step)?;
+        theirs
+            .part(rest.clone())
+            .span_mut()
+            .copy_from(call.source.part(rest).span());
+        self.meeting.barrier()?;
+        if !is_shared {
+            let mut both = [call.source.span(), call.dest.span()];
+            both.swap(0, self.rank);
+            call.reduction
+                .combine(call.dest.span_mut(), both[0], both[1]);
+            return Ok(());
+        }
+        for tile in pieces(own, TILE) {
+            let (result, source) = (
+                call.dest.part(tile.clone()).span_mut(),
+                call.source.part(tile.clone()).span(),
+            );
+            call.reduction.combine(result, source, result.read_only());
+            theirs.part(tile).span_mut().copy_from(result.read_only());
+        }
+        self.meeting.barrier()
     }
 
     #[inline(never)]

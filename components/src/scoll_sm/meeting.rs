@@ -1,6 +1,6 @@
 //! The two ways in which members meet, and the collectives whose payloads travel as they do.
 
-use oxshmem_framework::{Call, Operation, Result, SHORT_BYTES, Span, SpanMut};
+use oxshmem_framework::{Call, Operation, Reduction, Result, SHORT_BYTES, Span, SpanMut, Strided};
 
 use super::flags::Flags;
 use super::signals::{Bytes, Member, WORD};
@@ -23,6 +23,18 @@ pub trait Meeting: Send + Sync + 'static {
 
     /// Does a call on host memory if it is short enough, and says whether it was.
     fn run_short(&self, call: &Call<'_>, rank: usize) -> Result<bool>;
+
+    /// The same for [`Collectives::run_word`](oxshmem_framework::Collectives::run_word).
+    fn run_word(
+        &self,
+        _: Operation,
+        _: SpanMut<'_>,
+        _: Span<'_>,
+        _: u32,
+        _: Reduction,
+    ) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 fn sums(lens: impl Iterator<Item = usize>, rank: usize) -> (usize, usize) {
@@ -61,61 +73,80 @@ impl Meeting for Flags {
         ))
     }
 
-    /// The time between two collectives shows about twice over in their rate, so each is written
-    /// out again for one word.
+    fn run_short(&self, call: &Call<'_>, rank: usize) -> Result<bool> {
+        let (len, size, how) = (call.source.len(), self.size(), call.reduction);
+        let is_dense =
+            |shape: &Strided| [shape.dest_stride, shape.source_stride] == [shape.len as isize; 2];
+        let (dest, source) = (call.dest.span_mut(), call.source.span());
+        match call.operation {
+            Operation::ALLTOALL
+                if len <= 2 * SHORT_BYTES
+                    && len - len / size <= SHORT_BYTES
+                    && call.shape.is_some_and(is_dense) =>
+            {
+                self.alltoall(dest, source, len / size, size)
+            }
+            _ if len > SHORT_BYTES => return Ok(false),
+            Operation::BROADCAST if call.skips_root && call.root as usize == rank => {
+                self.broadcast(dest.part(0..0), source, len, rank)
+            }
+            Operation::BROADCAST => self.broadcast(dest, source, len, call.root as usize),
+            Operation::GATHER if call.table.is_empty() => self.gather(dest, source, len),
+            Operation::REDUCE => self.reduce(dest, source, len, size, how),
+            Operation::INCLUSIVE_SCAN => self.reduce(dest, source, len, rank + 1, how),
+            Operation::EXCLUSIVE_SCAN => self.reduce(dest, source, len, rank, how),
+            _ => return Ok(false),
+        }
+        .map(|()| true)
+    }
+
+    /// The time between two collectives shows about twice over in their rate, so each has a copy of
+    /// its own, in which the length is known.
     #[inline(always)]
-    fn run_short(&self, call: &Call<'_>, _: usize) -> Result<bool> {
-        let (len, size) = (call.source.len(), self.size());
-        let is_dense = || {
-            call.shape
-                .is_some_and(|it| [it.dest_stride, it.source_stride] == [it.len as isize; 2])
-        };
-        match (call.operation, len) {
-            (Operation::BROADCAST, WORD) => self.broadcast(call, WORD),
-            (Operation::REDUCE, WORD) => self.reduce(call, WORD, size),
-            (Operation::GATHER, WORD) if call.table.is_empty() => self.gather(call, WORD),
-            (Operation::ALLTOALL, 16) if size == 2 && is_dense() => self.alltoall(call, WORD, 2),
-            (Operation::ALLTOALL, ..=128) if len - len / size <= SHORT_BYTES && is_dense() => {
-                return out_of_line(|| self.alltoall(call, len / size, size));
-            }
-            (_, SHORT_BYTES..) if len > SHORT_BYTES => return Ok(false),
-            (Operation::BROADCAST, _) => return out_of_line(|| self.broadcast(call, len)),
-            (Operation::GATHER, _) if call.table.is_empty() => {
-                return out_of_line(|| self.gather(call, len));
-            }
-            (Operation::REDUCE, _) => return out_of_line(|| self.reduce(call, len, size)),
-            (Operation::INCLUSIVE_SCAN, _) => {
-                return out_of_line(|| self.reduce(call, len, self.rank() + 1));
-            }
-            (Operation::EXCLUSIVE_SCAN, _) => {
-                return out_of_line(|| self.reduce(call, len, self.rank()));
-            }
+    fn run_word(
+        &self,
+        operation: Operation,
+        dest: SpanMut<'_>,
+        source: Span<'_>,
+        root: u32,
+        how: Reduction,
+    ) -> Result<bool> {
+        match operation {
+            Operation::BROADCAST => self.broadcast(dest, source, WORD, root as usize),
+            Operation::REDUCE => self.reduce(dest, source, WORD, self.size(), how),
+            Operation::GATHER => self.gather(dest, source, WORD),
+            Operation::ALLTOALL if self.size() == 2 => self.alltoall(dest, source, WORD, 2),
             _ => return Ok(false),
         }
         .map(|()| true)
     }
 }
 
-#[inline(never)]
-fn out_of_line(work: impl FnOnce() -> Result<()>) -> Result<bool> {
-    work().map(|()| true)
-}
-
 /// `len` is that of one member's payload.
 impl Flags {
+    /// An empty `dest` is left alone.
     #[inline(always)]
-    fn broadcast(&self, call: &Call<'_>, len: usize) -> Result<()> {
-        let (root, source) = (call.root as usize, call.source.span().part(0..len));
-        let posted = self.announce(root, (root == self.rank()).then_some(source), len)?;
-        if root != self.rank() || !call.skips_root {
-            call.dest.span_mut().part(0..len).copy_from(posted);
+    fn broadcast(
+        &self,
+        dest: SpanMut<'_>,
+        source: Span<'_>,
+        len: usize,
+        root: usize,
+    ) -> Result<()> {
+        let posted = self.announce(
+            root,
+            (root == self.rank()).then(|| source.part(0..len)),
+            len,
+        )?;
+        if !dest.is_empty() {
+            dest.part(0..len).copy_from(posted);
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn gather(&self, call: &Call<'_>, len: usize) -> Result<()> {
-        let (dest, source) = (call.dest.span_mut(), call.source.span().part(0..len));
+    fn gather(&self, dest: SpanMut<'_>, source: Span<'_>, len: usize) -> Result<()> {
+        let source = source.part(0..len);
         let (posting, block) = (self.exchange(source)?, |rank| {
             dest.part(rank * len..rank * len + len)
         });
@@ -128,13 +159,8 @@ impl Flags {
 
     /// Each member posts its blocks for the others, leaving out the one for itself.
     #[inline(always)]
-    fn alltoall(&self, call: &Call<'_>, len: usize, size: usize) -> Result<()> {
-        let (dest, source, own, total) = (
-            call.dest.span_mut(),
-            call.source.span(),
-            self.rank(),
-            (size - 1) * len,
-        );
+    fn alltoall(&self, dest: SpanMut<'_>, source: Span<'_>, len: usize, size: usize) -> Result<()> {
+        let (own, total) = (self.rank(), (size - 1) * len);
         let block = |index: usize| index * len..index * len + len;
         let posted =
             |sender: usize, receiver: usize| block(receiver - usize::from(receiver > sender));
@@ -156,12 +182,15 @@ impl Flags {
 
     /// Combines the sources of the first `count` members, in their order, so that all get the same bits.
     #[inline(always)]
-    fn reduce(&self, call: &Call<'_>, len: usize, count: usize) -> Result<()> {
-        let (dest, source, how) = (
-            call.dest.span_mut().part(0..len),
-            call.source.span().part(0..len),
-            call.reduction,
-        );
+    fn reduce(
+        &self,
+        dest: SpanMut<'_>,
+        source: Span<'_>,
+        len: usize,
+        count: usize,
+        how: Reduction,
+    ) -> Result<()> {
+        let (dest, source) = (dest.part(0..len), source.part(0..len));
         let posting = self.exchange(source)?;
         let payload = |rank| posting.of(self.member(rank), len);
         match (count, self.others()) {

@@ -10,7 +10,8 @@ mod tree;
 use std::sync::Arc;
 
 use oxshmem_framework::{
-    ByteSize, Call, Collectives, Component, Group, Host, Ranged, Result, Scoll, params,
+    ByteSize, Call, Collectives, Component, Group, Host, Operation, Ranged, Reduction, Result,
+    Scoll, Span, SpanMut, params,
 };
 
 use self::flags::Flags;
@@ -103,5 +104,17 @@ impl<M: Meeting> Collectives for Team<M> {
             true => self.run_in_place(call),
             false => Ok(None),
         }
+    }
+
+    fn run_word(
+        &self,
+        operation: Operation,
+        dest: SpanMut<'_>,
+        source: Span<'_>,
+        root: u32,
+        reduction: Reduction,
+    ) -> Result<bool> {
+        self.meeting
+            .run_word(operation, dest, source, root, reduction)
     }
 }

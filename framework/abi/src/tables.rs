@@ -233,6 +233,14 @@ pub struct CollectivesTable {
     pub header: Header,
     pub barrier: unsafe extern "C" fn(This) -> Reply<Checked<bool>>,
     pub run: unsafe extern "C" fn(This, *const RawCall) -> Reply<Maybe<usize>>,
+    pub run_word: unsafe extern "C" fn(
+        This,
+        Operation,
+        RawSpan,
+        RawSpan,
+        u32,
+        RawReduction,
+    ) -> Reply<Checked<bool>>,
 }
 
 #[repr(C)]

@@ -58,7 +58,7 @@ macro_rules! plain {
 }
 
 plain! {
-    u8, u32, u64, usize, Arena, DeviceChoice, ExtensionId, Place, Strided;
+    u8, u32, u64, usize, Arena, DeviceChoice, ExtensionId, Operation, Place, Strided;
     bool, Amo, ErrorKind, GroupFacts, Job, Offers, Reach, Sharing
 }
 

@@ -169,6 +169,8 @@ impl<'a> From<Span<'a>> for Operand<'a> {
 #[repr(transparent)]
 pub struct Reduction(RawReduction);
 
+cross!([] Reduction as RawReduction, |reduction| reduction.0, |abi| Self(abi););
+
 impl Reduction {
     /// That of a call which combines nothing.
     pub const NONE: Self = {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use oxshmem_abi::{GroupFacts, Place, Strided};
 
 use crate::bridge::interface;
-use crate::{Call, Operand, SpanMut};
+use crate::{Call, Operand, Operation, Reduction, Span, SpanMut};
 
 /// The size of a member's [flag](Place::flag).
 pub const FLAG_BYTES: usize = 32;
@@ -51,6 +51,15 @@ interface! {
         /// It touches no member's operands before that has entered the call, or after it has left.
         fn run(&self, call: &Call<'_>) -> Result<Option<usize>> {
             Ok(None)
+        }
+
+        /// A cheaper way to pass a call on host memory whose blocks are 8 bytes: a broadcast, a
+        /// reduction, a gather or an exchange. A broadcast's root that is skipped has an empty `dest`.
+        ///
+        /// After false the call goes to [`run`](Self::run). Members may come by either way, so the
+        /// two have to take the same steps.
+        fn run_word(&self, operation: Operation, dest: SpanMut<'_>, source: Span<'_>, root: u32, reduction: Reduction) -> Result<bool> {
+            Ok(false)
         }
     }
 }
@@ -118,8 +127,9 @@ interface! {
         /// Completes all that was started.
         fn quiet(&self) -> Result<()>;
 
-        /// Returns once the 8 bytes of `word` hold `least` or more, and fails if the job ends
-        /// first. `rank` is the member that has to act. If it `wakes`, the word is in its flag or
+        /// Returns once the 8 bytes of `word` hold `least` or more, with all that was written
+        /// before that visible. It fails if the job ends first.
+        /// `rank` is the member that has to act. If it `wakes`, the word is in its flag or
         /// lines, and it calls [`wake`](Self::wake) after a change whenever it has sleepers.
         fn wait(&self, rank: Option<u32>, word: SpanMut<'_>, least: u64, wakes: bool) -> Result<()>;
 

@@ -112,7 +112,7 @@ impl Collective {
     ) -> Result<()> {
         use framework::Operation as Kind;
         let memory = group.memory();
-        let [dest, source] = self.ranges(group.members().size(), group.rank());
+        let [dest, source] = self.ranges(group.size(), group.rank());
         let (operation, reduction) = match self.operation {
             Operation::Collect(_) | Operation::Collectv { .. } | Operation::Alltoallv { .. } => {
                 return self.unevenly(group, [dest, source], table);

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, cast_slice_mut};
 use oxshmem_framework::{
-    self as framework, Call, Collectives, Operand, Reduction, SHORT_BYTES, SpanMut,
+    self as framework, Call, Collectives, Operand, Reduction, SHORT_BYTES, Span, SpanMut,
 };
 
 use super::Common;
@@ -24,6 +24,9 @@ pub(crate) struct Group {
     first: Arc<dyn Collectives>,
     /// By falling priority. The last, or else the first, is the fallback.
     others: Box<[Arc<dyn Collectives>]>,
+    /// Those of `members`, a load nearer.
+    rank: u32,
+    size: u32,
     pub(super) members: Arc<Members>,
 }
 
@@ -52,6 +55,8 @@ impl Group {
         Ok(Self {
             first: all.remove(0),
             others: all.into(),
+            rank: members.rank,
+            size: members.pes.size(),
             members,
         })
     }
@@ -140,7 +145,12 @@ impl Group {
     /// This PE's.
     #[inline(always)]
     pub fn rank(&self) -> u32 {
-        self.members.rank
+        self.rank
+    }
+
+    #[inline(always)]
+    pub fn size(&self) -> u32 {
+        self.size
     }
 
     #[inline(always)]
@@ -163,6 +173,20 @@ impl Group {
             #[inline(always)]
             |call| self.dispatch(call),
         )
+    }
+
+    /// Offers the first component a call whose blocks are one word, and says if it took it.
+    #[inline(always)]
+    pub fn run_word(
+        &self,
+        operation: framework::Operation,
+        (dest, source): (SpanMut<'_>, Span<'_>),
+        root: u32,
+        reduction: Reduction,
+    ) -> Result<bool> {
+        self.first
+            .run_word(operation, dest, source, root, reduction)
+            .map_err(returned)
     }
 
     #[inline(always)]
@@ -189,13 +213,27 @@ impl Group {
     #[inline(always)]
     pub fn combine(&self, values: &mut [impl Pod], reduction: Reduction) -> Result<()> {
         let mut pieces = cast_slice_mut(values).chunks_mut(SHORT_BYTES & !(reduction.size() - 1));
-        pieces.try_for_each(|piece| {
-            let piece = Operand::from(SpanMut::from(piece));
-            self.dispatch(&Call {
-                reduction,
-                ..Call::new(framework::Operation::REDUCE, piece, piece)
-            })
-        })
+        pieces.try_for_each(
+            #[inline(always)]
+            |piece| {
+                let piece = SpanMut::from(piece);
+                if piece.len() == 8
+                    && self.run_word(
+                        framework::Operation::REDUCE,
+                        (piece, piece.read_only()),
+                        0,
+                        reduction,
+                    )?
+                {
+                    return Ok(());
+                }
+                let piece = Operand::from(piece);
+                self.dispatch(&Call {
+                    reduction,
+                    ..Call::new(framework::Operation::REDUCE, piece, piece)
+                })
+            },
+        )
     }
 
     /// For each value, the least that any member gives.

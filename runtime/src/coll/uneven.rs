@@ -95,8 +95,16 @@ impl Group {
                 table[4 * size + receiver] = offset;
             }
         }
-        // A component need not wait for all, and the next exchange would write over the wishes.
-        self.sync()?;
+        // This is a barrier too: a component need not wait for all, and the next exchange would write
+        // over the wishes.
+        let [none_has_dest] = self.least([call.dest.is_empty().into()])?;
+        match (none_has_dest, call.dest.is_empty()) {
+            (1, _) => return Ok(()),
+            (_, true) => bail!(
+                "dest is not symmetric: all members give the same, even one that gets nothing"
+            ),
+            _ => {}
+        }
         self.dispatch(&Call {
             table: table[..].into(),
             ..*call

@@ -1,28 +1,46 @@
 //! Collectives over teams and active sets. The time between two shows about twice over in their rate,
-//! so each routine has its own copy of the way to its component.
+//! so a barrier, and blocks of one word, have a shorter way to their component.
 
 use bytemuck::Pod;
-use oxshmem_framework::Strided;
 pub use oxshmem_framework::{Element, Operator as OperatorCode, Reduction};
+use oxshmem_framework::{Operation as Kind, Span, SpanMut, Strided};
 
-use super::library::QUICK_TEAM;
+use super::library::{LIBRARY, QUICK_TEAM};
 use crate::base::{Routine, bail};
 pub use crate::coll::Scan;
 pub use crate::coll::combine::{
     And, Complex, Max, Min, Operator, Or, Prod, Sum, Xor, bf16, f16, reduction,
 };
-use crate::coll::{Blocks, Collective, Operation};
-use crate::memory::fast::Target;
+use crate::coll::{Blocks, Collective, Group, Operation};
+use crate::memory::fast::{self, Target, own};
 use crate::observe::{Together, What};
 use crate::rma::CtxHandle;
 use crate::team::TeamHandle;
 pub use crate::team::{ActiveSet, Participants};
 
+/// One `long` or `double`.
+const WORD: usize = 8;
+
 /// The destination and the source.
 pub type Buffers = [Target<false>; 2];
 
-/// Structures are borrowed: copying one that the caller has just written stalls the processor.
 #[inline(always)]
+fn plain_group(who: &Participants) -> Option<&'static Group> {
+    let library = LIBRARY.get().filter(|_| fast::is_open())?;
+    who.plain_group(&library.teams, &library.job)
+}
+
+/// So many words of each of `buffers`, if they are plainly symmetric.
+#[inline(always)]
+fn words([dest, source]: Buffers, counts: [usize; 2]) -> Option<(SpanMut<'static>, Span<'static>)> {
+    Some((
+        own(dest.address(), WORD * counts[0])?,
+        own(source.address(), WORD * counts[1])?.read_only(),
+    ))
+}
+
+/// Structures are borrowed: copying one that the caller has just written stalls the processor.
+#[inline(never)]
 fn run(
     routine: Routine,
     who: &Participants,
@@ -70,6 +88,12 @@ pub fn barrier_all(routine: Routine) {
 
 #[inline(always)]
 fn meet<const COMPLETES: bool>(routine: Routine, who: &Participants) {
+    if let Some(group) = plain_group(who).filter(|_| !COMPLETES || CtxHandle::DEFAULT.is_idle()) {
+        return routine.guard(
+            #[inline(always)]
+            || group.sync(),
+        );
+    }
     let together = if COMPLETES {
         Together::Barrier
     } else {
@@ -77,7 +101,6 @@ fn meet<const COMPLETES: bool>(routine: Routine, who: &Participants) {
     };
     routine.observe(
         || What::Together(*who, together),
-        #[inline(always)]
         |library| {
             if COMPLETES {
                 library.complete_default()?;
@@ -97,6 +120,27 @@ pub fn sync(routine: Routine, who: Participants) {
 
 pub fn broadcast(routine: Routine, who: Participants, buffers: Buffers, len: usize, root: i32) {
     let fills_root = matches!(who, Participants::Team(_));
+    if len == WORD
+        && let Some(group) = plain_group(&who).filter(|it| (root as u32) < it.size())
+        && let Some((dest, source)) = words(buffers, [1, 1])
+        && let dest = dest.part(
+            0..if fills_root || root as u32 != group.rank() {
+                WORD
+            } else {
+                0
+            },
+        )
+        && routine.guard(|| {
+            group.run_word(
+                Kind::BROADCAST,
+                (dest, source),
+                root as u32,
+                Reduction::NONE,
+            )
+        })
+    {
+        return;
+    }
     run(
         routine,
         &who,
@@ -115,6 +159,13 @@ pub fn collect(routine: Routine, who: Participants, buffers: Buffers, len: usize
 }
 
 pub fn fcollect(routine: Routine, who: Participants, buffers: Buffers, len: usize) {
+    if len == WORD
+        && let Some(group) = plain_group(&who)
+        && let Some(words) = words(buffers, [group.size() as usize, 1])
+        && routine.guard(|| group.run_word(Kind::GATHER, words, 0, Reduction::NONE))
+    {
+        return;
+    }
     run(
         routine,
         &who,
@@ -126,6 +177,16 @@ pub fn fcollect(routine: Routine, who: Participants, buffers: Buffers, len: usiz
 
 /// `shape` is what goes to one member.
 pub fn alltoall(routine: Routine, who: Participants, buffers: Buffers, shape: &Strided) {
+    let is_dense =
+        shape.dest_stride == shape.len as isize && shape.source_stride == shape.len as isize;
+    if is_dense
+        && shape.len.saturating_mul(shape.count) == WORD
+        && let Some(group) = plain_group(&who)
+        && let Some(words) = words(buffers, [group.size() as usize; 2])
+        && routine.guard(|| group.run_word(Kind::ALLTOALL, words, 0, Reduction::NONE))
+    {
+        return;
+    }
     run(
         routine,
         &who,
@@ -136,6 +197,13 @@ pub fn alltoall(routine: Routine, who: Participants, buffers: Buffers, shape: &S
 }
 
 pub fn reduce(routine: Routine, who: Participants, buffers: Buffers, count: usize, how: Reduction) {
+    if count.saturating_mul(how.size()) == WORD
+        && let Some(group) = plain_group(&who)
+        && let Some(words) = words(buffers, [1, 1])
+        && routine.guard(|| group.run_word(Kind::REDUCE, words, 0, how))
+    {
+        return;
+    }
     run(
         routine,
         &who,

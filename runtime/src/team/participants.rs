@@ -40,8 +40,8 @@ impl ActiveSet {
     }
 
     #[inline(always)]
-    fn is_plainly_world_team(self, teams: &Teams) -> bool {
-        self.is_world_team(&teams.world.group.memory().job)
+    fn is_plainly_world_team(self, job: &Job) -> bool {
+        self.is_world_team(job)
             && self.sync.is_multiple_of(8)
             && fast::own(self.sync, SYNC_WORDS * 8).is_some()
     }
@@ -87,6 +87,14 @@ impl ActiveSet {
 }
 
 impl Participants {
+    /// Their group, if it takes no more than a look.
+    #[inline(always)]
+    pub(crate) fn plain_group<'a>(&self, teams: &'a Teams, job: &Job) -> Option<&'a Group> {
+        match *self {
+            Self::Team(team) => teams.find(team).map(|team| &team.group),
+            Self::ActiveSet(set) => set.is_plainly_world_team(job).then(|| &teams.world.group),
+        }
+    }
     #[inline(always)]
     pub(crate) fn with_group<T>(
         &self,
@@ -97,11 +105,7 @@ impl Participants {
         body(match *self {
             Self::Team(team) => &teams.get(team)?.group,
             Self::ActiveSet(set) => {
-                own = if set.is_plainly_world_team(teams) {
-                    None
-                } else {
-                    set.group(teams)?
-                };
+                own = set.group(teams)?;
                 own.as_deref().unwrap_or(&teams.world.group)
             }
         })

@@ -13,5 +13,9 @@ int main(int argc, char **argv) {
     if (strcmp(argv[1], "huge") == 0) shmemx_long_collectv(SHMEM_TEAM_WORLD, dest, source, (size_t[]){1, SIZE_MAX / 4});
     if (strcmp(argv[1], "unequal") == 0)
         shmemx_long_alltoallv(SHMEM_TEAM_WORLD, dest, counts, offsets, source, (size_t[]){2, 3 - me}, offsets);
+    if (strcmp(argv[1], "no_dest") == 0) {
+        size_t own[2] = {!me, 0};
+        shmemx_long_alltoallv(SHMEM_TEAM_WORLD, me ? NULL : dest, own, offsets, source, own, offsets);
+    }
     return finish();
 }
