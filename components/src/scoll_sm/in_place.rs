@@ -74,8 +74,10 @@ impl<M: Meeting> Team<M> {
     #[inline(never)]
     fn broadcast(&self, call: &Call<'_>) -> Result<()> {
         let (meeting, root) = (&self.meeting, call.root as usize);
-        if !M::IS_FLAT || self.members.len() > 2 {
+        if !M::IS_FLAT || (self.relay.depth() > 1 && call.dest.len() > UNRELAYED) {
             return self.relay(call);
+        } else if self.members.len() > 2 {
+            return self.hand_round(call);
         }
         let step = meeting.arrive()?;
         if self.rank != root {
@@ -92,6 +94,37 @@ impl<M: Meeting> Team<M> {
             fill(call.dest.span_mut(), call.source.span());
         }
         Ok(())
+    }
+
+    /// The root fills one member's `dest`, and the rest copy each piece from there once it shows that.
+    /// Only that member waits for them.
+    #[inline(never)]
+    fn hand_round(&self, call: &Call<'_>) -> Result<()> {
+        let (meeting, root) = (&self.meeting, call.root as usize);
+        let holder = (root + usize::from(call.skips_root)) % self.members.len();
+        let held = self.copy_of(holder, call.dest)?;
+        if holder != root {
+            let step = meeting.arrive()?;
+            (self.rank == root)
+                .then(|| meeting.await_arrival(holder, step))
+                .transpose()?;
+        }
+        for piece in pieces(0..held.len(), PIECE) {
+            let (held, own) = (held.part(piece.clone()), call.dest.part(piece.clone()));
+            if self.rank == root {
+                fill(held.span_mut(), call.source.part(piece).span());
+                meeting.arrive()?;
+            } else {
+                let step = meeting.arrive()?;
+                meeting.await_arrival(root, step)?;
+                fill(own.span_mut(), held.span());
+            }
+        }
+        if self.rank == holder {
+            meeting.barrier()
+        } else {
+            meeting.arrive().map(drop)
+        }
     }
 
     /// The root fills one member's `dest`, and the rest copy from each other's. Pieces follow each
