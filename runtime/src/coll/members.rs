@@ -107,10 +107,15 @@ impl Members {
         if let Some(offset) = offset_in(self.storage.counters(memory, self.rank)?) {
             return Ok(self.storage.counters(memory, rank)?.part(offset, len));
         }
-        match self.ring_of(self.rank)?.and_then(offset_in) {
-            Some(offset) if let Some(ring) = self.ring_of(rank)? => Ok(ring.part(offset, len)),
-            _ if is_written => memory.dest(address, len),
-            _ => memory.source(address, len),
+        if let Some(offset) = self.ring_of(self.rank)?.and_then(offset_in)
+            && let Some(ring) = self.ring_of(rank)?
+        {
+            return Ok(ring.part(offset, len));
+        }
+        if is_written {
+            memory.dest(address, len)
+        } else {
+            memory.source(address, len)
         }
     }
 
