@@ -1,7 +1,9 @@
-//! Private memory for collectives, and what they do to spans.
+//! Private memory for collectives, and how they cut up and fill spans.
+
+use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
-use oxshmem_framework::{Span, SpanMut};
+use oxshmem_framework::{Call, Operand, Span, SpanMut};
 
 /// It is aligned for any element.
 #[derive(Default)]
@@ -21,6 +23,35 @@ impl Scratch {
     }
 }
 
+pub fn pieces(bytes: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    bytes
+        .clone()
+        .step_by(most)
+        .map(move |start| start..bytes.end.min(start + most))
+}
+
+/// The part of `len` bytes that falls to `rank`, when `size` members take equal multiples of `unit`.
+#[inline]
+pub fn share(len: usize, rank: usize, size: usize, unit: usize) -> Range<usize> {
+    let each = len.div_ceil(size).next_multiple_of(unit);
+    len.min(rank * each)..len.min((rank + 1) * each)
+}
+
+/// In an `ALLTOALLV` among `size` members: the part of `receiver`'s `dest` that this member writes, and
+/// the part of `source` that goes there.
+#[inline]
+pub fn uneven_exchange<'a>(
+    call: &Call<'a>,
+    size: usize,
+    receiver: usize,
+) -> (Operand<'a>, Operand<'a>) {
+    let [from, len, to] = [0, 1, 4].map(|list| call.table[list * size + receiver]);
+    (
+        call.dest.part(to..to + len),
+        call.source.part(from..from + len),
+    )
+}
+
 /// Copies, unless the two are the same bytes.
 #[inline(always)]
 pub fn fill(dest: SpanMut<'_>, source: Span<'_>) {
@@ -31,9 +62,9 @@ pub fn fill(dest: SpanMut<'_>, source: Span<'_>) {
 
 pub fn zero(dest: SpanMut<'_>) {
     static ZEROS: [u8; 1024] = [0; _];
-    for start in (0..dest.len()).step_by(ZEROS.len()) {
-        let len = ZEROS.len().min(dest.len() - start);
-        dest.part(start..start + len).copy_from(ZEROS[..len].into());
+    for piece in pieces(0..dest.len(), ZEROS.len()) {
+        let zeros = &ZEROS[..piece.len()];
+        dest.part(piece).copy_from(zeros.into());
     }
 }
 

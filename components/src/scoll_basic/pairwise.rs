@@ -6,7 +6,8 @@ use std::ops::Range;
 use oxshmem_framework::{Call, Operand, Operation, Result};
 
 use super::carrier::Carrier;
-use crate::scratch::{Scratch, zero};
+use super::schedule::Member;
+use crate::scratch::{Scratch, pieces, share, uneven_exchange, zero};
 
 /// Bytes that a member combines at a time.
 const CHUNK: usize = 1 << 20;
@@ -45,14 +46,8 @@ impl Carrier {
 
     pub fn alltoallv(&self, call: &Call<'_>) -> Result<()> {
         self.ranks().try_for_each(|rank| {
-            let [from, len, to] =
-                [0, 1, 4].map(|list| call.table[list * self.member.size as usize + rank as usize]);
-            self.group.put(
-                rank,
-                call.dest.part(to..to + len),
-                call.source.part(from..from + len),
-                true,
-            )
+            let (dest, source) = uneven_exchange(call, self.member.size as usize, rank as usize);
+            self.group.put(rank, dest, source, true)
         })
     }
 
@@ -61,8 +56,7 @@ impl Carrier {
     pub fn combine(&self, call: &Call<'_>) -> Result<()> {
         let (group, operation, share) = (&self.group, call.operation, self.share_of(call));
         let [mut total, mut next] = [(); 2].map(|()| Scratch::default());
-        for start in share.clone().step_by(CHUNK) {
-            let piece = start..share.end.min(start + CHUNK);
+        for piece in pieces(share.clone(), CHUNK) {
             let (total, next) = (total.first(piece.len()), next.first(piece.len()));
             let put_if = |wanted, rank| match operation == wanted {
                 true => group.put(rank, call.dest.part(piece.clone()), total.into(), false),
@@ -93,13 +87,10 @@ impl Carrier {
     }
 
     fn share_of(&self, call: &Call<'_>) -> Range<usize> {
-        let (len, rank) = (call.source.len(), self.member.rank);
-        let share = len
-            .div_ceil(self.member.size as usize)
-            .next_multiple_of(LEAST_SHARE);
+        let Member { rank, size } = self.member;
         match call.operation {
             Operation::REDUCE_SCATTER => call.block(rank),
-            _ => len.min(share * rank as usize)..len.min(share * (rank as usize + 1)),
+            _ => share(call.source.len(), rank as usize, size as usize, LEAST_SHARE),
         }
     }
 }

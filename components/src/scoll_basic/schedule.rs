@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use crate::scratch::pieces;
+
 /// Bytes fetched from a peer at a time to be combined.
 pub const SCRATCH_LEN: usize = 256 << 10;
 /// Suits any element.
@@ -79,13 +81,6 @@ pub type Steps<'a, E> = &'a mut dyn FnMut(Step) -> Result<(), E>;
 pub struct Member {
     pub rank: u32,
     pub size: u32,
-}
-
-fn pieces(bytes: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    bytes
-        .clone()
-        .step_by(most)
-        .map(move |start| start..bytes.end.min(start + most))
 }
 
 impl Member {

@@ -8,7 +8,7 @@ use oxshmem_framework::{Call, Error, Operand, Operation, Residence, Result, Span
 use super::Team;
 use super::meeting::Meeting;
 use super::signals::Bytes;
-use crate::scratch::{fill, zero};
+use crate::scratch::{fill, pieces, share, uneven_exchange, zero};
 use crate::sums::room_for;
 
 /// Bytes reduced at a time: results are still in the first-level cache when they are handed out.
@@ -21,13 +21,6 @@ const UNRELAYED: usize = 8 << 10;
 #[repr(align(64))]
 struct Tile(Bytes<TILE>);
 
-fn pieces(bytes: Range<usize>, most: usize) -> impl Iterator<Item = Range<usize>> {
-    bytes
-        .clone()
-        .step_by(most)
-        .map(move |start| start..bytes.end.min(start + most))
-}
-
 impl<M: Meeting> Team<M> {
     /// Declines a call if the operands that others have to touch are not mapped.
     #[inline(never)]
@@ -36,7 +29,7 @@ impl<M: Meeting> Team<M> {
             [call.dest, call.source].map(|it| it.residence() == Residence::MAPPED);
         match call.operation {
             Operation::BROADCAST if dests => self.broadcast(call)?,
-            Operation::GATHER if dests => self.gather(call, call.block(self.rank as u32))?,
+            Operation::GATHER if dests => self.gather(call)?,
             Operation::COLLECT if dests => return self.collect(call).map(Some),
             Operation::ALLTOALL if dests => self.alltoall(call, sources && !M::IS_FLAT)?,
             Operation::ALLTOALLV if dests => self.alltoallv(call)?,
@@ -168,8 +161,8 @@ impl<M: Meeting> Team<M> {
     /// A few members write their blocks to each other. Many would fight over the lines that short
     /// blocks share, so they read them.
     #[inline(never)]
-    fn gather(&self, call: &Call<'_>, own: Range<usize>) -> Result<()> {
-        let block = call.dest.part(own);
+    fn gather(&self, call: &Call<'_>) -> Result<()> {
+        let block = call.dest.part(call.block(self.rank as u32));
         if M::IS_FLAT {
             let step = self.meeting.arrive()?;
             fill(block.span_mut(), call.source.span());
@@ -228,19 +221,17 @@ impl<M: Meeting> Team<M> {
     #[inline(never)]
     fn alltoallv(&self, call: &Call<'_>) -> Result<()> {
         for rank in self.others().chain([self.rank]) {
-            let [from, len, to] =
-                [0, 1, 4].map(|list| call.table[list * self.members.len() + rank]);
-            let dest = self.copy_of(rank, call.dest.part(to..to + len))?;
-            dest.span_mut()
-                .copy_from(call.source.part(from..from + len).span());
+            let (dest, source) = uneven_exchange(call, self.members.len(), rank);
+            self.copy_of(rank, dest)?
+                .span_mut()
+                .copy_from(source.span());
         }
         self.meeting.barrier()
     }
 
     /// The bytes of `len` that this member combines for all.
     fn share_of(&self, len: usize) -> Range<usize> {
-        let share = len.div_ceil(self.members.len()).next_multiple_of(64);
-        len.min(self.rank * share)..len.min((self.rank + 1) * share)
+        share(len, self.rank, self.members.len(), 64)
     }
 
     /// Between two barriers, calls `work` with each tile of `bytes`, and as much scratch memory.

@@ -3,7 +3,7 @@
 //! An adapter pins what is registered, so it comes into being a few slots at a time, when a team that
 //! spans nodes first takes one of them. No other PE has to take part in that.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock};
 
 use super::arena::{Arena, CONTROL};
 use super::map::Memory;
@@ -17,7 +17,7 @@ const SLOT_LEN: usize = RING_LENS[0] + RING_LENS[1];
 const ARENA_SLOTS: usize = 16;
 
 pub(super) struct Rings {
-    arenas: Box<[OnceLock<Arc<Arena>>]>,
+    arenas: Box<[OnceLock<Box<Arena>>]>,
     making: Mutex<()>,
 }
 
@@ -42,7 +42,7 @@ impl Memory {
             let _making = lock(&self.rings.making);
             if place.get().is_none() {
                 let _ = place
-                    .set(Arc::new(self.ring_arena(number).map_err(|error| {
+                    .set(Box::new(self.ring_arena(number).map_err(|error| {
                         error.context("cannot make a team's ring buffer")
                     })?));
             }
