@@ -66,7 +66,7 @@ params! {
         pause: Duration = "0s", level = 9;
         /// Queue atomics with the puts, so that the transport's fence orders them.
         ordered: bool = "true", level = 9;
-        /// Grant the CPU's atomics on the node, which is wrong.
+        /// Grant the CPU's atomics on the node's heaps and variables, which is wrong.
         wrongly_direct: bool = "false", level = 9;
     }
 }
@@ -363,8 +363,9 @@ impl Component for NicAtomics {
 }
 
 impl Atomic for NicAtomics {
-    fn grants_direct(&self, _: u32, _: Arena) -> Result<bool> {
-        Ok(self.params.wrongly_direct)
+    fn grants_direct(&self, _: u32, arena: Arena) -> Result<bool> {
+        // Lost updates to the runtime's own counters would end a job before it reached the test.
+        Ok(self.params.wrongly_direct && arena != Arena::CONTROL)
     }
 
     fn ordered_with_transport(&self) -> Result<bool> {
