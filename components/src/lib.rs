@@ -10,7 +10,6 @@ mod scoll_hier;
 mod scoll_sm;
 mod scratch;
 mod spml_shm;
-mod sums;
 
 pub use memkind_host::{
     KeptFile, huge_page_size, leave_holes_out_of_dump, make_blocks_private, memory_file,

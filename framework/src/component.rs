@@ -74,7 +74,8 @@ interfaces! {
     device_class: DeviceClass in "memkind",
     ctx: Ctx in "ctx",
     device_ctx: DeviceCtx in "ctx",
-    scoll: Scoll in "scoll";
+    scoll: Scoll in "scoll",
+    device_scoll: DeviceScoll in "scoll";
 
     host: Host, channel: Channel, atomic_channel: AtomicChannel, block: Block, device: Device,
     buffer: Buffer, reservation: Reservation, queue: Queue, context: Context, members: Members,

@@ -1,8 +1,8 @@
 //! The component interfaces of oxshmem, with plugin loading and selection.
 //!
 //! A component implements [`Component`] and one of [`Spml`], [`Atomic`], [`MemKind`],
-//! [`DeviceClass`], [`Ctx`], [`DeviceCtx`] and [`Scoll`]. It is queried, started if selected, and
-//! finalized by being dropped.
+//! [`DeviceClass`], [`Ctx`], [`DeviceCtx`], [`Scoll`] and [`DeviceScoll`]. It is queried, started
+//! if selected, and finalized by being dropped.
 
 #![warn(missing_docs)]
 
@@ -21,19 +21,20 @@ pub mod transport;
 pub use component::{Component, Framework};
 pub use error::{Error, Result};
 pub use interfaces::atomic::{Atomic, AtomicChannel};
-pub use interfaces::call::{Call, Operand, Reduction, SHORT_BYTES, Table};
+pub use interfaces::call::{Call, Operand, Reduction, SHORT_BYTES, Stream, Table};
 pub use interfaces::ctx::{Context, Ctx};
 pub use interfaces::device::{Buffer, Device, DeviceClass, QUEUE_EVENTS, Queue, Reservation};
-pub use interfaces::device_ctx::{DeviceContext, DeviceCtx, Members, SCRATCH_BYTES};
+pub use interfaces::device_ctx::{DeviceContext, DeviceCtx, Members};
 pub use interfaces::extension::{Extension, Handle, Traffic};
 pub use interfaces::host::Host;
 pub use interfaces::memkind::{Block, MemKind, Ticket};
 pub use interfaces::memory::{Kept, Remote, Span, SpanMut};
-pub use interfaces::scoll::{Collectives, FLAG_BYTES, Group, LINES_BYTES, Scoll};
+pub use interfaces::scoll::{Collectives, DeviceScoll, FLAG_BYTES, Group, LINES_BYTES, Scoll};
 pub use interfaces::spml::{Channel, Spml};
 pub use oxshmem_abi::{
-    Amo, AmoKind, Arena, Combiner, DeviceChoice, Element, ErrorKind, ExtensionId, GroupFacts, Job,
-    Offers, Operation, Operator, Place, Reach, Residence, Sharing, Strided,
+    Action, Amo, AmoKind, Arena, Combiner, DeviceChoice, Element, ErrorKind, ExtensionId, Grid,
+    GroupFacts, Job, Language, Offers, Operation, Operator, Place, Reach, Residence, Sharing,
+    Strided, Task, WordStore, Work,
 };
 pub use oxshmem_params::{ByteSize, Params, Ranged, enumeration, params};
 pub use plugin::BuiltIn;

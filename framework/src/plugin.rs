@@ -132,8 +132,8 @@ pub const fn entries<const N: usize>(components: &[BuiltIn]) -> [Entry; N] {
 
 /// Turns a `cdylib` into a plugin, or lists components that are linked in.
 ///
-/// Each line gives an interface (`spml`, `atomic`, `memkind`, `device_class`, `ctx`, `device_ctx`
-/// or `scoll`), a name in lower case, the type that implements both [`Component`] and the
+/// Each line gives an interface (`spml`, `atomic`, `memkind`, `device_class`, `ctx`, `device_ctx`,
+/// `scoll` or `device_scoll`), a name in lower case, the type that implements both [`Component`] and the
 /// interface's trait, and the default priority. A doc comment above it is the help in `oshinfo`.
 ///
 /// ```text

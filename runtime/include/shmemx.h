@@ -164,7 +164,8 @@ int shmemx_team_create(const int *_pes, int _count, uint64_t _tag, shmem_team_t 
  *     sends, which has to be `dest_counts[j]` elements, arrives at `dest + dest_offsets[j]`.
  * int shmemx_half_OP_reduce, shmemx_bfloat16_OP_reduce, and their _reduce_scatter
  *     For max, min, sum and prod, and with _sum_inscan and _sum_exscan. The elements are IEEE binary16,
- *     or the upper half of a float, under any type's name. Each step rounds to that type.
+ *     or the upper half of a float, under any type's name. Each step rounds to that type; a GPU's
+ *     kernel instead works in float, and rounds once.
  */
 #include "oxshmem/extended_collectives.h"
 

@@ -3,6 +3,8 @@
  * IPC_FLAGS, `current_device`, which gives -1 if there is none, and `before_kernel`, which is told
  * of each stream that is given work for the compute engine.
  */
+#include <dlfcn.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "gpu.h"
@@ -14,12 +16,20 @@
     CALL_ON_DEVICE;                                                                                \
     REQUIRE(stream && stream_device(stream) == current_device(), INVALID_HANDLE)
 
-/* ---- Capture. Only its effect on other calls is there, and only in the global mode. ---- */
+/* ---- Capture. It is of one stream, in the global mode, and records only kernels. ---- */
 
 enum capture_mode { GLOBAL, THREAD_LOCAL, RELAXED };
 
 static _Thread_local int capture_mode;
 static enum { NOT_CAPTURING, CAPTURING, INVALIDATED } capture;
+
+/* It is its own executable form. */
+struct graph {
+    struct stream *stream;
+    struct launch *launches;
+    size_t count;
+};
+static struct graph captured;
 
 static bool spoils_capture(bool is_excused) {
     if (capture == NOT_CAPTURING || is_excused)
@@ -42,16 +52,54 @@ EXPORT int NAME(cuStreamBeginCapture_v2, hipStreamBeginCapture)(struct stream *s
     CALL_ON_STREAM;
     REQUIRE(mode == GLOBAL && capture == NOT_CAPTURING, INVALID_VALUE);
     capture = CAPTURING;
+    captured = (struct graph){stream, NULL, 0};
     return OK;
 }
 
-EXPORT int NAME(cuStreamEndCapture, hipStreamEndCapture)(struct stream *stream, void **graph) {
-    CALL_ON_STREAM;
-    bool is_valid = capture == CAPTURING;
-    capture = NOT_CAPTURING;
-    *graph = NULL;
-    return is_valid ? OK : CAPTURE_INVALIDATED;
+static struct graph *copy_of(const struct graph *graph) {
+    struct graph *copy = hold(sizeof *copy);
+    *copy = (struct graph){NULL, calloc(graph->count, sizeof(struct launch)), graph->count};
+    for (size_t i = 0; i < graph->count; i++)
+        copy->launches[i] = graph->launches[i];
+    return copy;
 }
+
+EXPORT int NAME(cuStreamEndCapture, hipStreamEndCapture)(struct stream *stream,
+                                                         struct graph **graph) {
+    CALL_ON_STREAM;
+    *graph = capture == CAPTURING ? copy_of(&captured) : NULL;
+    capture = NOT_CAPTURING;
+    free(captured.launches);
+    captured = (struct graph){0};
+    return *graph ? OK : CAPTURE_INVALIDATED;
+}
+
+EXPORT int NAME(cuGraphInstantiateWithFlags,
+                hipGraphInstantiateWithFlags)(struct graph **executable, const struct graph *graph,
+                                              unsigned long long flags) {
+    CALL;
+    REQUIRE(graph && !flags, INVALID_VALUE);
+    *executable = copy_of(graph);
+    return OK;
+}
+
+EXPORT int NAME(cuGraphLaunch, hipGraphLaunch)(const struct graph *graph, struct stream *stream) {
+    CALL_ON_STREAM;
+    before_kernel(stream);
+    for (size_t i = 0; i < graph->count; i++)
+        start_kernel(stream, &graph->launches[i]);
+    return OK;
+}
+
+#define DESTROYS_GRAPH(function)                                                                   \
+    EXPORT int function(struct graph *graph) {                                                     \
+        RELEASE;                                                                                   \
+        free(graph->launches);                                                                     \
+        let_go(graph);                                                                             \
+        return OK;                                                                                 \
+    }
+DESTROYS_GRAPH(NAME(cuGraphDestroy, hipGraphDestroy))
+DESTROYS_GRAPH(NAME(cuGraphExecDestroy, hipGraphExecDestroy))
 
 /* ---- Devices and memory ---- */
 
@@ -206,25 +254,43 @@ EXPORT int NAME(cuEventDestroy_v2, hipEventDestroy)(struct event *event) {
     return OK;
 }
 
-/* A module is its own one function. */
+enum { MULTIPROCESSORS = 2, MOST_KERNELS = 2 };
+
+struct kernel {
+    int device;
+    /* NULL for that of atomics, which the double performs itself. */
+    const struct simulated_kernel *simulated;
+};
+
 struct module {
     int device;
+    void *program;
+    struct kernel kernels[MOST_KERNELS];
 };
 
 EXPORT int NAME(cuModuleLoadData, hipModuleLoadData)(struct module **module, const char *image) {
     CALL_ON_DEVICE;
-    REQUIRE(strstr(image, "oxshmem_atomic("), INVALID_IMAGE);
+    const char *path = strstr(image, "oxshmem_on_stream(") ? getenv("GPU_DOUBLE_PROGRAM") : NULL;
+    void *program = path ? dlopen(path, RTLD_NOW) : NULL;
+    if (path && (!program || !setting("GPU_DOUBLE_KERNELS", 0)))
+        misuse("%s", program ? "GPU_DOUBLE_PROGRAM needs GPU_DOUBLE_KERNELS" : dlerror());
+    REQUIRE(program || strstr(image, "oxshmem_atomic("), INVALID_IMAGE);
     *module = hold(sizeof **module);
-    (*module)->device = current_device();
+    **module = (struct module){.device = current_device(), .program = program};
     return OK;
 }
 
-EXPORT int NAME(cuModuleGetFunction, hipModuleGetFunction)(struct module **kernel,
+EXPORT int NAME(cuModuleGetFunction, hipModuleGetFunction)(struct kernel **kernel,
                                                            struct module *module,
                                                            const char *name) {
     CALL_ON_DEVICE;
-    REQUIRE(strcmp(name, "oxshmem_atomic") == 0, NOT_FOUND);
-    *kernel = module;
+    const struct simulated_kernel *all = module->program ? dlsym(module->program, "kernels") : NULL;
+    int at = 0;
+    while (all && at < MOST_KERNELS && strcmp(all[at].name, name) != 0)
+        at++;
+    REQUIRE(all ? at < MOST_KERNELS : strcmp(name, "oxshmem_atomic") == 0, NOT_FOUND);
+    *kernel = &module->kernels[at];
+    **kernel = (struct kernel){module->device, all ? &all[at] : NULL};
     return OK;
 }
 
@@ -234,14 +300,26 @@ EXPORT int NAME(cuModuleUnload, hipModuleUnload)(struct module *module) {
     return OK;
 }
 
-EXPORT int NAME(cuLaunchKernel, hipModuleLaunchKernel)(struct module *kernel, unsigned grid_x,
+EXPORT int NAME(cuLaunchKernel, hipModuleLaunchKernel)(struct kernel *kernel, unsigned grid_x,
                                                        unsigned grid_y, unsigned grid_z, unsigned x,
                                                        unsigned y, unsigned z, unsigned shared,
                                                        struct stream *stream, void **arguments,
                                                        void **extra) {
-    CALL_ON_STREAM;
+    CALL_ON_DEVICE;
+    REQUIRE(!stream || stream_device(stream) == current_device(), INVALID_HANDLE);
     REQUIRE(kernel && kernel->device == current_device(), INVALID_HANDLE);
-    REQUIRE(grid_x * grid_y * grid_z * x * y * z == 1 && !shared && !extra, INVALID_VALUE);
-    before_kernel(stream);
-    return start_atomic(stream, arguments);
+    REQUIRE(grid_x && grid_y * grid_z * y * z == 1 && x && x <= 1024, INVALID_VALUE);
+    REQUIRE(!shared && !extra, INVALID_VALUE);
+    if (stream)
+        before_kernel(stream);
+    if (!kernel->simulated)
+        return grid_x * x == 1 ? start_atomic(stream, arguments) : INVALID_VALUE;
+
+    struct launch launch = {kernel->simulated, grid_x, x, {0}};
+    memcpy(launch.argument, arguments[0], kernel->simulated->argument_len);
+    if (capture == NOT_CAPTURING || stream != captured.stream)
+        return start_kernel(stream, &launch);
+    captured.launches = realloc(captured.launches, ++captured.count * sizeof launch);
+    captured.launches[captured.count - 1] = launch;
+    return OK;
 }

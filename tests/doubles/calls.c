@@ -67,11 +67,14 @@ void end_call(const enum status *unused) {
     pthread_mutex_unlock(&lock);
 }
 
-void pause_call(void) {
+void outside_call(void *(*work)(void *), void *argument) {
     pthread_mutex_unlock(&lock);
-    usleep(1000);
+    work(argument);
     pthread_mutex_lock(&lock);
 }
+
+static void *nap(void *unused) { return usleep(100), unused; }
+void pause_call(void) { outside_call(nap, NULL); }
 
 const char *status_text(enum status status) {
     switch (status) {

@@ -3,6 +3,7 @@
  *
  *   GPU_DOUBLE_WRITES            the widest word that a stream can write, in bits (64)
  *   GPU_DOUBLE_VIRTUAL           0: devices have no virtual memory management
+ *   GPU_DOUBLE_ORDERING          0: what adapters write needs a flush, as before Ampere (100)
  *   CUDA_DEVICE_MAX_CONNECTIONS  1: all streams share one queue to the compute engine
  *
  * Work goes to the engines as it does on an H200 with driver 580. A stream's write follows its last
@@ -168,46 +169,74 @@ EXPORT int cuStreamDestroy_v2(struct stream *stream) {
     return OK;
 }
 
-static enum status copy(struct stream *stream, void *dest, const void *source, size_t len,
-                        bool is_inline) {
+struct rectangle {
+    struct {
+        size_t x, y;
+        int type;
+        char *host, *device, *array;
+        size_t pitch;
+    } from, to;
+    size_t width, height;
+};
+
+/* Returns the queue that the stream had. */
+static int choose_engine(struct stream *stream, void *dest, const void *source, bool is_inline) {
     bool is_computed =
         is_device_memory(range_at(dest)) && (is_inline || is_device_memory(range_at(source)));
     int before = stream_queue(stream);
     use_queue(stream, is_computed ? compute_queue() : UNSHARED);
+    return before;
+}
+
+EXPORT int cuMemcpyAsync(void *dest, const void *source, size_t len, struct stream *stream) {
+    CALL_ON_STREAM;
+    int before = choose_engine(stream, dest, source, len <= LONGEST_INLINE);
     enum status status = start_copy(stream, dest, source, len);
     if (status != OK)
         use_queue(stream, before);
     return status;
 }
 
-EXPORT int cuMemcpyAsync(void *dest, const void *source, size_t len, struct stream *stream) {
-    CALL_ON_STREAM;
-    return copy(stream, dest, source, len, len <= LONGEST_INLINE);
-}
-
-struct rectangle {
-    struct {
-        size_t x, y;
-        int type;
-        void *host, *device, *array;
-        size_t pitch;
-    } from, to;
-    size_t width, height;
-};
-
-static bool is_in_one_range(const void *address, size_t len) {
-    return range_at(address) == range_at((const char *)address + len - 1);
-}
-
-/* Only for rows that follow each other. Nothing promises that they may cross between pieces. */
 EXPORT int cuMemcpy2DAsync_v2(const struct rectangle *it, struct stream *stream) {
     CALL_ON_STREAM;
     REQUIRE(it->from.type == UNIFIED_TYPE && it->to.type == UNIFIED_TYPE, INVALID_VALUE);
-    REQUIRE(it->from.pitch == it->width && it->to.pitch == it->width, INVALID_VALUE);
-    REQUIRE(it->width && it->height, INVALID_VALUE);
-    size_t len = it->width * it->height;
-    REQUIRE(is_in_one_range(it->to.device, len), INVALID_VALUE);
-    return copy(stream, it->to.device, it->from.device, len, it->height == 1);
+    int before = choose_engine(stream, it->to.device, it->from.device, it->height == 1);
+    enum status status = start_rows(stream, it->to.device, it->to.pitch, it->from.device,
+                                    it->from.pitch, it->width, it->height);
+    if (status != OK)
+        use_queue(stream, before);
+    return status;
+}
+
+struct operation {
+    int type;
+    void *word;
+    uint64_t value;
+    unsigned flags;
+    uint64_t unused[2];
+};
+
+EXPORT int cuStreamBatchMemOp_v2(struct stream *stream, unsigned count,
+                                 const struct operation *operations, unsigned flags) {
+    enum { WRITE_32 = 2, WRITE_64 = 5 };
+    CALL_ON_STREAM;
+    REQUIRE(count < 256 && !flags, INVALID_VALUE);
+    for (const struct operation *it = operations; it < operations + count; it++) {
+        REQUIRE((it->type == WRITE_32 || it->type == WRITE_64) && !it->flags, INVALID_VALUE);
+        REQUIRE(setting("GPU_DOUBLE_WRITES", 64) >= (it->type == WRITE_32 ? 32 : 64), NOT_SUPPORTED);
+    }
+    enum status status = OK;
+    for (const struct operation *it = operations; it < operations + count && status == OK; it++)
+        status = write_value(stream, it->word, it->type == WRITE_32 ? 4 : 8, it->value);
+    return status;
+}
+
+EXPORT int cuFlushGPUDirectRDMAWrites(int target, int scope) {
+    enum { CURRENT_CONTEXT = 0, TO_OWNER = 100, TO_ALL_DEVICES = 200 };
+    CALL_ON_DEVICE;
+    REQUIRE(target == CURRENT_CONTEXT && (scope == TO_OWNER || scope == TO_ALL_DEVICES), INVALID_VALUE);
+    tally.flushes++;
+    return OK;
 }
 
 /* ---- Virtual memory management, with the rules that cuda.h gives for each call. ---- */
@@ -246,8 +275,12 @@ static bool is_a_device(struct location it) {
 
 EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) {
     enum { VIRTUAL_MEMORY = 102, POSIX_DESCRIPTORS = 103, RDMA_WITH_VIRTUAL_MEMORY = 110 };
+    enum { MULTIPROCESSOR_COUNT = 16, RDMA_WRITES_ORDERING = 118 };
     CALL;
     REQUIRE(device >= 0 && device < device_count(), INVALID_DEVICE);
+    *value = attribute == MULTIPROCESSOR_COUNT ? MULTIPROCESSORS : setting("GPU_DOUBLE_ORDERING", 100);
+    if (attribute == MULTIPROCESSOR_COUNT || attribute == RDMA_WRITES_ORDERING)
+        return OK;
     *value = attribute != RDMA_WITH_VIRTUAL_MEMORY && has_virtual_memory();
     bool is_known = attribute == VIRTUAL_MEMORY || attribute == POSIX_DESCRIPTORS ||
                     attribute == RDMA_WITH_VIRTUAL_MEMORY;

@@ -12,6 +12,7 @@
  *                       Calls that give something back, and so could only leak, do not count.
  *   GPU_DOUBLE_FAIL_PE  the one PE in which they do
  *   GPU_DOUBLE_KERNELS  1: device pointers do not fault, for kernels that the CPU simulates
+ *   GPU_DOUBLE_PROGRAM  the library's kernels, built for the simulator. Without it they do not load.
  *   GPU_DOUBLE_LEAKS    1: a process that ends with anything still held says so, and fails
  *
  * Each vendor's file lists its own settings.
@@ -23,6 +24,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "../programs/support/simulator/program.h"
 #include "../programs/support/tally.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -68,6 +70,8 @@ enum status begin_call(const char *function, bool may_fail);
 void end_call(const enum status *unused);
 /* Lets other threads make calls for a moment. */
 void pause_call(void);
+/* The same, until `work` returns. */
+void outside_call(void *(*work)(void *), void *argument);
 const char *status_text(enum status status);
 long setting(const char *name, long otherwise);
 __attribute__((noreturn, format(printf, 1, 2))) void misuse(const char *format, ...);
@@ -172,10 +176,21 @@ void use_queue(struct stream *stream, int queue);
 int stream_queue(const struct stream *stream);
 void close_stream(struct stream *stream);
 enum status start_copy(struct stream *stream, void *dest, const void *source, size_t len);
+/* So many rows of `len` bytes, which count as one copy. */
+enum status start_rows(struct stream *stream, char *dest, size_t dest_pitch, const char *source,
+                       size_t source_pitch, size_t len, size_t rows);
 enum status start_fill(struct stream *stream, void *dest, int byte, size_t len);
 enum status start_write(struct stream *stream, void *word, size_t width, uint64_t value);
 /* What the kinds' kernel does, with its six arguments. */
 enum status start_atomic(struct stream *stream, void *const *arguments);
+/* A kernel of the library's, with a copy of its argument. */
+struct launch {
+    const struct simulated_kernel *kernel;
+    unsigned blocks, threads;
+    _Alignas(16) char argument[4096];
+};
+/* The default stream runs it at once, since the program's simulated kernels do not wait for any. */
+enum status start_kernel(struct stream *stream, const struct launch *launch);
 struct event record(struct stream *stream);
 void wait_for(struct event event);
 void wait_for_all(void);

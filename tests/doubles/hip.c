@@ -47,10 +47,16 @@ EXPORT int hipSetDevice(int device) {
 }
 
 EXPORT int hipDeviceGetAttribute(int *value, int attribute, int device) {
-    enum { FINE_GRAIN_SUPPORT = 10016 };
+    enum { MULTIPROCESSOR_COUNT = 63, HDP_MEM_FLUSH = 10005, FINE_GRAIN_SUPPORT = 10016 };
+    static uint32_t flush_register;
     CALL;
-    REQUIRE(attribute == FINE_GRAIN_SUPPORT && device < device_count(), INVALID_VALUE);
-    *value = has_fine_grain();
+    REQUIRE(device < device_count(), INVALID_VALUE);
+    if (attribute == HDP_MEM_FLUSH)
+        *(uint32_t **)value = &flush_register;
+    else if (attribute == MULTIPROCESSOR_COUNT || attribute == FINE_GRAIN_SUPPORT)
+        *value = attribute == MULTIPROCESSOR_COUNT ? MULTIPROCESSORS : has_fine_grain();
+    else
+        return INVALID_VALUE;
     return OK;
 }
 
@@ -94,6 +100,14 @@ EXPORT int hipMemcpyAsync(void *dest, const void *source, size_t len, int kind,
     enum { DEFAULT = 4 };
     CALL_ON_STREAM;
     return kind == DEFAULT ? start_copy(stream, dest, source, len) : INVALID_VALUE;
+}
+
+EXPORT int hipMemcpy2DAsync(void *dest, size_t dest_pitch, const void *source, size_t source_pitch,
+                            size_t len, size_t rows, int kind, struct stream *stream) {
+    enum { DEFAULT = 4 };
+    CALL_ON_STREAM;
+    REQUIRE(kind == DEFAULT, INVALID_VALUE);
+    return start_rows(stream, dest, dest_pitch, source, source_pitch, len, rows);
 }
 
 /* ---- Streams. Each priority has its own hardware queues, and a new stream takes the least used. */

@@ -1,4 +1,10 @@
-/* A double of hiprtc, which is in HIP's library up to ROCm 6. A program's code is its source. */
+/*
+ * A double of hiprtc, which is in HIP's library up to ROCm 6. A program's code is its source.
+ *
+ *   GPU_DOUBLE_SOURCE  a file that is left with the last source
+ */
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "gpu.h"
@@ -9,6 +15,10 @@ EXPORT int hiprtcCreateProgram(char **program, const char *source, const char *n
                                const char **texts, const char **names) {
     CALL;
     REQUIRE(name && !headers && !texts && !names, INVALID_VALUE);
+    const char *path = getenv("GPU_DOUBLE_SOURCE");
+    FILE *file = path ? fopen(path, "w") : NULL;
+    if (file)
+        fputs(source, file), fclose(file);
     *program = strcpy(hold(strlen(source) + 1), source);
     return OK;
 }

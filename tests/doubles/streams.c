@@ -14,13 +14,21 @@ enum amo { FETCH, SWAP, COMPARE_SWAP, ADD, AND, OR, XOR };
 
 struct work {
     struct work *next;
-    enum { COPY, FILL, ATOMIC } what;
+    enum { COPY, FILL, ATOMIC, KERNEL } what;
     void *dest, *result;
     const void *source;
     size_t len;
     enum amo amo;
     uint64_t operand, compare;
     int queue;
+    struct running *running;
+};
+
+/* A kernel has a thread, since it may wait for work in other streams. */
+struct running {
+    struct launch launch;
+    bool has_started, has_ended;
+    pthread_t thread;
 };
 
 struct stream {
@@ -91,14 +99,34 @@ static bool is_behind_the_waiter(const struct work *work) {
     return waiter.word && work->queue != UNSHARED && work->queue == waiter.queue;
 }
 
+static void *run_kernel(void *it) {
+    struct running *running = it;
+    const struct launch *launch = &running->launch;
+    launch->kernel->run(launch->blocks, launch->threads, launch->argument);
+    __atomic_store_n(&running->has_ended, true, __ATOMIC_RELEASE);
+    return NULL;
+}
+
+static bool has_run(struct running *running) {
+    if (!running->has_started && pthread_create(&running->thread, NULL, run_kernel, running) != 0)
+        misuse("cannot start a kernel's thread");
+    running->has_started = true;
+    if (!__atomic_load_n(&running->has_ended, __ATOMIC_ACQUIRE))
+        return false;
+    pthread_join(running->thread, NULL);
+    free(running);
+    return true;
+}
+
 /* Does what it can up to the event, and says whether it got there. */
 static bool advance(struct event event) {
     struct stream *stream = event.stream;
     while (stream && stream->done < event.position) {
         struct work *work = stream->first;
-        if (is_behind_the_waiter(work))
+        if (is_behind_the_waiter(work) || (work->what == KERNEL && !has_run(work->running)))
             return false;
-        perform(work);
+        if (work->what != KERNEL)
+            perform(work);
         stream->first = work->next;
         if (stream->place == &work->next)
             stream->place = &stream->first;
@@ -184,15 +212,7 @@ static bool is_on_another(const struct stream *stream, const void *address) {
     return range && range->origin == DEVICE && range->device != stream->device;
 }
 
-static enum status start(struct stream *stream, struct work work) {
-    REQUIRE(stream, INVALID_HANDLE);
-    REQUIRE(bytes_at(work.dest, work.len), INVALID_VALUE);
-    REQUIRE(work.what == COPY || range_at(work.dest), INVALID_VALUE);
-    if (work.what == ATOMIC && (uintptr_t)work.dest % work.len != 0)
-        misuse("a misaligned word at %p", work.dest);
-    if (work.what != COPY && is_on_another(stream, work.dest))
-        misuse("device %d stores to %p, which is another's, without peer access", stream->device,
-               work.dest);
+static enum status append(struct stream *stream, struct work work) {
     work.queue = stream->queue;
     work.next = *stream->place;
     *stream->place = memcpy(malloc(sizeof work), &work, sizeof work);
@@ -203,12 +223,51 @@ static enum status start(struct stream *stream, struct work work) {
     return OK;
 }
 
+static enum status start(struct stream *stream, struct work work) {
+    REQUIRE(stream, INVALID_HANDLE);
+    REQUIRE(bytes_at(work.dest, work.len), INVALID_VALUE);
+    REQUIRE(work.what == COPY || range_at(work.dest), INVALID_VALUE);
+    if (work.what == ATOMIC && (uintptr_t)work.dest % work.len != 0)
+        misuse("a misaligned word at %p", work.dest);
+    if (work.what != COPY && is_on_another(stream, work.dest))
+        misuse("device %d stores to %p, which is another's, without peer access", stream->device,
+               work.dest);
+    return append(stream, work);
+}
+
 enum status start_copy(struct stream *stream, void *dest, const void *source, size_t len) {
     REQUIRE(bytes_at(source, len), INVALID_VALUE);
     tally.copies++;
     tally.foreign += is_on_another(stream, dest) || is_on_another(stream, source);
     tally.pageable += range_at(dest) && range_at(source) ? 0 : len;
     return start(stream, (struct work){.what = COPY, .dest = dest, .source = source, .len = len});
+}
+
+enum status start_rows(struct stream *stream, char *dest, size_t dest_pitch, const char *source,
+                       size_t source_pitch, size_t len, size_t rows) {
+    REQUIRE(len && rows && len <= dest_pitch && len <= source_pitch, INVALID_VALUE);
+    REQUIRE(dest_pitch <= INT32_MAX && source_pitch <= INT32_MAX, INVALID_VALUE);
+    /* Nothing promises that rows may cross between pieces. */
+    REQUIRE(range_at(dest) == range_at(dest + (rows - 1) * dest_pitch + len - 1), INVALID_VALUE);
+    if (len == dest_pitch && len == source_pitch)
+        return start_copy(stream, dest, source, len * rows);
+    enum status status = OK;
+    size_t copies = tally.copies;
+    for (size_t row = 0; row < rows && status == OK; row++)
+        status = start_copy(stream, dest + row * dest_pitch, source + row * source_pitch, len);
+    tally.copies = copies + 1;
+    return status;
+}
+
+enum status start_kernel(struct stream *stream, const struct launch *launch) {
+    struct running *running = calloc(1, sizeof *running);
+    running->launch = *launch;
+    tally.kernels++;
+    if (stream)
+        return append(stream, (struct work){.what = KERNEL, .running = running});
+    outside_call(run_kernel, running);
+    free(running);
+    return OK;
 }
 
 enum status start_fill(struct stream *stream, void *dest, int byte, size_t len) {

@@ -200,6 +200,7 @@ const QUEUE: Protocol = Protocol {
     name: "queue",
     files: &[
         Inline("../../plugins/gpu-ctx/src/proxy.rs"),
+        Between("mod ring {", "../../plugins/gpu-ctx/src/ring.rs", "}"),
         Between("mod layout {", "../../plugins/gpu-ctx/src/layout.rs", "}"),
         Between(
             "const HEADER: &str = r#\"",
@@ -224,8 +225,8 @@ const QUEUE: Protocol = Protocol {
         (
             "completion_without_release",
             "puts_wrap_the_ring",
-            "store(cursor.ticket, Release)",
-            "store(cursor.ticket, Relaxed)",
+            "store(self.ticket, Release)",
+            "store(self.ticket, Relaxed)",
         ),
         (
             "entry_reused_before_completion",
@@ -236,7 +237,7 @@ const QUEUE: Protocol = Protocol {
         (
             "entry_reused_before_its_reply_is_read",
             "two_threads_share_one_entry",
-            "load_acquire(&queue->released[ticket & (depth - 1)]) + depth > ticket",
+            "load_acquire(&queue->released[index_of(queue, ticket)]) + depth > ticket",
             "true",
         ),
         (
@@ -258,16 +259,22 @@ const QUEUE: Protocol = Protocol {
             "load(&queue->seen)",
         ),
         (
+            "long_entry_released_before_its_reply_is_read",
+            "an_entry_takes_several_tickets",
+            "warp.sync();\n            __threadfence();",
+            "",
+        ),
+        (
             "fence_not_posted",
             "a_fence_orders_puts",
-            "members.fence()?;",
-            "",
+            "own) != own",
+            "own) != own && false",
         ),
         (
             "buffer_returned_early",
             "a_blocking_put_returns_its_buffer",
-            "if (waits)",
-            "if (waits && false)",
+            "if (it.when == WHEN_COMPLETE)",
+            "if (false)",
         ),
     ],
 };
@@ -298,9 +305,14 @@ fn main() {
 impl File {
     fn text(&self) -> String {
         match self {
-            Inline(path) => read(path).replace("crate::layout", "self::layout"),
+            Inline(path) => read(path)
+                .replace("crate::layout", "self::layout")
+                .replace("crate::ring", "self::ring"),
             Component(path) => component(path),
-            Between(before, path, after) => format!("{before}{}{after}\n", read(path)),
+            Between(before, path, after) => format!(
+                "{before}{}{after}\n",
+                read(path).replace("crate::layout", "super::layout")
+            ),
         }
     }
 }

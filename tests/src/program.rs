@@ -71,6 +71,7 @@ impl Program {
             &repository().join("runtime/include"),
             &repository().join("tests/programs/support"),
             &repository().join("tests/programs/kernels"),
+            &repository().join("plugins/gpu-ctx/kernels"),
         ];
         if inputs
             .iter()

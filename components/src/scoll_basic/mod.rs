@@ -9,13 +9,12 @@ mod tests;
 use std::sync::Arc;
 
 use oxshmem_framework::{
-    ByteSize, Call, Collectives, Component, Group, Host, Operand, Operation, Residence, Result,
-    Scoll, SpanMut, params,
+    ByteSize, Call, Collectives, Component, Group, Host, Operand, Operation, Reduction, Residence,
+    Result, Scoll, SpanMut, params,
 };
 
 use self::carrier::Carrier;
 use crate::scratch::{fill, word_in, zero};
-use crate::sums::{LENGTHS, room_for};
 
 params! {
     pub struct BasicParams {
@@ -202,7 +201,7 @@ impl Team {
             let mut word = len.to_ne_bytes();
             let word = Operand::from(SpanMut::from(&mut word[..]));
             self.combine(&Call {
-                reduction: LENGTHS,
+                reduction: Reduction::SUM_OF_WORDS,
                 ..Call::new(operation, word, word)
             })
             .map(|()| word_in(word.span()))
@@ -240,7 +239,7 @@ impl Team {
             0 => carrier.barrier()?,
             _ => self.gather(
                 &Call {
-                    dest: room_for(call.dest, total)?,
+                    dest: call.room_for(total)?,
                     ..*call
                 },
                 bound,

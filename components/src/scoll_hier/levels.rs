@@ -7,7 +7,6 @@ use oxshmem_framework::{
 use super::Team;
 use super::layout::shares;
 use crate::scratch::{Scratch, word_in};
-use crate::sums::room_for;
 
 /// A subgroup has a component that takes every call.
 fn run(subgroup: &dyn Collectives, call: Call<'_>) -> Result<usize> {
@@ -214,7 +213,7 @@ impl Team {
         self.hand_out(word)?;
         match word_in(word.span()) {
             0 => Ok(0),
-            total => self.hand_out(room_for(call.dest, total)?).map(|()| total),
+            total => self.hand_out(call.room_for(total)?).map(|()| total),
         }
     }
 

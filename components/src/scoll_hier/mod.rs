@@ -102,6 +102,19 @@ impl Team {
         }
         Ok(())
     }
+
+    /// The steps of these never touch the bytes themselves, so each node's can go to its devices.
+    #[cold]
+    fn run_on_devices(&self, call: &Call<'_>) -> Result<Option<usize>> {
+        let is_composed = self.has_levels() && call.stream.is_none() && !call.dest.is_on_host();
+        match call.operation {
+            Operation::BROADCAST if is_composed => self.broadcast(call)?,
+            Operation::REDUCE if is_composed => self.reduce(call)?,
+            Operation::GATHER if is_composed && self.layout.is_in_order() => self.gather(call)?,
+            _ => return Ok(None),
+        }
+        Ok(Some(call.dest.len()))
+    }
 }
 
 impl Collectives for Team {
@@ -121,7 +134,7 @@ impl Collectives for Team {
             [call.dest, call.source].map(|it| it.residence() == Residence::MAPPED);
         let (is_short, is_in_order) = (call.dest.len() <= SHORT_BYTES, self.layout.is_in_order());
         match (call.operation, call.shape) {
-            _ if !call.is_on_host() => return Ok(None),
+            _ if !call.is_on_host() => return self.run_on_devices(call),
             (Operation::ALLTOALL, Some(&shape)) if (dests && sources) || !self.has_levels() => {
                 return Ok(self.alltoall(call, shape)?.then_some(call.dest.len()));
             }

@@ -9,7 +9,6 @@ use super::Team;
 use super::meeting::Meeting;
 use super::signals::Bytes;
 use crate::scratch::{fill, pieces, share, uneven_exchange, zero};
-use crate::sums::room_for;
 
 /// Bytes reduced at a time: results are still in the first-level cache when they are handed out.
 const TILE: usize = 8 << 10;
@@ -188,7 +187,7 @@ impl<M: Meeting> Team<M> {
     fn collect(&self, call: &Call<'_>) -> Result<usize> {
         let (len, source) = (call.source.len(), call.source.span());
         let (before, total) = self.meeting.sum_lengths(&self.members, self.rank, len)?;
-        let block = room_for(call.dest, total)?.part(before..before + len);
+        let block = call.room_for(total)?.part(before..before + len);
         fill(block.span_mut(), source);
         for other in self.others().filter(|_| len > 0) {
             self.copy_of(other, block)?.span_mut().copy_from(source);

@@ -2,7 +2,7 @@
 
 use abi_stable::StableAbi;
 
-use crate::Strided;
+use crate::{RawStream, Strided};
 
 macro_rules! constants {
     ($($(#[$doc:meta])* $type:ident { $($(#[$each:meta])* $name:ident = $value:literal,)* })*) => {$(
@@ -17,6 +17,8 @@ macro_rules! constants {
         }
     )*};
 }
+
+pub(crate) use constants;
 
 constants! {
     /// What a collective does. Operands have the same lengths on all members, except as said.
@@ -169,7 +171,7 @@ pub struct RawCall {
     pub table: *const usize,
     pub table_len: usize,
     pub shape: *const Strided,
-    pub stream: usize,
+    pub stream: *const RawStream,
     pub root: u32,
     pub operation: Operation,
     pub skips_root: u8,

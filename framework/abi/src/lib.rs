@@ -6,6 +6,7 @@
 
 mod collectives;
 mod data;
+mod kernels;
 mod object;
 mod tables;
 
@@ -13,10 +14,12 @@ pub use collectives::{Combiner, Element, GroupFacts, Operation, Operator, Place,
 pub use data::{
     Amo, AmoKind, Arena, DeviceChoice, ErrorKind, ExtensionId, Job, Offers, Reach, Sharing, Strided,
 };
+pub use kernels::{Action, Grid, Language, Task, WordStore, Work};
 // Their layouts are promised, and their names in Rust are not.
 #[doc(hidden)]
 pub use {
     collectives::{RawCall, RawOperand, RawReduction},
+    kernels::RawStream,
     object::*,
     tables::*,
 };

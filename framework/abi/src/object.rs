@@ -99,6 +99,14 @@ pub struct Maybe<T> {
     pub value: T,
 }
 
+/// Items that are borrowed for the call.
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct Items<T> {
+    pub first: *const T,
+    pub len: usize,
+}
+
 /// Its receiver moves the items out, and then passes `items` and `len` to `release` unless that is
 /// null.
 #[repr(C)]

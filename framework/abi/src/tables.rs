@@ -122,6 +122,10 @@ pub struct DeviceTable {
     pub owns: unsafe extern "C" fn(This, usize) -> Reply<Checked<bool>>,
     pub import: unsafe extern "C" fn(This, RawTicket) -> Reply<Object<BufferTable>>,
     pub open_queue: unsafe extern "C" fn(This) -> Reply<Object<QueueTable>>,
+    pub flush_remote_writes: unsafe extern "C" fn(This) -> Reply<Checked<bool>>,
+    pub language: unsafe extern "C" fn(This) -> Reply<Language>,
+    pub load: unsafe extern "C" fn(This, RawSpan, RawSpan) -> Reply<u32>,
+    pub launch: unsafe extern "C" fn(This, RawSpan, Grid, RawSpan, Maybe<usize>) -> Status,
 }
 
 #[repr(C)]
@@ -149,8 +153,10 @@ pub struct BufferTable {
 pub struct QueueTable {
     pub header: Header,
     pub copy: unsafe extern "C" fn(This, RawSpan, RawSpan) -> Status,
+    pub copy_strided: unsafe extern "C" fn(This, RawSpan, RawSpan, Strided) -> Status,
     pub zero: unsafe extern "C" fn(This, RawSpan) -> Status,
     pub write: unsafe extern "C" fn(This, RawSpan, u64) -> Status,
+    pub write_all: unsafe extern "C" fn(This, Items<WordStore>) -> Status,
     pub fetch: unsafe extern "C" fn(This, RawSpan, Checked<Amo>) -> Reply<u64>,
     pub post: unsafe extern "C" fn(This, RawSpan, Checked<Amo>) -> Status,
     pub record: unsafe extern "C" fn(This, u32) -> Status,
@@ -176,6 +182,7 @@ pub struct CtxTable {
 pub struct DeviceCtxTable {
     pub header: Header,
     pub start: unsafe extern "C" fn(This) -> Status,
+    pub scratch_len: unsafe extern "C" fn(This) -> Reply<usize>,
     pub create:
         unsafe extern "C" fn(This, Object<MembersTable>, u32) -> Reply<Object<DeviceContextTable>>,
 }
@@ -200,13 +207,10 @@ pub struct MembersTable {
     pub count: unsafe extern "C" fn(This) -> Reply<u32>,
     pub size: unsafe extern "C" fn(This) -> Reply<usize>,
     pub mapped: unsafe extern "C" fn(This, u32) -> Reply<Maybe<usize>>,
-    pub scratch: unsafe extern "C" fn(This) -> Reply<usize>,
-    pub put: unsafe extern "C" fn(This, u32, usize, RawSpan) -> Status,
-    pub get: unsafe extern "C" fn(This, u32, usize, RawSpan) -> Status,
-    pub post: unsafe extern "C" fn(This, u32, usize, usize, Checked<Amo>) -> Status,
-    pub fetch: unsafe extern "C" fn(This, u32, usize, usize, Checked<Amo>) -> Reply<u64>,
-    pub fence: unsafe extern "C" fn(This) -> Status,
+    pub scratch: unsafe extern "C" fn(This, u32) -> Reply<Maybe<usize>>,
+    pub issue: unsafe extern "C" fn(This, u32, Items<Work>) -> Status,
     pub quiet: unsafe extern "C" fn(This) -> Status,
+    pub progress: unsafe extern "C" fn(This) -> Status,
 }
 
 #[repr(C)]
@@ -214,7 +218,18 @@ pub struct MembersTable {
 pub struct DeviceContextTable {
     pub header: Header,
     pub handle: unsafe extern "C" fn(This) -> Reply<List<u8>>,
+    pub add_team: unsafe extern "C" fn(This, usize, List<u32>, List<u32>) -> Status,
+    pub remove_team: unsafe extern "C" fn(This, usize) -> Status,
+    pub enqueue: unsafe extern "C" fn(This, Task, usize) -> Status,
     pub close: unsafe extern "C" fn(This) -> Status,
+}
+
+#[repr(C)]
+#[derive(StableAbi)]
+pub struct DeviceScollTable {
+    pub header: Header,
+    pub open:
+        unsafe extern "C" fn(This, Object<GroupTable>) -> Reply<Maybe<Object<CollectivesTable>>>,
 }
 
 #[repr(C)]
@@ -274,4 +289,5 @@ pub struct GroupTable {
     pub idle: unsafe extern "C" fn(This) -> Status,
     pub subgroup: unsafe extern "C" fn(This, List<u32>) -> Reply<Object<CollectivesTable>>,
     pub fallback: unsafe extern "C" fn(This) -> Reply<Object<CollectivesTable>>,
+    pub device: unsafe extern "C" fn(This, RawOperand) -> Reply<Maybe<Object<DeviceTable>>>,
 }

@@ -58,9 +58,18 @@ macro_rules! plain {
 }
 
 plain! {
-    u8, u32, u64, usize, Arena, DeviceChoice, ExtensionId, Operation, Place, Strided;
+    u8, u32, u64, usize, Arena, DeviceChoice, ExtensionId, Grid, Language, Operation, Place, Strided, Task;
     bool, Amo, ErrorKind, GroupFacts, Job, Offers, Reach, Sharing
 }
+
+macro_rules! borrowed {
+    ($($item:ty),*) => {$(
+        cross!([] &[$item] as Items<$item>, |all| Items { first: all.as_ptr(), len: all.len() },
+            |abi| items(abi.first, abi.len););
+    )*};
+}
+
+borrowed!(WordStore, Work);
 
 cross! {
     [] &[u8] as RawSpan, |bytes| span(bytes), |abi| items(abi.address, abi.len);

@@ -3,15 +3,15 @@
 use std::hint::black_box;
 use std::marker::PhantomData;
 use std::mem::offset_of;
-use std::num::NonZeroUsize;
 use std::ops::{Deref, Range};
 use std::ptr;
 
 use oxshmem_abi::{
-    Combiner, Element, Operation, Operator, RawCall, RawOperand, RawReduction, Residence, Strided,
+    Combiner, Element, Operation, Operator, RawCall, RawOperand, RawReduction, RawStream,
+    Residence, Strided,
 };
 
-use crate::bridge::{Argument, cross, items};
+use crate::bridge::{Argument, cross, items, span};
 use crate::error::ensure;
 use crate::{Result, Span, SpanMut};
 
@@ -137,16 +137,23 @@ impl<'a> Operand<'a> {
         unsafe { SpanMut::new(self.0.address, self.0.len) }
     }
 
-    /// The copy at a [place](crate::Place::index), if it is host memory and mapped.
+    /// How far the copy at a [place](crate::Place::index) is from this one, if it is mapped. That of
+    /// device memory is for this member's kernels.
     #[inline(always)]
-    pub fn at(self, place: u32) -> Option<Self> {
-        let copies = Some(self.0.copies).filter(|it| !it.is_null() && self.is_on_host())?;
+    pub fn distance_to(self, place: u32) -> Option<isize> {
+        let copies = Some(self.0.copies).filter(|it| !it.is_null())?;
         // SAFETY: the list starts with the count of the distances that follow.
         let distance = unsafe { *items(copies.add(1), *copies as usize).get(place as usize)? };
+        (distance != RawOperand::NOT_MAPPED).then_some(distance)
+    }
+
+    /// The copy there, if it is host memory and mapped.
+    #[inline(always)]
+    pub fn at(self, place: u32) -> Option<Self> {
+        let distance = self.distance_to(place).filter(|_| self.is_on_host())?;
         let address = self.0.address.wrapping_offset(distance);
         let address = ptr::with_exposed_provenance_mut(address.addr());
-        (distance != RawOperand::NOT_MAPPED)
-            .then(|| Self::private(address, self.0.len, self.0.is_writable))
+        Some(Self::private(address, self.0.len, self.0.is_writable))
     }
 }
 
@@ -177,6 +184,22 @@ impl Reduction {
         extern "C" fn nothing(_: *mut u8, _: *const u8, _: *const u8, _: usize) {}
         // SAFETY: it touches no memory.
         unsafe { Self::new(Element::OTHER, 1, Operator::OTHER, nothing) }
+    };
+
+    /// The sum of 64-bit words, such as lengths.
+    pub const SUM_OF_WORDS: Self = {
+        unsafe extern "C" fn add(out: *mut u8, a: *const u8, b: *const u8, count: usize) {
+            let (out, a, b) = (out.cast::<u64>(), a.cast::<u64>(), b.cast::<u64>());
+            for index in 0..count {
+                // SAFETY: the caller's ranges hold `count` elements.
+                unsafe {
+                    let [a, b] = [a, b].map(|it| it.add(index).read_unaligned());
+                    out.add(index).write_unaligned(a.wrapping_add(b));
+                }
+            }
+        }
+        // SAFETY: it adds elements of this type.
+        unsafe { Self::new(Element::U64, 8, Operator::SUM, add) }
     };
 
     /// # Safety
@@ -253,6 +276,44 @@ impl Deref for Table<'_> {
     }
 }
 
+/// What a stream-ordered call has beyond its operands.
+#[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
+pub struct Stream<'a>(RawStream, PhantomData<&'a [u8]>);
+
+impl<'a> Stream<'a> {
+    /// # Safety
+    /// `handle` is a stream of the operands' device, and `context` is the
+    /// [handle](crate::DeviceContext::handle) of a context that outlives the call's work.
+    pub unsafe fn new(handle: usize, team: usize, context: &'a [u8]) -> Self {
+        let context = span(context);
+        Self(
+            RawStream {
+                handle,
+                team,
+                context,
+            },
+            PhantomData,
+        )
+    }
+
+    /// The vendor's. It is 0 for the default stream.
+    pub fn handle(self) -> usize {
+        self.0.handle
+    }
+
+    /// The program's handle of the team.
+    pub fn team(self) -> usize {
+        self.0.team
+    }
+
+    /// The handle of the device context that the program named.
+    pub fn context(self) -> &'a [u8] {
+        // SAFETY: it was made from a slice, which is still borrowed.
+        unsafe { items(self.0.context.address, self.0.context.len) }
+    }
+}
+
 /// A collective that moves data. [`Operation`] says which fields each uses.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -267,8 +328,8 @@ pub struct Call<'a> {
     pub table: Table<'a>,
     /// What goes to one member in an exchange.
     pub shape: Option<&'a Strided>,
-    /// The vendor's stream that it is ordered on. Without one it is complete on return.
-    pub stream: Option<NonZeroUsize>,
+    /// The stream that it is ordered on, and must not wait for. Without one it is complete on return.
+    pub stream: Option<&'a Stream<'a>>,
     /// The rank that a broadcast comes from.
     pub root: u32,
     /// What it does.
@@ -314,6 +375,17 @@ impl<'a> Call<'a> {
             0 => rank as usize * self.dest.len().min(self.source.len()),
             _ => self.table[rank as usize],
         }
+    }
+
+    /// The first `total` bytes of a collect's `dest`, unless there is no room for them.
+    pub fn room_for(&self, total: usize) -> Result<Operand<'a>> {
+        ensure!(
+            total <= self.dest.len(),
+            "address {:p} is not symmetric: the members' {total} bytes from there run past the end \
+             of symmetric memory",
+            self.dest.as_ptr()
+        );
+        Ok(self.dest.part(0..total))
     }
 
     /// That block.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::bridge::interface;
-use crate::{Amo, DeviceChoice, Error, Span, SpanMut, Ticket};
+use crate::{Amo, DeviceChoice, Error, Grid, Language, Span, SpanMut, Strided, Ticket, WordStore};
 
 /// How many events each [`Queue`] has.
 pub const QUEUE_EVENTS: u32 = 8;
@@ -89,6 +89,34 @@ interface! {
 
         /// A new queue. It never waits for the program's own streams or kernels.
         fn open_queue(&self) -> Result<Arc<dyn Queue>>;
+
+        /// Makes what adapters have written to its memory visible to running kernels. Returns false if
+        /// that never needs doing. After an error no transport is offered the device's memory.
+        fn flush_remote_writes(&self) -> Result<bool> {
+            Ok(false)
+        }
+
+        /// What [`load`](Self::load) takes.
+        fn language(&self) -> Result<Language> {
+            Ok(Language::NONE)
+        }
+
+        /// Makes a kernel of `source` ready, and returns how many multiprocessors it can have. That
+        /// may wait for running kernels the first time, and is quick afterwards. A source is known by
+        /// its address, and a kernel by its name.
+        fn load(&self, kernel: &str, source: &[u8]) -> Result<u32> {
+            Err(Error::unsupported("this device loads no kernels"))
+        }
+
+        /// Starts a kernel that has been loaded, in the program's `stream`, where a graph may capture
+        /// it. Without a stream it is complete on return.
+        ///
+        /// # Safety
+        /// `argument` is the kernel's one parameter, all that the kernel does with it is sound, and
+        /// `stream` is one of this device's.
+        unsafe fn launch(&self, kernel: &str, grid: Grid, argument: &[u8], stream: Option<usize>) -> Result<()> {
+            Err(Error::unsupported("this device loads no kernels"))
+        }
     }
 }
 
@@ -153,6 +181,18 @@ interface! {
         /// known to be complete.
         unsafe fn copy(&self, dest: SpanMut<'_>, source: Span<'_>) -> Result<()>;
 
+        /// The same for the blocks of `shape`, whose strides are at least their length.
+        ///
+        /// # Safety
+        /// As for `copy`.
+        requires(shape.fits(dest.len(), source.len()))
+        unsafe fn copy_strided(&self, dest: SpanMut<'_>, source: Span<'_>, shape: Strided) -> Result<()> {
+            shape.offsets().try_for_each(|(to, from)| {
+                // SAFETY: as the caller promises.
+                unsafe { self.copy(dest.part(to..to + shape.len), source.part(from..from + shape.len)) }
+            })
+        }
+
         /// Starts to fill device memory with zeros.
         ///
         /// # Safety
@@ -164,6 +204,18 @@ interface! {
         /// # Safety
         /// As for `copy`.
         unsafe fn write(&self, word: SpanMut<'_>, value: u64) -> Result<()>;
+
+        /// The same for each of several words.
+        ///
+        /// # Safety
+        /// As for `copy`.
+        unsafe fn write_all(&self, stores: &[WordStore]) -> Result<()> {
+            stores.iter().try_for_each(|it| {
+                let start = std::ptr::with_exposed_provenance_mut(it.address);
+                // SAFETY: as the caller promises.
+                unsafe { self.write(SpanMut::new(start, it.width), it.value) }
+            })
+        }
 
         /// Performs `amo` on a word, atomically against kernels, and returns the old value once it
         /// and all before it are complete. The runtime does without it, and so without a kernel,

@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use crate::bridge::interface;
-use crate::{Amo, Device, Span, SpanMut};
-
-/// The size of [`Members::scratch`].
-pub const SCRATCH_BYTES: usize = 256;
+use crate::{Device, Task, Work};
 
 interface! {
     /// A maker of contexts for kernels. It has the name of the device class whose spaces it serves.
@@ -18,6 +15,9 @@ interface! {
         fn start(&self) -> Result<()> {
             Ok(())
         }
+
+        /// How many bytes of symmetric device memory each of its contexts needs beside the space.
+        fn scratch_len(&self) -> Result<usize>;
 
         /// Makes a context, without talking to other PEs. `version` is that of the structures in
         /// the program's headers.
@@ -33,8 +33,8 @@ interface! {
     /// buffers are host memory or the device's. Errors name the PE.
     ///
     /// # Safety
-    /// `size` bytes of device memory are at each base that `mapped` gives, and the scratch bytes are
-    /// among them, until the device context is closed.
+    /// `size` bytes of device memory are at each base that `mapped` gives, and the scratch memory at
+    /// each that `scratch` gives, until the device context is closed.
     pub unsafe trait Members through MembersTable {
         /// The device of this PE's segment.
         fn device(&self) -> Result<Arc<dyn Device>>;
@@ -52,33 +52,23 @@ interface! {
         /// This PE's own always has one.
         fn mapped(&self, pe: u32) -> Result<Option<usize>>;
 
-        /// The offset of [`SCRATCH_BYTES`] that are this context's on every member, and zero at
-        /// first.
-        fn scratch(&self) -> Result<usize>;
+        /// The same for its [scratch memory](DeviceCtx::scratch_len), which is this context's alone,
+        /// and zero at first.
+        fn scratch(&self, pe: u32) -> Result<Option<usize>>;
 
-        /// Starts a put.
+        /// Starts operations on `pe`. Many at once cost far less than as many calls. Those of an
+        /// earlier call are not ordered with them.
         ///
         /// # Safety
-        /// `source` stays valid and unchanged until the next `quiet` returns.
-        unsafe fn put(&self, pe: u32, offset: usize, source: Span<'_>) -> Result<()>;
-
-        /// Starts a get, which has filled `dest` when the next `quiet` returns.
-        ///
-        /// # Safety
-        /// `dest` stays valid and otherwise unused until then.
-        unsafe fn get(&self, pe: u32, offset: usize, dest: SpanMut<'_>) -> Result<()>;
-
-        /// Starts `amo` on a word of `width` bytes.
-        fn post(&self, pe: u32, offset: usize, width: usize, amo: Amo) -> Result<()>;
-
-        /// Performs it and returns the old value.
-        fn fetch(&self, pe: u32, offset: usize, width: usize, amo: Amo) -> Result<u64>;
-
-        /// Makes earlier puts and atomics reach each PE before later ones.
-        fn fence(&self) -> Result<()>;
+        /// Their local bytes stay valid, and nothing else writes them or reads what they fill, until
+        /// the next `quiet` returns.
+        unsafe fn issue(&self, pe: u32, work: &[Work]) -> Result<()>;
 
         /// Returns once everything issued is complete and visible to all PEs.
         fn quiet(&self) -> Result<()>;
+
+        /// For a thread that polls: serves what other PEs have sent, sooner than a sleeping one would.
+        fn progress(&self) -> Result<()>;
     }
 }
 
@@ -88,7 +78,20 @@ interface! {
         /// The bytes that a program passes to its kernels. No other context ever has the same.
         fn handle(&self) -> Result<Vec<u8>>;
 
-        /// Completes what kernels have issued, and stops using the members. It may be called
+        /// Tells kernels of a team whose members are all the context's. By rank, `pes` has their numbers
+        /// here, and `slots` a number that no other team of that member has. Slots are mostly small.
+        fn add_team(&self, handle: usize, pes: Vec<u32>, slots: Vec<u32>) -> Result<()>;
+
+        /// All members have finished with a team, which it may never have been told of.
+        fn remove_team(&self, handle: usize) -> Result<()>;
+
+        /// Starts a call other than a collective that moves data, in the order of the program's stream.
+        ///
+        /// # Safety
+        /// `stream` is one of the device's, and the task's local buffer is valid until it is done.
+        unsafe fn enqueue(&self, task: Task, stream: usize) -> Result<()>;
+
+        /// Completes what kernels have issued, ends those that wait, and stops using the members. It may be called
         /// again.
         fn close(&self) -> Result<()>;
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use oxshmem_abi::{GroupFacts, Place, Strided};
 
 use crate::bridge::interface;
-use crate::{Call, Operand, Operation, Reduction, Span, SpanMut};
+use crate::{Call, Device, Operand, Operation, Reduction, Span, SpanMut};
 
 /// The size of a member's [flag](Place::flag).
 pub const FLAG_BYTES: usize = 32;
@@ -31,6 +31,16 @@ interface! {
         ///
         /// Members call it without having met, so it must not wait for them: what needs
         /// communication belongs in the first call. Threads may open different groups at once.
+        fn open(&self, group: Arc<dyn Group>) -> Result<Option<Arc<dyn Collectives>>>;
+    }
+}
+
+interface! {
+    /// A maker of collectives on device memory. It is loaded for a program's first such call, and is
+    /// then offered those calls before any [`Scoll`] is.
+    pub trait DeviceScoll through DeviceScollTable {
+        /// As [`Scoll::open`], in the group's first such call. It is too late to claim anything of the
+        /// group's or to divide it, but it has its [fallback](Group::fallback).
         fn open(&self, group: Arc<dyn Group>) -> Result<Option<Arc<dyn Collectives>>>;
     }
 }
@@ -150,5 +160,11 @@ interface! {
         /// While opening: this group's collectives of last resort, which take every call. They
         /// can carry what a component has to exchange to set itself up.
         fn fallback(&self) -> Result<Arc<dyn Collectives>>;
+
+        /// The device that has this member's copy of `operand`, if one does. Keep it for one call
+        /// only: the program may close it.
+        fn device(&self, operand: Operand<'_>) -> Result<Option<Arc<dyn Device>>> {
+            Ok(None)
+        }
     }
 }

@@ -2,17 +2,16 @@
 //!
 //! `call!(a | b(..))` and `pick!(a, b)` mean `a` in CUDA's crate and `b` in HIP's.
 
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr::null_mut;
 
-use oxshmem_framework::{Error, Result, Span, SpanMut, Ticket};
+use oxshmem_framework::{Error, Grid, Result, Span, SpanMut, Strided, Ticket};
 use oxshmem_gpu_kind::*;
 
-use crate::gpu::{Device, store};
+use crate::gpu::{Device, copy_rows, store};
 use crate::sys::*;
 
 type StreamHandle = pick!(type CUstream, hipStream_t);
-type Kernel = pick!(type CUfunction, hipFunction_t);
 type IpcHandle = pick!(type CUipcMemHandle, hipIpcMemHandle_t);
 
 // SAFETY: any thread may use a context, and the driver's other handles.
@@ -137,27 +136,71 @@ impl Allocator for Device {
     }
 }
 
-/// The atomics' kernel. It is made and dropped with its device current.
+/// It is made and dropped with its device current.
 pub struct Module {
     handle: pick!(type CUmodule, hipModule_t),
-    kernel: Kernel,
 }
+
+// SAFETY: any thread may use the driver's handles.
+unsafe impl Send for Module {}
 
 impl Module {
     /// # Safety
     /// `code` is a whole object, or PTX that ends in a null.
     pub unsafe fn load<T>(code: &[T]) -> Result<Self> {
-        let (code, name) = (code.as_ptr().cast(), KERNEL_NAME.as_ptr());
-        // SAFETY: the caller's promise, and the other pointers are to locals.
-        unsafe {
-            let handle = answer(|it| call!(cuModuleLoadData | hipModuleLoadData(it, code)))?;
-            let mut module = Self {
-                handle,
-                kernel: null_mut(),
-            };
-            call!(cuModuleGetFunction | hipModuleGetFunction(&mut module.kernel, handle, name))?;
-            Ok(module)
-        }
+        let code = code.as_ptr().cast();
+        // SAFETY: the caller's promise, and the other pointer is to a local.
+        let handle = answer(|it| unsafe { call!(cuModuleLoadData | hipModuleLoadData(it, code)) })?;
+        Ok(Self { handle })
+    }
+
+    /// It with the atomics' kernel.
+    pub fn with_atomic(self) -> Result<(Self, usize)> {
+        self.kernel(KERNEL_NAME).map(|kernel| (self, kernel))
+    }
+}
+
+impl Program for Module {
+    fn kernel(&self, name: &CStr) -> Result<usize> {
+        let (module, name) = (self.handle, name.as_ptr());
+        // SAFETY: the module is this value's own, and the answer is a local.
+        let find =
+            |it| unsafe { call!(cuModuleGetFunction | hipModuleGetFunction(it, module, name)) };
+        Ok(answer(find)?.expose_provenance())
+    }
+}
+
+/// Those that this process may use, which under MPS may not be all.
+pub fn multiprocessors(device: &Device) -> Result<u32> {
+    let question = pick!(
+        CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+        hipDeviceAttribute_t::hipDeviceAttributeMultiprocessorCount
+    );
+    // SAFETY: the pointer is to a local.
+    let ask = |it| unsafe {
+        call!(cuDeviceGetAttribute | hipDeviceGetAttribute(it, question, device.handle))
+    };
+    Ok(answer(ask)? as u32)
+}
+
+/// # Safety
+/// `values` point to the kernel's parameters, which the driver copies before it returns.
+pub unsafe fn launch(
+    kernel: usize,
+    grid: Grid,
+    values: &mut [*mut std::ffi::c_void],
+    stream: usize,
+) -> Result<()> {
+    let (Grid { blocks, threads }, values) = (grid, values.as_mut_ptr());
+    let (kernel, stream, extra) = (kernel as _, stream as _, null_mut());
+    // SAFETY: as the caller promises.
+    unsafe {
+        call!(
+            cuLaunchKernel
+                | hipModuleLaunchKernel(
+                    kernel, blocks, 1, 1, threads, 1, 1, 0, stream, values, extra
+                )
+        )
     }
 }
 
@@ -171,7 +214,7 @@ impl Drop for Module {
 /// A queue's work in a stream that outlives it, with the driver's own choice of engines.
 pub struct PlainStream {
     pub handle: StreamHandle,
-    kernel: Kernel,
+    kernel: usize,
     /// Each is null until it is first recorded.
     events: [pick!(type CUevent, hipEvent_t); EVENTS],
 }
@@ -180,10 +223,10 @@ pub struct PlainStream {
 unsafe impl Send for PlainStream {}
 
 impl PlainStream {
-    pub fn new(handle: StreamHandle, module: Option<&Module>) -> Self {
+    pub fn new(handle: StreamHandle, module: Option<&(Module, usize)>) -> Self {
         Self {
             handle,
-            kernel: module.map_or(null_mut(), |module| module.kernel),
+            kernel: module.map_or(0, |module| module.1),
             events: Default::default(),
         }
     }
@@ -211,6 +254,16 @@ impl Stream for PlainStream {
         }
     }
 
+    fn copy_rows(&mut self, dest: SpanMut<'_>, source: Span<'_>, shape: Strided) -> Result<bool> {
+        // No device takes a longer pitch.
+        if shape.dest_stride.max(shape.source_stride) > i32::MAX as isize {
+            return Ok(false);
+        }
+        let ends = [dest.as_ptr() as usize, source.as_ptr() as usize];
+        // SAFETY: as for a copy.
+        unsafe { copy_rows(self.handle, ends, shape) }.map(|()| true)
+    }
+
     fn zero(&mut self, dest: SpanMut<'_>) -> Result<()> {
         let (to, len) = (dest.as_ptr() as _, dest.len());
         // SAFETY: as for a copy.
@@ -223,15 +276,23 @@ impl Stream for PlainStream {
     }
 
     fn launch(&mut self, mut arguments: KernelArguments) -> Result<()> {
-        let (kernel, stream, mut pointers) = (self.kernel, self.handle, arguments.pointers());
-        let (values, extra) = (pointers.as_mut_ptr(), null_mut());
-        // SAFETY: these are the kernel's parameters, and the driver copies them before it returns.
+        let one = Grid {
+            blocks: 1,
+            threads: 1,
+        };
+        // SAFETY: these are the kernel's parameters.
         unsafe {
-            call!(
-                cuLaunchKernel
-                    | hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, values, extra)
+            launch(
+                self.kernel,
+                one,
+                &mut arguments.pointers(),
+                self.handle as usize,
             )
         }
+    }
+
+    fn lend(&mut self) -> Result<usize> {
+        Ok(self.handle as usize)
     }
 
     fn record(&mut self, event: usize) -> Result<()> {

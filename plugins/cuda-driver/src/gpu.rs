@@ -4,10 +4,10 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use oxshmem_framework::Result;
+use oxshmem_framework::{Grid, Language, Result, Strided};
 use oxshmem_gpu_kind::*;
 
-use crate::alike::Module;
+use crate::alike::{self, Module};
 use crate::stream::{CudaStream, SCRATCH};
 use crate::sys::CUpointer_attribute::*;
 use crate::sys::CUresult::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_SUPPORTED};
@@ -22,7 +22,8 @@ pub struct Device {
     holds_primary: bool,
     /// Device memory that streams write and nobody reads, or 0 until it is allocated.
     scratch: usize,
-    module: OnceLock<Module>,
+    /// With the atomics' kernel.
+    module: OnceLock<(Module, usize)>,
 }
 
 pub fn handle(ordinal: i32) -> Result<CUdevice> {
@@ -100,7 +101,8 @@ impl Gpu for Device {
 
     fn load_kernel(&self) -> Result<()> {
         // SAFETY: it ends in a null.
-        unsafe { Module::load(KERNEL.as_bytes()) }.map(|module| _ = self.module.set(module))
+        let module = unsafe { Module::load(KERNEL.as_bytes()) }?;
+        module.with_atomic().map(|it| _ = self.module.set(it))
     }
 
     fn virtual_memory(&self) -> Result<&dyn VirtualMemory> {
@@ -133,6 +135,82 @@ impl Gpu for Device {
         let stream = CudaStream::open(self.module.get(), flag, self.scratch)?;
         Ok(Box::new(stream))
     }
+
+    /// From Ampere on, most devices order them for their own kernels.
+    fn flush_remote_writes(&self) -> Result<bool> {
+        let question = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING;
+        // SAFETY: the pointer is to a local.
+        let ordering =
+            answer(|it| unsafe { call!(cuDeviceGetAttribute(it, question, self.handle)) })?;
+        if ordering
+            >= CUGPUDirectRDMAWritesOrdering::CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER as i32
+        {
+            return Ok(false);
+        }
+        let target =
+            CUflushGPUDirectRDMAWritesTarget::CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX;
+        let scope = CUflushGPUDirectRDMAWritesScope::CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER;
+        // SAFETY: it has no preconditions.
+        unsafe { call!(cuFlushGPUDirectRDMAWrites(target, scope)) }.map(|()| true)
+    }
+
+    fn language(&self) -> Language {
+        Language::PTX
+    }
+
+    fn load_program(&self, source: &[u8]) -> Result<Box<dyn Program>> {
+        // SAFETY: it ends in a null.
+        Ok(Box::new(unsafe { Module::load(source) }?))
+    }
+
+    fn multiprocessors(&self) -> Result<u32> {
+        alike::multiprocessors(self)
+    }
+
+    unsafe fn launch(
+        &self,
+        kernel: usize,
+        grid: Grid,
+        argument: &[u8],
+        stream: usize,
+    ) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            alike::launch(
+                kernel,
+                grid,
+                &mut [argument.as_ptr().cast_mut().cast()],
+                stream,
+            )
+        }
+    }
+}
+
+/// Starts a copy of blocks whose strides are at least their length.
+///
+/// # Safety
+/// They stay valid until it is complete.
+pub unsafe fn copy_rows(stream: CUstream, [to, from]: [usize; 2], shape: Strided) -> Result<()> {
+    let rectangle = CUDA_MEMCPY2D {
+        srcXInBytes: 0,
+        srcY: 0,
+        srcMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+        srcHost: std::ptr::null(),
+        srcDevice: from as u64,
+        srcArray: null_mut(),
+        srcPitch: shape.source_stride as usize,
+        dstXInBytes: 0,
+        dstY: 0,
+        dstMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+        dstHost: null_mut(),
+        dstDevice: to as u64,
+        dstArray: null_mut(),
+        dstPitch: shape.dest_stride as usize,
+        WidthInBytes: shape.len,
+        Height: shape.count,
+    };
+    // SAFETY: as the caller promises.
+    unsafe { call!(cuMemcpy2DAsync_v2(&rectangle, stream)) }
 }
 
 /// Starts to store a word after the stream's earlier writes. The driver cannot in managed memory,

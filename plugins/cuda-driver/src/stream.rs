@@ -5,18 +5,18 @@
 //! by a copy engine. The driver chooses that for a long copy and for one of several rows, and puts a
 //! write on the engine of the stream's last work.
 
-use std::ptr::{self, null_mut};
+use std::ptr;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
-use oxshmem_framework::{Result, Span, SpanMut};
+use oxshmem_framework::{Result, Span, SpanMut, Strided, WordStore};
 use oxshmem_gpu_kind::{KernelArguments, Store, Stream, Target, answer};
 
 use crate::alike::{Module, PlainStream};
-use crate::gpu::store;
-use crate::sys::CUmemorytype::{CU_MEMORYTYPE_DEVICE, CU_MEMORYTYPE_UNIFIED};
+use crate::gpu::{copy_rows, store};
+use crate::sys::CUmemorytype::CU_MEMORYTYPE_DEVICE;
 use crate::sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
 use crate::{rows, sys};
 
@@ -27,6 +27,8 @@ const SHORT_WORK: usize = 32 << 20;
 const WATCH: Duration = Duration::from_micros(40);
 /// The driver gives the compute engine a plain copy from the host of up to so many bytes.
 const LONGEST_INLINE: usize = 64 << 10;
+/// The most operations that cuStreamBatchMemOp takes.
+const LONGEST_BATCH: usize = 255;
 /// What is copied only to bring a stream to the copy engine: an odd length makes several rows.
 pub static SCRATCH: [u8; 3] = [0; 3];
 
@@ -41,7 +43,7 @@ pub struct CudaStream {
 }
 
 impl CudaStream {
-    pub fn open(module: Option<&Module>, flag: usize, scratch: usize) -> Result<Self> {
+    pub fn open(module: Option<&(Module, usize)>, flag: usize, scratch: usize) -> Result<Self> {
         // Any other stream would wait for the program's default stream.
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the pointer is to a local.
@@ -62,29 +64,32 @@ impl CudaStream {
     unsafe fn upload(&mut self, to: u64, from: u64, len: usize) -> Result<()> {
         self.is_on_copy_engine = false;
         for (offset, width, height) in rows::cut(to as usize, len) {
-            let rectangle = sys::CUDA_MEMCPY2D {
-                srcXInBytes: 0,
-                srcY: 0,
-                srcMemoryType: CU_MEMORYTYPE_UNIFIED,
-                srcHost: ptr::null(),
-                srcDevice: from + offset as u64,
-                srcArray: null_mut(),
-                srcPitch: width,
-                dstXInBytes: 0,
-                dstY: 0,
-                dstMemoryType: CU_MEMORYTYPE_UNIFIED,
-                dstHost: null_mut(),
-                dstDevice: to + offset as u64,
-                dstArray: null_mut(),
-                dstPitch: width,
-                WidthInBytes: width,
-                Height: height,
+            let shape = Strided {
+                len: width,
+                count: height,
+                dest_stride: width as isize,
+                source_stride: width as isize,
             };
             // SAFETY: as the caller promises, and the rows are within the ranges.
-            unsafe { call!(cuMemcpy2DAsync_v2(&rectangle, self.plain.handle)) }?;
+            unsafe {
+                copy_rows(
+                    self.plain.handle,
+                    [to, from].map(|it| it as usize + offset),
+                    shape,
+                )
+            }?;
             self.is_on_copy_engine = height > 1;
         }
         Ok(())
+    }
+
+    /// Has the next write go by the copy engine, if it should.
+    fn steer_write(&mut self, target: Target) -> Result<()> {
+        if self.is_on_copy_engine || !wants_copy_engine(target) {
+            return Ok(());
+        }
+        // SAFETY: the source is static, and the scratch memory outlives the stream.
+        unsafe { self.upload(self.scratch as u64, SCRATCH.as_ptr() as u64, SCRATCH.len()) }
     }
 
     /// Whether all that was started is seen to end within [`WATCH`].
@@ -158,11 +163,53 @@ impl Stream for CudaStream {
     }
 
     fn write(&mut self, word: SpanMut<'_>, value: u64, target: Target) -> Result<Store> {
-        if !self.is_on_copy_engine && wants_copy_engine(target) {
-            // SAFETY: the source is static, and the scratch memory outlives the stream.
-            unsafe { self.upload(self.scratch as u64, SCRATCH.as_ptr() as u64, SCRATCH.len()) }?;
-        }
+        self.steer_write(target)?;
         self.plain.write(word, value, target)
+    }
+
+    fn write_all(&mut self, stores: &[WordStore]) -> Result<usize> {
+        use sys::CUstreamBatchMemOpType::*;
+        self.steer_write(Target::Own)?;
+        for (number, batch) in stores.chunks(LONGEST_BATCH).enumerate() {
+            let mut operations = Vec::from_iter(batch.iter().map(|it| {
+                let mut operation = sys::CUstreamBatchMemOpParams { pad: [0; 6] };
+                // SAFETY: zeros are a valid value of all but the first field, which is set here.
+                unsafe {
+                    let write = &raw mut operation.writeValue;
+                    (*write).address = it.address as u64;
+                    if it.width == 4 {
+                        (*write).operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
+                        (*write).__bindgen_anon_1.value = it.value as u32;
+                    } else {
+                        (*write).operation = CU_STREAM_MEM_OP_WRITE_VALUE_64;
+                        (*write).__bindgen_anon_1.value64 = it.value;
+                    }
+                }
+                operation
+            }));
+            let (count, first) = (batch.len() as u32, operations.as_mut_ptr());
+            // SAFETY: the words stay valid until the stores are complete.
+            match unsafe { sys::cuStreamBatchMemOp_v2(self.plain.handle, count, first, 0) } {
+                sys::CUresult::CUDA_ERROR_NOT_SUPPORTED => return Ok(number * LONGEST_BATCH),
+                status => crate::check("cuStreamBatchMemOp", status)?,
+            }
+            self.started += batch.len() * size_of::<u64>();
+        }
+        Ok(stores.len())
+    }
+
+    fn copy_rows(&mut self, dest: SpanMut<'_>, source: Span<'_>, shape: Strided) -> Result<bool> {
+        self.started += shape.len * shape.count;
+        let is_upload = !is_on_a_device(source.as_ptr() as u64)?;
+        let has_copied = self.plain.copy_rows(dest, source, shape)?;
+        self.is_on_copy_engine = is_upload && has_copied;
+        Ok(has_copied)
+    }
+
+    fn lend(&mut self) -> Result<usize> {
+        self.started += 1;
+        self.is_on_copy_engine = false;
+        self.plain.lend()
     }
 
     fn launch(&mut self, arguments: KernelArguments) -> Result<()> {

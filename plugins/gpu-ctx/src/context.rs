@@ -1,41 +1,47 @@
 //! Lays a context out in device and pinned memory, and runs its proxy.
 
-use std::mem::offset_of;
 use std::ptr;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
 use bytemuck::bytes_of;
-use oxshmem_framework::transport::spawn_without_signals;
+use oxshmem_framework::transport::{lock, spawn_without_signals};
 use oxshmem_framework::{
-    Buffer, Device, DeviceContext, Error, Host, Members, Result, Span, SpanMut,
+    Buffer, Device, DeviceContext, Error, Host, Members, Result, SpanMut, Task,
 };
 
-use crate::GpuParams;
-use crate::layout::{self, Handle, Queue, State};
-use crate::proxy::{Proxy, Rings};
+use crate::layout::{self, Handle, LANDING, NOT_MAPPED, Queue, State};
+use crate::proxy::Proxy;
+use crate::ring::Ring;
+use crate::teams::{Bases, Teams, upload};
+use crate::{GpuParams, kernels};
 
 pub struct GpuContext {
     handle: Handle,
     is_closing: Arc<AtomicBool>,
     proxy: Mutex<Option<JoinHandle<()>>>,
+    teams: Teams,
+    device: Arc<dyn Device>,
     _tables: Arc<dyn Buffer>,
-    _rings: Arc<Rings>,
+    _ring: Arc<Ring>,
 }
 
-/// The deepest queues that the parameters allow.
-fn depth_for(queues: usize, wanted: usize, memory: usize) -> Result<usize> {
-    let mut depths = (0..=wanted.ilog2()).rev().map(|power| 1 << power);
-    let fitting = depths.find(|&depth| queues == 0 || Rings::bytes(queues, depth) <= memory);
-    fitting.ok_or_else(|| {
-        Error::failed(format_args!(
-            "queues to {queues} PEs need {} bytes or more, and the queue_memory parameter allows \
-             {memory}",
-            Rings::bytes(queues, 1)
-        ))
-    })
+/// The deepest queue to so many PEs that the parameters allow.
+fn depth_for(pes: usize, each: usize, memory: usize) -> Result<usize> {
+    if pes == 0 {
+        return Ok(0);
+    }
+    let mut depths = (0..=(pes * each).ilog2()).rev().map(|power| 1 << power);
+    depths
+        .find(|&depth| Ring::bytes(depth) <= memory)
+        .ok_or_else(|| {
+            Error::failed(format_args!(
+                "a queue needs {} bytes or more, and the queue_memory parameter allows {memory}",
+                Ring::bytes(1)
+            ))
+        })
 }
 
 impl GpuContext {
@@ -47,39 +53,50 @@ impl GpuContext {
     ) -> Result<Self> {
         static SERIAL: AtomicU64 = AtomicU64::new(1);
         let (device, pe, n_pes) = (members.device()?, members.own()?, members.count()?);
-        let mapped = (0..n_pes).map(|pe| members.mapped(pe));
-        let mapped = mapped.collect::<Result<Vec<_>>>()?;
-        let base =
-            mapped[pe as usize].ok_or_else(|| Error::failed("this PE has no part in the space"))?;
-        let queued = Vec::from_iter((0..n_pes).filter(|&pe| mapped[pe as usize].is_none()));
+        let bases = (0..n_pes).map(|pe| Ok([members.mapped(pe)?, members.scratch(pe)?]));
+        let bases = bases.collect::<Result<Vec<Bases>>>()?;
+        let [Some(base), Some(scratch)] = bases[pe as usize] else {
+            return Err(Error::failed("this PE has no part in the space"));
+        };
+        // Now, since loading may wait for kernels. Only a stream-ordered call needs it to succeed.
+        if let Err(error) = kernels::load(&*device, kernels::ON_STREAM) {
+            host.log(1, &format!("stream-ordered calls will fail: {error}"))?;
+        }
 
-        let (wanted, memory) = (params.queue_depth.get(), params.queue_memory.get());
-        let n_queues = queued.len();
-        let depth = depth_for(n_queues, wanted as usize, memory as usize)?;
-        let rings = Arc::new(Rings::new(&*device, n_queues, depth)?);
-        let flags = base + members.scratch()?;
-        let (tables, peers) = upload_tables(&*device, &mapped, &rings, flags)?;
-        let (n_mapped, bytes) = (mapped.len() - n_queues, Rings::bytes(n_queues, depth));
+        let queued = bases.iter().filter(|it| it.contains(&None)).count();
+        let (each, memory) = (params.queue_depth.get(), params.queue_memory.get());
+        let depth = depth_for(queued, each as usize, memory as usize)?;
+        let (mapped, bytes) = (bases.len() - queued, Ring::bytes(depth));
+        // SAFETY: it is that long, and drivers align it to a page.
+        let ring = Arc::new(unsafe { Ring::new(device.allocate_pinned(bytes)?, depth) }?);
         let summary = format!(
-            "a context with {n_mapped} mapped PEs and {n_queues} queues of {depth} entries, in \
-             {bytes} bytes of host memory"
+            "a context with {mapped} mapped PEs, and for {queued} others a queue of {depth} entries \
+             in {bytes} bytes of host memory"
         );
         host.log(1, &summary)?;
 
-        let handle = Handle {
+        let mut handle = Handle {
             layout: layout::VERSION,
             pe,
             n_pes,
-            n_queues: n_queues as u32,
+            has_queue: (queued > 0).into(),
             base,
             size: members.size()?,
-            peers,
-            state: tables.address()?,
+            peers: 0,
+            state: 0,
             flush,
+            rosters: 0,
+            scratch,
+            team_slots: params.teams.get() as usize,
             serial: SERIAL.fetch_add(1, Relaxed),
         };
+        let queue = device.open_queue()?;
+        let tables = lay_out(&*device, &*queue, &mut handle, &bases, &ring)?;
+        // SAFETY: the tables are new, as the scratch memory is, and both are kept with it.
+        let teams = unsafe { Teams::new(handle, bases, queue) }?;
+
         let is_closing = Arc::new(AtomicBool::new(false));
-        let proxy = Proxy::new(members, rings.clone(), &queued, params.proxy_spin);
+        let proxy = Proxy::new(members, ring.clone(), params.proxy_spin);
         let (host, closing) = (host.clone(), is_closing.clone());
         let proxy =
             spawn_without_signals("oxshmem-proxy", None, move || proxy.run(&closing, &*host))?;
@@ -87,60 +104,64 @@ impl GpuContext {
             handle,
             is_closing,
             proxy: Mutex::new(Some(proxy)),
+            teams,
+            device,
             _tables: tables,
-            _rings: rings,
+            _ring: ring,
         })
     }
 }
 
-/// A context's device memory: its state, the queues, the peers, and what each queue has released.
-/// It comes with the address of the peers.
-fn upload_tables(
+/// Makes a context's own device memory, and gives the handle its addresses. It has the state, the
+/// peers, what the queue has released, the rosters and the landing buffer.
+fn lay_out(
     device: &dyn Device,
-    mapped: &[Option<usize>],
-    rings: &Rings,
-    flags: usize,
-) -> Result<(Arc<dyn Buffer>, usize)> {
-    let (count, depth) = (rings.count, rings.depth);
-    let queues_at = size_of::<State>();
-    let peers_at = queues_at + count * size_of::<Queue>();
-    let released_at = peers_at + size_of::<u64>() * mapped.len();
-    let len = released_at + size_of::<u64>() * count * depth;
-    let buffer = device.allocate(len)?;
+    queue: &dyn oxshmem_framework::Queue,
+    handle: &mut Handle,
+    bases: &[Bases],
+    ring: &Ring,
+) -> Result<Arc<dyn Buffer>> {
+    let released = size_of::<State>() + size_of::<u64>() * bases.len();
+    let rosters = (released + size_of::<u64>() * ring.depth).next_multiple_of(256);
+    let landing = rosters + (handle.team_slots + 1) * Teams::roster_len(bases.len());
+    let landing = landing.next_multiple_of(256);
+    let buffer = device.allocate(landing + if ring.depth > 0 { LANDING } else { 0 })?;
     let start = buffer.address()?;
+    (handle.state, handle.peers) = (start, start + size_of::<State>());
+    handle.rosters = start + rosters;
 
+    let head = ring.head();
     let state = State {
-        fault: ptr::from_ref(rings.fault()).expose_provenance(),
-        flags,
-        queues: start + queues_at,
-        ..State::default()
+        ctx: *handle,
+        queue: Queue {
+            depth: ring.depth,
+            entries: ring.entry(0).expose_provenance(),
+            payloads: ring.payload(0),
+            completed: ptr::from_ref(&head.completed).expose_provenance(),
+            released: start + released,
+            is_closed: ptr::from_ref(&head.is_closed).expose_provenance(),
+            ..Queue::default()
+        },
+        has_failed: 0,
+        fault: ptr::from_ref(&head.fault).expose_provenance(),
+        landing: start + landing,
+        is_landing_taken: 0,
     };
     let mut image = bytes_of(&state).to_vec();
-    for index in 0..count {
-        let queue = Queue {
-            depth,
-            entries: rings.entry(index, 0).expose_provenance(),
-            completed: ptr::from_ref(rings.completed(index)).expose_provenance(),
-            released: start + released_at + size_of::<u64>() * index * depth,
-            context_fences: start + offset_of!(State, fences),
-            ..Queue::default()
-        };
-        image.extend(bytes_of(&queue));
+    image.extend(
+        bases
+            .iter()
+            .flat_map(|it| it[0].unwrap_or(NOT_MAPPED).to_ne_bytes()),
+    );
+    // SAFETY: it is the new buffer, and the upload completes both.
+    unsafe {
+        queue.zero(SpanMut::new(
+            ptr::with_exposed_provenance_mut(start),
+            landing,
+        ))?;
+        upload(queue, start, &image)?;
     }
-    let mut queues = (state.queues + 1..).step_by(size_of::<Queue>());
-    let peers = mapped
-        .iter()
-        .filter_map(|base| base.or_else(|| queues.next()));
-    image.extend(peers.flat_map(usize::to_ne_bytes));
-    image.resize(len, 0);
-
-    let queue = device.open_queue()?;
-    // SAFETY: it is the new buffer.
-    let dest = unsafe { SpanMut::new(ptr::with_exposed_provenance_mut(start), len) };
-    // SAFETY: the queue is synchronized before the image goes.
-    unsafe { queue.copy(dest, Span::from(&image[..])) }?;
-    queue.synchronize()?;
-    Ok((buffer, start + peers_at))
+    Ok(buffer)
 }
 
 impl DeviceContext for GpuContext {
@@ -148,10 +169,22 @@ impl DeviceContext for GpuContext {
         Ok(bytes_of(&self.handle).to_vec())
     }
 
+    fn add_team(&self, handle: usize, pes: Vec<u32>, slots: Vec<u32>) -> Result<()> {
+        self.teams.add(handle, &pes, &slots)
+    }
+
+    fn remove_team(&self, handle: usize) -> Result<()> {
+        self.teams.remove(handle)
+    }
+
+    unsafe fn enqueue(&self, task: Task, stream: usize) -> Result<()> {
+        // SAFETY: as the caller promises, and kernels check the rest.
+        unsafe { kernels::enqueue(&*self.device, self.handle, task, 0, stream) }
+    }
+
     fn close(&self) -> Result<()> {
         self.is_closing.store(true, Release);
-        let mut proxy = self.proxy.lock().unwrap_or_else(PoisonError::into_inner);
-        proxy.take().map_or(Ok(()), |proxy| {
+        lock(&self.proxy).take().map_or(Ok(()), |proxy| {
             proxy.thread().unpark();
             proxy.join().map_err(|payload| Error::panicked(&*payload))
         })
@@ -163,19 +196,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn queues_are_as_deep_as_their_memory_allows() {
-        assert_eq!(depth_for(3, 300, 64 << 20).unwrap(), 256);
-        for queues in [1, 1000, 100_000] {
-            let depth = depth_for(queues, 65_536, 1 << 26).unwrap();
-            assert!(Rings::bytes(queues, depth) <= 1 << 26);
-            assert!(depth == 65_536 || Rings::bytes(queues, 2 * depth) > 1 << 26);
+    fn a_queue_is_as_deep_as_its_memory_allows() {
+        assert_eq!(depth_for(3, 300, 64 << 20).unwrap(), 512);
+        for pes in [1, 1000, 100_000] {
+            let depth = depth_for(pes, 65_536, 1 << 26).unwrap();
+            assert!(Ring::bytes(depth) <= 1 << 26 && Ring::bytes(2 * depth) > 1 << 26);
         }
     }
 
     #[test]
-    fn only_a_context_with_queues_needs_memory_for_them() {
-        assert!(depth_for(0, 256, 0).is_ok());
-        let refusal = depth_for(2, 256, 1000).unwrap_err().to_string();
+    fn only_a_context_with_a_queue_needs_memory_for_it() {
+        assert_eq!(depth_for(0, 256, 0).unwrap(), 0);
+        let refusal = depth_for(2, 256, 700).unwrap_err().to_string();
         assert!(refusal.contains("queue_memory"), "{refusal}");
     }
 }

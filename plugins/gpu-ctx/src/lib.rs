@@ -1,11 +1,16 @@
-//! ctx `cuda` and `hip`: contexts that kernels use through `shmemg.h`.
+//! ctx `cuda` and `hip`, the contexts that kernels use through `shmemg.h`, and scoll `gpu`.
 //!
-//! A context is a table of peers in device memory, a queue pair for each peer that is not mapped,
-//! and a proxy thread that posts the queues' entries. All memory comes from the space's own kind.
+//! A context is tables of peers and teams in device memory, a queue to the peers that are not mapped,
+//! and a proxy thread that issues the queue's entries. All memory comes from the space's own kind.
 
 mod context;
+mod kernels;
 mod layout;
+mod program;
 mod proxy;
+mod ring;
+mod scoll;
+mod teams;
 mod vendor;
 
 use std::sync::Arc;
@@ -17,6 +22,7 @@ use oxshmem_framework::{
 };
 
 use crate::context::GpuContext;
+use crate::scoll::GpuScoll;
 use crate::vendor::{Cuda, Hip, Vendor};
 
 plugin! {
@@ -24,14 +30,20 @@ plugin! {
     device_ctx "cuda" => GpuCtx<Cuda>, priority 50;
     /// Contexts for HIP kernels. It is opened for a program's first device context.
     device_ctx "hip" => GpuCtx<Hip>, priority 40;
+    /// Collectives on the memory of NVIDIA and AMD GPUs, by kernels. It is opened for the first.
+    device_scoll "gpu" => GpuScoll, priority 50;
 }
 
 params! {
     pub struct GpuParams {
-        /// Entries in the queue to each PE that is not mapped, rounded down to a power of two.
-        queue_depth: Ranged<1, 65536> = "256", level = 4;
-        /// The most pinned host memory for one context's queues. They are made shallower to fit.
+        /// Entries of a context's queue for each PE that is not mapped. Their sum is rounded down to a
+        /// power of two.
+        queue_depth: Ranged<1, 65536> = "1024", level = 4;
+        /// The most pinned host memory for one context's queue. It is made shallower to fit.
         queue_memory: ByteSize = "64M", level = 4;
+        /// How many teams a PE can be in and still use the next in a kernel or on a stream. Each takes
+        /// 130 KiB of device memory in every context.
+        teams: Ranged<2, 65536> = "64", level = 3;
         /// How long a proxy keeps polling after its last entry, before it starts to sleep.
         proxy_spin: Duration = "10ms", level = 5;
     }
@@ -57,6 +69,10 @@ impl<V: Vendor> Component for GpuCtx<V> {
 
 // SAFETY: a context owns what its handle points to, or has it from the members.
 unsafe impl<V: Vendor> DeviceCtx for GpuCtx<V> {
+    fn scratch_len(&self) -> Result<usize> {
+        Ok((self.params.teams.get() as usize + 1) * layout::TEAM_SCRATCH)
+    }
+
     fn create(&self, members: Arc<dyn Members>, version: u32) -> Result<Arc<dyn DeviceContext>> {
         if version != layout::VERSION {
             return Err(Error::failed(format_args!(

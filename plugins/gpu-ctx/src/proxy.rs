@@ -1,110 +1,52 @@
-//! The host's end of a context's queues: it posts their entries, and reports a kernel's mistake.
+//! The host's end of a context's queue: it issues the entries, and reports a kernel's mistake.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
-use std::{ptr, thread};
+use std::{hint, thread};
 
-use oxshmem_framework::{Amo, Buffer, Device, Error, Host, Members, Result, SpanMut};
+use oxshmem_framework::{Action, Error, Host, Members, Result, Work};
 
 use crate::layout::*;
+use crate::ring::Ring;
 
 /// A GPU wakes nobody, so this is the most that an idle proxy adds to an operation.
 const SLEEP: Duration = Duration::from_micros(200);
-/// With no queues there are only mistakes to look for.
+/// With no queue there are only mistakes to look for.
 const LONG_SLEEP: Duration = Duration::from_millis(50);
-
-/// A context's pinned memory: its fault, each queue's count, and each queue's entries.
-pub struct Rings {
-    start: usize,
-    pub count: usize,
-    pub depth: usize,
-    _buffer: Arc<dyn Buffer>,
-}
-
-impl Rings {
-    pub fn bytes(count: usize, depth: usize) -> usize {
-        size_of::<Fault>() + count * (size_of::<Completed>() + depth * size_of::<Entry>())
-    }
-
-    pub fn new(device: &dyn Device, count: usize, depth: usize) -> Result<Self> {
-        let len = Self::bytes(count, depth);
-        let buffer = device.allocate_pinned(len)?;
-        let rings = Self {
-            start: buffer.address()?,
-            count,
-            depth,
-            _buffer: buffer,
-        };
-        // SAFETY: it is the new buffer, which is host memory.
-        unsafe { rings.at::<u8>(0).write_bytes(0, len) };
-        Ok(rings)
-    }
-
-    fn at<T>(&self, offset: usize) -> *mut T {
-        ptr::with_exposed_provenance_mut(self.start + offset)
-    }
-
-    pub fn fault(&self) -> &Fault {
-        // SAFETY: it is in the buffer, which drivers align to a page, and is made of atomics.
-        unsafe { &*self.at(0) }
-    }
-
-    pub fn completed(&self, queue: usize) -> &AtomicU64 {
-        assert!(queue < self.count);
-        // SAFETY: as for the fault.
-        unsafe { &(*self.at::<Completed>(Self::bytes(queue, 0))).0 }
-    }
-
-    pub fn entry(&self, queue: usize, ticket: u64) -> *mut Entry {
-        assert!(queue < self.count);
-        let index = queue * self.depth + (ticket as usize & (self.depth - 1));
-        self.at(Self::bytes(self.count, 0) + index * size_of::<Entry>())
-    }
-}
-
-/// How far the proxy has got in one queue.
-#[derive(Default)]
-struct Cursor {
-    pe: u32,
-    ticket: u64,
-    completed: u64,
-    fences: u64,
-}
+/// How long it waits for an entry that is announced. Sending the two apart costs more than that.
+const LINGER: Duration = Duration::from_micros(15);
 
 pub struct Proxy {
     members: Arc<dyn Members>,
-    rings: Arc<Rings>,
-    cursors: Vec<Cursor>,
+    ring: Arc<Ring>,
     spin: Duration,
+    /// The first that it has not taken.
+    ticket: u64,
+    /// What it has taken: each one's PE, its count of fences, and what it is.
+    taken: Vec<(u32, u32, Work)>,
+    batch: Vec<Work>,
 }
 
 impl Proxy {
-    /// `queued` has the PE of each queue.
-    pub fn new(
-        members: Arc<dyn Members>,
-        rings: Arc<Rings>,
-        queued: &[u32],
-        spin: Duration,
-    ) -> Self {
-        let cursor = |&pe| Cursor {
-            pe,
-            ..Cursor::default()
-        };
+    pub fn new(members: Arc<dyn Members>, ring: Arc<Ring>, spin: Duration) -> Self {
         Self {
             members,
-            rings,
-            cursors: queued.iter().map(cursor).collect(),
+            ring,
             spin,
+            ticket: 0,
+            taken: Vec::new(),
+            batch: Vec::new(),
         }
     }
 
-    /// Returns once it is closing and the queues are empty. Any error ends the job, since a kernel
+    /// Returns once it is closing and the queue is empty. Any error ends the job, since a kernel
     /// may be waiting for the entry.
     pub fn run(mut self, is_closing: &AtomicBool, host: &dyn Host) {
         let outcome = catch_unwind(AssertUnwindSafe(|| self.serve(is_closing)));
+        self.ring.head().is_closed.0.store(1, Release);
         if let Err(error) = outcome.unwrap_or_else(|payload| Err(Error::panicked(&*payload))) {
             // In a job it does not return.
             let _ = host.end_job(&error.to_string());
@@ -116,13 +58,15 @@ impl Proxy {
         loop {
             let was_closing = is_closing.load(Acquire);
             self.check_fault()?;
-            if self.sweep()? {
+            if self.ring.depth > 0 && self.sweep()? {
                 last_work = Some(Instant::now());
             } else if was_closing {
                 return Ok(());
-            } else if self.cursors.is_empty() {
+            } else if self.ring.depth == 0 {
                 thread::park_timeout(LONG_SLEEP);
             } else if last_work.is_some_and(|then| then.elapsed() < self.spin) {
+                // What a kernel has sent is often answered.
+                self.members.progress()?;
                 thread::yield_now();
             } else {
                 thread::park_timeout(SLEEP);
@@ -130,35 +74,99 @@ impl Proxy {
         }
     }
 
-    /// Posts all that is ready, completes it with one quiet, and says whether there was any.
+    /// Issues what is ready, a batch for each PE, completes it, and says whether there was any.
     fn sweep(&mut self) -> Result<bool> {
-        let (members, mut has_posted) = (&*self.members, false);
-        for (queue, cursor) in self.cursors.iter_mut().enumerate() {
-            loop {
-                let entry = self.rings.entry(queue, cursor.ticket);
-                // SAFETY: the entry is in the buffer, and its doorbell is only used atomically.
-                if unsafe { &(*entry).doorbell }.load(Acquire) != cursor.ticket + 1 {
-                    break;
-                }
+        self.take_entries()?;
+        if self.taken.is_empty() {
+            return Ok(false);
+        }
+        self.taken.sort_by_key(|it| it.0);
+        for of_one in self.taken.chunk_by(|a, b| a.0 == b.0) {
+            let (pe, mut fences, _) = of_one[0];
+            self.batch.clear();
+            self.batch.extend(of_one.iter().map(|&(_, own, work)| Work {
+                follows_fence: (std::mem::replace(&mut fences, own) != own).into(),
+                ..work
+            }));
+            // SAFETY: kernels leave the local bytes alone until the entries are complete.
+            unsafe { self.members.issue(pe, &self.batch) }.map_err(|error| {
+                let (what, len) = match self.batch[0].action {
+                    _ if self.batch.len() > 1 => return error.context("a kernel's operations"),
+                    Action::PUT => ("put", self.batch[0].len),
+                    Action::GET => ("get", self.batch[0].len),
+                    _ => ("atomic", self.batch[0].len),
+                };
+                error.context(format_args!("a kernel's {what} of {len} bytes"))
+            })?;
+        }
+        let completing = |error: Error| error.context("cannot complete a kernel's operations");
+        self.members.quiet().map_err(completing)?;
+        self.ring.head().completed.0.store(self.ticket, Release);
+        Ok(true)
+    }
+
+    /// It takes half the ring at most, so that kernels fill the other half meanwhile.
+    fn take_entries(&mut self) -> Result<()> {
+        self.taken.clear();
+        let (end, mut deadline) = (self.ticket + self.ring.depth.div_ceil(2) as u64, None);
+        while self.ticket < end {
+            let entry = self.ring.entry(self.ticket);
+            // SAFETY: the entry is in the buffer, and its doorbell is only used atomically.
+            if unsafe { &(*entry).doorbell }.load(Acquire) == self.ticket + 1 {
                 // SAFETY: from the doorbell until its ticket is complete, it is the proxy's.
-                unsafe { cursor.post(members, entry) }?;
-                has_posted = true;
+                let request = unsafe { (*entry).request };
+                self.take(request)?;
+                deadline = (request.is_followed != 0).then(|| Instant::now() + LINGER);
+            } else if deadline.is_some_and(|deadline| Instant::now() < deadline) {
+                hint::spin_loop();
+            } else {
+                break;
             }
         }
-        if has_posted {
-            let completing = |error: Error| error.context("cannot complete a kernel's operations");
-            members.quiet().map_err(completing)?;
-            for (queue, cursor) in self.cursors.iter_mut().enumerate() {
-                if std::mem::replace(&mut cursor.completed, cursor.ticket) < cursor.ticket {
-                    self.rings.completed(queue).store(cursor.ticket, Release);
-                }
-            }
+        Ok(())
+    }
+
+    fn take(&mut self, request: Request) -> Result<()> {
+        let overwritten = || Error::failed("a queue entry has been overwritten");
+        let action = match request.op {
+            PUT | PUT_INLINE => Action::PUT,
+            GET | GET_INLINE => Action::GET,
+            ATOMIC => Action::POST,
+            FETCHING_ATOMIC => Action::FETCH,
+            _ => return Err(overwritten()),
+        };
+        let (local, tickets, count) = match request.op {
+            PUT | GET => (request.local, 1, request.count as usize),
+            _ => (
+                self.ring.payload(self.ticket),
+                request.len.div_ceil(PAYLOAD),
+                1,
+            ),
+        };
+        if !(1..=self.ring.depth.min(MOST_TICKETS)).contains(&tickets) {
+            return Err(overwritten());
         }
-        Ok(has_posted)
+        let operands = [request.operand, request.compare];
+        let work = Work {
+            offset: request.offset & !IN_SCRATCH,
+            local,
+            len: request.len,
+            count,
+            strides: operands.map(|stride| stride as isize),
+            operands,
+            action,
+            amo: request.amo,
+            follows_fence: 0,
+            is_in_scratch: (request.offset & IN_SCRATCH != 0).into(),
+            is_on_host: (request.op >= PUT_INLINE).into(),
+        };
+        self.taken.push((request.pe, request.fences, work));
+        self.ticket += tickets as u64;
+        Ok(())
     }
 
     fn check_fault(&self) -> Result<()> {
-        let fault = self.rings.fault();
+        let fault = &self.ring.head().fault;
         let mistake = fault.mistake.load(Acquire);
         if mistake == 0 {
             return Ok(());
@@ -175,52 +183,19 @@ impl Proxy {
             MISALIGNED => format!("address {value:#x} is misaligned for a value of {len} bytes"),
             BAD_COMPARISON => format!("comparison {number} is none of SHMEM_CMP_*"),
             BAD_SIGNAL_OP => format!("signal operation {number} is none of SHMEM_SIGNAL_*"),
+            BAD_TEAM if value == 0 => "the team is SHMEM_TEAM_INVALID".into(),
+            BAD_TEAM => format!(
+                "the context has no team {value:#x}: it has been destroyed, or has a member outside \
+                 the space, or a member was in more teams than the teams parameter allows"
+            ),
+            BAD_ROOT => format!(
+                "the root PE {number} is out of range: the team has PEs 0 to {}",
+                len.wrapping_sub(1)
+            ),
             _ => "the context's memory has been overwritten".into(),
         };
         Err(Error::failed(format_args!(
             "thread {thread} of block {block} of a kernel: {what}"
         )))
-    }
-}
-
-impl Cursor {
-    /// # Safety
-    /// No kernel touches the entry until its ticket is complete.
-    unsafe fn post(&mut self, members: &dyn Members, entry: *mut Entry) -> Result<()> {
-        // SAFETY: as the caller promises.
-        let (work, payload) = unsafe { ((*entry).work, (&raw mut (*entry).payload).cast()) };
-        let (pe, offset, len) = (self.pe, work.offset, work.len);
-        let has_fence = std::mem::replace(&mut self.fences, work.fences) != work.fences;
-        if has_fence && self.completed < self.ticket {
-            members.fence()?;
-        }
-        self.ticket += 1;
-
-        let overwritten = || Error::failed("a queue entry has been overwritten");
-        let local = match work.op {
-            PUT | GET => ptr::with_exposed_provenance_mut(work.local),
-            _ if len <= PAYLOAD => payload,
-            _ => return Err(overwritten()),
-        };
-        // SAFETY: it is the payload, or a buffer that the kernel keeps until the ticket is complete.
-        let local = unsafe { SpanMut::new(local, len) };
-        let amo = Amo {
-            kind: *AMOS.get(work.amo as usize).ok_or_else(overwritten)?,
-            operand: work.operand,
-            compare: work.compare,
-        };
-        let (what, posted) = match work.op {
-            // SAFETY: the kernel leaves the bytes alone until the entry is complete.
-            PUT | PUT_INLINE => ("put", unsafe { members.put(pe, offset, local.read_only()) }),
-            // SAFETY: as above.
-            GET | GET_INLINE => ("get", unsafe { members.get(pe, offset, local) }),
-            ATOMIC => ("atomic", members.post(pe, offset, len, amo)),
-            FETCHING_ATOMIC => {
-                let old = members.fetch(pe, offset, len, amo);
-                ("atomic", old.map(|old| local.store_word(old)))
-            }
-            _ => return Err(overwritten()),
-        };
-        posted.map_err(|error| error.context(format_args!("a kernel's {what} of {len} bytes")))
     }
 }

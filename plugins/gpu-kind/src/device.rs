@@ -2,9 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use oxshmem_framework::{Buffer, Device, Error, Queue, Reservation, Result, SpanMut, Ticket};
+use oxshmem_framework::{
+    Buffer, Device, Error, Grid, Language, Queue, Reservation, Result, SpanMut, Ticket,
+};
 
 use crate::buffer::{Memory, PINNED};
+use crate::programs::Programs;
 use crate::queue::GpuQueue;
 use crate::ranges::Ranges;
 use crate::reservation::Reserved;
@@ -25,6 +28,7 @@ pub struct Shared {
     pub reserved: Ranges,
     pub watchdog: Watchdog,
     results: Mutex<Results>,
+    programs: Mutex<Programs>,
 }
 
 /// Pinned slots for old values and flags, one for each queue. They are kept until the device
@@ -86,6 +90,8 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
+        let programs = std::mem::take(&mut *lock(&self.programs));
+        self.tidy(|_| drop(programs));
         for &page in &lock(&self.results).pages {
             // SAFETY: every queue has gone, since each keeps this alive.
             self.tidy(|gpu| unsafe { gpu.release(Origin::AllocatedPinned, page) });
@@ -96,6 +102,8 @@ impl Drop for Shared {
 struct GpuDevice {
     shared: Arc<Shared>,
     ordinal: u32,
+    /// For launches that have no stream. It is opened for the first.
+    launches: Mutex<Option<GpuQueue>>,
 }
 
 pub fn open(gpu: Box<dyn Gpu>, ordinal: u32, watchdog: Watchdog) -> Result<Arc<dyn Device>> {
@@ -109,8 +117,13 @@ pub fn open(gpu: Box<dyn Gpu>, ordinal: u32, watchdog: Watchdog) -> Result<Arc<d
         reserved: Ranges::new(),
         watchdog,
         results: Mutex::default(),
+        programs: Mutex::default(),
     });
-    Ok(Arc::new(GpuDevice { shared, ordinal }))
+    Ok(Arc::new(GpuDevice {
+        shared,
+        ordinal,
+        launches: Mutex::default(),
+    }))
 }
 
 impl GpuDevice {
@@ -189,5 +202,44 @@ unsafe impl Device for GpuDevice {
 
     fn open_queue(&self) -> Result<Arc<dyn Queue>> {
         Ok(Arc::new(GpuQueue::open(&self.shared)?))
+    }
+
+    fn flush_remote_writes(&self) -> Result<bool> {
+        self.shared.with(|gpu| gpu.flush_remote_writes())
+    }
+
+    fn language(&self) -> Result<Language> {
+        Ok(self.shared.gpu.language())
+    }
+
+    fn load(&self, kernel: &str, source: &[u8]) -> Result<u32> {
+        let mut programs = lock(&self.shared.programs);
+        let known = programs.find(kernel);
+        let loaded =
+            known.unwrap_or_else(|| self.shared.with(|gpu| programs.load(gpu, kernel, source)));
+        Ok(loaded?.multiprocessors)
+    }
+
+    unsafe fn launch(
+        &self,
+        kernel: &str,
+        grid: Grid,
+        argument: &[u8],
+        stream: Option<usize>,
+    ) -> Result<()> {
+        let unknown = || Error::failed(format_args!("the kernel {kernel} has not been loaded"));
+        let handle = lock(&self.shared.programs)
+            .find(kernel)
+            .ok_or_else(unknown)??
+            .handle;
+        // SAFETY: the handle is of this device's, and the caller vouches for the rest.
+        let launch = |stream| unsafe { self.shared.gpu.launch(handle, grid, argument, stream) };
+        if let Some(stream) = stream {
+            return self.shared.with(|_| launch(stream));
+        }
+        match &mut *lock(&self.launches) {
+            Some(queue) => queue.run(launch),
+            none => none.insert(GpuQueue::open(&self.shared)?).run(launch),
+        }
     }
 }

@@ -7,6 +7,7 @@
 mod buffer;
 mod device;
 mod library;
+mod programs;
 mod queue;
 mod ranges;
 mod reservation;

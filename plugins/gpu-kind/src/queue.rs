@@ -2,7 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use oxshmem_framework::{Amo, AmoKind, Error, QUEUE_EVENTS, Queue, Result, Span, SpanMut};
+use oxshmem_framework::{
+    Amo, AmoKind, Error, QUEUE_EVENTS, Queue, Result, Span, SpanMut, Strided, WordStore,
+};
 
 use crate::buffer::PINNED;
 use crate::device::Shared;
@@ -71,6 +73,12 @@ impl GpuQueue {
         })
     }
 
+    /// Has `launch` start a kernel in the vendor's stream, and waits for it.
+    pub fn run(&self, launch: impl FnOnce(usize) -> Result<()>) -> Result<()> {
+        self.with(|stream| launch(stream.lend()?))?;
+        self.synchronize()
+    }
+
     fn launch(&self, stream: &mut dyn Stream, word: SpanMut<'_>, amo: Amo) -> Result<()> {
         self.shared.kernel.clone()?;
         stream.launch(KernelArguments([
@@ -85,8 +93,7 @@ impl GpuQueue {
 }
 
 /// A misaligned atomic would spoil the program's whole context.
-fn check_word(word: SpanMut<'_>) -> Result<()> {
-    let (address, len) = (word.as_ptr().addr(), word.len());
+fn check_word(address: usize, len: usize) -> Result<()> {
     match matches!(len, 4 | 8) && address.is_multiple_of(len) {
         true => Ok(()),
         false => Err(Error::failed(format_args!(
@@ -118,12 +125,93 @@ impl Queue for GpuQueue {
         self.with(|stream| self.copy_in_parts(stream, dest, source))
     }
 
+    unsafe fn copy_strided(
+        &self,
+        dest: SpanMut<'_>,
+        source: Span<'_>,
+        shape: Strided,
+    ) -> Result<()> {
+        let (len, target) = (shape.len, self.shared.symmetric.rest(dest.as_ptr().addr()));
+        let strides = [shape.dest_stride, shape.source_stride];
+        if !shape.fits(dest.len(), source.len()) || strides.iter().any(|&it| it < len as isize) {
+            return Err(Error::failed(
+                "the blocks of a copy overlap, or leave their spans",
+            ));
+        }
+        // As for a plain copy, drivers do not promise one that leaves a pinned range or a piece.
+        let from = source.as_ptr().addr();
+        let rests = [
+            target.or(PINNED.rest(dest.as_ptr().addr())),
+            self.shared.symmetric.rest(from).or(PINNED.rest(from)),
+        ];
+        let fitting = |(rest, stride): (Option<usize>, isize)| {
+            rest.map_or(usize::MAX, |rest| {
+                (rest + stride as usize - len) / stride as usize
+            })
+        };
+        let count = rests
+            .into_iter()
+            .zip(strides)
+            .map(fitting)
+            .fold(shape.count, usize::min);
+        let first = Strided {
+            count: count.max(1),
+            ..shape
+        };
+        self.with(
+            |stream| match count > 1 && stream.copy_rows(dest, source, first)? {
+                true => Ok(()),
+                false => first.offsets().try_for_each(|(to, from)| {
+                    self.copy_in_parts(
+                        stream,
+                        dest.part(to..to + len),
+                        source.part(from..from + len),
+                    )
+                }),
+            },
+        )?;
+        if first.count >= shape.count {
+            return Ok(());
+        }
+        let [to, from] = strides.map(|stride| first.count * stride as usize);
+        let rest = Strided {
+            count: shape.count - first.count,
+            ..shape
+        };
+        // SAFETY: as the caller promises.
+        unsafe {
+            self.copy_strided(
+                dest.part(to..dest.len()),
+                source.part(from..source.len()),
+                rest,
+            )
+        }
+    }
+
+    unsafe fn write_all(&self, stores: &[WordStore]) -> Result<()> {
+        stores
+            .iter()
+            .try_for_each(|it| check_word(it.address, it.width))?;
+        let is_own = |it: &WordStore| {
+            (self.shared.symmetric.find(it.address)).is_some_and(|it| it.1 == Target::Own)
+        };
+        let mut started = 0;
+        if stores.len() > 1 && stores.iter().all(is_own) {
+            self.with(|stream| stream.write_all(stores).map(|count| started = count))?;
+        }
+        stores[started..].iter().try_for_each(|it| {
+            let start = std::ptr::with_exposed_provenance_mut(it.address);
+            // SAFETY: as the caller promises.
+            unsafe { self.write(SpanMut::new(start, it.width), it.value) }
+        })
+    }
+
     unsafe fn zero(&self, dest: SpanMut<'_>) -> Result<()> {
         self.with(|stream| stream.zero(dest))
     }
 
     unsafe fn write(&self, word: SpanMut<'_>, value: u64) -> Result<()> {
-        check_word(word)?;
+        check_word(word.as_ptr().addr(), word.len())?;
         let swap = Amo {
             kind: AmoKind::Swap,
             operand: value,
@@ -155,7 +243,7 @@ impl Queue for GpuQueue {
     }
 
     unsafe fn post(&self, word: SpanMut<'_>, amo: Amo) -> Result<()> {
-        check_word(word)?;
+        check_word(word.as_ptr().addr(), word.len())?;
         self.with(|stream| self.launch(stream, word, amo))
     }
 

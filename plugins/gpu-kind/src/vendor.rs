@@ -3,7 +3,10 @@
 use std::ffi::{CStr, c_void};
 use std::os::fd::OwnedFd;
 
-use oxshmem_framework::{DeviceChoice, Error, Params, QUEUE_EVENTS, Result, Span, SpanMut, Ticket};
+use oxshmem_framework::{
+    DeviceChoice, Error, Grid, Language, Params, QUEUE_EVENTS, Result, Span, SpanMut, Strided,
+    Ticket, WordStore,
+};
 
 /// The way to a vendor's library.
 pub trait Vendor: 'static {
@@ -81,6 +84,47 @@ pub trait Gpu: Allocator + Send + Sync {
 
     /// The stream is dropped before the device is. `flag` is a pinned word that it may use.
     fn open_stream(&self, flag: usize) -> Result<Box<dyn Stream>>;
+
+    /// As for a [`Device`](oxshmem_framework::Device).
+    fn flush_remote_writes(&self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// If it has one, it has the next three too.
+    fn language(&self) -> Language {
+        Language::NONE
+    }
+
+    /// `source` ends in a null. The program is dropped before the device is, which is then current.
+    fn load_program(&self, _source: &[u8]) -> Result<Box<dyn Program>> {
+        Err(no_kernels())
+    }
+
+    fn multiprocessors(&self) -> Result<u32> {
+        Err(no_kernels())
+    }
+
+    /// # Safety
+    /// `kernel` is from one of its programs, and the rest is as for a `Device`.
+    unsafe fn launch(
+        &self,
+        _kernel: usize,
+        _: Grid,
+        _argument: &[u8],
+        _stream: usize,
+    ) -> Result<()> {
+        Err(no_kernels())
+    }
+}
+
+fn no_kernels() -> Error {
+    Error::unsupported("this class loads no kernels")
+}
+
+/// Code that a [`Gpu`] has loaded.
+pub trait Program: Send {
+    /// The vendor's handle of a kernel, which is then ready to start.
+    fn kernel(&self, name: &CStr) -> Result<usize>;
 }
 
 /// How a [`Gpu`] takes whole allocations, shares them and gives them back.
@@ -153,11 +197,27 @@ pub const EVENTS: usize = QUEUE_EVENTS as usize + 1;
 pub trait Stream: Send {
     fn copy(&mut self, dest: SpanMut<'_>, source: Span<'_>, target: Target) -> Result<()>;
 
+    /// One copy of all the blocks, if the driver can. Says whether it could.
+    fn copy_rows(&mut self, _dest: SpanMut<'_>, _source: Span<'_>, _: Strided) -> Result<bool> {
+        Ok(false)
+    }
+
     fn zero(&mut self, dest: SpanMut<'_>) -> Result<()>;
 
     /// Stores a word that is on this device or imported, with no kernel if the driver can.
     fn write(&mut self, _word: SpanMut<'_>, _value: u64, _target: Target) -> Result<Store> {
         Ok(Store::NeedsKernel)
+    }
+
+    /// Stores words of this process's symmetric memory in a few calls, if the driver can. Says how many
+    /// of the first it has started.
+    fn write_all(&mut self, _stores: &[WordStore]) -> Result<usize> {
+        Ok(0)
+    }
+
+    /// The vendor's handle, for a launch that is then this stream's work.
+    fn lend(&mut self) -> Result<usize> {
+        Err(no_kernels())
     }
 
     /// Starts one thread of the kernel, which has been loaded.

@@ -5,10 +5,10 @@ use std::mem::MaybeUninit;
 use std::ptr::{self, null_mut};
 use std::sync::OnceLock;
 
-use oxshmem_framework::{Error, Result};
+use oxshmem_framework::{Error, Grid, Language, Result, Strided};
 use oxshmem_gpu_kind::*;
 
-use crate::alike::{Module, PlainStream};
+use crate::alike::{self, Module, PlainStream};
 use crate::kernel;
 use crate::library::{check, forget_error, hip};
 use crate::sys::hipDeviceAttribute_t::hipDeviceAttributeFineGrainSupport;
@@ -30,7 +30,8 @@ pub struct Device {
     has_fine_grain: bool,
     /// That of all the queues, or null until it is made.
     stream: hipStream_t,
-    module: OnceLock<Module>,
+    /// With the atomics' kernel.
+    module: OnceLock<(Module, usize)>,
 }
 
 impl Device {
@@ -117,7 +118,8 @@ impl Gpu for Device {
 
     fn load_kernel(&self) -> Result<()> {
         // SAFETY: the code is a whole object.
-        unsafe { Module::load(&kernel::compile()?) }.map(|module| _ = self.module.set(module))
+        let module = unsafe { Module::load(&kernel::compile(kernel::ATOMIC.as_bytes())?) }?;
+        module.with_atomic().map(|it| _ = self.module.set(it))
     }
 
     fn allocate_symmetric(&self, len: usize) -> Result<usize> {
@@ -165,6 +167,78 @@ impl Gpu for Device {
 
     fn open_stream(&self, _flag: usize) -> Result<Box<dyn Stream>> {
         Ok(Box::new(PlainStream::new(self.stream, self.module.get())))
+    }
+
+    /// Writes from the bus may wait in the host data path. A device that is coherent with the host has
+    /// no register to flush that.
+    fn flush_remote_writes(&self) -> Result<bool> {
+        let question = hipDeviceAttribute_t::hipDeviceAttributeHdpMemFlushCntl;
+        // SAFETY: the answer to this question is a whole pointer, which is to that register.
+        unsafe {
+            let ask =
+                |it: *mut *mut u32| call!(hipDeviceGetAttribute(it.cast(), question, self.handle));
+            let Some(register) = answer(ask).ok().filter(|it| !it.is_null()) else {
+                return Ok(false);
+            };
+            register.write_volatile(1);
+            // A read does not pass the write.
+            register.read_volatile();
+        }
+        Ok(true)
+    }
+
+    fn language(&self) -> Language {
+        Language::HIP
+    }
+
+    fn load_program(&self, source: &[u8]) -> Result<Box<dyn Program>> {
+        // SAFETY: the code is a whole object.
+        Ok(Box::new(unsafe {
+            Module::load(&kernel::compile(source)?)
+        }?))
+    }
+
+    fn multiprocessors(&self) -> Result<u32> {
+        alike::multiprocessors(self)
+    }
+
+    unsafe fn launch(
+        &self,
+        kernel: usize,
+        grid: Grid,
+        argument: &[u8],
+        stream: usize,
+    ) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe {
+            alike::launch(
+                kernel,
+                grid,
+                &mut [argument.as_ptr().cast_mut().cast()],
+                stream,
+            )
+        }
+    }
+}
+
+/// Starts a copy of blocks whose strides are at least their length.
+///
+/// # Safety
+/// They stay valid until it is complete.
+pub unsafe fn copy_rows(stream: hipStream_t, [to, from]: [usize; 2], shape: Strided) -> Result<()> {
+    let (pitches, Strided { len, count, .. }) = ([shape.dest_stride, shape.source_stride], shape);
+    // SAFETY: as the caller promises.
+    unsafe {
+        call!(hipMemcpy2DAsync(
+            to as _,
+            pitches[0] as usize,
+            from as _,
+            pitches[1] as usize,
+            len,
+            count,
+            hipMemcpyDefault,
+            stream
+        ))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Compiles the atomic kernel with hiprtc, which `hip-sys` does not declare.
+//! Compiles kernels with hiprtc, which `hip-sys` does not declare.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null;
@@ -8,13 +8,13 @@ use oxshmem_gpu_kind::{answer, function, text_in};
 
 use crate::library::open_hiprtc;
 
-const SOURCE: &str = concat!(include_str!("atomic.hip"), "\0");
+pub const ATOMIC: &str = concat!(include_str!("atomic.hip"), "\0");
 
 type Program = *mut c_void;
 type Text = *const c_char;
 
-/// The code object for the current device.
-pub fn compile() -> Result<Vec<c_char>> {
+/// The code object for the current device. `source` ends in a null.
+pub fn compile(source: &[u8]) -> Result<Vec<c_char>> {
     let rtc = open_hiprtc().map_err(Error::unsupported)?;
     // SAFETY: the types are those of hiprtc.h, and each buffer has the size that was asked for.
     unsafe {
@@ -33,7 +33,7 @@ pub fn compile() -> Result<Vec<c_char>> {
             };
         }
 
-        let (source, name) = (SOURCE.as_ptr().cast(), c"atomic.hip".as_ptr());
+        let (source, name) = (source.as_ptr().cast(), c"oxshmem.hip".as_ptr());
         let mut program = answer(|it| {
             rtc!("hiprtcCreateProgram", it => *mut Program, source => Text, name => Text,
                 0 => c_int, null() => *const Text, null() => *const Text)

@@ -128,7 +128,7 @@ impl UcxChannel {
             dest.copy_from(source.read_only());
             return Ok(());
         }
-        let local = Local::Dest(dest, transfer::is_bounced(&self.worker, dest.read_only()));
+        let local = Local::Dest(dest, transfer::memory_type(&self.worker, dest.read_only()));
         self.fetch(source.pe(), wait, |endpoint, counter| {
             // SAFETY: `dest` stays valid until this call, or else the next quiet, has waited.
             unsafe { transfer::start(&self.worker, endpoint, local, source, counter) }
@@ -181,8 +181,11 @@ impl UcxChannel {
             }
             peer.needs_flush = !is_alone;
         } else {
-            let is_bounced = transfer::is_bounced(&self.worker, source);
-            let (local, sent) = (Local::Source(source, is_bounced), sent(wait && !is_bounced));
+            let memory_type = transfer::memory_type(&self.worker, source);
+            let (local, sent) = (
+                Local::Source(source, memory_type),
+                sent(wait && memory_type.is_some()),
+            );
             // SAFETY: as above.
             unsafe { transfer::start(&self.worker, endpoint, local, dest, sent) }?;
             (peer.needs_flush, peer.needs_read_back) = (true, true);

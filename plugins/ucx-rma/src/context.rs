@@ -15,6 +15,9 @@ use crate::log::{checked, checked_with_warnings};
 /// The region that holds nothing but a word for peers to read back.
 pub const READ_BACK_REGION: u32 = u32::MAX;
 
+/// Earlier releases copy device memory in whichever CUDA context the thread has, and ours have none.
+const FIRST_WITH_DEVICES: (u32, u32) = (1, 19);
+
 /// Memory that shares its page with nothing of the program's.
 #[repr(align(4096))]
 struct Page(#[expect(dead_code, reason = "it is reached by address")] [u8; 4096]);
@@ -23,7 +26,7 @@ pub struct Context {
     ucx: &'static Ucx,
     pub raw: ucp_context_h,
     pub devices: Devices,
-    pub regions: Regions<ucp_mem_h>,
+    pub regions: Regions<(ucp_mem_h, ucs_memory_type_t)>,
     read_back: Box<MaybeUninit<Page>>,
 }
 
@@ -132,6 +135,49 @@ impl Context {
     }
 
     pub fn register(&self, region: u32, memory: Kept<SpanMut<'static>>) -> Result<Vec<u8>> {
+        let handle = self.map(*memory, UCS_MEMORY_TYPE_HOST)?;
+        self.regions
+            .insert(region, memory, (handle, UCS_MEMORY_TYPE_HOST));
+        self.key_of(handle)
+    }
+
+    /// Fails, and says why, unless UCX knows the memory to be a device's.
+    pub fn register_device(&self, region: u32, memory: Kept<SpanMut<'static>>) -> Result<Vec<u8>> {
+        let ucx = self.ucx;
+        let mut context = ucp_context_attr_t {
+            field_mask: UCP_ATTR_FIELD_MEMORY_TYPES.into(),
+            ..Default::default()
+        };
+        // SAFETY: the context is alive, and the answer is a local.
+        checked(ucx, || unsafe {
+            (ucx.ucp_context_query)(self.raw, &mut context)
+        })?;
+        if context.memory_types & !(1 << UCS_MEMORY_TYPE_HOST) == 0 {
+            return Err(Error::unsupported(
+                "this UCX has no transport for a GPU, or UCX_TLS leaves it out",
+            ));
+        } else if release(ucx) < FIRST_WITH_DEVICES {
+            return Err(Error::unsupported("it takes UCX 1.19 or later"));
+        }
+        let handle = self.map(*memory, UCS_MEMORY_TYPE_UNKNOWN)?;
+        let mut found = ucp_mem_attr_t {
+            field_mask: UCP_MEM_ATTR_FIELD_MEM_TYPE.into(),
+            ..Default::default()
+        };
+        // SAFETY: the handle is new, and the answer is a local.
+        let asked = checked(ucx, || unsafe { (ucx.ucp_mem_query)(handle, &mut found) });
+        self.regions
+            .insert(region, memory, (handle, found.mem_type));
+        let key = asked.and_then(|()| match found.mem_type {
+            UCS_MEMORY_TYPE_HOST => {
+                Err(Error::unsupported("UCX does not know this class of device"))
+            }
+            _ => self.key_of(handle),
+        });
+        key.or_else(|error| self.deregister(region).and(Err(error)))
+    }
+
+    fn map(&self, memory: SpanMut<'_>, memory_type: ucs_memory_type_t) -> Result<ucp_mem_h> {
         let params = ucp_mem_map_params_t {
             field_mask: u64::from(
                 UCP_MEM_MAP_PARAM_FIELD_ADDRESS
@@ -140,7 +186,7 @@ impl Context {
             ),
             address: memory.as_ptr().cast(),
             length: memory.len(),
-            memory_type: UCS_MEMORY_TYPE_HOST,
+            memory_type,
             ..Default::default()
         };
         let ucx = self.ucx;
@@ -150,9 +196,11 @@ impl Context {
             (ucx.ucp_mem_map)(self.raw, &params, &mut handle)
         })
         .map_err(|error| error.context(format_args!("cannot register {} bytes", memory.len())))?;
-        self.regions.insert(region, memory, handle);
+        Ok(handle)
+    }
 
-        let (mut packed, mut len) = (ptr::null_mut(), 0);
+    fn key_of(&self, handle: ucp_mem_h) -> Result<Vec<u8>> {
+        let (ucx, mut packed, mut len) = (self.ucx, ptr::null_mut(), 0);
         // SAFETY: the handle is this context's, and the key is copied before it is released.
         unsafe {
             checked(ucx, || {
@@ -166,7 +214,7 @@ impl Context {
 
     pub fn deregister(&self, region: u32) -> Result<()> {
         let unknown = || Error::failed(format_args!("region {region} is not registered"));
-        let (memory, handle) = self.regions.remove(Some(region)).ok_or_else(unknown)?;
+        let (memory, (handle, _)) = self.regions.remove(Some(region)).ok_or_else(unknown)?;
         // SAFETY: the handle is this context's, and has just been forgotten.
         checked(self.ucx, || unsafe {
             (self.ucx.ucp_mem_unmap)(self.raw, handle)
@@ -183,7 +231,7 @@ impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: every worker keeps the context alive, so none is left.
         unsafe {
-            while let Some((_, handle)) = self.regions.remove(None) {
+            while let Some((_, (handle, _))) = self.regions.remove(None) {
                 (self.ucx.ucp_mem_unmap)(self.raw, handle);
             }
             (self.ucx.ucp_cleanup)(self.raw);

@@ -125,6 +125,28 @@ impl Spml for UcxSpml {
         self.network.context.register(region, memory)
     }
 
+    unsafe fn register_device(
+        &self,
+        region: u32,
+        memory: SpanMut<'_>,
+        _kind: u32,
+    ) -> Result<Option<Vec<u8>>> {
+        // UCX would stage it as well, a segment at a time.
+        if self.network.puts_are_messages {
+            return Ok(None);
+        }
+        // SAFETY: as for `register`.
+        let outcome = self
+            .network
+            .context
+            .register_device(region, unsafe { memory.keep() });
+        let note = match &outcome {
+            Ok(_) => "UCX reaches device memory itself".into(),
+            Err(error) => format!("device memory is staged: {error}"),
+        };
+        self.network.base.host.log(1, &note).map(|()| outcome.ok())
+    }
+
     fn deregister(&self, region: u32) -> Result<()> {
         self.pool.iter().for_each(|worker| worker.expire_keys());
         self.network.context.deregister(region)

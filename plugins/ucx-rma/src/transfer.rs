@@ -19,18 +19,23 @@ const PIECE_COPIED: usize = 256 << 10;
 /// The sizes and numbers of a worker's bounce buffers.
 pub const BUFFERS: [(usize, usize); 3] = [(4 << 10, 1024), (32 << 10, 128), (PIECE_COPIED, 16)];
 
-/// This PE's end of a transfer, and whether it [`is_bounced`].
+/// This PE's end of a transfer, and its [`memory_type`].
 #[derive(Clone, Copy)]
 pub enum Local<'a> {
-    Source(Span<'a>, bool),
-    Dest(SpanMut<'a>, bool),
+    Source(Span<'a>, Option<ucs_memory_type_t>),
+    Dest(SpanMut<'a>, Option<ucs_memory_type_t>),
 }
 
+/// `None` for bytes that go through a bounce buffer.
+///
 /// UCX would register memory that is not symmetric itself. It cannot do that to read-only pages, and
 /// it remembers the pages of an address until it sees the C library unmap them, which it may never do.
-pub fn is_bounced(worker: &UcxWorker, bytes: Span<'_>) -> bool {
+pub fn memory_type(worker: &UcxWorker, bytes: Span<'_>) -> Option<ucs_memory_type_t> {
     let (regions, address) = (&worker.network.context.regions, bytes.as_ptr().addr());
-    !worker.network.puts_are_messages && regions.find(address, bytes.len(), |_, _| ()).is_none()
+    match worker.network.puts_are_messages {
+        true => Some(UCS_MEMORY_TYPE_HOST),
+        false => regions.find(address, bytes.len(), |_, it| it.1),
+    }
 }
 
 /// Starts every piece of a write or read, and waits only for bounce buffers.
@@ -46,7 +51,8 @@ pub unsafe fn start(
     counter: &Counter,
 ) -> Result<()> {
     let (network, ucx) = (&worker.network, worker.network.ucx);
-    let (Local::Source(_, is_bounced) | Local::Dest(_, is_bounced)) = local;
+    let (Local::Source(_, memory_type) | Local::Dest(_, memory_type)) = local;
+    let is_bounced = memory_type.is_none();
     let usual = match network.context.devices.is_tcp_only() {
         true => PIECE_COPIED,
         false => PIECE_IN_PLACE,
@@ -82,9 +88,16 @@ pub unsafe fn start(
         let key = endpoint.key(&locked, remote.region(), remote.key())?;
         // SAFETY: the worker is locked. The bytes are the operation's, or as the caller promises.
         unsafe {
-            operation.start(|_, with| match local {
-                Local::Source(..) => (ucx.ucp_put_nbx)(raw, start.cast(), len, address, key, with),
-                Local::Dest(..) => (ucx.ucp_get_nbx)(raw, start.cast(), len, address, key, with),
+            operation.start(|_, with| {
+                with.memory_type = memory_type.unwrap_or(UCS_MEMORY_TYPE_HOST);
+                match local {
+                    Local::Source(..) => {
+                        (ucx.ucp_put_nbx)(raw, start.cast(), len, address, key, with)
+                    }
+                    Local::Dest(..) => {
+                        (ucx.ucp_get_nbx)(raw, start.cast(), len, address, key, with)
+                    }
+                }
             });
         }
         // The peer sees nothing of a remote write or read, yet our answers queue behind them.

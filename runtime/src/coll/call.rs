@@ -115,7 +115,7 @@ impl Collective {
         let [dest, source] = self.ranges(group.size(), group.rank());
         let (operation, reduction) = match self.operation {
             Operation::Collect(_) | Operation::Collectv { .. } | Operation::Alltoallv { .. } => {
-                return self.unevenly(group, [dest, source], table);
+                return self.unevenly(group, [dest, source], table, run);
             }
             _ if dest.1 == 0 && source.1 == 0 => return Ok(()),
             Operation::Broadcast {
@@ -176,6 +176,7 @@ impl Collective {
         group: &Group,
         [dest, source]: [(usize, usize); 2],
         table: &[usize],
+        run: impl FnOnce(&Call<'_>) -> Result<()>,
     ) -> Result<()> {
         let (memory, table) = (group.memory(), table.into());
         let room = room_at(memory, dest)?;
@@ -199,12 +200,12 @@ impl Collective {
         match self.operation {
             Operation::Collectv { total: 0, .. } => Ok(()),
             Operation::Collectv { total, .. } => {
-                group.dispatch(&call(framework::Operation::GATHER, room.part(0..total)))
+                run(&call(framework::Operation::GATHER, room.part(0..total)))
             }
             Operation::Alltoallv { .. } => {
                 group.exchange_unevenly(&call(framework::Operation::ALLTOALLV, room))
             }
-            _ => group.dispatch(&call(framework::Operation::COLLECT, room)),
+            _ => run(&call(framework::Operation::COLLECT, room)),
         }
     }
 }

@@ -11,6 +11,21 @@ pub const fn reduction<T: Copy, O: Operator<T>>() -> Reduction {
     unsafe { Reduction::new(O::ELEMENT, size_of::<T>(), O::OPERATOR, combine::<T, O>) }
 }
 
+/// The same by the framework's numbers, if there is one.
+pub(crate) fn reduction_of(element: Element, operator: framework::Operator) -> Option<Reduction> {
+    macro_rules! all {
+        ($([$($type:ty),*] $operators:tt)*) => { [$($(all!(@one $type, $operators)),*),*] };
+        (@one $type:ty, [$($operator:ty),*]) => { &[$(reduction::<$type, $operator>()),*] as &[_] };
+    }
+    const ALL: [&[Reduction]; 14] = all!(
+        [i8, i16, i32, i64, u8, u16, u32, u64] [And, Or, Xor, Max, Min, Sum, Prod]
+        [f16, bf16, f32, f64] [Max, Min, Sum, Prod]
+        [Complex<f32>, Complex<f64>] [Sum, Prod]
+    );
+    let of_type = ALL.iter().find(|it| it[0].element() == element)?;
+    of_type.iter().copied().find(|it| it.operator() == operator)
+}
+
 /// Of words: the one that all members give, or else 0.
 pub(super) const SAME_OR_ZERO: Reduction = reduction::<u64, Same>();
 

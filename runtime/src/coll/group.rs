@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytemuck::{Pod, cast_slice_mut};
 use oxshmem_framework::{
-    self as framework, Call, Collectives, Operand, Reduction, SHORT_BYTES, Span, SpanMut,
+    self as framework, Call, Collectives, Operand, Reduction, SHORT_BYTES, Span, SpanMut, Stream,
 };
 
 use super::Common;
 use super::call::Collective;
 use super::combine::{Min, SAME_OR_ZERO, Sum, reduction};
-use super::members::{Members, returned};
+use super::device::OnDevices;
+use super::members::{Members, lent, returned};
 use super::nodes::Nodes;
 use super::storage::{Finder, Part, Slots, Storage};
 use crate::base::{Pes, Result, bail};
@@ -28,6 +29,7 @@ pub(crate) struct Group {
     rank: u32,
     size: u32,
     pub(super) members: Arc<Members>,
+    pub(super) on_devices: OnDevices,
 }
 
 impl Group {
@@ -58,6 +60,7 @@ impl Group {
             rank: members.rank,
             size: members.pes.size(),
             members,
+            on_devices: OnDevices::default(),
         })
     }
 
@@ -173,6 +176,34 @@ impl Group {
             #[inline(always)]
             |call| self.dispatch(call),
         )
+    }
+
+    /// The same in the order of a stream.
+    pub fn enqueue(&self, call: &Collective, stream: &Stream<'_>) -> Result<()> {
+        self.check(call)?;
+        call.with_operands(self, &[], |call| {
+            let call = Call {
+                stream: Some(stream),
+                ..*call
+            };
+            match Collectives::run(self, &call).map_err(returned)? {
+                Some(_) => Ok(()),
+                None if call.dest.is_on_host() => {
+                    bail!("dest is host memory, and not in the context's space")
+                }
+                None => bail!(
+                    "no scoll component takes it on a stream: does the scoll list leave out gpu?"
+                ),
+            }
+        })
+    }
+
+    /// Each member's slot, by rank. An active set has none.
+    pub fn slots(&self) -> Vec<u32> {
+        match &self.members.storage {
+            Storage::Slots(slots, _) => (0..self.size).map(|rank| slots.of(rank) as u32).collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// Offers the first component a call whose blocks are one word, and says if it took it.
@@ -292,6 +323,11 @@ impl Collectives for Group {
 
     #[inline(always)]
     fn run(&self, call: &Call<'_>) -> framework::Result<Option<usize>> {
+        if !call.is_on_host()
+            && let Some(done) = self.run_on_devices(call).map_err(lent)?
+        {
+            return Ok(Some(done));
+        }
         match self.first.run(call)? {
             None => self.offer(|it| it.run(call)),
             done => Ok(done),

@@ -24,7 +24,7 @@ thread_local! {
 }
 
 #[cold]
-fn lent(error: Error) -> framework::Error {
+pub(super) fn lent(error: Error) -> framework::Error {
     FAILURE.set(Some(error.clone()));
     error.into()
 }
@@ -445,5 +445,13 @@ unsafe impl framework::Group for Members {
         fallback.ok_or_else(|| {
             framework::Error::failed("the group has no fallback for the fallback itself")
         })
+    }
+
+    fn device(
+        &self,
+        operand: Operand<'_>,
+    ) -> framework::Result<Option<Arc<dyn framework::Device>>> {
+        let found = self.memory().find(operand.as_ptr().addr(), operand.len());
+        Ok(found.and_then(|it| Some(it.own().gpu()?.device.clone())))
     }
 }

@@ -3,6 +3,7 @@
 
 mod call;
 pub(crate) mod combine;
+mod device;
 mod group;
 mod members;
 mod nodes;
@@ -25,6 +26,7 @@ pub(crate) struct Common {
     node_memory: NodeMemory,
     /// Start-up finds it out.
     nodes: OnceLock<Nodes>,
+    device_scolls: device::Loaded,
 }
 
 impl Common {
@@ -33,6 +35,7 @@ impl Common {
             context,
             node_memory,
             nodes: OnceLock::new(),
+            device_scolls: OnceLock::new(),
         })
     }
 }

@@ -77,6 +77,11 @@ impl Chooser<'_> {
         Ok(chosen)
     }
 
+    /// The names that the latest choice came to.
+    fn last_chosen(&self) -> &str {
+        self.record.chosen.last().map_or("", |it| &it.1)
+    }
+
     fn choose_one<F: Framework + ?Sized>(
         &mut self,
         judge: impl FnMut(&F) -> Result<Verdict>,
@@ -147,7 +152,7 @@ impl Components {
         let atomic = chooser.choose_one::<dyn Atomic>(|_| Ok(Verdict::Enough))?;
         chooser.transport = None;
         let heap_kind = chooser.choose_one::<dyn MemKind>(|_| Ok(Verdict::Enough))?;
-        let heap_class = chooser.record.chosen[2].1.clone();
+        let heap_class = chooser.last_chosen().to_owned();
         let ctx = chooser.choose_one::<dyn Ctx>(|_| Ok(Verdict::Enough))?;
         let mut scolls = chooser.choose::<dyn Scoll>(|it| {
             Ok(if it.serves_all()? {
@@ -156,7 +161,7 @@ impl Components {
                 Verdict::More
             })
         })?;
-        let is_chosen = chooser.record.chosen[4].1.rsplit(',').next() == Some(LAST_SCOLL);
+        let is_chosen = chooser.last_chosen().rsplit(',').next() == Some(LAST_SCOLL);
         let last_scoll = match scolls.pop_if(|_| is_chosen) {
             Some(chosen) => chosen,
             None => registry.query(LAST_SCOLL, hosts("scoll", LAST_SCOLL, None))?,

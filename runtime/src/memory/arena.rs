@@ -62,6 +62,8 @@ pub(crate) struct Arena {
     pub has_own_atomics: bool,
     /// Some member is reached through a network.
     pub is_far: bool,
+    /// Some member's device has to be told of what a network writes to it.
+    pub needs_flush: bool,
     /// The greatest alignment that every member's base has.
     pub align: usize,
     pub blocks: Blocks,
@@ -96,6 +98,7 @@ impl Arena {
             is_plain: AtomicBool::new(true),
             has_own_atomics: false,
             is_far: true,
+            needs_flush: false,
             align: 1,
             blocks: Blocks::new(segment.starts_as_zeros()),
             growth: None,
@@ -122,13 +125,15 @@ impl Arena {
     }
 
     /// As an operand has them: the node's size, and the distance to each neighbour's copy. Constants
-    /// are this PE's own.
+    /// are this PE's own. A copy counts only if it is on a device just when this PE's is.
     #[inline(always)]
     pub(super) fn distances(&self, of_constants: bool) -> &[isize] {
         self.distances[usize::from(of_constants)].get_or_init(|| {
             let distance = |neighbour: &Neighbour| match &neighbour.mapping {
                 _ if of_constants => (!neighbour.is_foreign).then_some(0),
-                Some(mapping) if mapping.kind().gpu().is_none() => {
+                Some(mapping)
+                    if mapping.kind().gpu().is_none() == self.segment.kind().gpu().is_none() =>
+                {
                     Some(mapping.address().wrapping_sub(self.base()) as isize)
                 }
                 _ => None,

@@ -1,6 +1,6 @@
 //! An open device.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use oxshmem_framework::{Buffer, Device, Host, Queue, Spml};
 
@@ -16,6 +16,7 @@ pub(crate) struct Gpu {
     pub ordinal: u32,
     pub description: String,
     pub(super) notice: Notice,
+    needs_flush: OnceLock<Option<bool>>,
 }
 
 /// A queue of the device's, and what one user keeps beside it.
@@ -55,7 +56,19 @@ impl Gpu {
             ordinal,
             description: format!("{class} device {ordinal} ({model})"),
             notice: Notice::default(),
+            needs_flush: OnceLock::new(),
         })
+    }
+
+    /// Whether a network's writes have to be flushed. `None` if they would have to be, and cannot.
+    pub fn needs_flush(&self) -> Option<bool> {
+        let refusal = |error| {
+            self.notice
+                .log(&format!("no network is offered its memory: {error}"))
+        };
+        *self
+            .needs_flush
+            .get_or_init(|| self.device.flush_remote_writes().map_err(refusal).ok())
     }
 
     /// A queue that is the caller's for as long as it keeps the pointer.

@@ -209,10 +209,10 @@ impl<'a> Local<'a> {
         (0..self.len).step_by(size).map(piece)
     }
 
-    /// A size of piece, up to `largest`, that leaves enough pieces for a pipeline to fill.
-    pub fn piece_size(self, largest: usize) -> usize {
+    /// A size of piece, up to `largest`, that leaves enough pieces of `len` bytes for a pipeline to fill.
+    pub fn piece_size(len: usize, largest: usize) -> usize {
         const SMALLEST: usize = 256 << 10;
-        let eighth = (self.len / 8).next_multiple_of(SMALLEST);
+        let eighth = (len / 8).next_multiple_of(SMALLEST);
         eighth.max(SMALLEST).min(largest)
     }
 
@@ -362,5 +362,16 @@ impl<'a> Placed<'a> {
             gpu: self.1.as_deref(),
             ..self.0
         }
+    }
+}
+
+impl<'a> From<Local<'a>> for Placed<'a> {
+    /// Panics unless it is host memory.
+    fn from(local: Local<'a>) -> Self {
+        assert!(
+            local.gpu.is_none(),
+            "a device is held by what is placed on it"
+        );
+        Self(local, None)
     }
 }

@@ -7,13 +7,13 @@ use std::ptr;
 use std::sync::{Mutex, Weak};
 
 use bytemuck::bytes_of_mut;
-use oxshmem_framework::{Amo, AmoKind, Queue, Span, SpanMut};
+use oxshmem_framework::{Amo, AmoKind, Queue, Span, SpanMut, Strided, WordStore};
 
 use super::gpu::{DeviceQueue, Gpu};
 use super::local::{Direction, Local};
 use super::pins::LONG_COPY;
 use super::word::amo;
-use crate::base::{Result, lock};
+use crate::base::{Result, Shape, lock};
 
 /// Half of a queue's bounce buffer.
 const BOUNCE: usize = 2 << 20;
@@ -127,6 +127,85 @@ impl Queues {
         self.with(gpu, dest.lasts() && source.lasts(), start)
     }
 
+    /// Copies the blocks of `shape`, which each range spans: on a device in one step or, if they are
+    /// turned round or change devices, in two.
+    pub fn copy_strided(&self, dest: Local<'_>, source: Local<'_>, shape: Strided) -> Result<()> {
+        let (len, strides) = (shape.len, [shape.dest_stride, shape.source_stride]);
+        let Some(gpu) = dest.gpu().or(source.gpu()) else {
+            dest.span_mut().copy_strided(source.span(), shape);
+            return Ok(());
+        };
+        if shape.count == 1 || strides.iter().any(|it| it.unsigned_abs() < len) {
+            let mut offsets = shape.offsets();
+            return offsets
+                .try_for_each(|(to, from)| self.copy(dest.part(to, len), source.part(from, len)));
+        }
+        let [dest_stride, source_stride] = strides.map(isize::abs);
+        let (rising, is_turned) = (
+            Strided {
+                dest_stride,
+                source_stride,
+                ..shape
+            },
+            (strides[0] < 0) != (strides[1] < 0),
+        );
+        let is_foreign = |from: &Gpu| {
+            Ok::<_, crate::base::Error>(!ptr::eq(gpu, from) && !gpu.device.owns(source.address())?)
+        };
+        if is_turned || source.gpu().map_or(Ok(false), is_foreign)? {
+            let mut packed = vec![0; shape.total()];
+            self.copy_strided(
+                packed.as_mut_slice().into(),
+                source,
+                Strided {
+                    dest_stride: len as isize,
+                    ..rising
+                },
+            )?;
+            if is_turned {
+                packed = packed.rchunks(len).flatten().copied().collect();
+            }
+            return self.copy_strided(
+                dest,
+                packed.as_slice().into(),
+                Strided {
+                    source_stride: len as isize,
+                    ..rising
+                },
+            );
+        }
+        assert!(dest.is_writable());
+        // SAFETY: they last, or else `with` completes the copy.
+        self.with(gpu, dest.lasts() && source.lasts(), |own| unsafe {
+            let source = source.for_component().read_only();
+            Ok(own
+                .start()
+                .copy_strided(dest.for_component(), source, rising)?)
+        })
+    }
+
+    /// Starts to store each value in its word, in one piece. Panics unless they are all writable words
+    /// of one device that last.
+    pub fn store_words(&self, words: &[(Local<'_>, u64)]) -> Result<()> {
+        let Some(gpu) = words.first().map(|it| it.0.gpu().expect("a device's word")) else {
+            return Ok(());
+        };
+        let stores = Vec::from_iter(words.iter().map(|&(word, value)| {
+            assert!(
+                word.lasts() && word.is_writable() && word.gpu().is_some_and(|it| ptr::eq(it, gpu))
+            );
+            WordStore {
+                address: word.address(),
+                width: word.len(),
+                value,
+            }
+        }));
+        // SAFETY: the words are the device's, and last.
+        self.with(gpu, true, |own| {
+            Ok(unsafe { own.start().write_all(&stores) }?)
+        })
+    }
+
     /// Shows `local` to `carry` as pieces of host memory, each after its offset, to send or to
     /// fill. The device copies one piece while `carry` has another. All is complete on return.
     pub fn bounce(
@@ -139,7 +218,7 @@ impl Queues {
             return carry(0, local);
         };
         assert!(direction == Direction::Put || local.is_writable());
-        let size = local.piece_size(BOUNCE);
+        let size = Local::piece_size(local.len(), BOUNCE);
         self.with(gpu, false, |own| {
             let buffer = match &mut own.bounce {
                 Some(buffer) => buffer,

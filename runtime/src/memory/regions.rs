@@ -140,6 +140,7 @@ impl Region {
             // SAFETY: an arena drops its regions before its memory.
             let bytes = unsafe {
                 match (memory.gpu(), memory.for_component()) {
+                    (Some(gpu), _) if it.is_network && gpu.needs_flush().is_none() => None,
                     (Some(gpu), span) => {
                         it.spml.register_device(number, span, gpu.notice.number)?
                     }

@@ -5,23 +5,23 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, fence};
 use std::thread::JoinHandle;
 
 use oxshmem_framework::transport::spawn_without_signals;
-use oxshmem_framework::{Amo, AmoKind};
-use serde::{Deserialize, Serialize};
+use oxshmem_framework::{AmoKind, Strided};
 
-use super::local::{Direction, Local};
+use super::local::Local;
+use super::parcel::{INLINE, Op, Request, Then};
 use super::queues::Queues;
-use super::requests::{LARGEST_MESSAGE, Requests};
+use super::requests::Requests;
 use super::segment::Segment;
 use crate::base::{Error, Result, bail};
 use crate::job::Hosts;
 
-/// The most data that travels in a request or its answer.
-pub(crate) const INLINE: usize = LARGEST_MESSAGE - 32;
+/// Up to so many aligned bytes are quicker stored as words than copied.
+const AS_WORDS: usize = 16;
 const STAGES: usize = 2;
 
 /// What the staging buffers of an arena have in common.
@@ -48,44 +48,6 @@ impl StagingShape {
     }
 }
 
-/// Offsets are in the segment. All but a step are complete when they are answered.
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Request<'a> {
-    /// At an offset.
-    Write(usize, &'a [u8]),
-    /// From an offset, so many bytes.
-    Read(usize, usize),
-    /// At an offset, on so many bytes. The answer is the old value, if that is wanted.
-    Atomic(usize, usize, #[serde(with = "AmoDef")] Amo, bool),
-    /// The answer is a stage's number, or empty if all are taken.
-    Claim,
-    /// Completes a stage's last copy, and starts one between a half of it and bytes at an offset.
-    Step([usize; 2], Direction, usize, usize),
-    /// Completes a stage's last copy, and frees it.
-    Release(usize),
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "AmoKind")]
-enum AmoKindDef {
-    Fetch,
-    Swap,
-    CompareSwap,
-    Add,
-    And,
-    Or,
-    Xor,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Amo")]
-struct AmoDef {
-    #[serde(with = "AmoKindDef")]
-    kind: AmoKind,
-    operand: u64,
-    compare: u64,
-}
-
 struct State {
     /// Whether each is taken, and its queue.
     stages: [(AtomicBool, Queues); STAGES],
@@ -96,33 +58,152 @@ struct State {
     segment: Segment,
 }
 
-fn within(segment: &Segment, offset: usize, len: usize) -> Result<Local<'_>> {
-    if offset
-        .checked_add(len)
-        .is_none_or(|end| end > segment.len())
-    {
+fn within(whole: Local<'_>, offset: usize, len: usize) -> Result<Local<'_>> {
+    if offset.checked_add(len).is_none_or(|end| end > whole.len()) {
         bail!("{len} bytes at offset {offset} are outside the segment");
     }
-    Ok(segment.local().part(offset, len))
+    Ok(whole.part(offset, len))
+}
+
+/// A list of operations that is being started.
+struct Run<'a> {
+    queues: &'a Queues,
+    segment: Local<'a>,
+    /// Stores that have yet to be started, since many together cost less.
+    words: Vec<(Local<'a>, u64)>,
+    /// What is left of the room for what it reads.
+    answer: Local<'a>,
+}
+
+impl<'a> Run<'a> {
+    /// Starts all of `list`. `place` has the same bytes, and stays until they are complete.
+    fn start(mut self, list: &[u8], place: Local<'a>, bulk: Local<'a>) -> Result<()> {
+        let mut rest = list;
+        while !rest.is_empty() {
+            let op;
+            (op, rest) = postcard::take_from_bytes(rest).map_err(Error::failed)?;
+            if !self.hold(&op)? {
+                self.store_words()?;
+                self.perform(
+                    op,
+                    |bytes| place.part(bytes.as_ptr().addr() - list.as_ptr().addr(), bytes.len()),
+                    bulk,
+                )?;
+                // On the host nothing else keeps their order.
+                fence(Release);
+            }
+        }
+        self.store_words()
+    }
+
+    /// Keeps `op` for later if it only stores a device's words, and says whether it did.
+    fn hold(&mut self, op: &Op<'_>) -> Result<bool> {
+        match *op {
+            _ if self.segment.gpu().is_none() => return Ok(false),
+            Op::Atomic(offset, width, amo, false) if amo.kind == AmoKind::Swap => self
+                .words
+                .push((within(self.segment, offset, width)?, amo.operand)),
+            Op::Write(offset, bytes)
+                if bytes.len() <= AS_WORDS && (offset | bytes.len()) % 4 == 0 =>
+            {
+                let width = if (offset | bytes.len()) % 8 == 0 {
+                    8
+                } else {
+                    4
+                };
+                let words = within(self.segment, offset, bytes.len())?.pieces(width);
+                self.words
+                    .extend(words.map(|(at, word)| match bytes[at..at + width] {
+                        [a, b, c, d] => (word, u32::from_ne_bytes([a, b, c, d]).into()),
+                        ref wide => (word, bytemuck::pod_read_unaligned(wide)),
+                    }));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn store_words(&mut self) -> Result<()> {
+        self.queues.store_words(&std::mem::take(&mut self.words))
+    }
+
+    fn next_answer(&mut self, len: usize) -> Result<Local<'a>> {
+        let next = within(self.answer, 0, len)?;
+        self.answer = self.answer.part(len, self.answer.len() - len);
+        Ok(next)
+    }
+
+    fn perform(
+        &mut self,
+        op: Op<'_>,
+        place_of: impl Fn(&[u8]) -> Local<'a>,
+        bulk: Local<'a>,
+    ) -> Result<()> {
+        let (queues, segment) = (self.queues, self.segment);
+        match op {
+            Op::Write(offset, bytes) => {
+                queues.copy(within(segment, offset, bytes.len())?, place_of(bytes))
+            }
+            Op::Read(offset, len) => {
+                queues.copy(self.next_answer(len)?, within(segment, offset, len)?)
+            }
+            Op::Atomic(offset, width, amo, false) => {
+                queues.post(within(segment, offset, width)?, amo)
+            }
+            Op::Atomic(offset, width, amo, true) => {
+                let old = queues.fetch(within(segment, offset, width)?, amo)?;
+                self.next_answer(width)
+                    .map(|it| it.span_mut().store_word(old))
+            }
+            Op::Move {
+                direction,
+                offset,
+                at,
+                len,
+                count,
+                stride,
+            } => {
+                let (dest_stride, source_stride) = direction.order(len as isize, stride);
+                let shape = Strided {
+                    len,
+                    count,
+                    dest_stride,
+                    source_stride,
+                };
+                let packed = within(bulk, at, len.saturating_mul(count))?;
+                let (dest, source) =
+                    direction.order(packed, within(segment, offset, shape.extent(stride))?);
+                queues.copy_strided(dest, source, shape)
+            }
+        }
+    }
 }
 
 impl State {
+    fn run<'a>(&'a self, queues: &'a Queues, answer: Local<'a>) -> Run<'a> {
+        // SAFETY: an arena waits for its device's queues before it lets go of its memory.
+        let segment = unsafe { self.segment.local().lasting() };
+        Run {
+            queues,
+            segment,
+            words: Vec::new(),
+            answer,
+        }
+    }
+
     fn answer(&self, request: &[u8]) -> Result<Vec<u8>> {
-        let (queues, mut answer) = (&self.queues, Vec::new());
-        let part = |offset, len| within(&self.segment, offset, len);
+        let mut answer = Vec::new();
         match postcard::from_bytes(request).map_err(Error::failed)? {
-            Request::Write(offset, bytes) => {
-                queues.copy(part(offset, bytes.len())?, bytes.into())?
+            Request::Inline(list, read) => {
+                answer.resize(read.min(INLINE), 0);
+                // SAFETY: the queues are completed before either goes, even after an error.
+                let [place, room] = [list.into(), answer.as_mut_slice().into()]
+                    .map(|it| unsafe { Local::lasting(it) });
+                let started = self
+                    .run(&self.queues, room)
+                    .start(list, place, place.part(0, 0));
+                started.and(self.queues.complete())?;
             }
-            Request::Read(offset, len) => {
-                answer.resize(len.min(INLINE), 0);
-                let source = part(offset, answer.len())?;
-                queues.copy(answer.as_mut_slice().into(), source)?;
-            }
-            Request::Atomic(offset, width, amo, true) => {
-                answer.extend(queues.fetch(part(offset, width)?, amo)?.to_le_bytes());
-            }
-            Request::Atomic(offset, width, amo, false) => queues.post(part(offset, width)?, amo)?,
             Request::Claim => {
                 let free = self
                     .stages
@@ -130,18 +211,32 @@ impl State {
                     .position(|stage| !stage.0.swap(true, Acquire));
                 answer.extend(free.map(|stage| stage as u8));
             }
-            Request::Step([stage, half], direction, offset, len) => {
-                let half = within(&self.staging, self.shape.half(stage, half), len)?;
-                let queues = &self.stages[stage].1;
+            Request::Run {
+                stage,
+                half,
+                bulk,
+                list,
+                then,
+            } => {
+                // SAFETY: as for the segment.
+                let staging = unsafe { self.staging.local().lasting() };
+                let half = within(staging, self.shape.half(stage, half), self.shape.chunk)?;
+                let (place, (is_taken, queues)) = (within(half, bulk, list)?, &self.stages[stage]);
                 queues.complete()?;
-                // SAFETY: an arena waits for its device's queues before it lets go of either.
-                let ends = [half, part(offset, len)?].map(|end| unsafe { end.lasting() });
-                let (dest, source) = direction.order(ends[0], ends[1]);
-                queues.copy(dest, source)?;
+                let room = half.part(bulk + list, half.len() - bulk - list);
+                self.run(queues, room)
+                    .start(&place.span().to_vec(), place, half.part(0, bulk))?;
+                if then != Then::Nothing {
+                    queues.complete()?;
+                }
+                if then == Then::Release {
+                    is_taken.store(false, Release);
+                }
             }
-            Request::Release(stage) => {
-                self.stages[stage].1.complete()?;
-                self.stages[stage].0.store(false, Release);
+            Request::Flush => {
+                let gpu = self.segment.kind().gpu();
+                gpu.map(|gpu| gpu.device.flush_remote_writes())
+                    .transpose()?;
             }
         }
         Ok(answer)

@@ -43,6 +43,7 @@ pub(crate) struct Terms {
     pub granularity: usize,
     pub is_on_host: bool,
     pub is_far: bool,
+    pub needs_flush: bool,
 }
 
 impl Memory {
@@ -141,6 +142,7 @@ impl Memory {
         );
         (space.is_on_host, space.is_far, space.align) =
             (terms.is_on_host, terms.is_far, terms.align);
+        space.needs_flush = terms.needs_flush;
         // A network's atomics are neither a device's nor, on one node, as quick as the CPU's.
         space.has_own_atomics = !terms.is_on_host || !terms.is_far;
         if let Some(mut growth) = own.growth {

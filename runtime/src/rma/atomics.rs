@@ -2,10 +2,11 @@
 
 use oxshmem_framework::{Amo, AmoKind, AtomicChannel, Remote, SpanMut};
 
+use super::batch::{Action, Step};
 use super::context::Context;
 use super::route::Route;
 use crate::base::{Result, bail};
-use crate::memory::{Access, Local, ServiceRequest, Symmetric};
+use crate::memory::{Access, Local, Symmetric};
 
 impl Context {
     /// The word of `width` bytes at a program's `address`, for `amo`.
@@ -80,9 +81,18 @@ impl Context {
                 self.note_path(channels, pe).map(|()| old)
             }
             Route::Service => {
-                let request = ServiceRequest::Atomic(word.offset(), word.len(), amo, fetches);
-                let answer = self.ask(word.arena(), pe, &request).map_err(blame)?;
-                Ok(answer.try_into().ok().map(u64::from_le_bytes))
+                let mut old = 0u64;
+                let result = Local::from(&mut bytemuck::bytes_of_mut(&mut old)[..word.len()]);
+                self.stage(
+                    &[Step::new(
+                        word,
+                        Action::Atomic(amo, fetches.then_some(result)),
+                    )],
+                    pe,
+                )?;
+                fetches
+                    .then(|| result.apply(Amo::new(AmoKind::Fetch, 0)))
+                    .transpose()
             }
         }
     }

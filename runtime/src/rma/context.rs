@@ -1,5 +1,6 @@
 //! A context, and the order and completion of what is issued on it.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, fence};
 use std::sync::{Arc, Mutex};
@@ -7,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use oxshmem_framework::{self as framework, AtomicChannel, Channel, Sharing};
 
 use crate::base::{Pes, Result, bail, lock};
+use crate::memory::parcel::Request;
 use crate::memory::{Memory, Queues, inline};
 use crate::wait::Waits;
 
@@ -46,9 +48,10 @@ pub(crate) struct Context {
     /// `None` in a job in which everything is granted.
     pub(super) channels: Option<Channels>,
     queues: Queues,
-    /// The queues may have something to complete. It changes under `completing`.
+    /// The queues may have something to complete, or a flush is owed. It changes under `completing`.
     is_busy: AtomicBool,
-    completing: Mutex<()>,
+    /// Has the arenas and PEs to whose devices a network has written since they were last flushed.
+    completing: Mutex<BTreeSet<(u64, u32)>>,
     pub(super) idle: Option<&'static Idle>,
     pub waits: Arc<Waits>,
     pub memory: Arc<Memory>,
@@ -127,12 +130,38 @@ impl Context {
         outcome
     }
 
+    #[cold]
+    pub(super) fn owe_flush(&self, arena: u64, pe: u32) {
+        let mut unflushed = lock(&self.completing);
+        unflushed.insert((arena, pe));
+        self.is_busy.store(true, Relaxed);
+        self.idle.inspect(|idle| idle.set(false));
+    }
+
+    /// An adapter's write is complete once it is on the bus, and a running kernel may not see it yet.
+    fn flush(&self, unflushed: &mut BTreeSet<(u64, u32)>) -> Result<()> {
+        if let Some(channels) = self.channels.as_ref().filter(|_| !unflushed.is_empty()) {
+            channels.order.quiet()?;
+        }
+        while let Some((arena, pe)) = unflushed.pop_first() {
+            let asked = self
+                .memory
+                .arena(arena)
+                .map(|it| self.ask(it, pe, &Request::Flush));
+            asked
+                .transpose()
+                .map_err(|error| self.memory.job.blame(pe, error))?;
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     fn complete_queues(&self) -> Result<()> {
         #[cold]
         fn complete(context: &Context) -> Result<()> {
-            let _completing = lock(&context.completing);
+            let mut unflushed = lock(&context.completing);
             context.queues.complete()?;
+            context.flush(&mut unflushed)?;
             context.is_busy.store(false, Release);
             context.idle.inspect(|idle| idle.set(true));
             Ok(())

@@ -2,10 +2,14 @@
 
 use oxshmem_framework::{Amo, Remote, Strided};
 
+use super::batch::{Action, Step};
 use super::context::{Channels, Context};
 use super::route::Route;
 use crate::base::{Result, Shape};
 use crate::memory::{Access, Direction, Local, Symmetric};
+
+/// So many messages cost no more than asking a service.
+const FEW_BLOCKS: usize = 16;
 
 impl Context {
     pub fn put(&self, dest: Symmetric<'_>, source: Local<'_>, pe: u32) -> Result<()> {
@@ -35,18 +39,44 @@ impl Context {
                     let (dest, source) = direction.order(local, copy);
                     return self.copy(dest, source);
                 }
-                Route::Service => return self.stage(direction, target, local, pe).map_err(blame),
+                Route::Service => {
+                    return self.stage_blocks(
+                        direction,
+                        target,
+                        local,
+                        Strided::contiguous(local.len()),
+                        pe,
+                    );
+                }
                 Route::Channel(channels, spml, remote) => {
                     self.memory.remember(target, spml, remote);
                     let piece = local.part(0, remote.len());
                     self.send(channels, spml, direction, piece, remote)
                         .map_err(blame)?;
+                    if target.arena().needs_flush && direction == Direction::Put {
+                        self.owe_flush(target.arena().id, pe);
+                    }
                     remote.len()
                 }
             };
             (target, local) = (target.from(done), local.part(done, local.len() - done));
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn stage_blocks(
+        &self,
+        direction: Direction,
+        target: Symmetric<'_>,
+        local: Local<'_>,
+        shape: Strided,
+        pe: u32,
+    ) -> Result<()> {
+        self.stage(
+            &[Step::new(target, Action::Move(direction, local, shape))],
+            pe,
+        )
     }
 
     /// The same between host memory and as many bytes at `address`, if they take a route that an
@@ -128,14 +158,28 @@ impl Context {
         }
         let offers = |spml: usize| self.memory.job.components.spmls[spml].offers.strided;
         match self.route(Access::Rma, target, pe)? {
-            _ if local.gpu().is_some() => {}
-            Route::Mapped(copy) if copy.gpu().is_none() => {
+            Route::Mapped(copy) => {
                 let (dest, source) = direction.order(local, copy);
+                if dest.gpu().or(source.gpu()).is_some() {
+                    return self.with_queues(|queues| queues.copy_strided(dest, source, shape));
+                }
                 dest.span_mut().copy_strided(source.span(), shape);
                 return Ok(());
             }
+            Route::Service => return self.stage_blocks(direction, target, local, shape, pe),
+            // A device's service spreads them in one copy.
+            Route::Channel(..)
+                if !target.arena().is_on_host
+                    && target.arena().staging.is_some()
+                    && shape.count > FEW_BLOCKS =>
+            {
+                return self.stage_blocks(direction, target, local, shape, pe);
+            }
+            Route::Channel(..) if local.gpu().is_some() => {
+                return self.transfer_packed(direction, target, local, shape, pe);
+            }
             Route::Channel(channels, spml, remote)
-                if offers(spml) && remote.len() == target.len() =>
+                if offers(spml) && remote.len() == target.len() && !target.arena().needs_flush =>
             {
                 let issued = match direction {
                     Direction::Put => channels.spmls[spml].put_strided(remote, local.span(), shape),
@@ -173,6 +217,36 @@ impl Context {
             issued.and(self.quiet_pe(pe))
         } else {
             issued
+        }
+    }
+
+    /// The same through host memory, to and from which a device copies all the blocks at once.
+    fn transfer_packed(
+        &self,
+        direction: Direction,
+        target: Symmetric<'_>,
+        local: Local<'_>,
+        shape: Strided,
+        pe: u32,
+    ) -> Result<()> {
+        let (mut bytes, len) = (vec![0; shape.total()], shape.len as isize);
+        let packed = Local::from(bytes.as_mut_slice());
+        let (packing, unpacking) = (
+            Strided {
+                dest_stride: len,
+                ..shape
+            },
+            Strided {
+                source_stride: len,
+                ..shape
+            },
+        );
+        if direction == Direction::Put {
+            self.with_queues(|queues| queues.copy_strided(packed, local, packing))?;
+            self.transfer_strided(direction, target, packed, unpacking, pe)
+        } else {
+            self.transfer_strided(direction, target, packed, packing, pe)?;
+            self.with_queues(|queues| queues.copy_strided(local, packed, unpacking))
         }
     }
 

@@ -103,7 +103,7 @@ pub fn finalize(routine: Routine, unused: Unused) {
         }
         library.observers.finish(library)?;
         library.memory.kinds.settle();
-        live::end(library, None)?;
+        live::end_all(library)?;
         // What a space still needs lives on in that space.
         let handles = std::mem::replace(&mut *lock(&library.handles), Handles::new(0));
         drop(handles);

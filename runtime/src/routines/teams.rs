@@ -2,6 +2,7 @@
 
 use super::contexts;
 use super::guard::Call;
+use super::kernels::live;
 use super::library::Library;
 use crate::base::{Pes, Result, Routine, Unused, bail};
 use crate::coll::Group;
@@ -50,6 +51,17 @@ pub fn translate(routine: Routine, from: TeamHandle, pe: i32, to: TeamHandle) ->
     ask(routine, to, |team| team.group.members().rank_of(pe as u32))
 }
 
+fn split<const N: usize>(
+    library: &Library,
+    parent: &Team,
+    lists: [(Pes, i32); N],
+) -> Result<Option<[TeamHandle; N]>> {
+    let teams = library.teams.split(&parent.group, lists)?;
+    teams
+        .map(|teams| live::add_teams(library, &teams).map(|()| teams))
+        .transpose()
+}
+
 /// Makes `N` teams of one triplet. `None` on every PE of the parent, or else `INVALID` on those that
 /// are not members.
 pub fn split_strided<const N: usize>(
@@ -69,9 +81,11 @@ pub fn split_strided<const N: usize>(
         |library, parent| {
             let members = parent.group.members().subset(start, stride, size);
             members.map_or(Ok(None), |members| {
-                library
-                    .teams
-                    .split(&parent.group, [(); N].map(|()| (members.clone(), contexts)))
+                split(
+                    library,
+                    parent,
+                    [(); N].map(|()| (members.clone(), contexts)),
+                )
             })
         },
     )
@@ -98,9 +112,8 @@ pub fn split_2d<const N: usize>(
         |library, parent| {
             let lists =
                 |both: [Pes; 2]| std::array::from_fn(|at| (both[at % 2].clone(), contexts[at % 2]));
-            row_and_column(&parent.group, width).map_or(Ok(None), |both| {
-                library.teams.split(&parent.group, lists(both))
-            })
+            row_and_column(&parent.group, width)
+                .map_or(Ok(None), |both| split(library, parent, lists(both)))
         },
     )
 }
@@ -122,7 +135,14 @@ fn row_and_column(parent: &Group, width: i32) -> Option<[Pes; 2]> {
 
 /// Makes `N` teams of `pes`. Collective over those PEs alone.
 pub fn create<const N: usize>(routine: Routine, pes: &[i32], tag: u64) -> Result<[TeamHandle; N]> {
-    routine.attempt(What::Other, |_| 0, |library| library.teams.create(pes, tag))
+    routine.attempt(
+        What::Other,
+        |_| 0,
+        |library| {
+            let teams = library.teams.create(pes, tag)?;
+            live::add_teams(library, &teams).map(|()| teams)
+        },
+    )
 }
 
 pub(crate) fn destroy_contexts(routine: Routine, team: TeamHandle, unused: Unused) {
@@ -138,6 +158,6 @@ pub fn destroy(routine: Routine, team: TeamHandle, unused: Unused) {
             bail!("a predefined team cannot be destroyed");
         }
         library.contexts.destroy_all(Some(team.0), unused)?;
-        library.teams.destroy(team, unused).map(Some)
+        live::destroy_team(library, team, unused).map(Some)
     });
 }

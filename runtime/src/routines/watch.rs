@@ -1,10 +1,10 @@
 //! Waiting for, and testing, variables of this PE that others update.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering::Acquire;
 use std::time::{Duration, Instant};
 
-use bytemuck::{Pod, bytes_of_mut};
+use bytemuck::{Pod, cast_slice_mut};
 use oxshmem_framework::sanitizer::Ignored;
 
 use super::guard::Call;
@@ -70,6 +70,8 @@ struct Checked<'a, T> {
     comparison: Comparison,
     library: &'a Library,
     routine: Routine,
+    /// On a device: all the variables from one copy, or none if it is time for another.
+    snapshot: RefCell<Vec<T>>,
 }
 
 impl<T: Watched> Set<'_, T> {
@@ -122,6 +124,7 @@ impl<T: Watched> Set<'_, T> {
                 comparison,
                 library,
                 routine,
+                snapshot: RefCell::default(),
             })
         })
     }
@@ -154,18 +157,28 @@ impl<T: Watched> Checked<'_, T> {
 
     #[cold]
     fn load_from_device(&self, index: usize) -> Result<T> {
-        let (mut value, variable) = (
-            T::zeroed(),
-            self.own.part(index * size_of::<T>(), size_of::<T>()),
-        );
-        let copied = Queues::default().copy(bytes_of_mut(&mut value).into(), variable);
-        copied
-            .map(|()| value)
-            .map_err(|error| error.context("cannot read a watched variable"))
+        let mut all = self.snapshot.borrow_mut();
+        if all.is_empty() {
+            all.resize(self.set.count, T::zeroed());
+            let copied = Queues::default().copy(cast_slice_mut(&mut all).into(), self.own);
+            copied.map_err(|error| error.context("cannot read a watched variable"))?;
+        }
+        Ok(all[index])
+    }
+
+    /// Waits until `look` finds something. Each look after the first is at the variables anew.
+    #[inline]
+    fn until<R>(&self, mut look: impl FnMut() -> Option<Result<R>>) -> Result<R> {
+        self.library.waits.until(None, || {
+            look().or_else(|| {
+                self.snapshot.borrow_mut().clear();
+                None
+            })
+        })
     }
 
     fn wait_for(&self, index: usize) -> Result<T> {
-        self.library.waits.until(None, || self.satisfied(index))
+        self.until(|| self.satisfied(index))
     }
 
     /// Waits until `look` finds something, if it `waits` and the set is not empty.
@@ -176,7 +189,7 @@ impl<T: Watched> Checked<'_, T> {
         mut look: impl FnMut() -> Option<Result<R>>,
     ) -> Result<R> {
         if waits && self.indices(0).next().is_some() {
-            return self.library.waits.until(None, look);
+            return self.until(look);
         }
         let Some(found) = look() else {
             return self.library.waits.idle().map(|()| nothing);

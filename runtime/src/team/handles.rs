@@ -173,11 +173,14 @@ impl Teams {
         }
     }
 
-    /// Collective over the team, whose contexts have gone.
-    pub fn destroy(&self, handle: TeamHandle, unused: Unused) -> Result<()> {
-        self.get(handle)?.group.retire()?;
+    /// All that exist. No thread may be [removing](Self::remove) one.
+    pub fn all(&self) -> impl Iterator<Item = &Team> {
+        self.table.iter().filter_map(Published::get)
+    }
+
+    /// Frees the slot of a team whose group has retired.
+    pub fn remove(&self, handle: TeamHandle, unused: Unused) {
         self.table[handle.slot()].take(unused);
         self.slots.release(handle.slot(), true);
-        Ok(())
     }
 }

@@ -28,7 +28,7 @@ pub(crate) fn create_space(group: &Group, own: Result<Contribution>) -> Result<u
     let chunk = (memory.job.params.space_chunk.get() as usize)
         .clamp(page, 1 << 30)
         .next_multiple_of(page);
-    let mut values = [u64::MAX; 8];
+    let mut values = [u64::MAX; 9];
     let own = own.and_then(|own| {
         let (segment, grows) = (&own.segment, own.growth.is_some());
         memory.check_unclaimed(segment)?;
@@ -41,6 +41,9 @@ pub(crate) fn create_space(group: &Group, own: Result<Contribution>) -> Result<u
             (!grows).into(),
             chunk as u64,
             RandomState::new().hash_one(memory.job.pe),
+            (segment.kind().gpu())
+                .is_none_or(|gpu| !is_far(group) || gpu.needs_flush() != Some(true))
+                .into(),
         ];
         Ok(own)
     });
@@ -55,6 +58,7 @@ pub(crate) fn create_space(group: &Group, own: Result<Contribution>) -> Result<u
             none_grows,
             chunk,
             name,
+            none_needs_flush,
         ],
     ) = agree(group, own, values)?;
     if all_grow == none_grows {
@@ -68,6 +72,7 @@ pub(crate) fn create_space(group: &Group, own: Result<Contribution>) -> Result<u
         granularity: !not_granularity as usize,
         is_on_host: is_on_host == 1,
         is_far: is_far(group),
+        needs_flush: none_needs_flush == 0,
     };
     let doing = format!(
         "cannot share {} bytes of {}",

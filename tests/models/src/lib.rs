@@ -77,15 +77,6 @@ mod components {
 }
 use components::scratch;
 
-/// What the sm component imports from the others' files.
-mod sums {
-    use oxshmem_framework::{Error, Operand, Result};
-
-    pub fn room_for(_: Operand<'_>, _: usize) -> Result<Operand<'_>> {
-        Err(Error::unsupported("no model needs this"))
-    }
-}
-
 /// What the runtime's files import.
 mod base {
     pub type Result<T, E = ()> = std::result::Result<T, E>;

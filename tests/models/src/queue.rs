@@ -11,6 +11,7 @@ macro_rules! protocol {
 
 macro_rules! models {
     () => {
+        use std::ptr;
         use std::sync::{LazyLock, Mutex};
 
         use super::kernel::{Kernel, Thread};
@@ -65,6 +66,14 @@ macro_rules! models {
             run(1, 2, 2, vec![put, get]);
         }
 
+        pub fn an_entry_takes_several_tickets() {
+            let get: Program = |thread, _| {
+                assert_eq!(thread.get_together(0), Target::AT_FIRST, "wrong payload");
+            };
+            let put: Program = |thread, _| thread.put(1, 5);
+            run(2, 3, 2, vec![put, get]);
+        }
+
         /// One may learn from the other that its put is complete.
         pub fn two_threads_await_one_count() {
             fn put<const OFFSET: usize>(thread: Thread, target: &Target) {
@@ -75,13 +84,13 @@ macro_rules! models {
             run(2, 2, 2, vec![put::<0>, put::<1>]);
         }
 
-        /// The proxy, and a thread for each program. Together they make `messages`.
-        fn run(depth: usize, messages: u64, preemptions: usize, programs: Vec<Program>) {
+        /// The proxy, and a thread for each program. Together they take so many `tickets`.
+        fn run(depth: usize, tickets: u64, preemptions: usize, programs: Vec<Program>) {
             let kernel = &*KERNEL;
             explore(programs.len() + 1, preemptions, move |_| {
                 let (target, programs) = (Arc::new(Target::new()), programs.clone());
-                let (queue, words, rings) = shared_queue(depth);
-                let proxy = Proxy::new(target.clone(), Arc::new(rings), &[1], Duration::ZERO);
+                let (queue, words, ring) = shared_queue(depth);
+                let proxy = Proxy::new(target.clone(), Arc::new(ring), Duration::ZERO);
                 let proxy = Mutex::new(proxy);
                 move |number: usize| {
                     let _in_use = &words;
@@ -90,7 +99,7 @@ macro_rules! models {
                         return programs[number - 1](thread, &target);
                     }
                     let mut proxy = proxy.lock().unwrap();
-                    while proxy.cursors[0].ticket < messages {
+                    while proxy.ticket < tickets {
                         if !proxy.sweep().unwrap() {
                             checker::pause();
                         }
@@ -99,34 +108,30 @@ macro_rules! models {
             });
         }
 
-        /// Both ends of a queue, and the context's fences followed by what each entry has released.
-        fn shared_queue(depth: usize) -> (Box<Queue>, Vec<u64>, Rings) {
-            let buffer = super::target::pinned(Rings::bytes(1, depth));
-            let rings = Rings {
-                start: buffer.address().unwrap(),
-                count: 1,
-                depth,
-                _buffer: buffer,
-            };
-            let words = vec![0; 1 + depth];
+        /// Both ends of a queue, and what each entry has released.
+        fn shared_queue(depth: usize) -> (Box<Queue>, Vec<u64>, Ring) {
+            let buffer = super::target::pinned(Ring::bytes(depth));
+            // SAFETY: it is that long, and aligned.
+            let ring = unsafe { Ring::new(buffer, depth) }.unwrap();
+            let (words, head) = (vec![0; depth], ring.head());
             let queue = Box::new(Queue {
                 depth,
-                entries: rings.entry(0, 0).addr(),
-                completed: ptr::from_ref(rings.completed(0)).addr(),
-                context_fences: words.as_ptr().addr(),
-                released: words[1..].as_ptr().addr(),
+                entries: ring.entry(0).addr(),
+                payloads: ring.payload(0),
+                completed: ptr::from_ref(&head.completed).addr(),
+                released: words.as_ptr().addr(),
+                is_closed: ptr::from_ref(&head.is_closed).addr(),
                 ..Queue::default()
             });
-            let counts = [&queue.claimed, &queue.seen, &queue.fences];
+            let counts = [&queue.claimed, &queue.seen, &queue.is_polled, &queue.fences];
             words.iter().chain(counts).for_each(checker::share_atomic);
-            checker::share_atomic(rings.completed(0));
+            checker::share_atomic(&head.completed.0);
             for ticket in 0..depth as u64 {
                 // SAFETY: the entry is in the buffer, which nothing else uses yet.
-                let entry = unsafe { &*rings.entry(0, ticket) };
-                checker::share_atomic(&entry.doorbell);
-                checker::share_payload(entry.payload.as_ptr());
+                checker::share_atomic(unsafe { &(*ring.entry(ticket)).doorbell });
+                checker::share_payload(ptr::with_exposed_provenance::<u8>(ring.payload(ticket)));
             }
-            (queue, words, rings)
+            (queue, words, ring)
         }
     };
 }
@@ -136,6 +141,7 @@ holds!(
     a_fence_orders_puts,
     a_blocking_put_returns_its_buffer,
     two_threads_share_one_entry,
+    an_entry_takes_several_tickets,
     two_threads_await_one_count
 );
 include!(concat!(env!("OUT_DIR"), "/queue.rs"));

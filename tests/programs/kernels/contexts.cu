@@ -4,11 +4,11 @@
 
 static __global__ void greet(Job job, shmemg_ctx_t ctx, uint64_t *word, uint64_t value) {
     int pe = shmemg_ctx_my_pe(ctx), count = shmemg_ctx_n_pes(ctx);
-    uint64_t on_default = messages(job.ctx, job.right);
+    uint64_t on_default = tickets(job.ctx);
     shmemg_ctx_uint64_p(ctx, word, value + pe, (pe + 1) % count);
     shmemg_ctx_barrier_all(ctx);
     EXPECT(*word == value + (pe + count - 1) % count);
-    EXPECT(messages(job.ctx, job.right) == on_default);
+    EXPECT(tickets(job.ctx) == on_default);
 }
 
 static __global__ void has_rank(Job job, int pe) { EXPECT(shmemg_my_pe() == pe); }
@@ -61,7 +61,7 @@ TEST(one_members_refusal_is_everyones) {
     bool is_odd = job.me == job.npes - 1;
     CHECK(oxshmem_gpu_create(space, OXSHMEM_GPU_LAYOUT + is_odd, &ctx, sizeof ctx) !=
           SHMEMX_SUCCESS);
-    CHECK(error_has("version 2") && error_has("compile it again"));
+    CHECK(error_has("version 3") && error_has("compile it again"));
     CHECK(shmemg_ctx_create(space, is_odd ? nullptr : &ctx) != SHMEMX_SUCCESS && error_has("NULL"));
     CHECK(shmemg_ctx_create(SHMEMX_SPACE_INVALID, &ctx) == SHMEMX_ERR_ARGUMENT);
 
@@ -102,10 +102,10 @@ TEST(stream_calls_take_effect_in_order) {
     RUN(has_arrived, 1, 64, 2 * part, 3 * part, job.right);
 }
 
-enum Blunder { PE, ADDRESS, LENGTH, ALIGNMENT, COMPARISON, SIGNAL, LOCAL_BUFFER, VERSION };
+enum Blunder { PE, ADDRESS, LENGTH, ALIGNMENT, COMPARISON, SIGNAL, LOCAL_BUFFER, TEAM, ROOT, BUFFER, STRIDE, VERSION };
 
 /* The other PEs wait for what never comes. */
-static __global__ void blunder(Job job, Blunder which) {
+static __global__ void blunder(Job job, Blunder which, shmem_team_t team = SHMEM_TEAM_WORLD) {
     if (grid_rank() != 37)
         return;
     if (job.me > 0)
@@ -124,6 +124,14 @@ static __global__ void blunder(Job job, Blunder which) {
         shmemg_putmem_signal(nullptr, nullptr, 0, job.words, 1, 42, job.right);
     else if (which == LOCAL_BUFFER)
         shmemg_putmem(job.inbox, job.failed, AREA, job.right);
+    else if (which == TEAM)
+        shmemg_team_sync(team);
+    else if (which == ROOT)
+        shmemg_broadcastmem(team, job.inbox, job.outbox, 8, job.npes);
+    else if (which == BUFFER)
+        shmemg_int_sum_reduce(team, (int *)0x1230, (int *)job.outbox, 2);
+    else if (which == STRIDE)
+        shmemg_uint64_iput(job.words, job.words, 1 << 30, 1, 3, job.right);
     else
         job.ctx._layout++, shmemg_ctx_quiet(job.ctx);
 }
@@ -136,4 +144,14 @@ TEST(mistake_comparison) { RUN(blunder, 2, 32, COMPARISON); }
 TEST(mistake_signal) { RUN(blunder, 2, 32, SIGNAL); }
 /* Only a proxy notices this one. */
 TEST(mistake_local_buffer) { RUN(blunder, 2, 32, LOCAL_BUFFER); }
+TEST(mistake_no_team) { RUN(blunder, 2, 32, TEAM, SHMEM_TEAM_INVALID); }
+TEST(mistake_old_team) {
+    shmem_team_t team = split(SHMEM_TEAM_WORLD, 0, 1, job.npes);
+    shmem_team_destroy(team);
+    split(SHMEM_TEAM_WORLD, 0, 1, job.npes);
+    RUN(blunder, 2, 32, TEAM, team);
+}
+TEST(mistake_root) { RUN(blunder, 2, 32, ROOT); }
+TEST(mistake_buffer) { RUN(blunder, 2, 32, BUFFER); }
+TEST(mistake_stride) { RUN(blunder, 2, 32, STRIDE); }
 TEST(mistake_version) { RUN(blunder, 2, 32, VERSION); }

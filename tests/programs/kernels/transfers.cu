@@ -184,12 +184,12 @@ TEST(shared_and_private_buffers_are_bounced) {
 
 static __global__ void count_messages(Job job) {
     unsigned lane = threadIdx.x;
-    uint64_t before = messages(job.ctx, job.right), each = shmemg_ptr(job.words, job.right) ? 0 : 1;
+    uint64_t before = tickets(job.ctx), each = shmemg_ptr(job.words, job.right) ? 0 : 1;
 #define SENDS(count, call) \
     __syncthreads();       \
     call;                  \
     __syncthreads();       \
-    EXPECT(messages(job.ctx, job.right) == (before += count * each))
+    EXPECT(tickets(job.ctx) == (before += count * each))
     SENDS(1, shmemg_putmem(job.inbox + lane * 64, job.outbox + lane * 64, 64, job.right));
     SENDS(1, shmemg_uint64_p(job.words + lane, lane + 1, job.right));
     shmemg_quiet();

@@ -41,6 +41,33 @@ static inline void *new_stream(void) {
     return stream;
 }
 
+static inline void finish_stream(void *stream) {
+    EITHER(cuStreamSynchronize, hipStreamSynchronize, (void *), stream);
+}
+
+static inline void begin_capture(void *stream) {
+    enum { GLOBAL };
+    EITHER(cuStreamBeginCapture_v2, hipStreamBeginCapture, (void *, int), stream, GLOBAL);
+}
+
+/* Returns the graph in its executable form. */
+static inline void *end_capture(void *stream) {
+    void *graph, *executable;
+    EITHER(cuStreamEndCapture, hipStreamEndCapture, (void *, void **), stream, &graph);
+    EITHER(cuGraphInstantiateWithFlags, hipGraphInstantiateWithFlags,
+           (void **, void *, unsigned long long), &executable, graph, 0);
+    EITHER(cuGraphDestroy, hipGraphDestroy, (void *), graph);
+    return executable;
+}
+
+static inline void launch_graph(void *graph, void *stream) {
+    EITHER(cuGraphLaunch, hipGraphLaunch, (void *, void *), graph, stream);
+}
+
+static inline void destroy_graph(void *graph) {
+    EITHER(cuGraphExecDestroy, hipGraphExecDestroy, (void *), graph);
+}
+
 static inline void destroy_stream(void *stream) {
     EITHER(cuStreamDestroy_v2, hipStreamDestroy, (void *), stream);
 }

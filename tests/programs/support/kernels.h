@@ -2,11 +2,10 @@
 #ifndef KERNELS_H
 #define KERNELS_H
 
-#include <shmemg.h>
-
+#include "launch.h"
 #include "test.h"
 
-enum { LANES = oxshmem_gpu::WARP, AREA = 256 << 10 };
+enum { AREA = 256 << 10 };
 
 /* What kernels are given. Both areas and the words are symmetric, and zero before each test. */
 struct Job {
@@ -27,17 +26,6 @@ extern shmemx_space_t space;
 #define SUCCEEDS(call) \
     ((call) == SHMEMX_SUCCESS ? (void)0 : check(0, __func__, __LINE__, shmemx_last_error()))
 
-#ifdef OXSHMEM_GPU_VENDOR
-#define LAUNCH(kernel, blocks, threads, ...) simulate(blocks, threads, [&] { kernel(__VA_ARGS__); })
-static inline const char *synchronize() { return nullptr; }
-#else
-#define LAUNCH(kernel, blocks, threads, ...) kernel<<<blocks, threads>>>(__VA_ARGS__)
-static inline const char *synchronize() {
-    const char *error = oxshmem_gpu::error_text(OXSHMEM_GPU_API(GetLastError)());
-    return error ? error : oxshmem_gpu::error_text(OXSHMEM_GPU_API(DeviceSynchronize)());
-}
-#endif
-
 /* Waits for every PE's kernels, and ends this PE if an EXPECT failed in its own. */
 void settle(const char *what);
 /* Zeroes the symmetric memory on every PE. */
@@ -57,10 +45,18 @@ __device__ inline unsigned char pattern(int pe, size_t at) {
 __device__ inline unsigned grid_rank() { return blockIdx.x * blockDim.x + threadIdx.x; }
 __device__ inline unsigned grid_size() { return gridDim.x * blockDim.x; }
 
-/* How many entries have gone into the queue to `pe`. */
-__device__ inline uint64_t messages(const shmemg_ctx_t &ctx, int pe) {
-    oxshmem_gpu::Peer peer = oxshmem_gpu::peer_of(ctx, pe);
-    return peer.is_mapped() ? 0 : oxshmem_gpu::load(&peer.queue()->claimed);
+/* How many tickets the context's queue has given out. */
+__device__ inline uint64_t tickets(const shmemg_ctx_t &ctx) {
+    return oxshmem_gpu::load(&oxshmem_gpu::queue_of(ctx)->claimed);
+}
+
+/* How many entries have those from `first` on. */
+__device__ inline unsigned entries_since(const shmemg_ctx_t &ctx, uint64_t first) {
+    const oxshmem_gpu::Queue *queue = oxshmem_gpu::queue_of(ctx);
+    unsigned count = 0;
+    for (uint64_t ticket = first; ticket < tickets(ctx); ticket++)
+        count += oxshmem_gpu::load(&queue->entries[ticket % queue->depth].doorbell) == ticket + 1;
+    return count;
 }
 
 /* A test adds itself to the suite, from whichever file it is in. */

@@ -12,6 +12,8 @@ struct tally {
     size_t foreign;
     /* Bytes of host memory that are registered now. */
     size_t registered;
+    /* Launches of the library's kernels, and flushes of what adapters have written. */
+    size_t kernels, flushes;
 };
 
 static inline struct tally cuda_tally(void) {

@@ -164,7 +164,15 @@ fn device_headers() {
     let mut facts = Facts::from_iter(routines.map(|(name, its)| format!("{name}: {its}")));
 
     // Private, but compiled into kernels that meet a later proxy.
-    let shared = ["::Entry", "::Queue", "::Fault", "_state"].map(|it| format!("oxshmem_gpu{it}"));
+    let shared = [
+        "::Entry",
+        "::Queue",
+        "::Fault",
+        "::Roster",
+        "::Scratch",
+        "_state",
+    ]
+    .map(|it| format!("oxshmem_gpu{it}"));
     let layouts = DEVICE.layouts(shared.clone()).into_iter();
     facts.extend(layouts.filter(|fact| shared.iter().any(|it| fact.contains(&format!("{it}:")))));
     let is_shared = |line: &&str| {

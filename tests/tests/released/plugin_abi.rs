@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use abi_stable::StableAbi;
 use abi_stable::type_layout::{TLData, TLField, TypeLayout};
 use oxshmem_abi::{
-    ABI_VERSION, AtomicTable, CtxTable, DeviceClassTable, DeviceCtxTable, HostTable, MemKindTable,
-    Root, ScollTable,
+    ABI_VERSION, AtomicTable, CtxTable, DeviceClassTable, DeviceCtxTable, DeviceScollTable,
+    HostTable, MemKindTable, Root, ScollTable,
 };
-use oxshmem_framework::{Arena, Extension, QUEUE_EVENTS, SCRATCH_BYTES, Traffic};
+use oxshmem_framework::{Arena, Extension, QUEUE_EVENTS, Traffic};
 
 use crate::list::{Facts, assert_as_listed};
 
@@ -70,7 +70,6 @@ fn layouts_and_constants() {
     let mut facts = Facts::from([
         format!("ABI_VERSION = {ABI_VERSION}"),
         format!("QUEUE_EVENTS = {QUEUE_EVENTS}"),
-        format!("SCRATCH_BYTES = {SCRATCH_BYTES}"),
         format!("Arena::{{HEAP, STATICS, CONTROL}} = {arenas:?}"),
         format!("Traffic, and its size = {traffic:?}"),
     ]);
@@ -84,6 +83,7 @@ fn layouts_and_constants() {
         CtxTable::LAYOUT,
         DeviceCtxTable::LAYOUT,
         ScollTable::LAYOUT,
+        DeviceScollTable::LAYOUT,
     ];
     let mut seen = HashSet::new();
     while let Some(layout) = to_visit.pop() {

@@ -106,19 +106,39 @@ fn c_binaries_use_device_memory() {
 }
 
 #[test]
-fn compiled_kernels_run_on_the_simulator() {
+fn compiled_kernels_are_told_to_be_compiled_again() {
     let release = Release::unpack();
     let program = release.binary(
         "c++ -O0 -w -Itests/programs/support -DSIMULATOR_WARP=32 \
          '-DOXSHMEM_GPU_VENDOR=<simulator/vendor.h>' tests/programs/support/simulator/lanes.cpp \
          -xc++ tests/programs/kernels/*.cu -xnone",
     );
-    for (reach, mapping) in [("mapped", "true"), ("queued", "false")] {
-        let backend = Gpu::Cuda.backend().env("GPU_DOUBLE_KERNELS", "1");
-        let job = Job::on(&backend.divisor(400), &program, 2).args(["cuda", reach]);
-        let job = job.mca("shmem_space_mapping", mapping);
-        job.mca("ctx_cuda_proxy_spin", "0").assert_passes();
-    }
+    let job = Job::on(
+        &Gpu::Cuda.backend().env("GPU_DOUBLE_KERNELS", "1"),
+        &program,
+        2,
+    );
+    let outcome = job.args(["cuda", "mapped"]).run();
+    assert!(
+        !outcome.status.success() && outcome.stderr.contains("compile it again"),
+        "{outcome}"
+    );
+}
+
+/// Two of the release's files count a queue's entries through the headers' insides, and are left out.
+#[test]
+fn kernels_compile_unchanged() {
+    let release = Release::unpack();
+    let script = r#"cp "$ROOT"/tests/programs/support/kernels.h "$ROOT"/tests/programs/support/launch.h tests/programs/support &&
+        "$NVCC" -arch=sm_90 -Werror=all-warnings -I"$ROOT/runtime/include" -c \
+            tests/programs/kernels/main.cu tests/programs/kernels/ordering.cu"#;
+    let nvcc = release
+        .0
+        .script(script)
+        .env("ROOT", oxshmem_tests::repository());
+    nvcc.env("NVCC", built("../cuda/nvidia/cu13/bin/nvcc"))
+        .run()
+        .assert_success();
 }
 
 #[test]

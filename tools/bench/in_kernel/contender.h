@@ -25,16 +25,30 @@ struct Load {
     size_t len, skew;
 };
 
+/* What all PEs do together, on floats. NVSHMEM lacks the last two. */
+enum Joint { BARRIER, PING_PONG, BROADCAST, GATHER, EXCHANGE, SUM, SUM_SCATTER, COLLECT, INSCAN };
+
+struct Call {
+    Joint joint;
+    float *dest;
+    const float *source;
+    size_t count;
+};
+
 struct Contender {
     /* Symmetric. */
     char *dest, *source;
     /* Launches the load towards PE 1. */
     void (*launch)(Load load, char *dest, const char *source);
+    /* Launches one block that makes the call so many times. */
+    void (*by_block)(Call call, int threads, int repeats);
+    /* On the default stream. */
+    void (*on_stream)(Call call);
 };
 
 /* Both are collective. */
 Contender start_oxshmem(size_t size);
-Contender start_nvshmem(size_t size, int pe, void (*broadcast)(void *bytes, size_t len));
+Contender start_nvshmem(size_t size, int pe, int n_pes, void (*broadcast)(void *bytes, size_t len));
 void stop_nvshmem();
 
 #endif

@@ -1,33 +1,17 @@
 /*
- * Device calls of oxshmem and NVSHMEM in turns, in one job of two PEs: `in_kernel mapped`. With
- * mapping off, `in_kernel queued` measures the queues. PE 1 stays off the GPU meanwhile.
+ * Device calls of oxshmem and NVSHMEM in turns, in one job.
+ *
+ *   in_kernel mapped     two PEs, of which PE 1 stays off the GPU
+ *   in_kernel queued     the same with no mapping, and then ping-pong
+ *   in_kernel together   collectives, on PEs whose kernels run at the same time
  */
-#include <shmem.h>
-#include <stdio.h>
 #include <string.h>
 
-#include <algorithm>
-#include <functional>
 #include <thread>
-#include <vector>
 
-#include "contender.h"
+#include "timing.h"
 
-constexpr size_t MIB = 1 << 20, WHOLE = 256 * MIB, SIZE = WHOLE + MIB;
-constexpr int TURNS = 11;
-
-typedef std::function<void()> Launch;
-
-static void require(bool holds, const char *what) {
-    if (!holds) {
-        fprintf(stderr, "in_kernel: %s\n", what);
-        shmem_global_exit(1);
-    }
-}
-
-static void check(cudaError_t status) {
-    require(status == cudaSuccess, cudaGetErrorString(status));
-}
+constexpr size_t WHOLE = 256 * MIB, SIZE = WHOLE + MIB;
 
 /* The median seconds of each, timed by events, after a turn that does not count. */
 static std::vector<double> in_turns(std::vector<Launch> launches) {
@@ -86,6 +70,7 @@ static void check_arrival(Contender ours, Load load) {
     shmem_putmem(ours.dest, arrived.data(), len, 1);
     shmem_quiet();
     launch_of(ours, load)();
+    check(cudaDeviceSynchronize());
     check(cudaMemcpy(sent.data(), ours.source + load.skew, len, cudaMemcpyDeviceToHost));
     shmem_getmem(arrived.data(), ours.dest, len, 1);
     require(sent == arrived, "a put did not arrive");
@@ -126,6 +111,22 @@ static void measure_mapped(Contender ours, Contender theirs) {
     }
 }
 
+static __global__ void copy_column(float *dest, const float *source, size_t stride) {
+    size_t at = (blockIdx.x * blockDim.x + threadIdx.x) * stride;
+    dest[at] = source[at];
+}
+
+static void measure_column(Contender ours) {
+    const size_t count = 4096;
+    float *dest = (float *)ours.dest, *there = (float *)shmem_ptr(dest, 1);
+    const float *source = (const float *)ours.source;
+    std::vector<double> us = by_the_clock({
+        [=] { shmem_float_iput(dest, source, count, count, count, 1), shmem_quiet(); },
+        [=] { copy_column<<<count / 256, 256>>>(there, source, count), check(cudaStreamSynchronize(0)); }});
+    printf("a column of 4,096 floats from the host: %.1f us, and by a kernel %.1f (%.2f times as long)\n",
+           us[0], us[1], us[0] / us[1]);
+}
+
 static __global__ void ping(volatile int *words, int count) {
     for (int i = 0, last = words[16]; i < count; i++) {
         words[0] = ++last;
@@ -150,16 +151,20 @@ static double bare_round_trip() {
 
 static void measure_queued(Contender ours) {
     const Row rows[] = {
-        {"p + quiet", "ns", {P_QUIET, 1, 1, 20, 0, 0}},
+        {"p + quiet", "ns", {P_QUIET, 1, 1, 50, 0, 0}},
         {"g", "ns", {G, 1, 1, 50, 0, 0}},
         {"g, lanes apart", "kop/s", {G, 2, 256, 2, 0, 0}},
-        {"p, lanes apart", "kop/s", {P_APART, 2, 256, 1, 0, 0}},
-        {"p, lanes contiguous", "kop/s", {P_TOGETHER, 2, 256, 1, 0, 0}},
+        {"p, lanes apart", "kop/s", {P_APART, 64, 256, 1, 0, 0}},
+        {"p, lanes contiguous", "kop/s", {P_TOGETHER, 64, 256, 1, 0, 0}},
+        {"1 MiB by each of 64", "GB/s", {BLOCK_PUT, 64, 256, 1, MIB, 0}},
     };
     for (Row row : rows) {
         double seconds = in_turns({launch_of(ours, row.load)})[0];
         printf("%-24s %6s %11.1f\n", row.name, row.unit, figure(row.load, row.unit, seconds));
     }
+    check_arrival(ours, rows[5].load);
+    double staged = by_the_clock({[=] { shmem_putmem(ours.dest, ours.source, 64 * MIB, 1), shmem_quiet(); }})[0];
+    printf("%-24s %6s %11.1f\n", "the host's staged put", "GB/s", 64 * MIB / staged / 1e3);
     printf("%-24s %6s %11.1f\n", "bare round trip", "ns", bare_round_trip());
 }
 
@@ -173,19 +178,25 @@ static void broadcast(void *bytes, size_t len) {
 
 int main(int argc, char **argv) {
     shmem_init();
-    require(argc == 2 && shmem_n_pes() == 2, "usage: oshrun -n 2 in_kernel mapped|queued");
-    bool is_mapped = !strcmp(argv[1], "mapped");
+    const char *mode = argc == 2 ? argv[1] : "";
+    const bool is_queued = !strcmp(mode, "queued"), is_joint = !strcmp(mode, "together");
+    const int pe = shmem_my_pe(), n_pes = shmem_n_pes();
+    require(is_joint ? n_pes >= 2 && n_pes <= MOST_PES : n_pes == 2 && (is_queued || !strcmp(mode, "mapped")),
+            "usage: oshrun -n 2 in_kernel mapped|queued, or oshrun -n 2..8 in_kernel together");
     check(cudaSetDevice(0));
     Contender ours = start_oxshmem(SIZE);
-    Contender theirs = is_mapped ? start_nvshmem(SIZE, shmem_my_pe(), broadcast) : ours;
+    Contender theirs = is_queued ? ours : start_nvshmem(SIZE, pe, n_pes, broadcast);
     for (Contender it : {ours, theirs})
         fill<<<1024, 256>>>(it.source, SIZE);
     check(cudaDeviceSynchronize());
     shmem_barrier_all();
-    if (shmem_my_pe() == 0)
-        is_mapped ? measure_mapped(ours, theirs) : measure_queued(ours);
+    if (is_joint)
+        measure_together(ours, theirs);
+    else if (pe == 0 && is_queued)
+        measure_queued(ours);
+    else if (pe == 0)
+        measure_mapped(ours, theirs), measure_column(ours);
     shmem_barrier_all();
-    if (is_mapped)
-        stop_nvshmem();
+    is_queued ? measure_ping_pong(ours) : stop_nvshmem();
     shmem_finalize();
 }

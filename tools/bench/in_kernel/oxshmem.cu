@@ -1,15 +1,29 @@
 #include <shmemg.h>
 
+#include "contender.h"
+
 #define API(name) shmemg_##name
-#define WARP_PUTMEM shmemg_putmem_htg
-#define BLOCK_PUTMEM shmemg_putmem_tg
+#define BY_WARP(name) shmemg_##name##_htg
+#define BY_BLOCK(name) shmemg_##name##_tg
+#define ON_STREAM(name, ...) shmemg_##name##_on_stream(ctx, __VA_ARGS__)
+#define CONSTANT(name) SHMEM_##name
+#define SUM_SCATTER_BY_BLOCK shmemg_float_sum_reduce_scatter_tg
+
+static shmemg_ctx_t ctx;
+
+static void others_on_stream(Call it) {
+    auto routine = it.joint == SUM_SCATTER ? shmemg_float_sum_reduce_scatter_on_stream
+                   : it.joint == COLLECT   ? shmemg_float_collect_on_stream
+                                           : shmemg_float_sum_inscan_on_stream;
+    routine(ctx, SHMEM_TEAM_WORLD, it.dest, it.source, it.count, 0);
+}
+
 #include "kernels.h"
 
 Contender start_oxshmem(size_t size) {
     shmemx_kind_args_t device = {};
     shmemx_kind_t kind;
     shmemx_space_t space;
-    shmemg_ctx_t ctx;
     if (shmemx_kind_create(SHMEMX_CLASS_CUDA, &device, 0, &kind) ||
         shmemx_space_create(SHMEM_TEAM_WORLD, kind, 2 * size + (1 << 20), &space) ||
         shmemg_ctx_create(space, &ctx) || shmemg_ctx_set_default(ctx)) {
@@ -17,5 +31,5 @@ Contender start_oxshmem(size_t size) {
         shmem_global_exit(1);
     }
     char *dest = (char *)shmemx_space_align(space, 512, size);
-    return {dest, (char *)shmemx_space_align(space, 512, size), launch};
+    return {dest, (char *)shmemx_space_align(space, 512, size), launch, by_block, on_stream};
 }

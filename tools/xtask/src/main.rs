@@ -10,6 +10,7 @@ mod copyright;
 mod debian;
 mod dist;
 mod install;
+mod kernels;
 mod lint;
 mod packages;
 mod parts;
@@ -34,7 +35,8 @@ usage: cargo xtask COMMAND
   dist [--partial]      make a tarball and Debian packages in target/dist; with --partial, even
                         if some plugins cannot be built
   test [ARG...]         set up, build and run the tests; the arguments go to `cargo test`
-  lint                  run rustfmt, clippy and shellcheck
+  lint                  run rustfmt, clippy and shellcheck, and check that the PTX is current
+  kernels               regenerate the checked-in PTX, after a change to the device headers
   bindings [NAME...]    regenerate the checked-in bindings to C libraries";
 
 fn main() -> ExitCode {
@@ -68,7 +70,8 @@ fn task(arguments: &[&str]) -> Result<()> {
         ["dist"] => dist::dist(false),
         ["dist", "--partial"] => dist::dist(true),
         ["test", rest @ ..] => test(rest),
-        ["lint"] => lint::lint(),
+        ["lint"] => lint::lint().and(kernels::check()),
+        ["kernels"] => kernels::regenerate(),
         #[cfg(feature = "bindings")]
         ["bindings", names @ ..] => bindings::regenerate(names),
         // bindgen is compiled only for those who need it.
@@ -107,7 +110,10 @@ fn test(arguments: &[&str]) -> Result<()> {
         eprintln!("xtask: {error:#}\nxtask: going on; the tests that need them will fail");
     }
     let buildable = buildable();
-    run(cargo("build").args(&buildable))?;
+    // The tests' plugins are examples, which `cargo test --test NAME` would leave as they are.
+    run(cargo("build")
+        .args(&buildable)
+        .args(["--lib", "--bins", "--examples"]))?;
     run(cargo("test")
         .args(&buildable)
         .arg("--no-fail-fast")

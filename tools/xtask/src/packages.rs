@@ -19,6 +19,8 @@ const TOOLS: &[&[&str]] = &[
         "hipcc",
         "libamdhip64-dev",
         "rocm-device-libs",
+        // Debian's hipcc is older than gfx942.
+        "clang-19",
         "python3-pip",
     ],
     // `cargo xtask lint`.

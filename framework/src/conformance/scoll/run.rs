@@ -4,7 +4,6 @@
 //! and a read spoils the reader's result.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -151,11 +150,13 @@ impl Opened {
         } else {
             case.residence
         };
+        // SAFETY: the operands are on no device, so no component can have a use for it.
+        let stream = unsafe { crate::Stream::new(usize::MAX, 0, &[]) };
         let call = case.operation.map(|operation| Call {
             reduction: case.reduction,
             table: input.table[..].into(),
             shape: (operation == Operation::ALLTOALL).then_some(&shape),
-            stream: case.has_stream.then_some(NonZeroUsize::MAX),
+            stream: case.has_stream.then_some(&stream),
             // It stays for a few calls, so that it can run ahead.
             root: (number / 5 % size) as u32,
             skips_root: case.skips_root,

@@ -24,28 +24,41 @@ OXSHMEM_DEVICE bool agrees(Lanes lanes, u64 value) {
 
 template <class T> OXSHMEM_DEVICE T least(T a, T b) { return a < b ? a : b; }
 
-struct Thread {
-    enum { IS_ALONE = true };
-    static OXSHMEM_DEVICE u32 rank() { return 0; }
-    static OXSHMEM_DEVICE u32 size() { return 1; }
-    static OXSHMEM_DEVICE void sync() {}
-};
+/* For distances between mappings, which are no differences within one object. */
+OXSHMEM_DEVICE char *moved(const void *address, u64 distance) {
+    return (char *)((u64)address + distance);
+}
+
+/* Tells the compiler that it is global memory. */
+OXSHMEM_DEVICE char *as_global(const void *address) { return global_at((u64)address); }
+
+enum Scope { BY_THREAD, BY_WARP, BY_BLOCK };
 
 /* The last warp of a block may be short. */
-struct Warp {
-    enum { IS_ALONE = false };
-    static OXSHMEM_DEVICE u32 rank() { return lane(); }
-    static OXSHMEM_DEVICE u32 size() {
-        return least<u32>(block_size() - thread_rank() + lane(), warp_size());
-    }
-    static OXSHMEM_DEVICE void sync() { sync_lanes(~(Lanes)0 >> (8 * sizeof(Lanes) - size())); }
-};
+struct Group {
+    Scope scope;
 
-struct Block {
-    enum { IS_ALONE = false };
-    static OXSHMEM_DEVICE u32 rank() { return thread_rank(); }
-    static OXSHMEM_DEVICE u32 size() { return block_size(); }
-    static OXSHMEM_DEVICE void sync() { __syncthreads(); }
+    OXSHMEM_DEVICE u32 rank() const {
+        return scope == BY_BLOCK ? thread_rank() : scope == BY_WARP ? lane() : 0;
+    }
+    OXSHMEM_DEVICE u32 size() const {
+        if (scope == BY_WARP)
+            return least<u32>(block_size() - thread_rank() + lane(), warp_size());
+        return scope == BY_BLOCK ? block_size() : 1;
+    }
+    OXSHMEM_DEVICE void sync() const {
+        if (scope == BY_BLOCK)
+            __syncthreads();
+        else if (scope == BY_WARP)
+            sync_lanes(lanes());
+    }
+
+    /* Of a warp. */
+    OXSHMEM_DEVICE Lanes lanes() const { return ~(Lanes)0 >> (8 * sizeof(Lanes) - size()); }
+
+    /* Its first warp, or its one thread. */
+    OXSHMEM_DEVICE Group front() const { return {scope == BY_BLOCK ? BY_WARP : scope}; }
+    OXSHMEM_DEVICE bool is_in_front() const { return rank() < warp_size(); }
 };
 
 struct alignas(16) Vector {
@@ -148,11 +161,11 @@ OXSHMEM_DEVICE void copy_wide(char *dest, const char *source, u64 len, u32 rank,
     compiler_barrier();
 }
 
-template <class Group> OXSHMEM_DEVICE void copy(char *dest, const char *source, u64 len) {
-    u32 rank = Group::rank(), size = Group::size();
+OXSHMEM_DEVICE void copy(Group group, char *dest, const char *source, u64 len) {
+    u32 rank = group.rank(), size = group.size();
     if (len < WIDE)
         return copy_short(dest, source, len, rank, size);
-    if (!Group::IS_ALONE)
+    if (group.scope != BY_THREAD)
         return copy_wide(dest, source, len, rank, size);
 
     /* Lanes whose buffers follow each other make one copy, whose accesses coalesce. */

@@ -17,8 +17,8 @@ typedef unsigned long uint64_t;
 #include "../constants.h"
 #include "../types.h"
 
-/* The version of this structure and of those in layout.h. The library refuses any other. */
-#define OXSHMEM_GPU_LAYOUT 1u
+/* The version of this structure and of those in layout.h and task.h. The library refuses any other. */
+#define OXSHMEM_GPU_LAYOUT 2u
 
 /*
  * Copy it freely; its fields are private. It is a value, not a pointer, so that a kernel finds in
@@ -26,14 +26,16 @@ typedef unsigned long uint64_t;
  */
 typedef struct {
     uint32_t _layout;
-    uint32_t _pe, _n_pes, _n_queues;
+    uint32_t _pe, _n_pes, _has_queue;
     uint64_t _base, _size;
-    /* For each PE: where its segment is mapped, or the address of its Queue plus 1. */
+    /* For each PE: where its segment is mapped, or 1. */
     const uint64_t *_peers;
     struct oxshmem_gpu_state *_state;
     /* AMD's register that flushes the host data path, or NULL. */
     uint32_t *_flush;
-    uint64_t _serial;
+    /* The teams' Rosters and Scratch, and how many teams have room there. */
+    char *_rosters, *_scratch;
+    uint64_t _team_slots, _serial;
 } shmemg_ctx_t;
 
 #endif

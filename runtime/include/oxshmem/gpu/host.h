@@ -3,7 +3,7 @@
 #define OXSHMEM_GPU_HOST_H
 
 #include "../../shmemx.h"
-#include "handle.h"
+#include "task.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -18,7 +18,8 @@ int oxshmem_gpu_destroy(const void *_ctx, size_t _size);
 int oxshmem_gpu_set_default(const void *_ctx, size_t _size);
 void oxshmem_gpu_add_file(oxshmem_gpu_setter_t _setter, uint32_t _layout, const char *_name);
 void oxshmem_gpu_remove_file(oxshmem_gpu_setter_t _setter);
-OXSHMEM_NORETURN void oxshmem_gpu_launch_failed(const char *_cause);
+void oxshmem_gpu_enqueue(const char *_routine, const void *_ctx, size_t _size,
+                         const struct oxshmem_gpu_task *_task, void *_stream);
 
 /* Collective over the space's team, which numbers the context's PEs. All fail if one does. */
 static inline int shmemg_ctx_create(shmemx_space_t _space, shmemg_ctx_t *_ctx) {

@@ -2,7 +2,7 @@
 #ifndef OXSHMEM_GPU_PEERS_H
 #define OXSHMEM_GPU_PEERS_H
 
-#ifndef __CUDACC_RTC__
+#if !defined(__CUDACC_RTC__) && !defined(__HIP__)
 #include <stdio.h>
 #endif
 
@@ -17,7 +17,7 @@ typedef const shmemg_ctx_t &Ctx;
 OXSHMEM_DEVICE_COLD void report(oxshmem_gpu_state *state, Mistake mistake, u64 value, u64 len) {
     if (!state) {
         /* Without atomics on PCIe, AMD's runtime launches no kernel that has a printf. */
-#ifndef __HIP__
+#if !defined(__HIP__) && !defined(OXSHMEM_GPU_LIBRARY)
         printf("oxshmem: a kernel's context is not set, or is of another version than its "
                "shmemg.h: see shmemg_ctx_set_default\n");
 #endif
@@ -49,6 +49,11 @@ OXSHMEM_DEVICE Ctx checked(Ctx ctx) {
     return ctx;
 }
 
+/* A count that overflows is left to fail the test of its range. */
+OXSHMEM_DEVICE u64 bytes_in(u64 count, u64 size) {
+    return count > ~0ull / size ? ~0ull : count * size;
+}
+
 OXSHMEM_DEVICE u64 offset_of(Ctx ctx, const void *address, u64 len) {
     u64 offset = (u64)address - ctx._base;
     require(ctx, offset < ctx._size && len <= ctx._size - offset, BAD_ADDRESS, (u64)address, len);
@@ -64,8 +69,12 @@ struct Peer {
     u64 word;
     OXSHMEM_DEVICE bool is_mapped() const { return word % 2 == 0; }
     OXSHMEM_DEVICE char *at(u64 offset) const { return global_at(word + offset); }
-    OXSHMEM_DEVICE Queue *queue() const { return (Queue *)(word - 1); }
 };
+
+OXSHMEM_DEVICE Queue *queue_of(Ctx ctx) { return &ctx._state->queue; }
+
+/* The copy for functions that are not inlined: a kernel's own has no address. */
+OXSHMEM_DEVICE Ctx in_memory(Ctx ctx) { return ctx._state->ctx; }
 
 OXSHMEM_DEVICE Peer peer_of(Ctx ctx, int pe) {
     require(ctx, (u32)pe < ctx._n_pes, BAD_PE, pe);
@@ -87,11 +96,10 @@ template <> struct Unsigned<8> { typedef u64 Type; };
 template <class T> using Bits = typename Unsigned<sizeof(T)>::Type;
 
 template <class To, class From> OXSHMEM_DEVICE To same_bits(From from) {
-    union {
-        From from;
-        To to;
-    } both = {from};
-    return both.to;
+    static_assert(sizeof(To) == sizeof(From), "the sizes differ");
+    To to;
+    __builtin_memcpy((void *)&to, (const void *)&from, sizeof to);
+    return to;
 }
 
 } // namespace oxshmem_gpu

@@ -1,40 +1,56 @@
 /*
- * The way to a PE that is not mapped. The rest of the headers use only submit, its two forms for
- * values, order and drain, so that another kind of queue can take this one's place.
+ * The way to the PEs that are not mapped. The rest of the headers use only the forms of submit,
+ * order and drain, so that another kind of queue can take this one's place.
  */
 #ifndef OXSHMEM_GPU_QUEUE_H
 #define OXSHMEM_GPU_QUEUE_H
 
+#include "backoff.h"
 #include "group.h"
-#include "layout.h"
 
 namespace oxshmem_gpu {
 
-/* Whether the first `count` tickets are complete. */
+/*
+ * Whether the first `count` tickets are complete. One thread at a time looks across the bus, and
+ * tells the others: many that did so would slow the very copies that they wait for.
+ */
 OXSHMEM_DEVICE bool has_completed(Queue *queue, u64 count) {
-    u64 seen = load_acquire(&queue->seen);
-    if (seen >= count)
-        return true;
+    u64 is_polled = load(&queue->is_polled), seen = load_acquire(&queue->seen);
+    if (seen >= count || is_polled || apply<u64>(COMPARE_SWAP, &queue->is_polled, 1, 0))
+        return seen >= count;
     u64 completed = load_acquire(queue->completed);
     if (completed > seen) {
         __threadfence();
         apply(COMPARE_SWAP, &queue->seen, completed, seen);
     }
+    store<u64>(&queue->is_polled, 0);
     return completed >= count;
 }
 
 OXSHMEM_DEVICE void await(Queue *queue, u64 count) {
-    while (!has_completed(queue, count))
-        nap();
+    for (Backoff backoff; !has_completed(queue, count);)
+        backoff.pause(queue);
 }
 
-/* Device memory is asked first, so that at most `depth` threads poll across the bus. */
+OXSHMEM_DEVICE u64 index_of(const Queue *queue, u64 ticket) { return ticket & (queue->depth - 1); }
+
 OXSHMEM_DEVICE bool is_free(Queue *queue, u64 ticket) {
     u64 depth = queue->depth;
     return ticket < depth ||
-           (load_acquire(&queue->released[ticket & (depth - 1)]) + depth > ticket &&
+           (load_acquire(&queue->released[index_of(queue, ticket)]) + depth > ticket &&
             has_completed(queue, ticket - depth + 1));
 }
+
+OXSHMEM_DEVICE char *payload_of(const Queue *queue, u64 ticket) {
+    return queue->payloads + index_of(queue, ticket) * PAYLOAD;
+}
+
+OXSHMEM_DEVICE void release(Queue *queue, u64 ticket) {
+    store(&queue->released[index_of(queue, ticket)], ticket + 1);
+}
+
+/* What a call is done with on return: its buffer, or nothing. Or else another entry follows. */
+enum Return { AT_ONCE, WHEN_COMPLETE, TO_POST_MORE };
 
 /*
  * One lane's operation. It stays in memory: a kernel is given as many registers as its neediest
@@ -42,10 +58,13 @@ OXSHMEM_DEVICE bool is_free(Queue *queue, u64 ticket) {
  */
 struct Request {
     Queue *queue;
+    u32 pe;
     Op op;
+    Return when;
     Amo amo;
     u64 offset, len, operand, compare;
     char *local;
+    u32 count;
     /* Neighbouring lanes make one message, for the bytes from `start` to `end` of the segment. */
     u64 start, end;
 };
@@ -54,8 +73,10 @@ struct Request {
 OXSHMEM_DEVICE u32 find_run(Lanes lanes, volatile Request &it) {
     Lanes below = lanes & lanes_below(lane()), so_far = below | (Lanes)1 << lane();
     u32 previous = below ? last_of(below) : lane();
-    bool joins = below && it.op < ATOMIC;
-    joins &= shuffle(lanes, (u64)it.queue + it.op, previous) == (u64)it.queue + it.op;
+    u64 kind = (u64)it.pe << 32 | it.op << 1 | (it.count > 1);
+    bool joins = below && it.op < ATOMIC && it.count == 1;
+    joins &= shuffle(lanes, (u64)it.queue, previous) == (u64)it.queue;
+    joins &= shuffle(lanes, kind, previous) == kind;
     joins &= shuffle(lanes, it.offset + it.len, previous) == it.offset;
     joins &= shuffle(lanes, (u64)it.local + it.len, previous) == (u64)it.local ||
              it.op >= PUT_INLINE;
@@ -72,10 +93,6 @@ OXSHMEM_DEVICE u64 stop_of(const volatile Request &it) {
     return it.op < PUT_INLINE ? it.end : least<u64>(it.end, it.start + PAYLOAD);
 }
 
-OXSHMEM_DEVICE Entry *entry_of(Queue *queue, u64 ticket) {
-    return &queue->entries[ticket & (queue->depth - 1)];
-}
-
 /* Copies this lane's bytes into an entry's payload, or out of its reply. */
 OXSHMEM_DEVICE void carry(const volatile Request &it, u64 ticket, bool is_reply) {
     u64 from = it.offset > it.start ? it.offset : it.start;
@@ -83,41 +100,39 @@ OXSHMEM_DEVICE void carry(const volatile Request &it, u64 ticket, bool is_reply)
     if (from >= to)
         return;
     char *own = it.local + (from - it.offset);
-    char *carried = entry_of(it.queue, ticket)->payload + (from - it.start);
+    char *carried = payload_of(it.queue, ticket) + (from - it.start);
     copy_short(is_reply ? own : carried, is_reply ? carried : own, to - from, 0, 1);
 }
 
-OXSHMEM_DEVICE void post(const volatile Request &it, u64 ticket) {
+OXSHMEM_DEVICE void post(const volatile Request &it, u64 ticket, u64 len) {
     Queue *queue = it.queue;
-    Entry *entry = entry_of(queue, ticket);
-    entry->op = it.op, entry->amo = it.amo;
-    entry->fences = load(queue->context_fences) + load(&queue->fences);
-    entry->offset = it.start, entry->len = stop_of(it) - it.start, entry->local = (u64)it.local;
+    Entry *entry = &queue->entries[index_of(queue, ticket)];
+    entry->pe = it.pe, entry->op = it.op, entry->amo = it.amo;
+    entry->is_followed = it.when == TO_POST_MORE;
+    entry->fences = load(&queue->fences), entry->count = it.count;
+    entry->offset = it.start, entry->len = len, entry->local = (u64)it.local;
     entry->operand = it.operand, entry->compare = it.compare;
     order_for_system();
     store(&entry->doorbell, ticket + 1);
 }
 
-OXSHMEM_DEVICE void release(Queue *queue, u64 ticket) {
-    store(&queue->released[ticket & (queue->depth - 1)], ticket + 1);
-}
-
 /*
  * Queues one operation. What passes through the payload is copied by the time it returns; a buffer
- * that is given by address is done with by then only if it `waits`.
+ * that is given by address is done with by then only if it returns WHEN_COMPLETE.
  *
  * All the lanes go round one loop, and none waits inside it: where lanes run in step, one that
  * waited for room would stop the neighbour whose entry is ahead of it.
  */
-OXSHMEM_DEVICE_COLD void submit(Queue *queue, Op op, u64 offset, char *local, u64 len, bool waits,
-                                Amo amo = FETCH, u64 operand = 0, u64 compare = 0) {
-    Request request = {queue, op, amo, offset, len, operand, compare, local, 0, 0};
+OXSHMEM_DEVICE_COLD void submit(Queue *queue, u32 pe, Op op, u64 offset, char *local, u64 len,
+                                Return when = AT_ONCE, Amo amo = FETCH, u64 operand = 0,
+                                u64 compare = 0, u32 count = 1) {
+    Request request = {queue, pe, op, when, amo, offset, len, operand, compare, local, count, 0, 0};
     volatile Request &it = request;
     Lanes lanes = active_lanes();
     u32 head = find_run(lanes, it);
     bool is_head = lane() == head, has_ticket = false, is_posted = false;
     u64 ticket = 0;
-    while (ballot(lanes, it.start < it.end)) {
+    for (Backoff backoff; ballot(lanes, it.start < it.end);) {
         bool is_ready = false;
         if (is_head && it.start < it.end) {
             if (!has_ticket)
@@ -127,7 +142,7 @@ OXSHMEM_DEVICE_COLD void submit(Queue *queue, Op op, u64 offset, char *local, u6
         }
         Lanes ready = ballot(lanes, is_ready);
         if (!ready) {
-            nap();
+            backoff.pause(it.queue);
             continue;
         }
         is_ready = ready >> head & 1;
@@ -141,7 +156,7 @@ OXSHMEM_DEVICE_COLD void submit(Queue *queue, Op op, u64 offset, char *local, u6
             continue;
 
         if (is_head && !is_posted)
-            post(it, ticket);
+            post(it, ticket, stop_of(it) - it.start);
         else if (is_head)
             __threadfence();
         is_posted = !is_posted && (it.op == GET_INLINE || it.op == FETCHING_ATOMIC);
@@ -153,31 +168,68 @@ OXSHMEM_DEVICE_COLD void submit(Queue *queue, Op op, u64 offset, char *local, u6
     }
     /* A lane's later quiet or fence must find the ticket that its head took. */
     sync_lanes(lanes);
-    if (waits)
+    if (it.when == WHEN_COMPLETE)
         await(it.queue, ticket + 1);
 }
 
-/* These two keep a value's address, and so its store to the stack, out of the mapped path. */
-OXSHMEM_DEVICE_COLD u64 submit_value(Queue *queue, Op op, u64 offset, u64 value, u32 len) {
-    submit(queue, op, offset, (char *)&value, len, false);
+/*
+ * A warp's transfer through the payload, as one entry that takes several tickets. `op` is
+ * PUT_INLINE or GET_INLINE. All its lanes wait together, and so for none of their own.
+ */
+OXSHMEM_DEVICE_COLD void submit_together(Queue *queue, u32 pe, Op op, u64 offset, char *local,
+                                         u64 len, Return when) {
+    const Group warp = {BY_WARP};
+    const u32 rank = warp.rank(), size = warp.size();
+    const u64 most = least<u64>(queue->depth, MOST_TICKETS) * PAYLOAD;
+    for (u64 done = 0; done < len; done += most) {
+        u32 part = least(most, len - done), tickets = (part + PAYLOAD - 1) / PAYLOAD;
+        u64 first = rank == 0 ? apply<u64>(ADD, &queue->claimed, tickets) : 0;
+        first = shuffle(warp.lanes(), first, 0);
+        for (u32 at = rank; at < tickets; at += size)
+            for (Backoff backoff; !is_free(queue, first + at);)
+                backoff.pause(queue);
+        warp.sync();
+        if (op == PUT_INLINE)
+            copy_short(payload_of(queue, first), local + done, part, rank, size);
+        warp.sync();
+        Request request = {queue, pe, op, when, FETCH, 0, 0, 0, 0, nullptr, 1, offset + done, 0};
+        if (rank == 0)
+            post(request, first, part);
+        if (op == GET_INLINE) {
+            if (rank == 0)
+                await(queue, first + tickets);
+            warp.sync();
+            copy_short(local + done, payload_of(queue, first), part, rank, size);
+            warp.sync();
+            __threadfence();
+        }
+        for (u32 at = rank; at < tickets; at += size)
+            release(queue, first + at);
+    }
+}
+
+/* These three keep a value's address, and so its store to the stack, out of the mapped path. */
+OXSHMEM_DEVICE_COLD u64 submit_value(Queue *queue, u32 pe, Op op, u64 offset, u64 value, u32 len) {
+    submit(queue, pe, op, offset, (char *)&value, len);
     return value;
 }
 
-OXSHMEM_DEVICE_COLD u64 submit_atomic(Queue *queue, Op op, u64 offset, u32 len, bool waits, Amo amo,
-                                      u64 operand, u64 compare) {
+OXSHMEM_DEVICE_COLD void submit_pair(Queue *queue, u32 pe, u64 offset, Pair pair, Return when) {
+    submit(queue, pe, PUT_INLINE, offset, (char *)&pair, sizeof pair, when);
+}
+
+OXSHMEM_DEVICE_COLD u64 submit_atomic(Queue *queue, u32 pe, Op op, u64 offset, u32 len, Return when,
+                                      Amo amo, u64 operand, u64 compare) {
     u64 old = 0;
-    submit(queue, op, offset, (char *)&old, len, waits, amo, operand, compare);
+    submit(queue, pe, op, offset, (char *)&old, len, when, amo, operand, compare);
     return old;
 }
 
-/* Puts a fence into one queue, or into all of a context's, by its count of fences. */
-OXSHMEM_DEVICE void order(u64 *fences) { apply<u64>(ADD, fences, 1); }
+/* Puts a fence into the queue. */
+OXSHMEM_DEVICE void order(Queue *queue) { apply<u64>(ADD, &queue->fences, 1); }
 
-/* Returns once all that is in the queues is complete. */
-OXSHMEM_DEVICE_COLD void drain(Queue *queues, u32 count) {
-    for (Queue *queue = queues; queue < queues + count; queue++)
-        await(queue, load(&queue->claimed));
-}
+/* Returns once all that is in the queue is complete. */
+OXSHMEM_DEVICE_COLD void drain(Queue *queue) { await(queue, load(&queue->claimed)); }
 
 } // namespace oxshmem_gpu
 

@@ -1,114 +1,97 @@
 /*
  * Host calls that take effect in a stream's order. Each is complete, at its target too, before the
- * stream goes on. They are templates so that only a file that calls one compiles their kernel.
+ * stream goes on. The kernels are the library's, so any C compiler will do. A stream is a
+ * cudaStream_t, a CUstream or a hipStream_t.
  */
 #ifndef OXSHMEM_GPU_STREAM_H
 #define OXSHMEM_GPU_STREAM_H
 
 #include "host.h"
-#include "order.h"
 
-namespace oxshmem_gpu {
+static inline int oxshmem_gpu_start(const char *_routine, const shmemg_ctx_t *_ctx,
+                                    const struct oxshmem_gpu_task *_task, void *_stream) {
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM) || defined(HIP_API_PER_THREAD_DEFAULT_STREAM)
+    /* Both vendors' handle of the thread's own stream. */
+    _stream = _stream ? _stream : OXSHMEM_HANDLE(void *, 2);
+#endif
+    oxshmem_gpu_enqueue(_routine, _ctx, sizeof *_ctx, _task, _stream);
+    return 0;
+}
 
-enum Step { STEP_PUT, STEP_GET, STEP_SIGNAL, STEP_WAIT, STEP_QUIET, STEP_BARRIER };
-
-struct Task {
-    shmemg_ctx_t ctx;
-    Step step;
-    const void *symmetric, *local;
-    /* A transfer's length, or a signal's value. */
-    u64 value;
-    int how, pe;
-};
-
-enum { TASK_THREADS = 512, TASK_SHARE = 32 << 10, MOST_TASK_BLOCKS = 1 << 20 };
-
-/* One kernel for all: loading another could wait for one of these that is itself waiting. */
-template <int> __global__ void perform(Task task) {
-    Ctx ctx = task.ctx;
-    uint64_t *word = (uint64_t *)task.symmetric;
-    if (task.step == STEP_PUT || task.step == STEP_GET) {
-        /* A queue takes it as one message. */
-        u64 share = peer_of(ctx, task.pe).is_mapped() ? (u64)TASK_SHARE : task.value;
-        offset_of(ctx, task.symmetric, task.value);
-        for (u64 at = blockIdx.x * share; at < task.value; at += gridDim.x * share)
-            transfer<Block>(ctx, task.step == STEP_PUT ? PUT : GET,
-                            (const char *)task.symmetric + at, (const char *)task.local + at,
-                            least(share, task.value - at), task.pe, true);
-        /* The kernel's end completes its stores, and the queue has the rest. */
-        if (blockIdx.x > 0 || threadIdx.x > 0)
-            return;
-    } else if (task.step == STEP_SIGNAL) {
-        fence_pe(ctx, task.pe);
-        send_signal(ctx, word, task.value, task.how, task.pe, false);
-    } else if (task.step == STEP_WAIT) {
-        wait_until<uint64_t>(ctx, word, task.how, task.value);
-        return;
-    } else if (task.step == STEP_BARRIER) {
-        barrier<Thread>(ctx, true);
+/* The fields of its task come last. */
+#define OXSHMEM_GPU_ON_STREAM(result, returns, NAME, parameters, ...)                             \
+    static inline result shmemg##NAME##_on_stream(shmemg_ctx_t _ctx,                              \
+                                                  OXSHMEM_UNWRAP parameters void *_stream) {      \
+        const struct oxshmem_gpu_task _task = {__VA_ARGS__};                                      \
+        returns oxshmem_gpu_start(__func__, &_ctx, &_task, _stream);                              \
     }
-    quiet(ctx);
-}
 
-template <int N> void enqueue(Stream stream, Task task) {
-    bool is_transfer = task.step == STEP_PUT || task.step == STEP_GET;
-    if (is_transfer && task.value == 0)
-        return;
-    u64 blocks = is_transfer ? (task.value - 1) / TASK_SHARE + 1 : 1;
-    const char *error =
-        launch(perform<N>, blocks < MOST_TASK_BLOCKS ? blocks : (u64)MOST_TASK_BLOCKS,
-               is_transfer ? TASK_THREADS : 1, stream, task);
-    if (error)
-        oxshmem_gpu_launch_failed(error);
-}
+/* ---- Puts, gets and signals ---- */
 
-} // namespace oxshmem_gpu
+#define OXSHMEM_GPU_POINT(NAME, parameters, STEP, pe, dest, source, len, signal, value, how)      \
+    OXSHMEM_GPU_ON_STREAM(void, , NAME, parameters, STEP, 0, 0, pe, SHMEM_TEAM_INVALID, dest,     \
+                          source, len, 1, 0, 0, signal, value, how)
 
-/* A cudaStream_t or a hipStream_t. */
-typedef oxshmem_gpu::Stream shmemg_stream_t;
+OXSHMEM_GPU_POINT(_putmem, (void *_dest, const void *_source, size_t _nelems, int _pe, ),
+                  OXSHMEM_GPU_PUT, _pe, _dest, _source, _nelems, NULL, 0, 0)
+OXSHMEM_GPU_POINT(_getmem, (void *_dest, const void *_source, size_t _nelems, int _pe, ),
+                  OXSHMEM_GPU_GET, _pe, _dest, _source, _nelems, NULL, 0, 0)
+OXSHMEM_GPU_POINT(_putmem_signal,
+                  (void *_dest, const void *_source, size_t _nelems, uint64_t *_sig_addr,
+                   uint64_t _signal, int _sig_op, int _pe, ),
+                  OXSHMEM_GPU_PUT_SIGNAL, _pe, _dest, _source, _nelems, _sig_addr, _signal, _sig_op)
+OXSHMEM_GPU_POINT(_signal, (uint64_t *_sig_addr, uint64_t _signal, int _sig_op, int _pe, ),
+                  OXSHMEM_GPU_PUT_SIGNAL, _pe, NULL, NULL, 0, _sig_addr, _signal, _sig_op)
+OXSHMEM_GPU_POINT(_signal_wait_until, (uint64_t *_sig_addr, int _cmp, uint64_t _cmp_value, ),
+                  OXSHMEM_GPU_WAIT, 0, NULL, NULL, 0, _sig_addr, _cmp_value, _cmp)
+OXSHMEM_GPU_POINT(_quiet, (), OXSHMEM_GPU_QUIET, 0, NULL, NULL, 0, NULL, 0, 0)
+OXSHMEM_GPU_POINT(_barrier_all, (), OXSHMEM_GPU_BARRIER_ALL, 0, NULL, NULL, 0, NULL, 0, 0)
+OXSHMEM_GPU_POINT(_sync_all, (), OXSHMEM_GPU_SYNC_ALL, 0, NULL, NULL, 0, NULL, 0, 0)
 
-template <int N = 0>
-void shmemg_putmem_on_stream(shmemg_ctx_t _ctx, void *_dest, const void *_source, size_t _nelems,
-                             int _pe, shmemg_stream_t _stream) {
-    oxshmem_gpu::enqueue<N>(_stream,
-                            {_ctx, oxshmem_gpu::STEP_PUT, _dest, _source, _nelems, 0, _pe});
-}
+/* ---- Collectives. They return 0, since a failure ends the job. ---- */
 
-template <int N = 0>
-void shmemg_getmem_on_stream(shmemg_ctx_t _ctx, void *_dest, const void *_source, size_t _nelems,
-                             int _pe, shmemg_stream_t _stream) {
-    oxshmem_gpu::enqueue<N>(_stream,
-                            {_ctx, oxshmem_gpu::STEP_GET, _source, _dest, _nelems, 0, _pe});
-}
+#define OXSHMEM_GPU_MEETING(NAME, STEP)                                                           \
+    OXSHMEM_GPU_ON_STREAM(int, return, NAME, (shmem_team_t _team, ), STEP, 0, 0, 0, _team, NULL,  \
+                          NULL, 0, 1, 0, 0, NULL, 0, 0)
+OXSHMEM_GPU_MEETING(_team_barrier, OXSHMEM_GPU_BARRIER)
+OXSHMEM_GPU_MEETING(_team_sync, OXSHMEM_GPU_SYNC)
 
-template <int N = 0>
-void shmemg_signal_on_stream(shmemg_ctx_t _ctx, uint64_t *_sig_addr, uint64_t _signal, int _sig_op,
-                             int _pe, shmemg_stream_t _stream) {
-    oxshmem_gpu::enqueue<N>(
-        _stream, {_ctx, oxshmem_gpu::STEP_SIGNAL, _sig_addr, nullptr, _signal, _sig_op, _pe});
-}
+#define OXSHMEM_GPU_TOGETHER(NAME, STEP, OPERATOR, T, SIZE, ELEMENT, parameters, root, dst, sst)  \
+    OXSHMEM_GPU_ON_STREAM(int, return, NAME,                                                      \
+                          (shmem_team_t _team, T *_dest, const T *_source,                        \
+                           OXSHMEM_GPU_INSIDE parameters),                                        \
+                          STEP, ELEMENT, OPERATOR, root, _team, _dest, _source, _nelems, SIZE,    \
+                          dst, sst, NULL, 0, 0)
+#define OXSHMEM_GPU_INSIDE(...) __VA_ARGS__
+#define OXSHMEM_GPU_ON_STREAMS(NAME, STEP, OPERATOR, T, SIZE, ELEMENT) \
+    OXSHMEM_GPU_TOGETHER(NAME, STEP, OPERATOR, T, SIZE, ELEMENT, (size_t _nelems, ), 0, 1, 1)
 
-template <int N = 0>
-void shmemg_putmem_signal_on_stream(shmemg_ctx_t _ctx, void *_dest, const void *_source,
-                                    size_t _nelems, uint64_t *_sig_addr, uint64_t _signal,
-                                    int _sig_op, int _pe, shmemg_stream_t _stream) {
-    shmemg_putmem_on_stream<N>(_ctx, _dest, _source, _nelems, _pe, _stream);
-    shmemg_signal_on_stream<N>(_ctx, _sig_addr, _signal, _sig_op, _pe, _stream);
-}
+#define OXSHMEM_GPU_STREAM_MOVING(N, MEM, T, SIZE)                                                \
+    OXSHMEM_GPU_TOGETHER(N##_broadcast##MEM, OXSHMEM_GPU_BROADCAST, 0, T, SIZE, 0,                \
+                         (size_t _nelems, int _root, ), _root, 1, 1)                              \
+    OXSHMEM_GPU_ON_STREAMS(N##_fcollect##MEM, OXSHMEM_GPU_FCOLLECT, 0, T, SIZE, 0)                \
+    OXSHMEM_GPU_ON_STREAMS(N##_collect##MEM, OXSHMEM_GPU_COLLECT, 0, T, SIZE, 0)                  \
+    OXSHMEM_GPU_ON_STREAMS(N##_alltoall##MEM, OXSHMEM_GPU_ALLTOALL, 0, T, SIZE, 0)                \
+    OXSHMEM_GPU_TOGETHER(N##_alltoalls##MEM, OXSHMEM_GPU_ALLTOALL, 0, T, SIZE, 0,                 \
+                         (ptrdiff_t _dst, ptrdiff_t _sst, size_t _nelems, ), 0, _dst, _sst)
 
-template <int N = 0>
-void shmemg_signal_wait_until_on_stream(shmemg_ctx_t _ctx, uint64_t *_sig_addr, int _cmp,
-                                        uint64_t _cmp_value, shmemg_stream_t _stream) {
-    oxshmem_gpu::enqueue<N>(
-        _stream, {_ctx, oxshmem_gpu::STEP_WAIT, _sig_addr, nullptr, _cmp_value, _cmp, 0});
-}
+#define OXSHMEM_GPU_STREAM_ELEMENTS(N, T, SIZE, ELEMENT)               \
+    OXSHMEM_GPU_STREAM_MOVING(N, , T, SIZE)                            \
+    OXSHMEM_GPU_ORDERED(OXSHMEM_GPU_ON_STREAMS, N, T, SIZE, ELEMENT)   \
+    OXSHMEM_GPU_ARITHMETIC(OXSHMEM_GPU_ON_STREAMS, N, T, SIZE, ELEMENT)
+#define OXSHMEM_GPU_STREAM_TYPED(A, N, T) \
+    OXSHMEM_GPU_STREAM_ELEMENTS(N, T, sizeof(T), OXSHMEM_GPU_ELEMENT(T))
+#define OXSHMEM_GPU_STREAM_LOGICAL(A, N, T) \
+    OXSHMEM_GPU_LOGICAL(OXSHMEM_GPU_ON_STREAMS, N, T, sizeof(T), OXSHMEM_GPU_ELEMENT(T))
+#define OXSHMEM_GPU_STREAM_HALVES(A, N, SIZE, ELEMENT) \
+    OXSHMEM_GPU_STREAM_ELEMENTS(N, void, SIZE, ELEMENT)
+#define OXSHMEM_GPU_STREAM_COMPLEXES(A, N, SIZE, ELEMENT) \
+    OXSHMEM_GPU_ARITHMETIC(OXSHMEM_GPU_ON_STREAMS, N, void, SIZE, ELEMENT)
 
-template <int N = 0> void shmemg_quiet_on_stream(shmemg_ctx_t _ctx, shmemg_stream_t _stream) {
-    oxshmem_gpu::enqueue<N>(_stream, {_ctx, oxshmem_gpu::STEP_QUIET, nullptr, nullptr, 0, 0, 0});
-}
-
-template <int N = 0> void shmemg_barrier_all_on_stream(shmemg_ctx_t _ctx, shmemg_stream_t _stream) {
-    oxshmem_gpu::enqueue<N>(_stream, {_ctx, oxshmem_gpu::STEP_BARRIER, nullptr, nullptr, 0, 0, 0});
-}
+OXSHMEM_GPU_STREAM_MOVING(, mem, void, 1)
+OXSHMEM_GPU_RMA_TYPES(OXSHMEM_GPU_STREAM_TYPED, )
+OXSHMEM_LOGICAL_TYPES(OXSHMEM_GPU_STREAM_LOGICAL, )
+OXSHMEM_GPU_HALF_TYPES(OXSHMEM_GPU_STREAM_HALVES, )
+OXSHMEM_GPU_COMPLEX_TYPES(OXSHMEM_GPU_STREAM_COMPLEXES, )
 
 #endif

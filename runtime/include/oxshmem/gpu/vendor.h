@@ -10,7 +10,7 @@
 #if defined(OXSHMEM_GPU_VENDOR)
 /* The tests' simulator. */
 #include OXSHMEM_GPU_VENDOR
-#elif defined(__HIP__)
+#elif defined(__HIP__) && !defined(__HIPCC_RTC__)
 #include <hip/hip_runtime.h>
 #endif
 
@@ -24,6 +24,11 @@ typedef unsigned long long u64;
 
 /* In the order of the library's own list. */
 enum Amo { FETCH, SWAP, COMPARE_SWAP, ADD, AND, OR, XOR };
+
+/* Two words that one instruction moves. Each arrives whole, but not both at once. */
+struct alignas(16) Pair {
+    u64 first, second;
+};
 
 #if defined(OXSHMEM_GPU_VENDOR)
 #elif defined(__HIP__)
@@ -51,7 +56,12 @@ OXSHMEM_DEVICE void flush_host_path(uint32_t *flush) {
         __atomic_store_n(flush, 1u, __ATOMIC_SEQ_CST);
 }
 
+/* How often a waiting thread looks before it starts to nap, and in about a millisecond. */
+enum { EAGER_LOOKS = 16, LONG_WAIT = 2000 };
 OXSHMEM_DEVICE void nap() { __builtin_amdgcn_s_sleep(2); }
+OXSHMEM_DEVICE u32 ticks() { return clock64(); }
+/* The builtin does not return, and clang 15 cannot compile such an exit from a loop. */
+OXSHMEM_DEVICE void end_thread() { asm volatile("s_endpgm"); }
 OXSHMEM_DEVICE void trap() { __builtin_trap(); }
 
 #ifdef __HIP_DEVICE_COMPILE__
@@ -85,7 +95,11 @@ OXSHMEM_DEVICE void sync_lanes(Lanes lanes) { __syncwarp(lanes); }
 OXSHMEM_DEVICE void order_for_system() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 OXSHMEM_DEVICE void flush_host_path(uint32_t *) {}
 
+enum { EAGER_LOOKS = 16, LONG_WAIT = 2000 };
 OXSHMEM_DEVICE void nap() { __nanosleep(64); }
+OXSHMEM_DEVICE u32 ticks() { return clock64(); }
+/* A trap would take down every process that shares the GPU under MPS. */
+OXSHMEM_DEVICE void end_thread() { asm volatile("exit;"); }
 OXSHMEM_DEVICE void trap() { __trap(); }
 
 OXSHMEM_DEVICE bool is_private(const void *address) { return __isLocal(address); }
@@ -111,6 +125,19 @@ template <class W> OXSHMEM_DEVICE W load_acquire(const W *word) {
 template <class W> OXSHMEM_DEVICE void store(W *word, W value) {
     __atomic_store_n(word, value, __ATOMIC_RELAXED);
 }
+OXSHMEM_DEVICE Pair load_pair(const Pair *pair) { return {load(&pair->first), load(&pair->second)}; }
+OXSHMEM_DEVICE void store_pair(Pair *pair, Pair value) {
+    store(&pair->first, value.first), store(&pair->second, value.second);
+}
+/* Stores or adds `value`, after all that this thread has stored or seen. */
+OXSHMEM_DEVICE void release_word(uint32_t *flush, u64 *word, u64 value, bool adds) {
+    order_for_system();
+    flush_host_path(flush);
+    if (adds)
+        __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
+    else
+        store(word, value);
+}
 template <class W> OXSHMEM_DEVICE W compare_swap(W *word, W expected, W value) {
     __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return expected;
@@ -125,6 +152,17 @@ template <class W> OXSHMEM_DEVICE W bitwise(Amo amo, W *word, W operand) {
             return old;
         old = found;
     }
+}
+
+union Half {
+    unsigned short bits;
+    _Float16 value;
+};
+OXSHMEM_DEVICE float from_half(unsigned short bits) { return Half{bits}.value; }
+OXSHMEM_DEVICE unsigned short to_half(float value) {
+    Half half;
+    half.value = value;
+    return half.bits;
 }
 
 #else
@@ -143,6 +181,23 @@ OXSHMEM_GPU_ACQUIRE(unsigned short, "u16", "=h")
 OXSHMEM_GPU_ACQUIRE(u32, "u32", "=r")
 OXSHMEM_GPU_ACQUIRE(u64, "u64", "=l")
 template <class W> OXSHMEM_DEVICE void store(W *word, W value) { *(volatile W *)word = value; }
+OXSHMEM_DEVICE Pair load_pair(const Pair *pair) {
+    Pair value;
+    asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(value.first), "=l"(value.second)
+                 : "l"(pair));
+    return value;
+}
+OXSHMEM_DEVICE void store_pair(Pair *pair, Pair value) {
+    asm volatile("st.volatile.global.v2.u64 [%0], {%1, %2};" ::"l"(pair), "l"(value.first),
+                 "l"(value.second));
+}
+OXSHMEM_DEVICE void release_word(uint32_t *, u64 *word, u64 value, bool adds) {
+    if (adds)
+        asm volatile("red.release.sys.global.add.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+    else
+        asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
 template <class W> OXSHMEM_DEVICE W compare_swap(W *word, W expected, W value) {
     return atomicCAS_system(word, expected, value);
 }
@@ -151,6 +206,17 @@ template <class W> OXSHMEM_DEVICE W bitwise(Amo amo, W *word, W operand) {
     return amo == AND  ? atomicAnd_system(word, operand)
            : amo == OR ? atomicOr_system(word, operand)
                        : atomicXor_system(word, operand);
+}
+
+OXSHMEM_DEVICE float from_half(unsigned short bits) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
+}
+OXSHMEM_DEVICE unsigned short to_half(float value) {
+    unsigned short bits;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    return bits;
 }
 
 #endif
@@ -173,7 +239,7 @@ template <class W> OXSHMEM_DEVICE W apply(Amo amo, W *word, W operand, W compare
     }
 }
 
-#if !defined(OXSHMEM_GPU_VENDOR) && !defined(__CUDACC_RTC__)
+#if !defined(OXSHMEM_GPU_VENDOR) && !defined(__CUDACC_RTC__) && !defined(__HIPCC_RTC__)
 
 typedef OXSHMEM_GPU_API(Stream_t) Stream;
 
@@ -181,14 +247,7 @@ inline const char *error_text(OXSHMEM_GPU_API(Error_t) status) {
     return status == OXSHMEM_GPU_API(Success) ? nullptr : OXSHMEM_GPU_API(GetErrorString)(status);
 }
 
-/* These two return NULL, or the vendor's error. */
-template <class A>
-const char *launch(void (*kernel)(A), u32 blocks, u32 threads, Stream stream, A argument) {
-    void *arguments[] = {&argument};
-    return error_text(
-        OXSHMEM_GPU_API(LaunchKernel)((const void *)kernel, blocks, threads, arguments, 0, stream));
-}
-
+/* Returns NULL, or the vendor's error. */
 inline const char *write_symbol(const shmemg_ctx_t &symbol, const void *value) {
     const char *error = error_text(OXSHMEM_GPU_API(MemcpyToSymbol)(symbol, value, sizeof symbol));
     return error ? error : error_text(OXSHMEM_GPU_API(StreamSynchronize)(0));

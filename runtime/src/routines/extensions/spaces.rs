@@ -7,7 +7,7 @@ use crate::coll::Group;
 use crate::memory::{Arena, Contribution, Kind, Lent, Segment};
 use crate::observe::Together;
 use crate::routines::guard::usable_library;
-use crate::routines::kernels::live;
+use crate::routines::kernels::{self, live};
 use crate::routines::library::{Library, library};
 use crate::team::{self, TeamHandle, Wanted};
 
@@ -168,8 +168,14 @@ pub(in crate::routines) fn destroy_arena(
         Together::DestroySpace(base, len).over(team),
         |()| 0,
         |library| {
-            let completed = live::end(library, Some(id)).and(library.complete_default());
-            team::destroy_space(group_of(team)?, id, completed, unused)
+            let (group, contexts) = (group_of(team)?, live::take(library, Some(id)));
+            let ended = contexts
+                .into_iter()
+                .map(|it| kernels::end(group, it, unused));
+            let completed = ended
+                .fold(Ok(()), Result::and)
+                .and(library.complete_default());
+            team::destroy_space(group, id, completed, unused)
         },
     )
 }
@@ -214,15 +220,6 @@ pub fn free(routine: Routine, handle: Handle, block: usize) -> Result<()> {
     if block == 0 {
         return Ok(());
     }
-    free_in(routine, arena, team, block)
-}
-
-pub(in crate::routines) fn free_in(
-    routine: Routine,
-    arena: &Arena,
-    team: TeamHandle,
-    block: usize,
-) -> Result<()> {
     routine.attempt(
         Together::Free {
             arena: arena.id,

@@ -1,133 +1,163 @@
-//! A space, as a device context's proxy reaches it.
+//! A space and a context's scratch memory, as the context's proxy reaches them.
 
 use std::sync::Arc;
 
-use oxshmem_framework::{Amo, Device, Error, Members, Result, Span, SpanMut};
+use oxshmem_framework::{
+    Action as Code, Amo, AmoKind, Device, Error, Members, Result, SpanMut, Strided, Work,
+};
 
-use crate::base;
-use crate::memory::{Arena, Dest, Source, Symmetric};
-use crate::rma::Context;
+use crate::base::{self, Shape};
+use crate::memory::{Arena, Dest, Direction, Local, Placed, Symmetric};
+use crate::rma::{Action, Context, Step};
 
 pub(super) struct SpaceMembers {
     context: Arc<Context>,
-    /// A proxy stops before its space goes, so this finds it.
-    arena: u64,
-    scratch: usize,
+    /// The space and the scratch memory. A proxy stops before they go, so these find them.
+    arenas: [u64; 2],
+}
+
+/// By [`Work::amo`].
+const AMOS: [AmoKind; 7] = {
+    use AmoKind::*;
+    [Fetch, Swap, CompareSwap, Add, And, Or, Xor]
+};
+
+/// The shape of its blocks with `[there, here]` as the strides of the destination and the source.
+fn shape_of(work: &Work) -> Strided {
+    match work.count {
+        1 => Strided::contiguous(work.len),
+        count => Strided::of(1, work.len, count, work.strides),
+    }
 }
 
 impl SpaceMembers {
-    pub fn new(context: &Arc<Context>, arena: &Arena, scratch: usize) -> base::Result<Self> {
-        let members = Self {
-            context: context.clone(),
-            arena: arena.id,
-            scratch,
-        };
-        if (0..arena.members.size()).any(|pe| matches!(members.mapped(pe), Ok(None))) {
-            context.prepare_device(members.locate(0, scratch, 1)?.0.own())?;
+    pub fn new(context: &Arc<Context>, arenas: [u64; 2]) -> base::Result<Self> {
+        let (context, is_queued) = (context.clone(), |base| matches!(base, Ok(None)));
+        let members = Self { context, arenas };
+        if (0..members.count()?)
+            .any(|pe| is_queued(members.mapped(pe)) || is_queued(members.scratch(pe)))
+        {
+            let sample = members.locate(1, 0, 1)?.own();
+            members.context.prepare_device(sample)?;
         }
         Ok(members)
     }
 
-    fn arena(&self) -> Result<&Arena> {
-        let arena = self.context.memory.arena(self.arena);
+    fn arena(&self, index: usize) -> Result<&Arena> {
+        let arena = self.context.memory.arena(self.arenas[index]);
         arena.ok_or_else(|| Error::failed("the space has been destroyed"))
     }
 
-    /// The bytes, and the job's number for `pe`.
-    fn locate(&self, pe: u32, offset: usize, len: usize) -> Result<(Symmetric<'_>, u32)> {
-        let arena = self.arena()?;
-        let outside = || {
+    fn locate(&self, index: usize, offset: usize, len: usize) -> Result<Symmetric<'_>> {
+        Symmetric::within(self.arena(index)?, offset, len).ok_or_else(|| {
             Error::failed(format_args!(
-                "{len} bytes at offset {offset} of member {pe} are outside the space"
+                "{len} bytes at offset {offset} are outside the space"
             ))
-        };
-        Symmetric::within(arena, offset, len)
-            .zip(arena.members.get(pe as i32))
-            .ok_or_else(outside)
+        })
     }
 
-    fn word(&self, pe: u32, offset: usize, width: usize, amo: Amo) -> Result<(Symmetric<'_>, u32)> {
-        let (word, pe) = self.locate(pe, offset, width)?;
-        if !matches!(width, 4 | 8) {
-            return Err(Error::failed(format_args!(
-                "an atomic cannot have {width} bytes"
-            )));
-        }
-        Ok((self.context.word(word.address(), width, amo)?, pe))
-    }
-}
-
-// SAFETY: a space and its mappings outlive its device contexts. Of one that grows, a program has
-// addresses only in what is backed.
-unsafe impl Members for SpaceMembers {
-    fn device(&self) -> Result<Arc<dyn Device>> {
-        let gpu = self.arena()?.segment.kind().gpu();
-        gpu.map(|gpu| gpu.device.clone())
-            .ok_or_else(|| Error::failed("the segment is host memory"))
+    /// The job's number for a member.
+    fn pe(&self, member: u32) -> Result<u32> {
+        let pe = self.arena(0)?.members.get(member as i32);
+        pe.ok_or_else(|| Error::failed(format_args!("the space has no member {member}")))
     }
 
-    fn own(&self) -> Result<u32> {
-        let own = self.arena()?.members.rank_of(self.context.memory.job.pe);
-        own.ok_or_else(|| Error::failed("this PE is not a member of the space"))
-    }
-
-    fn count(&self) -> Result<u32> {
-        Ok(self.arena()?.members.size())
-    }
-
-    fn size(&self) -> Result<usize> {
-        self.arena()
-            .map(|arena| arena.growth.map_or(arena.len(), |growth| growth.limit))
-    }
-
-    fn mapped(&self, pe: u32) -> Result<Option<usize>> {
-        let (start, pe) = self.locate(pe, 0, 0)?;
-        let mapping = start
-            .arena()
-            .neighbour(pe)
-            .and_then(|it| it.mapping.as_ref());
+    fn base(&self, index: usize, member: u32) -> Result<Option<usize>> {
+        let neighbour = self.arena(index)?.neighbour(self.pe(member)?);
+        let mapping = neighbour.and_then(|it| it.mapping.as_ref());
         Ok(mapping
             .filter(|it| it.is_known_to_device())
             .map(|it| it.address()))
     }
 
-    fn scratch(&self) -> Result<usize> {
-        Ok(self.scratch)
+    fn step<'a>(&'a self, work: &Work, local: Local<'a>) -> Result<Step<'a>> {
+        let shape = shape_of(work);
+        let (offset, len) = shape.range(work.offset, shape.dest_stride);
+        let target = self.locate((work.is_in_scratch != 0).into(), offset, len)?;
+        let turned = Strided {
+            dest_stride: shape.source_stride,
+            source_stride: shape.dest_stride,
+            ..shape
+        };
+        let action = match (work.action, AMOS.get(work.amo as usize)) {
+            (Code::PUT, _) => Action::Move(Direction::Put, local, shape),
+            (Code::GET, _) => Action::Move(Direction::Get, local, turned),
+            (Code::POST | Code::FETCH, Some(&kind))
+                if matches!(len, 4 | 8) && target.address().is_multiple_of(len) =>
+            {
+                let amo = Amo::new(kind, work.operands[0]).comparing(work.operands[1]);
+                Action::Atomic(amo, (work.action == Code::FETCH).then_some(local))
+            }
+            _ => return Err(Error::failed(format_args!("{work:?} is no operation"))),
+        };
+        Ok(Step {
+            target,
+            action,
+            follows_fence: work.follows_fence != 0,
+        })
+    }
+}
+
+// SAFETY: a space, the scratch memory and their mappings outlive a device context. Of a space that
+// grows, a program has addresses only in what is backed.
+unsafe impl Members for SpaceMembers {
+    fn device(&self) -> Result<Arc<dyn Device>> {
+        let gpu = self.arena(0)?.segment.kind().gpu();
+        gpu.map(|gpu| gpu.device.clone())
+            .ok_or_else(|| Error::failed("the segment is host memory"))
     }
 
-    unsafe fn put(&self, pe: u32, offset: usize, source: Span<'_>) -> Result<()> {
-        let (dest, pe) = self.locate(pe, offset, source.len())?;
-        // SAFETY: the interface keeps it valid until the next quiet.
-        let source = unsafe { Source::<true>::new(source.as_ptr(), source.len()) };
-        Ok(self
-            .context
-            .put(dest, self.context.memory.place(source)?.local(), pe)?)
+    fn own(&self) -> Result<u32> {
+        let own = self.arena(0)?.members.rank_of(self.context.memory.job.pe);
+        own.ok_or_else(|| Error::failed("this PE is not a member of the space"))
     }
 
-    unsafe fn get(&self, pe: u32, offset: usize, dest: SpanMut<'_>) -> Result<()> {
-        let (source, pe) = self.locate(pe, offset, dest.len())?;
-        // SAFETY: as for a put.
-        let dest = unsafe { Dest::<true>::new(dest.as_ptr(), dest.len()) };
-        Ok(self
-            .context
-            .get(self.context.memory.place(dest)?.local(), source, pe)?)
+    fn count(&self) -> Result<u32> {
+        Ok(self.arena(0)?.members.size())
     }
 
-    fn post(&self, pe: u32, offset: usize, width: usize, amo: Amo) -> Result<()> {
-        let (word, pe) = self.word(pe, offset, width, amo)?;
-        Ok(self.context.post(word, amo, pe)?)
+    fn size(&self) -> Result<usize> {
+        self.arena(0)
+            .map(|arena| arena.growth.map_or(arena.len(), |growth| growth.limit))
     }
 
-    fn fetch(&self, pe: u32, offset: usize, width: usize, amo: Amo) -> Result<u64> {
-        let (word, pe) = self.word(pe, offset, width, amo)?;
-        Ok(self.context.fetch(word, amo, pe)?)
+    fn mapped(&self, pe: u32) -> Result<Option<usize>> {
+        self.base(0, pe)
     }
 
-    fn fence(&self) -> Result<()> {
-        Ok(self.context.fence()?)
+    fn scratch(&self, pe: u32) -> Result<Option<usize>> {
+        self.base(1, pe)
+    }
+
+    unsafe fn issue(&self, pe: u32, work: &[Work]) -> Result<()> {
+        let place = |work: &Work| {
+            let shape = shape_of(work);
+            let (address, len) = shape.range(work.local, shape.source_stride);
+            let start = std::ptr::with_exposed_provenance_mut::<u8>(address);
+            // SAFETY: the interface keeps them valid until the next quiet, and says what they are.
+            unsafe {
+                match work.is_on_host {
+                    0 => self.context.memory.place(Dest::<true>::new(start, len)),
+                    _ => Ok(Placed::from(
+                        Local::from(SpanMut::new(start, len)).lasting(),
+                    )),
+                }
+            }
+        };
+        let locals = work.iter().map(place).collect::<base::Result<Vec<_>>>()?;
+        let steps = work
+            .iter()
+            .zip(&locals)
+            .map(|(work, it)| self.step(work, it.local()));
+        let steps = steps.collect::<Result<Vec<_>>>()?;
+        Ok(self.context.issue(&steps, self.pe(pe)?)?)
     }
 
     fn quiet(&self) -> Result<()> {
         Ok(self.context.quiet()?)
+    }
+
+    fn progress(&self) -> Result<()> {
+        Ok(self.context.progress()?)
     }
 }

@@ -4,19 +4,22 @@
 pub mod files;
 pub(super) mod live;
 mod members;
+pub mod stream;
 
 use std::sync::{Arc, Once};
 
-use oxshmem_framework::{DeviceCtx, SCRATCH_BYTES};
+use oxshmem_framework::DeviceCtx;
+pub use oxshmem_framework::Task;
 
 use self::live::Live;
 use self::members::SpaceMembers;
 use super::extensions::{Handle, spaces};
 use super::guard::usable_library;
 use super::library::{LIBRARY, Library, library};
-use crate::base::{Pes, Result, Routine, bail, lock, os};
+use crate::base::{Pes, Result, Routine, Unused, bail, lock, os};
+use crate::coll::Group;
 use crate::job::exit;
-use crate::memory::{Arena, query};
+use crate::memory::{Arena, Queues, Symmetric, query};
 use crate::observe::Together;
 use crate::rma::Context;
 use crate::team::{self, TeamHandle};
@@ -29,56 +32,66 @@ pub fn create(
     place: Option<&mut [u8]>,
 ) -> Result<()> {
     let (arena, team) = spaces::space(space)?;
-    let scratch = spaces::allocate(routine, space, SCRATCH_BYTES, 16, true)?;
-    let created = routine.attempt(
+    routine.attempt(
         Together::Sync.over(team),
         |()| 0,
         |library| {
-            let mut made = None;
-            let make = || {
+            let group = spaces::group_of(team)?;
+            let prepare = || {
                 let Some(place) = place else {
                     bail!(Argument, "the place for the result is NULL");
                 };
                 place.fill(0);
-                if made
-                    .insert(open(library, arena, team, scratch, version)?)
-                    .handle
-                    .len()
-                    != place.len()
-                {
+                Ok((place, component_for(library, arena)?))
+            };
+            let ((place, component), []) = team::agree(group, prepare(), [])?;
+            let own = || {
+                library
+                    .memory
+                    .new_segment(arena.segment.kind(), component.scratch_len()?.max(1))
+            };
+            let scratch = team::create_space(group, own().map(Into::into))?;
+
+            let mut made = None;
+            let mut make = || {
+                let live = made.insert(open(
+                    library,
+                    component.clone(),
+                    [arena.id, scratch],
+                    team,
+                    version,
+                )?);
+                if live.handle.len() != place.len() {
                     bail!(
                         Argument,
                         "the program's shmemg_ctx_t is not the ctx component's"
                     );
                 }
-                Ok(place)
+                Ok(())
             };
-            match (team::agree(spaces::group_of(team)?, make(), []), made) {
-                (Ok((place, [])), Some(live)) => {
+            match (team::agree(group, make(), []), made) {
+                (Ok(_), Some(live)) => {
                     place.copy_from_slice(&live.handle);
-                    lock(&library.device_contexts).push(live);
-                    Ok(())
+                    stop_proxies_at_exit();
+                    // A team that is made from now on finds it.
+                    let mut all = lock(&library.device_contexts);
+                    let told = library.teams.all().try_for_each(|team| live.add_team(team));
+                    all.push(live);
+                    told
                 }
-                (agreed, made) => made.map_or(Ok(()), Live::end).and(agreed.map(drop)),
+                (agreed, made) => {
+                    let ended = made.map_or(Ok(()), Live::end);
+                    // SAFETY: nobody has been given the context.
+                    let destroyed =
+                        team::destroy_space(group, scratch, ended, unsafe { Unused::vouch() });
+                    agreed.and(destroyed)
+                }
             }
         },
-    );
-    match created {
-        Ok(()) => {
-            stop_proxies_at_exit();
-            Ok(())
-        }
-        Err(error) => spaces::free_in(routine, arena, team, scratch).and(Err(error)),
-    }
+    )
 }
 
-fn open(
-    library: &Library,
-    arena: &Arena,
-    team: TeamHandle,
-    scratch: usize,
-    version: u32,
-) -> Result<Live> {
+fn component_for(library: &Library, arena: &Arena) -> Result<Arc<dyn DeviceCtx>> {
     let Some(gpu) = arena.segment.kind().gpu() else {
         bail!(
             Argument,
@@ -87,6 +100,16 @@ fn open(
     };
     let component = query::<dyn DeviceCtx>(&library.job, &gpu.class, "a device context of class")?;
     component.start()?;
+    Ok(component)
+}
+
+fn open(
+    library: &Library,
+    component: Arc<dyn DeviceCtx>,
+    [arena, scratch]: [u64; 2],
+    team: TeamHandle,
+    version: u32,
+) -> Result<Live> {
     let everyone = Pes::first(library.job.n_pes);
     let host_context = Arc::new(Context::open(
         &library.memory,
@@ -94,21 +117,34 @@ fn open(
         everyone,
         false,
     )?);
+    let own = library
+        .memory
+        .arena(scratch)
+        .and_then(|it| Symmetric::within(it, 0, it.len()));
+    let own = own.expect("the scratch memory has just been made").own();
+    Queues::default().zero(own)?;
     let create = || -> Result<_> {
-        let members = SpaceMembers::new(&host_context, arena, scratch - arena.base())?;
+        let members = SpaceMembers::new(&host_context, [arena, scratch])?;
         let context = component.create(Arc::new(members), version)?;
         Ok((context.handle()?, context))
     };
-    let (handle, context) = create().map_err(|error| error.context(&gpu.description))?;
+    let device = own.gpu().map_or("", |gpu| &gpu.description);
+    let (handle, context) = create().map_err(|error| error.context(device))?;
     Ok(Live {
         context,
         handle,
         host_context,
         scratch,
-        arena: arena.id,
+        arena,
         team,
         _component: component,
     })
+}
+
+/// Collective over the team of the context's space.
+pub(super) fn end(group: &Group, live: Live, unused: Unused) -> Result<()> {
+    let scratch = live.scratch;
+    team::destroy_space(group, scratch, live.end(), unused)
 }
 
 fn position(live: &[Live], handle: &[u8]) -> Result<usize> {
@@ -122,19 +158,17 @@ fn position(live: &[Live], handle: &[u8]) -> Result<usize> {
 }
 
 /// Collective over the team of the context's space.
-pub fn destroy(routine: Routine, handle: &[u8]) -> Result<()> {
-    let library = usable_library()?;
-    let mut all = lock(&library.device_contexts);
+pub fn destroy(routine: Routine, handle: &[u8], unused: Unused) -> Result<()> {
+    let mut all = lock(&usable_library()?.device_contexts);
     let position = position(&all, handle)?;
-    spaces::group_of(all[position].team)?;
+    let (team, group) = (all[position].team, spaces::group_of(all[position].team)?);
     let live = all.remove(position);
     drop(all);
-    let arena = library
-        .memory
-        .arena(live.arena)
-        .expect("a context ends before its space");
-    let (team, scratch, ended) = (live.team, live.scratch, live.end());
-    spaces::free_in(routine, arena, team, scratch).and(ended)
+    routine.attempt(
+        Together::Sync.over(team),
+        |()| 0,
+        |_| end(group, live, unused),
+    )
 }
 
 pub fn set_default(handle: &[u8]) -> Result<()> {

@@ -41,25 +41,30 @@ Lanes active_lanes() { return 1; }
 Lanes ballot(Lanes, bool vote) { return vote; }
 Word shuffle(Lanes, Word value, unsigned) { return value; }
 void nap() { checker.pause(); }
+void end_thread() { abort(); }
 
 static Word put(Queue *to, Word offset, Word byte) {
-    return submit_value(to, PUT_INLINE, offset, byte, 1);
+    return submit_value(to, 0, PUT_INLINE, offset, byte, 1);
 }
 static Word put_from(Queue *to, Word offset, Word address) {
-    return submit(to, PUT, offset, (char *)address, 1, true), 0;
+    return submit(to, 0, PUT, offset, (char *)address, 1, WHEN_COMPLETE), 0;
 }
-static Word get(Queue *to, Word offset, Word) { return submit_value(to, GET_INLINE, offset, 0, 1); }
-static Word fence(Queue *to, Word, Word) { return order(&to->fences), 0; }
-static Word quiet(Queue *to, Word, Word) { return drain(to, 1), 0; }
+static Word get(Queue *to, Word offset, Word) { return submit_value(to, 0, GET_INLINE, offset, 0, 1); }
+static Word get_together(Queue *to, Word offset, Word) {
+    char bytes[PAYLOAD + 1];
+    return submit_together(to, 0, GET_INLINE, offset, bytes, sizeof bytes, AT_ONCE), bytes[0];
+}
+static Word fence(Queue *to, Word, Word) { return order(to), 0; }
+static Word quiet(Queue *to, Word, Word) { return drain(to), 0; }
 
 struct Calls {
     Word (*put)(Queue *, Word, Word);
-    decltype(put) put_from, get, fence, quiet;
+    decltype(put) put_from, get, get_together, fence, quiet;
 };
 
 extern "C" __attribute__((visibility("default"))) Calls attach(Checker given) {
     checker = given;
-    return {put, put_from, get, fence, quiet};
+    return {put, put_from, get, get_together, fence, quiet};
 }
 
 } // namespace oxshmem_gpu

@@ -81,6 +81,7 @@ pub struct Kernel {
     put: Call,
     put_from: Call,
     get: Call,
+    get_together: Call,
     fence: Call,
     quiet: Call,
 }
@@ -139,6 +140,11 @@ impl Thread {
 
     pub fn get(self, offset: usize) -> u8 {
         self.call(self.0.get, offset, 0) as u8
+    }
+
+    /// The first byte of a get that takes two tickets.
+    pub fn get_together(self, offset: usize) -> u8 {
+        self.call(self.0.get_together, offset, 0) as u8
     }
 
     pub fn fence(self) {

@@ -3,11 +3,11 @@
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
-use oxshmem_framework::{Amo, Buffer, Device, Error, Members, Result, Span, SpanMut};
+use oxshmem_framework::{Action, Buffer, Device, Error, Members, Result, Work};
 
 use crate::checker;
 
-struct Pinned(Mutex<[u8; 2048]>);
+struct Pinned(Mutex<[u8; 4096]>);
 
 // SAFETY: the model owns the bytes.
 unsafe impl Buffer for Pinned {
@@ -19,7 +19,7 @@ unsafe impl Buffer for Pinned {
 
 /// Zeros.
 pub fn pinned(len: usize) -> Arc<dyn Buffer> {
-    assert!(len <= 2048 - 64);
+    assert!(len <= 4096 - 64);
     Arc::new(Pinned(Mutex::new([0; _])))
 }
 
@@ -71,25 +71,36 @@ impl Target {
 
 // SAFETY: the model owns the bytes.
 unsafe impl Members for Target {
-    unsafe fn put(&self, _: u32, offset: usize, source: Span<'_>) -> Result<()> {
-        // A transport may read it at any time until the quiet.
-        checker::read(source.as_ptr());
-        let source = source.as_ptr().expose_provenance();
-        let put = Transfer::Put { offset, source };
-        self.held.lock().unwrap().push(put);
+    unsafe fn issue(&self, _: u32, work: &[Work]) -> Result<()> {
+        for &Work {
+            offset,
+            local,
+            action,
+            follows_fence,
+            ..
+        } in work
+        {
+            if follows_fence != 0 {
+                self.quiet()?;
+            }
+            // A transport may use the local bytes at any time until the quiet.
+            let bytes = ptr::with_exposed_provenance::<u8>(local);
+            let transfer = if action == Action::PUT {
+                checker::read(bytes);
+                Transfer::Put {
+                    offset,
+                    source: local,
+                }
+            } else {
+                checker::write(bytes, 0);
+                Transfer::Get {
+                    offset,
+                    dest: local,
+                }
+            };
+            self.held.lock().unwrap().push(transfer);
+        }
         Ok(())
-    }
-
-    unsafe fn get(&self, _: u32, offset: usize, dest: SpanMut<'_>) -> Result<()> {
-        checker::write(dest.as_ptr(), 0);
-        let dest = dest.as_ptr().expose_provenance();
-        let get = Transfer::Get { offset, dest };
-        self.held.lock().unwrap().push(get);
-        Ok(())
-    }
-
-    fn fence(&self) -> Result<()> {
-        self.quiet()
     }
 
     fn quiet(&self) -> Result<()> {
@@ -104,8 +115,7 @@ unsafe impl Members for Target {
         count() -> u32;
         size() -> usize;
         mapped(u32) -> Option<usize>;
-        scratch() -> usize;
-        post(u32, usize, usize, Amo) -> ();
-        fetch(u32, usize, usize, Amo) -> u64;
+        scratch(u32) -> Option<usize>;
+        progress() -> ();
     }
 }

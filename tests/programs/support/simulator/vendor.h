@@ -13,6 +13,7 @@
 #define __device__
 #define __global__
 #define __constant__
+#define __launch_bounds__(threads)
 #define __shared__ static thread_local
 /* Left to the compiler, which is much quicker for it. */
 #define __forceinline__ inline
@@ -54,7 +55,12 @@ inline void flush_host_path(uint32_t *flush) {
         __atomic_store_n(flush, 1, __ATOMIC_SEQ_CST);
 }
 
+/* A lane that did not nap would keep the others from running. */
+enum { EAGER_LOOKS = 0, LONG_WAIT = 20 };
 void nap();
+inline unsigned ticks() { return rand(); }
+/* It ends the whole block. */
+void end_thread();
 inline void trap() { abort(); }
 
 bool is_private(const void *address);
@@ -63,12 +69,6 @@ inline char *global_at(unsigned long long address) { return (char *)address; }
 inline unsigned long long load_constant(const uint64_t *word) { return *word; }
 
 typedef void *Stream;
-
-template <class A>
-const char *launch(void (*kernel)(A), unsigned blocks, unsigned threads, Stream, A argument) {
-    simulate(blocks, threads, [&] { kernel(argument); });
-    return nullptr;
-}
 
 inline const char *write_symbol(shmemg_ctx_t &symbol, const void *value) {
     memcpy(&symbol, value, sizeof symbol);

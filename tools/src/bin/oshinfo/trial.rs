@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use oxshmem::mca::{Components, Record};
 use oxshmem_framework::{
-    Atomic, Ctx, DeviceClass, DeviceCtx, Error, Fate, Framework, Host, Job, MemKind, Outcome,
-    Registry, Scoll, Spml, Standalone,
+    Atomic, Ctx, DeviceClass, DeviceCtx, DeviceScoll, Error, Fate, Framework, Host, Job, MemKind,
+    Outcome, Registry, Scoll, Spml, Standalone,
 };
 
 const PES_PER_NODE: u32 = 2;
@@ -72,6 +72,11 @@ impl Trial {
         }
         trial.ask_losers::<dyn Ctx>(registry, &made);
         trial.ask_losers::<dyn Scoll>(registry, &made);
+        trial.pass_over::<dyn DeviceScoll>(
+            registry,
+            "it is loaded for a collective on device memory",
+        );
+        trial.ask_losers::<dyn DeviceScoll>(registry, &made);
         trial
     }
 

@@ -1,0 +1,64 @@
+//! Calls that take effect in the order of a program's stream.
+
+use oxshmem_framework::{Element, Operation as Kind, Operator, Stream, Strided, Task};
+
+use super::position;
+use crate::base::{Result, Routine, Shape, bail, lock};
+use crate::coll::combine::reduction_of;
+use crate::coll::{Collective, Operation, Scan};
+use crate::team::TeamHandle;
+
+/// The collective that moves data, if the task is one.
+fn operation(task: &Task) -> Result<Option<Operation>> {
+    let (count, len) = (task.count, task.count.saturating_mul(task.size));
+    let how = || match reduction_of(Element(task.element as u8), Operator(task.operator as u8)) {
+        Some(how) => Ok(how),
+        None => bail!("the type has no such reduction"),
+    };
+    let strides = [task.dest_stride, task.source_stride];
+    Ok(Some(match Kind(task.step as u8) {
+        Kind::BROADCAST => Operation::Broadcast {
+            len,
+            root: task.pe,
+            fills_root: true,
+        },
+        Kind::GATHER => Operation::Fcollect(len),
+        Kind::COLLECT => Operation::Collect(len),
+        Kind::ALLTOALL => Operation::Alltoall(Strided::of(task.size, 1, count, strides)),
+        Kind::REDUCE => Operation::Reduce(count, how()?, None),
+        Kind::REDUCE_SCATTER => Operation::ReduceScatter(count, how()?),
+        Kind::INCLUSIVE_SCAN => Operation::Reduce(count, how()?, Some(Scan::Inclusive)),
+        Kind::EXCLUSIVE_SCAN => Operation::Reduce(count, how()?, Some(Scan::Exclusive)),
+        _ => return Ok(None),
+    }))
+}
+
+/// `handle` is a device context's. It does not wait, and a failure ends the job.
+///
+/// # Safety
+/// `stream` is one of that context's device, and a local buffer is valid until the call is done. The
+/// program destroys the context only after that. `task` is read once `handle` is known to be current.
+pub unsafe fn enqueue(routine: Routine, handle: &[u8], task: impl FnOnce() -> Task, stream: usize) {
+    routine.run(|library| {
+        let all = lock(&library.device_contexts);
+        let context = all[position(&all, handle)?].context.clone();
+        drop(all);
+        let task = task();
+        let Some(operation) = operation(&task)? else {
+            // SAFETY: as the caller promises.
+            return Ok(unsafe { context.enqueue(task, stream) }?);
+        };
+        let call = Collective {
+            dest: task.dest,
+            source: task.source,
+            operation,
+        };
+        // SAFETY: as above.
+        let stream = unsafe { Stream::new(stream, task.team, handle) };
+        library
+            .teams
+            .get(TeamHandle(task.team))?
+            .group
+            .enqueue(&call, &stream)
+    });
+}
