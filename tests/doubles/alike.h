@@ -254,17 +254,19 @@ EXPORT int NAME(cuEventDestroy_v2, hipEventDestroy)(struct event *event) {
     return OK;
 }
 
-enum { MULTIPROCESSORS = 2, MOST_KERNELS = 2 };
+enum { MULTIPROCESSORS = 2, MOST_KERNELS = 3 };
 
 struct kernel {
     int device;
     /* NULL for that of atomics, which the double performs itself. */
     const struct simulated_kernel *simulated;
+    bool awaits_its_turn;
 };
 
 struct module {
     int device;
     void *program;
+    bool awaits_its_turn;
     struct kernel kernels[MOST_KERNELS];
 };
 
@@ -277,6 +279,8 @@ EXPORT int NAME(cuModuleLoadData, hipModuleLoadData)(struct module **module, con
     REQUIRE(program || strstr(image, "oxshmem_atomic("), INVALID_IMAGE);
     *module = hold(sizeof **module);
     **module = (struct module){.device = current_device(), .program = program};
+    (*module)->awaits_its_turn = strstr(image, "\tgriddepcontrol.wait");
+    REQUIRE(!(*module)->awaits_its_turn || strstr(image, ".target sm_90"), INVALID_IMAGE);
     return OK;
 }
 
@@ -290,7 +294,7 @@ EXPORT int NAME(cuModuleGetFunction, hipModuleGetFunction)(struct kernel **kerne
         at++;
     REQUIRE(all ? at < MOST_KERNELS : strcmp(name, "oxshmem_atomic") == 0, NOT_FOUND);
     *kernel = &module->kernels[at];
-    **kernel = (struct kernel){module->device, all ? &all[at] : NULL};
+    **kernel = (struct kernel){module->device, all ? &all[at] : NULL, module->awaits_its_turn};
     return OK;
 }
 

@@ -3,6 +3,7 @@
  *
  *   GPU_DOUBLE_WRITES            the widest word that a stream can write, in bits (64)
  *   GPU_DOUBLE_VIRTUAL           0: devices have no virtual memory management
+ *   GPU_DOUBLE_CAPABILITY        the major compute capability (9)
  *   GPU_DOUBLE_ORDERING          0: what adapters write needs a flush, as before Ampere (100)
  *   CUDA_DEVICE_MAX_CONNECTIONS  1: all streams share one queue to the compute engine
  *
@@ -231,6 +232,26 @@ EXPORT int cuStreamBatchMemOp_v2(struct stream *stream, unsigned count,
     return status;
 }
 
+struct launch_config {
+    unsigned grid[3], block[3], shared;
+    struct stream *stream;
+    const struct {
+        int id, unused, value;
+    } *attributes;
+    unsigned count;
+};
+
+/* Only to let a kernel start early. */
+EXPORT int cuLaunchKernelEx(const struct launch_config *it, struct kernel *kernel, void **arguments,
+                            void **extra) {
+    enum { PROGRAMMATIC_STREAM_SERIALIZATION = 6 };
+    REQUIRE(it->count == 1 && it->attributes->id == PROGRAMMATIC_STREAM_SERIALIZATION, INVALID_VALUE);
+    if (it->attributes->value && !kernel->awaits_its_turn)
+        misuse("a kernel may start early, and would not wait for the one before it");
+    return cuLaunchKernel(kernel, it->grid[0], it->grid[1], it->grid[2], it->block[0], it->block[1],
+                          it->block[2], it->shared, it->stream, arguments, extra);
+}
+
 EXPORT int cuFlushGPUDirectRDMAWrites(int target, int scope) {
     enum { CURRENT_CONTEXT = 0, TO_OWNER = 100, TO_ALL_DEVICES = 200 };
     CALL_ON_DEVICE;
@@ -275,12 +296,15 @@ static bool is_a_device(struct location it) {
 
 EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) {
     enum { VIRTUAL_MEMORY = 102, POSIX_DESCRIPTORS = 103, RDMA_WITH_VIRTUAL_MEMORY = 110 };
-    enum { MULTIPROCESSOR_COUNT = 16, RDMA_WRITES_ORDERING = 118 };
+    enum { MULTIPROCESSOR_COUNT = 16, CAPABILITY_MAJOR = 75, RDMA_WRITES_ORDERING = 118 };
     CALL;
     REQUIRE(device >= 0 && device < device_count(), INVALID_DEVICE);
-    *value = attribute == MULTIPROCESSOR_COUNT ? MULTIPROCESSORS : setting("GPU_DOUBLE_ORDERING", 100);
-    if (attribute == MULTIPROCESSOR_COUNT || attribute == RDMA_WRITES_ORDERING)
-        return OK;
+    if (attribute == MULTIPROCESSOR_COUNT)
+        return *value = MULTIPROCESSORS, OK;
+    if (attribute == CAPABILITY_MAJOR)
+        return *value = setting("GPU_DOUBLE_CAPABILITY", 9), OK;
+    if (attribute == RDMA_WRITES_ORDERING)
+        return *value = setting("GPU_DOUBLE_ORDERING", 100), OK;
     *value = attribute != RDMA_WITH_VIRTUAL_MEMORY && has_virtual_memory();
     bool is_known = attribute == VIRTUAL_MEMORY || attribute == POSIX_DESCRIPTORS ||
                     attribute == RDMA_WITH_VIRTUAL_MEMORY;

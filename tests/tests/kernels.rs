@@ -154,8 +154,10 @@ fn in_c(way: Way, name: &str) -> Job {
 
 #[test]
 fn stream_calls_work_from_plain_c() {
-    for way in [Way::Mapped, Way::Queued] {
-        in_c(way, "calls_on_a_stream").assert_passes();
+    for (way, capability) in [(Way::Mapped, "9"), (Way::Queued, "7")] {
+        in_c(way, "calls_on_a_stream")
+            .env("GPU_DOUBLE_CAPABILITY", capability)
+            .assert_passes();
     }
     for (mistake, text) in [
         ("root", "root PE 2 is out of range"),

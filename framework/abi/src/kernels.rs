@@ -14,6 +14,9 @@ constants! {
         PTX = 1,
         /// One file of HIP that includes nothing, ending in a null.
         HIP = 2,
+        /// PTX for sm_90 and later. Every kernel starts with `griddepcontrol.wait`, since it may be
+        /// started before its stream's previous one has ended.
+        PTX_90 = 3,
     }
 
     /// What a [`Work`] does.

@@ -20,6 +20,7 @@ pub struct Device {
     pub handle: CUdevice,
     context: CUcontext,
     holds_primary: bool,
+    language: Language,
     /// Device memory that streams write and nobody reads, or 0 until it is allocated.
     scratch: usize,
     /// With the atomics' kernel.
@@ -36,11 +37,27 @@ fn current_context() -> Result<CUcontext> {
     answer(|it| unsafe { call!(cuCtxGetCurrent(it)) })
 }
 
+/// Before CUDA 12.3, a graph cannot capture a launch that starts early.
+fn language_of(device: CUdevice) -> Result<Language> {
+    let question = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
+    // SAFETY: the pointers are to locals.
+    let is_new = unsafe {
+        answer(|it| call!(cuDeviceGetAttribute(it, question, device)))? >= 9
+            && answer(|it| call!(cuDriverGetVersion(it)))? >= 12_030
+    };
+    Ok(if is_new {
+        Language::PTX_90
+    } else {
+        Language::PTX
+    })
+}
+
 impl Device {
     /// In the calling thread's context if that is on this device. Otherwise in the primary
     /// context, which is the one that the CUDA runtime uses.
     pub fn open(ordinal: i32) -> Result<Self> {
         let (handle, current) = (handle(ordinal)?, current_context()?);
+        let language = language_of(handle)?;
         let (is_here, mut primary);
         // SAFETY: the pointers are to locals.
         unsafe {
@@ -57,6 +74,7 @@ impl Device {
             handle,
             context: if is_here { current } else { primary },
             holds_primary: !primary.is_null(),
+            language,
             scratch: 0,
             module: OnceLock::new(),
         };
@@ -155,7 +173,7 @@ impl Gpu for Device {
     }
 
     fn language(&self) -> Language {
-        Language::PTX
+        self.language
     }
 
     fn load_program(&self, source: &[u8]) -> Result<Box<dyn Program>> {
@@ -174,14 +192,39 @@ impl Gpu for Device {
         argument: &[u8],
         stream: usize,
     ) -> Result<()> {
-        // SAFETY: as the caller promises.
+        let mut values = [argument.as_ptr().cast_mut().cast()];
+        // A larger grid that waited on the device could keep out the kernel that all wait for.
+        if self.language != Language::PTX_90 || grid.blocks > 1 {
+            // SAFETY: as the caller promises.
+            return unsafe { alike::launch(kernel, grid, &mut values, stream) };
+        }
+        let mut early = CUlaunchAttribute {
+            id: CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: CUlaunchAttributeValue {
+                programmaticStreamSerializationAllowed: 1,
+            },
+        };
+        let config = CUlaunchConfig {
+            gridDimX: 1,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: grid.threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: 0,
+            hStream: stream as _,
+            attrs: &mut early,
+            numAttrs: 1,
+        };
+        // SAFETY: as the caller promises, and a kernel in this language waits for its turn.
         unsafe {
-            alike::launch(
-                kernel,
-                grid,
-                &mut [argument.as_ptr().cast_mut().cast()],
-                stream,
-            )
+            call!(cuLaunchKernelEx(
+                &config,
+                kernel as _,
+                values.as_mut_ptr(),
+                null_mut()
+            ))
         }
     }
 }

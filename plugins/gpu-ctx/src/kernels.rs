@@ -6,7 +6,8 @@ use oxshmem_framework::{Device, Grid, Operation, Result, Task};
 use crate::layout::Handle;
 use crate::program;
 
-pub const ON_STREAM: &str = "oxshmem_on_stream";
+const ON_STREAM: &str = "oxshmem_on_stream";
+const ON_GRID: &str = "oxshmem_on_grid";
 pub const FOR_HOST: &str = "oxshmem_for_host";
 
 pub const MOST_MEMBERS: usize = 64;
@@ -31,11 +32,13 @@ const MOST_SHARES: u32 = 768;
 
 /// What a thread moves at once.
 const PIECE: usize = 16;
+/// Of a transfer's blocks, and of a collective's, three of which fit in a multiprocessor.
 const THREADS: u32 = 512;
+const GRID_THREADS: u32 = 256;
 const MOST_THREADS: u32 = 1024;
 /// Up to so many bytes from a member, a second launch would cost more than the risk that one block is
 /// left with all the work.
-const LONGEST_IN_ONE_LAUNCH: usize = 16 << 20;
+const LONGEST_IN_ONE_LAUNCH: usize = 4 << 20;
 
 #[derive(Clone, Copy, NoUninit)]
 #[repr(C)]
@@ -67,19 +70,25 @@ pub fn load(device: &dyn Device, kernel: &str) -> Result<u32> {
     device.load(kernel, program::source(device.language()?)?)
 }
 
-/// For a member's share of a collective of `len` bytes, with blocks that are all resident at once.
+/// The same for all that [`enqueue`] launches.
+pub fn load_for_streams(device: &dyn Device) -> Result<u32> {
+    load(device, ON_STREAM).and_then(|_| load(device, ON_GRID))
+}
+
+/// For a member's share of a collective of `len` bytes.
 fn grid_for(step: u32, len: usize, members: u32, multiprocessors: u32) -> Grid {
     let bytes = match Operation(step as u8) {
         Operation::ALLTOALL => len.saturating_mul(members as usize),
         Operation::GATHER | Operation::COLLECT | Operation::REDUCE_SCATTER => len,
         _ => len.div_ceil(members as usize),
     };
-    let most = (multiprocessors * MOST_THREADS / THREADS).clamp(1, MOST_SHARES);
+    // Each block costs time at its start and end. Only long ones repay that by evening out the load.
+    let resident = 3 * multiprocessors as usize;
+    let blocks =
+        (bytes.div_ceil(16 << 10).min(resident)).max((bytes / (40 << 10)).min(4 * resident));
     Grid {
-        blocks: bytes
-            .div_ceil(PIECE * THREADS as usize)
-            .clamp(1, most as usize) as u32,
-        threads: THREADS,
+        blocks: blocks.clamp(1, MOST_SHARES as usize) as u32,
+        threads: GRID_THREADS,
     }
 }
 
@@ -104,19 +113,18 @@ pub unsafe fn enqueue(
     members: u32,
     stream: usize,
 ) -> Result<()> {
-    let multiprocessors = load(device, ON_STREAM)?;
-    let launch = |task, part, blocks, threads| {
-        let (call, grid) = (
-            StreamCall {
-                context,
-                task,
-                part,
-            },
-            Grid { blocks, threads },
-        );
+    let multiprocessors = load_for_streams(device)?;
+    let start = |kernel, task, part, grid| {
+        let call = StreamCall {
+            context,
+            task,
+            part,
+        };
         // SAFETY: as the caller promises.
-        unsafe { device.launch(ON_STREAM, grid, bytes_of(&call), Some(stream)) }
+        unsafe { device.launch(kernel, grid, bytes_of(&call), Some(stream)) }
     };
+    let launch =
+        |task, part, blocks, threads| start(ON_STREAM, task, part, Grid { blocks, threads });
     let len = task.count.saturating_mul(task.size);
     let is_strided = (task.dest_stride, task.source_stride) != (1, 1);
     match task.step {
@@ -126,12 +134,19 @@ pub unsafe fn enqueue(
             launch(task, WHOLE, 1, threads as u32)
         }
         ..SYNC => {
-            let Grid { blocks, threads } = grid_for(task.step, len, members, multiprocessors);
-            let collects = task.step == Operation::COLLECT.0.into();
-            if members <= FLAT && len <= LONGEST_IN_ONE_LAUNCH && !collects {
-                return launch(task, WHOLE, blocks, threads);
+            let grid = grid_for(task.step, len, members, multiprocessors);
+            let (collects, has_queue) = (
+                task.step == Operation::COLLECT.0.into(),
+                context.has_queue != 0,
+            );
+            if members <= FLAT && len <= LONGEST_IN_ONE_LAUNCH && !collects && !has_queue {
+                return start(ON_GRID, task, WHOLE, grid);
             }
-            launch(task, ENTRY, 1, 64).and_then(|()| launch(task, REST, blocks, threads))
+            match (has_queue, collects) {
+                (false, false) => launch(Task { step: SYNC, ..task }, WHOLE, 1, FLAT),
+                _ => launch(task, ENTRY, 1, if has_queue { MOST_THREADS } else { 64 }),
+            }?;
+            start(ON_GRID, task, REST, grid)
         }
         SYNC..QUIET => launch(task, WHOLE, 1, FLAT),
         QUIET | WAIT => launch(task, WHOLE, 1, 1),

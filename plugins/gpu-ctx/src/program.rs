@@ -6,10 +6,15 @@ use oxshmem_framework::{Error, Language, Result};
 
 /// It ends in a null.
 pub fn source(language: Language) -> Result<&'static [u8]> {
-    static PTX: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    static PTX: LazyLock<String> = LazyLock::new(|| {
         let packed = include_bytes!("../kernels/kernels.ptx.z");
         let ptx = miniz_oxide::inflate::decompress_to_vec_zlib(packed);
-        [ptx.expect("xtask has packed it"), vec![0]].concat()
+        String::from_utf8_lossy(&ptx.expect("xtask has packed it")).into_owned() + "\0"
+    });
+    static PTX_90: LazyLock<String> = LazyLock::new(|| {
+        let ptx = PTX.replace(".version 6.3", ".version 7.8");
+        ptx.replace(".target sm_70", ".target sm_90")
+            .replace("//90 ", "")
     });
     static HIP: LazyLock<String> = LazyLock::new(|| {
         let lines = HIP_FILES.iter().flat_map(|file| file.split_inclusive('\n'));
@@ -20,7 +25,8 @@ pub fn source(language: Language) -> Result<&'static [u8]> {
         )
     });
     match language {
-        Language::PTX => Ok(&PTX),
+        Language::PTX => Ok(PTX.as_bytes()),
+        Language::PTX_90 => Ok(PTX_90.as_bytes()),
         Language::HIP => Ok(HIP.as_bytes()),
         _ => Err(Error::unsupported(
             "there are no kernels for this class of device",
@@ -33,6 +39,7 @@ macro_rules! headers {
         &[
             include_str!("../kernels/hiprtc.h"),
             $(include_str!(concat!("../../../runtime/include/oxshmem/", $name, ".h")),)*
+            include_str!("../kernels/grid.h"),
             include_str!("../kernels/kernels.cu"),
         ]
     };

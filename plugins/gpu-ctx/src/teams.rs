@@ -82,7 +82,10 @@ impl Teams {
             size: pes.len() as u32,
             rank: rank as u32,
             handle,
-            is_all_mapped: (!lists[..room].contains(&NOT_MAPPED)).into(),
+            is_all_mapped: lists[..2 * room]
+                .iter()
+                .all(|it| it & NOT_MAPPED == 0)
+                .into(),
             unused: 0,
         };
         let (image, slot) = (

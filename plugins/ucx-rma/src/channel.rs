@@ -128,7 +128,7 @@ impl UcxChannel {
             dest.copy_from(source.read_only());
             return Ok(());
         }
-        let local = Local::Dest(dest, transfer::memory_type(&self.worker, dest.read_only()));
+        let local = Local::Dest(dest, transfer::place(&self.worker, dest.read_only()));
         self.fetch(source.pe(), wait, |endpoint, counter| {
             // SAFETY: `dest` stays valid until this call, or else the next quiet, has waited.
             unsafe { transfer::start(&self.worker, endpoint, local, source, counter) }
@@ -181,11 +181,8 @@ impl UcxChannel {
             }
             peer.needs_flush = !is_alone;
         } else {
-            let memory_type = transfer::memory_type(&self.worker, source);
-            let (local, sent) = (
-                Local::Source(source, memory_type),
-                sent(wait && memory_type.is_some()),
-            );
+            let place = transfer::place(&self.worker, source);
+            let (local, sent) = (Local::Source(source, place), sent(wait && place.is_some()));
             // SAFETY: as above.
             unsafe { transfer::start(&self.worker, endpoint, local, dest, sent) }?;
             (peer.needs_flush, peer.needs_read_back) = (true, true);

@@ -130,54 +130,39 @@ impl Context {
     pub fn register_read_back(&self) -> Result<(u64, Vec<u8>)> {
         let start = self.read_back.as_ptr().cast_mut().cast();
         // SAFETY: the page is the context's, and nobody writes it.
-        let key = self.register(READ_BACK_REGION, unsafe { SpanMut::new(start, 8).keep() })?;
+        let word = unsafe { SpanMut::new(start, 8).keep() };
+        let key = self.register(READ_BACK_REGION, word, UCS_MEMORY_TYPE_HOST)?;
         Ok((start.expose_provenance() as u64, key))
     }
 
-    pub fn register(&self, region: u32, memory: Kept<SpanMut<'static>>) -> Result<Vec<u8>> {
-        let handle = self.map(*memory, UCS_MEMORY_TYPE_HOST)?;
-        self.regions
-            .insert(region, memory, (handle, UCS_MEMORY_TYPE_HOST));
-        self.key_of(handle)
-    }
-
-    /// Fails, and says why, unless UCX knows the memory to be a device's.
-    pub fn register_device(&self, region: u32, memory: Kept<SpanMut<'static>>) -> Result<Vec<u8>> {
+    /// Fails, and says why, unless UCX can reach a device's memory of this type.
+    pub fn check_reach(&self, memory_type: ucs_memory_type_t) -> Result<()> {
         let ucx = self.ucx;
-        let mut context = ucp_context_attr_t {
+        let mut answer = ucp_context_attr_t {
             field_mask: UCP_ATTR_FIELD_MEMORY_TYPES.into(),
             ..Default::default()
         };
         // SAFETY: the context is alive, and the answer is a local.
         checked(ucx, || unsafe {
-            (ucx.ucp_context_query)(self.raw, &mut context)
+            (ucx.ucp_context_query)(self.raw, &mut answer)
         })?;
-        if context.memory_types & !(1 << UCS_MEMORY_TYPE_HOST) == 0 {
-            return Err(Error::unsupported(
-                "this UCX has no transport for a GPU, or UCX_TLS leaves it out",
-            ));
+        if answer.memory_types >> memory_type & 1 == 0 {
+            Err(Error::unsupported(
+                "this UCX has no transport for it, or UCX_TLS leaves that out",
+            ))
         } else if release(ucx) < FIRST_WITH_DEVICES {
-            return Err(Error::unsupported("it takes UCX 1.19 or later"));
+            Err(Error::unsupported("it takes UCX 1.19 or later"))
+        } else {
+            Ok(())
         }
-        let handle = self.map(*memory, UCS_MEMORY_TYPE_UNKNOWN)?;
-        let mut found = ucp_mem_attr_t {
-            field_mask: UCP_MEM_ATTR_FIELD_MEM_TYPE.into(),
-            ..Default::default()
-        };
-        // SAFETY: the handle is new, and the answer is a local.
-        let asked = checked(ucx, || unsafe { (ucx.ucp_mem_query)(handle, &mut found) });
-        self.regions
-            .insert(region, memory, (handle, found.mem_type));
-        let key = asked.and_then(|()| match found.mem_type {
-            UCS_MEMORY_TYPE_HOST => {
-                Err(Error::unsupported("UCX does not know this class of device"))
-            }
-            _ => self.key_of(handle),
-        });
-        key.or_else(|error| self.deregister(region).and(Err(error)))
     }
 
-    fn map(&self, memory: SpanMut<'_>, memory_type: ucs_memory_type_t) -> Result<ucp_mem_h> {
+    pub fn register(
+        &self,
+        region: u32,
+        memory: Kept<SpanMut<'static>>,
+        memory_type: ucs_memory_type_t,
+    ) -> Result<Vec<u8>> {
         let params = ucp_mem_map_params_t {
             field_mask: u64::from(
                 UCP_MEM_MAP_PARAM_FIELD_ADDRESS
@@ -196,16 +181,15 @@ impl Context {
             (ucx.ucp_mem_map)(self.raw, &params, &mut handle)
         })
         .map_err(|error| error.context(format_args!("cannot register {} bytes", memory.len())))?;
-        Ok(handle)
-    }
+        self.regions.insert(region, memory, (handle, memory_type));
 
-    fn key_of(&self, handle: ucp_mem_h) -> Result<Vec<u8>> {
-        let (ucx, mut packed, mut len) = (self.ucx, ptr::null_mut(), 0);
+        let (mut packed, mut len) = (ptr::null_mut(), 0);
         // SAFETY: the handle is this context's, and the key is copied before it is released.
         unsafe {
             checked(ucx, || {
                 (ucx.ucp_rkey_pack)(self.raw, handle, &mut packed, &mut len)
-            })?;
+            })
+            .inspect_err(|_| _ = self.deregister(region))?;
             let key = slice::from_raw_parts(packed.cast::<u8>(), len).to_vec();
             (ucx.ucp_rkey_buffer_release)(packed);
             Ok(key)

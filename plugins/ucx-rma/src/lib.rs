@@ -19,17 +19,21 @@ mod params;
 mod transfer;
 mod worker;
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use oxshmem_framework::transport::{Assigned, Pool, ProgressThread, Turn, Worker};
+use oxshmem_framework::transport::{Assigned, Pool, ProgressThread, Turn, Worker, lock};
 use oxshmem_framework::{
     Channel, Component, ExtensionId, Handle, Host, Offers, Reach, Result, Sharing, SpanMut, Spml,
     plugin,
 };
 use ucx_sys::extension::Transport;
+use ucx_sys::{
+    UCS_MEMORY_TYPE_CUDA, UCS_MEMORY_TYPE_HOST, UCS_MEMORY_TYPE_ROCM, ucs_memory_type_t,
+};
 
 use crate::channel::UcxChannel;
 use crate::network::Network;
@@ -50,6 +54,8 @@ struct UcxSpml {
     pool: Arc<Pool<UcxWorker>>,
     network: Arc<Network>,
     transport: Transport,
+    /// By kind, for the classes that UCX may know.
+    memory_types: Mutex<BTreeMap<u32, ucs_memory_type_t>>,
 }
 
 impl Component for UcxSpml {
@@ -63,6 +69,7 @@ impl Component for UcxSpml {
             transport: Transport {
                 cpu_performs_atomics: network.context.devices.is_tcp_only(),
             },
+            memory_types: Mutex::default(),
             network,
         })
     }
@@ -122,24 +129,43 @@ impl Spml for UcxSpml {
     unsafe fn register(&self, region: u32, memory: SpanMut<'_>) -> Result<Vec<u8>> {
         // SAFETY: it is valid until `deregister`, which forgets it.
         let memory = unsafe { memory.keep() };
-        self.network.context.register(region, memory)
+        self.network
+            .context
+            .register(region, memory, UCS_MEMORY_TYPE_HOST)
+    }
+
+    fn kind_created(&self, kind: u32, class: &str, _device: u32) -> Result<()> {
+        let memory_type = match class {
+            "cuda" => UCS_MEMORY_TYPE_CUDA,
+            "hip" => UCS_MEMORY_TYPE_ROCM,
+            _ => return Ok(()),
+        };
+        lock(&self.memory_types).insert(kind, memory_type);
+        Ok(())
+    }
+
+    fn kind_destroyed(&self, kind: u32) -> Result<()> {
+        lock(&self.memory_types).remove(&kind);
+        Ok(())
     }
 
     unsafe fn register_device(
         &self,
         region: u32,
         memory: SpanMut<'_>,
-        _kind: u32,
+        kind: u32,
     ) -> Result<Option<Vec<u8>>> {
-        // UCX would stage it as well, a segment at a time.
-        if self.network.puts_are_messages {
+        let (context, memory_type) = (
+            &self.network.context,
+            lock(&self.memory_types).get(&kind).copied(),
+        );
+        // Where puts are messages UCX would stage it as well, a segment at a time.
+        let Some(memory_type) = memory_type.filter(|_| !self.network.puts_are_messages) else {
             return Ok(None);
-        }
+        };
         // SAFETY: as for `register`.
-        let outcome = self
-            .network
-            .context
-            .register_device(region, unsafe { memory.keep() });
+        let register = |()| context.register(region, unsafe { memory.keep() }, memory_type);
+        let outcome = context.check_reach(memory_type).and_then(register);
         let note = match &outcome {
             Ok(_) => "UCX reaches device memory itself".into(),
             Err(error) => format!("device memory is staged: {error}"),

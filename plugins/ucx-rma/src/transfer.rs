@@ -19,22 +19,30 @@ const PIECE_COPIED: usize = 256 << 10;
 /// The sizes and numbers of a worker's bounce buffers.
 pub const BUFFERS: [(usize, usize); 3] = [(4 << 10, 1024), (32 << 10, 128), (PIECE_COPIED, 16)];
 
-/// This PE's end of a transfer, and its [`memory_type`].
+/// This PE's end of a transfer, and its [`place`].
 #[derive(Clone, Copy)]
 pub enum Local<'a> {
-    Source(Span<'a>, Option<ucs_memory_type_t>),
-    Dest(SpanMut<'a>, Option<ucs_memory_type_t>),
+    Source(Span<'a>, Option<Place>),
+    Dest(SpanMut<'a>, Option<Place>),
+}
+
+/// Memory that UCX uses in place. It takes a device's for the host's unless it is given the handle.
+#[derive(Clone, Copy)]
+pub struct Place {
+    device: Option<(ucp_mem_h, ucs_memory_type_t)>,
 }
 
 /// `None` for bytes that go through a bounce buffer.
 ///
 /// UCX would register memory that is not symmetric itself. It cannot do that to read-only pages, and
 /// it remembers the pages of an address until it sees the C library unmap them, which it may never do.
-pub fn memory_type(worker: &UcxWorker, bytes: Span<'_>) -> Option<ucs_memory_type_t> {
+pub fn place(worker: &UcxWorker, bytes: Span<'_>) -> Option<Place> {
     let (regions, address) = (&worker.network.context.regions, bytes.as_ptr().addr());
     match worker.network.puts_are_messages {
-        true => Some(UCS_MEMORY_TYPE_HOST),
-        false => regions.find(address, bytes.len(), |_, it| it.1),
+        true => Some(Place { device: None }),
+        false => regions.find(address, bytes.len(), |_, &it| Place {
+            device: Some(it).filter(|it| it.1 != UCS_MEMORY_TYPE_HOST),
+        }),
     }
 }
 
@@ -51,8 +59,8 @@ pub unsafe fn start(
     counter: &Counter,
 ) -> Result<()> {
     let (network, ucx) = (&worker.network, worker.network.ucx);
-    let (Local::Source(_, memory_type) | Local::Dest(_, memory_type)) = local;
-    let is_bounced = memory_type.is_none();
+    let (Local::Source(_, place) | Local::Dest(_, place)) = local;
+    let is_bounced = place.is_none();
     let usual = match network.context.devices.is_tcp_only() {
         true => PIECE_COPIED,
         false => PIECE_IN_PLACE,
@@ -89,7 +97,10 @@ pub unsafe fn start(
         // SAFETY: the worker is locked. The bytes are the operation's, or as the caller promises.
         unsafe {
             operation.start(|_, with| {
-                with.memory_type = memory_type.unwrap_or(UCS_MEMORY_TYPE_HOST);
+                if let Some(device) = place.and_then(|it| it.device) {
+                    with.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+                    (with.memh, with.memory_type) = device;
+                }
                 match local {
                     Local::Source(..) => {
                         (ucx.ucp_put_nbx)(raw, start.cast(), len, address, key, with)

@@ -163,28 +163,6 @@ pub struct ucp_mem {
 }
 pub type ucp_mem_h = *mut ucp_mem;
 #[repr(C)]
-#[derive(Debug, Copy, Clone)]
-pub struct ucp_mem_attr {
-    pub field_mask: u64,
-    pub address: *mut ::std::os::raw::c_void,
-    pub length: usize,
-    pub mem_type: ucs_memory_type_t,
-}
-impl Default for ucp_mem_attr {
-    fn default() -> Self {
-        let mut s = ::std::mem::MaybeUninit::<Self>::uninit();
-        unsafe {
-            ::std::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
-            s.assume_init()
-        }
-    }
-}
-pub type ucp_mem_attr_t = ucp_mem_attr;
-pub const UCP_MEM_ATTR_FIELD_ADDRESS: ucp_mem_attr_field = 1;
-pub const UCP_MEM_ATTR_FIELD_LENGTH: ucp_mem_attr_field = 2;
-pub const UCP_MEM_ATTR_FIELD_MEM_TYPE: ucp_mem_attr_field = 4;
-pub type ucp_mem_attr_field = ::std::os::raw::c_uint;
-#[repr(C)]
 #[derive(Debug)]
 pub struct ucp_worker {
     _unused: [u8; 0],
@@ -762,8 +740,6 @@ pub struct Ucx {
     ) -> ucs_status_t,
     pub ucp_mem_unmap:
         unsafe extern "C" fn(context: ucp_context_h, memh: ucp_mem_h) -> ucs_status_t,
-    pub ucp_mem_query:
-        unsafe extern "C" fn(memh: ucp_mem_h, attr: *mut ucp_mem_attr_t) -> ucs_status_t,
     pub ucp_rkey_pack: unsafe extern "C" fn(
         context: ucp_context_h,
         memh: ucp_mem_h,
@@ -858,7 +834,6 @@ impl Ucx {
         let ucp_ep_flush_nbx = __library.get(b"ucp_ep_flush_nbx\0").map(|sym| *sym)?;
         let ucp_mem_map = __library.get(b"ucp_mem_map\0").map(|sym| *sym)?;
         let ucp_mem_unmap = __library.get(b"ucp_mem_unmap\0").map(|sym| *sym)?;
-        let ucp_mem_query = __library.get(b"ucp_mem_query\0").map(|sym| *sym)?;
         let ucp_rkey_pack = __library.get(b"ucp_rkey_pack\0").map(|sym| *sym)?;
         let ucp_rkey_buffer_release = __library
             .get(b"ucp_rkey_buffer_release\0")
@@ -900,7 +875,6 @@ impl Ucx {
             ucp_ep_flush_nbx,
             ucp_mem_map,
             ucp_mem_unmap,
-            ucp_mem_query,
             ucp_rkey_pack,
             ucp_rkey_buffer_release,
             ucp_ep_rkey_unpack,
@@ -1054,9 +1028,6 @@ impl Ucx {
     }
     pub unsafe fn ucp_mem_unmap(&self, context: ucp_context_h, memh: ucp_mem_h) -> ucs_status_t {
         (self.ucp_mem_unmap)(context, memh)
-    }
-    pub unsafe fn ucp_mem_query(&self, memh: ucp_mem_h, attr: *mut ucp_mem_attr_t) -> ucs_status_t {
-        (self.ucp_mem_query)(memh, attr)
     }
     pub unsafe fn ucp_rkey_pack(
         &self,

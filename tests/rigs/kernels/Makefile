@@ -7,7 +7,7 @@ ARCH ?= native
 root := $(abspath $(dir $(lastword $(MAKEFILE_LIST)))/../../..)
 out := $(PREFIX)/kernels
 nvcc := nvcc -O2 -arch=$(ARCH) -I$(PREFIX)/include
-link := -L$(PREFIX)/lib -loxshmem -ldl -Xlinker=-s,-rpath='\$$ORIGIN/../lib'
+link := -L$(PREFIX)/lib -loxshmem -ldl -Xlinker=-s
 objects = $(patsubst %,$(out)/objects/$(1)/%.o,$(2))
 headers := $(wildcard $(PREFIX)/include/oxshmem/gpu/*.h $(root)/tests/programs/support/*.h \
 	$(root)/tests/programs/kernels/collectives/*.h $(root)/tools/bench/in_kernel/*.h)
@@ -31,4 +31,4 @@ $(out)/objects/%.o: $(root)/%.cu $(headers)
 
 $(out)/on_a_stream: $(root)/tests/programs/vendors/calls_on_a_stream.c $(headers)
 	mkdir -p $(@D)
-	$(CC) -O1 -I$(PREFIX)/include $< -L$(PREFIX)/lib -loxshmem -ldl -Wl,-rpath='$$ORIGIN/../lib' -o $@
+	$(CC) -O1 -I$(PREFIX)/include $< -L$(PREFIX)/lib -loxshmem -ldl -o $@

@@ -18,7 +18,7 @@ static __global__ __launch_bounds__(WORK == BLOCK_PUT ? 1024
             sum +=
                 API(ulonglong_atomic_fetch_add)(words + (WORK == FETCH_ADD ? 0 : rank * len), 1, 1);
         if (WORK == P_QUIET || WORK == P_APART || WORK == P_TOGETHER)
-            API(ulonglong_p)(words + (WORK == P_APART ? 2 * rank : rank), i, 1);
+            API(ulonglong_p)(words + (WORK == P_APART ? rank * rank * 2 % 4000037 : rank), i, 1);
         if (WORK == P_QUIET)
             API(quiet)();
         if (WORK == G)

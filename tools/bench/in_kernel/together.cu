@@ -77,6 +77,9 @@ static void measure_short(Contender ours, Contender theirs, Joint joint, size_t 
 struct Peers {
     float4 *dests[MOST_PES];
     const float4 *sources[MOST_PES];
+    /* An index that is not constant would copy the lists to every thread's stack. */
+    float4 *dest;
+    const float4 *source;
 };
 
 /* One PE's part of the least reading and writing that the collective takes. It waits for nobody. */
@@ -87,9 +90,9 @@ template <Joint JOINT, int PES> static __global__ void plain(Peers peers, int pe
         const size_t at = pe * own + i;
         float4 values[PES];
         for (int k = 0; k < PES; k++)
-            values[k] = JOINT == EXCHANGE  ? peers.sources[pe][k * count + i]
+            values[k] = JOINT == EXCHANGE  ? peers.source[k * count + i]
                         : JOINT == BROADCAST ? peers.sources[0][at]
-                        : JOINT == GATHER  ? peers.sources[pe][i]
+                        : JOINT == GATHER  ? peers.source[i]
                                              : peers.sources[k][at];
         for (int k = 1; k < PES && JOINT >= SUM; k++)
             values[k].x += values[k - 1].x, values[k].y += values[k - 1].y,
@@ -97,12 +100,12 @@ template <Joint JOINT, int PES> static __global__ void plain(Peers peers, int pe
         for (int k = 0; k < PES && JOINT != SUM_SCATTER; k++)
             peers.dests[k][at] = values[JOINT == SUM ? PES - 1 : k];
         if (JOINT == SUM_SCATTER)
-            peers.dests[pe][i] = values[PES - 1];
+            peers.dest[i] = values[PES - 1];
     }
 }
 
 template <int PES> static Launch plain_kernel(Call it) {
-    Peers peers;
+    Peers peers = {{}, {}, (float4 *)it.dest, (const float4 *)it.source};
     for (int pe = 0; pe < PES; pe++)
         peers.dests[pe] = (float4 *)shmem_ptr(it.dest, pe), peers.sources[pe] = (float4 *)shmem_ptr(it.source, pe);
     void (*const kernels[])(Peers, int, size_t) = {

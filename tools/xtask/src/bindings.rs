@@ -70,7 +70,7 @@ const LIBRARIES: &[Library] = &[
             "ucp_(get_version|init_version|cleanup|context_print_info|config_(read|modify|print|release))",
             "ucp_worker_(create|destroy|progress|arm|fence|get_efd|query|release_address)",
             "ucp_worker_set_am_recv_handler",
-            "ucp_(context_query|mem_query|context_attr_field|mem_attr_field)",
+            "ucp_(context_query|context_attr_field)",
             "ucp_(mem_map|mem_unmap|rkey_pack|rkey_buffer_release|rkey_destroy)",
             "ucp_ep_(create|rkey_unpack|flush_nbx|close_nbx)",
             "ucp_(put_nbx|get_nbx|atomic_op_nbx|am_send_nbx|request_free)",

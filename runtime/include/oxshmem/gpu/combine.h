@@ -151,7 +151,7 @@ template <class T> OXSHMEM_DEVICE Vector reduced(Vector left, Vector right, u32 
 }
 
 /* All but floats and halves. */
-OXSHMEM_DEVICE_COLD Vector combined(Vector left, Vector right, Reduction how) {
+OXSHMEM_DEVICE Vector combined(Vector left, Vector right, Reduction how) {
     if (how.op <= OXSHMEM_GPU_XOR) {
         OXSHMEM_GPU_EACH(u32, left, right,
                          how.op == OXSHMEM_GPU_AND ? a & b : how.op == OXSHMEM_GPU_OR ? a | b : a ^ b)
@@ -173,19 +173,24 @@ OXSHMEM_DEVICE_COLD Vector combined(Vector left, Vector right, Reduction how) {
     return left;
 }
 
-OXSHMEM_DEVICE Partial combined(Partial sum, Partial next, Reduction how) {
+OXSHMEM_DEVICE_COLD Vector combined_apart(Vector left, Vector right, Reduction how) {
+    return combined(left, right, how);
+}
+
+template <bool IS_INLINE> OXSHMEM_DEVICE Partial combined(Partial sum, Partial next, Reduction how) {
     if (how.is_half())
         sum.high = reduced<float>(sum.high, next.high, how.op);
     if (how.is_half() || how.element == OXSHMEM_GPU_FLOAT)
         sum.low = reduced<float>(sum.low, next.low, how.op);
     else
-        sum.low = combined(sum.low, next.low, how);
+        sum.low = IS_INLINE ? combined(sum.low, next.low, how) : combined_apart(sum.low, next.low, how);
     return sum;
 }
 
 /*
  * Combines one piece from each member, in the order of their ranks, so that all get the same bits.
- * `pieces` reads BATCH of them at once, and is given what a scan leaves for each member.
+ * `pieces` reads BATCH of them at once, and is given what a scan leaves for each member. Arithmetic
+ * that IS_INLINE runs sooner, and compiles later.
  */
 template <class Pieces>
 OXSHMEM_DEVICE Vector fold(Pieces pieces, u32 members, u32 step, Reduction how) {
@@ -197,7 +202,7 @@ OXSHMEM_DEVICE Vector fold(Pieces pieces, u32 members, u32 step, Reduction how) 
 #pragma unroll 1
         for (u32 end = least<u32>(members, member + Pieces::BATCH); member < end; member++) {
             Partial before = sum, next = widened(held[0], how);
-            sum = member ? combined(sum, next, how) : next;
+            sum = member ? combined<Pieces::IS_INLINE>(sum, next, how) : next;
             if (step >= OXSHMEM_GPU_INSCAN)
                 pieces.write(member, narrowed(step == OXSHMEM_GPU_INSCAN ? sum : before, how));
             /* An index that is not constant would move them out of registers. */

@@ -59,7 +59,7 @@ struct Inbox {
 
 /* One piece from each sender, for `fold`. */
 struct SentPieces {
-    enum { BATCH = 2 };
+    enum { BATCH = 2, IS_INLINE = false };
     Inbox inbox;
     char *dest;
     u32 at, len;

@@ -10,18 +10,28 @@
 
 namespace oxshmem_gpu {
 
+/* So many entries take the proxy hundreds of microseconds, and longer while threads look on. */
+OXSHMEM_DEVICE void doze_if_far_behind(Queue *queue, u64 seen) {
+    if (queue->depth > 256 && load(&queue->claimed) - seen > 256)
+        doze();
+}
+
 /*
  * Whether the first `count` tickets are complete. One thread at a time looks across the bus, and
  * tells the others: many that did so would slow the very copies that they wait for.
  */
 OXSHMEM_DEVICE bool has_completed(Queue *queue, u64 count) {
     u64 is_polled = load(&queue->is_polled), seen = load_acquire(&queue->seen);
-    if (seen >= count || is_polled || apply<u64>(COMPARE_SWAP, &queue->is_polled, 1, 0))
-        return seen >= count;
+    if (seen >= count)
+        return true;
+    if (is_polled || apply<u64>(COMPARE_SWAP, &queue->is_polled, 1, 0))
+        return doze_if_far_behind(queue, seen), false;
     u64 completed = load_acquire(queue->completed);
     if (completed > seen) {
         __threadfence();
         apply(COMPARE_SWAP, &queue->seen, completed, seen);
+    } else {
+        doze_if_far_behind(queue, seen);
     }
     store<u64>(&queue->is_polled, 0);
     return completed >= count;

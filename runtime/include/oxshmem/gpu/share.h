@@ -47,7 +47,13 @@ OXSHMEM_DEVICE Call share_of(Call call, Members members) {
     return call;
 }
 
-OXSHMEM_DEVICE_COLD void copy_part(char *dest, const char *source, u64 len, Workers workers) {
+/* The library's grids call no function, and a program's kernels compile sooner if they do. */
+#ifdef OXSHMEM_GPU_LIBRARY
+OXSHMEM_DEVICE
+#else
+OXSHMEM_DEVICE_COLD
+#endif
+void copy_part(char *dest, const char *source, u64 len, Workers workers) {
     if (len < WIDE)
         copy_short(dest, source, len, workers.rank, workers.size);
     else
@@ -59,21 +65,21 @@ OXSHMEM_DEVICE void spread(char *dest, const char *source, u64 len, Members memb
                            Workers workers) {
     u64 whole = ((u64)dest | (u64)source) % PIECE ? 0 : len / PIECE * PIECE;
     u64 stride = (u64)workers.size * PIECE;
+    enum { IN_FLIGHT = 4 };
 #pragma unroll 1
-    for (u64 at = (u64)workers.rank * PIECE; at < whole; at += 2 * stride) {
-        bool has_two = at + stride < whole;
-        const char *from = as_global(source + at);
-        Vector first = *(const Vector *)from, second = {};
-        if (has_two)
-            second = *(const Vector *)(from + stride);
+    for (u64 at = (u64)workers.rank * PIECE; at < whole; at += IN_FLIGHT * stride) {
+        Vector held[IN_FLIGHT] = {};
+#pragma unroll
+        for (u32 i = 0; i < IN_FLIGHT; i++)
+            if (at + i * stride < whole)
+                held[i] = *(const Vector *)as_global(source + at + i * stride);
 #pragma unroll 1
         for (u32 member = 0; member < members.size; member++) {
             u64 distance = members.dests[member];
-            char *to = global_at((u64)dest + at + distance);
-            if (distance % 2 == 0)
-                *(Vector *)to = first;
-            if (distance % 2 == 0 && has_two)
-                *(Vector *)(to + stride) = second;
+#pragma unroll
+            for (u32 i = 0; i < IN_FLIGHT; i++)
+                if (distance % 2 == 0 && at + i * stride < whole)
+                    *(Vector *)global_at((u64)dest + at + i * stride + distance) = held[i];
         }
     }
 #pragma unroll 1
@@ -100,7 +106,7 @@ OXSHMEM_DEVICE void exchange(Call call, Members members, Workers workers) {
 
 /* A piece of each member's buffers. One that is not mapped has a column of `landing` for both. */
 struct MappedPieces {
-    enum { BATCH = 4 };
+    enum { BATCH = 4, IS_INLINE = false };
     Members members;
     char *dest, *landing;
     const char *source;
@@ -123,31 +129,33 @@ struct MappedPieces {
     }
 };
 
-OXSHMEM_DEVICE void reduce(Call call, Members members, Workers workers, char *landing, u32 column) {
+template <class Pieces> OXSHMEM_DEVICE void reduce_piece(Call call, Members members, Pieces pieces) {
     bool is_own = call.step == OXSHMEM_GPU_REDUCE_SCATTER;
     u32 first = is_own ? members.rank : 0;
     u32 end = is_own ? first + 1 : call.step == OXSHMEM_GPU_REDUCE ? members.size : 0;
+    Vector result = fold(pieces, members.size, call.step, call.how);
 #pragma unroll 1
-    for (u64 at = (u64)workers.rank * PIECE; at < call.len; at += (u64)workers.size * PIECE) {
-        u32 len = least<u64>(PIECE, call.len - at);
-        MappedPieces pieces = {members, call.dest + at, moved(landing, at), call.source + at, len, column};
-        Vector result = fold(pieces, members.size, call.step, call.how);
-#pragma unroll 1
-        for (u32 member = first; member < end; member++)
-            pieces.write(member, result);
-    }
+    for (u32 member = first; member < end; member++)
+        pieces.write(member, result);
+}
+
+OXSHMEM_DEVICE void move_share(Call call, Members members, Workers workers) {
+    if (call.step == OXSHMEM_GPU_ALLTOALL)
+        return exchange(call, members, workers);
+    u64 distance = call.step == OXSHMEM_GPU_BROADCAST ? members.sources[call.root] : 0;
+    spread(call.dest, moved(call.source, distance), call.len, members, workers);
 }
 
 /* `call` is from share_of. */
 OXSHMEM_DEVICE_COLD void do_share(Call call, Members members, Workers workers,
                                   char *landing = nullptr, u32 column = 0) {
-    if (call.reduces()) {
-        reduce(call, members, workers, landing, column);
-    } else if (call.step == OXSHMEM_GPU_ALLTOALL) {
-        exchange(call, members, workers);
-    } else {
-        u64 distance = call.step == OXSHMEM_GPU_BROADCAST ? members.sources[call.root] : 0;
-        spread(call.dest, moved(call.source, distance), call.len, members, workers);
+    if (!call.reduces())
+        return move_share(call, members, workers);
+#pragma unroll 1
+    for (u64 at = (u64)workers.rank * PIECE; at < call.len; at += (u64)workers.size * PIECE) {
+        u32 len = least<u64>(PIECE, call.len - at);
+        reduce_piece(call, members,
+                     MappedPieces{members, call.dest + at, moved(landing, at), call.source + at, len, column});
     }
 }
 

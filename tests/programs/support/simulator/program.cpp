@@ -11,4 +11,5 @@ static void run(unsigned blocks, unsigned threads, const void *argument) {
 #define ROW(kernel, A) {#kernel, sizeof(oxshmem_gpu::A), run<oxshmem_gpu::A, kernel>}
 
 extern "C" __attribute__((visibility("default"))) const simulated_kernel kernels[] = {
-    ROW(oxshmem_on_stream, StreamCall), ROW(oxshmem_for_host, HostCall)};
+    ROW(oxshmem_on_stream, StreamCall), ROW(oxshmem_on_grid, StreamCall),
+    ROW(oxshmem_for_host, HostCall)};

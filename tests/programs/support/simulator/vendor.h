@@ -58,6 +58,7 @@ inline void flush_host_path(uint32_t *flush) {
 /* A lane that did not nap would keep the others from running. */
 enum { EAGER_LOOKS = 0, LONG_WAIT = 20 };
 void nap();
+inline void doze() {}
 inline unsigned ticks() { return rand(); }
 /* It ends the whole block. */
 void end_thread();
