@@ -208,7 +208,11 @@ const QUEUE: Protocol = Protocol {
             "\"#;",
         ),
     ],
-    shrunk: &[],
+    // A model's wait watches only its last load, so that must be the one whose change it waits for.
+    shrunk: &[(
+        "u64 is_polled = load(&queue->is_polled), seen = load_acquire(&queue->seen);",
+        "u64 seen = load_acquire(&queue->seen), is_polled = load(&queue->is_polled);",
+    )],
     weakenings: &[
         (
             "doorbell_without_fence",

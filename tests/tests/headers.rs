@@ -162,6 +162,8 @@ fn declared(header: &str) -> BTreeSet<String> {
         .args(["-E", "-P", "-"])
         .stdin(format!("#include <{header}>"));
     let text = preprocess.run().assert_success().stdout;
+    // Inline functions are no symbols, and the stream-ordered calls are the last of all.
+    let text = text.split("static inline").next().unwrap_or_default();
     text.split(';')
         .filter(|statement| !statement.contains("typedef") && !statement.contains("__aligned__"))
         .filter_map(|declaration| {
@@ -196,6 +198,8 @@ fn the_library_exports_exactly_what_the_headers_declare() {
     // The tables that inlined code reads, and the hook that puts our fork handlers first.
     declared
         .extend(["oxshmem_direct_1", "oxshmem_direct_2", "__register_atfork"].map(String::from));
+    // A binary with the first headers must load, so that it can be told to be compiled again.
+    declared.insert("oxshmem_gpu_launch_failed".into());
     let exported = symbols(&built("liboxshmem.so"), "--defined-only");
     assert_all_in(&declared, &exported, "declared but not exported");
     assert_all_in(&exported, &declared, "exported but not declared");

@@ -351,8 +351,7 @@ fn kernels_compile_for_gfx90a() {
 /// Debian's ROCm is older than this GPU, so there is nothing to link with.
 #[test]
 fn kernels_compile_for_gfx942() {
-    let flags =
-        "-xhip --offload-arch=gfx942 --cuda-device-only -nogpulib -O2 -S -Wall -Wextra -Werror";
+    let flags = "-xhip --offload-arch=gfx942 --cuda-device-only -nogpulib -O2 -S -Qunused-arguments -Wall -Wextra -Werror";
     let flags = Vec::from_iter(flags.split(' '));
     SOURCES
         .iter()

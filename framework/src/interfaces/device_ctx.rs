@@ -91,7 +91,7 @@ interface! {
         /// `stream` is one of the device's, and the task's local buffer is valid until it is done.
         unsafe fn enqueue(&self, task: Task, stream: usize) -> Result<()>;
 
-        /// Completes what kernels have issued, ends those that wait, and stops using the members. It may be called
+        /// Completes what kernels have issued, and stops using the members. It may be called
         /// again.
         fn close(&self) -> Result<()>;
     }

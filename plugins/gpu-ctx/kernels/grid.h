@@ -141,20 +141,26 @@ OXSHMEM_DEVICE u64 try_adding_up(const Work &work) {
     }
 }
 
-OXSHMEM_DEVICE void work_on(const Work &work) {
+/* The part of `block`. Its own threads have the quick loops, and a stand-in must take the same bytes. */
+OXSHMEM_DEVICE void work_on(const Work &work, u32 block, bool is_own = true) {
     const Call &call = work.share;
     if (!call.reduces())
-        return move_share(call, work.members, workers_for(blockIdx.x));
-    const u64 done = try_adding_up(work);
-    const Workers workers = workers_for(blockIdx.x);
+        return move_share(call, work.members, workers_for(block));
+    const u64 done = is_own ? try_adding_up(work) : 0;
+    const Workers workers = workers_for(block);
+    if (done == call.len)
+        return;
+    const u32 turn = done ? (workers.rank + workers.size - done / PIECE % workers.size) % workers.size : workers.rank;
     /* Pieces are aligned in the source, unless that could cut a complex number in two. */
-    const u32 skew = call.how.element >= OXSHMEM_GPU_COMPLEXF || !call.len ? 0 : (u64)call.source % PIECE;
+    const u32 skew = call.how.element >= OXSHMEM_GPU_COMPLEXF ? 0 : (u64)call.source % PIECE;
 #pragma unroll 1
-    for (u64 at = done + (u64)workers.rank * PIECE; at < call.len + skew; at += (u64)workers.size * PIECE)
+    for (u64 at = done + (u64)turn * PIECE; at < call.len + skew; at += (u64)workers.size * PIECE)
         reduce_piece(call, work.members,
                      GridPieces{work.members, (u64)call.dest + at - skew, (u64)call.source + at - skew,
                                 at ? 0 : skew, (u32)least<u64>(PIECE, call.len + skew - at)});
 }
+
+OXSHMEM_DEVICE_COLD void stand_in(const Work &work, u32 block) { work_on(work, block, false); }
 
 /* Whether all members were heard from within about a millisecond, or if it `insists` at all. */
 OXSHMEM_DEVICE bool hears_all(Team team, u64 number, bool insists) {
@@ -163,7 +169,7 @@ OXSHMEM_DEVICE bool hears_all(Team team, u64 number, bool insists) {
     for (Backoff backoff; !(has_heard = Round::first(team).has_heard(warp, number));) {
         if (!insists && backoff.looks > LONG_WAIT)
             break;
-        backoff.pause(team.queue);
+        backoff.pause();
     }
     return ballot(warp.lanes(), has_heard) == warp.lanes();
 }
@@ -176,7 +182,7 @@ OXSHMEM_DEVICE void finish_share(Ctx ctx, Team team) {
     if (threadIdx.x > 0)
         return;
     for (Backoff backoff; load_acquire(&team.own->done) != team.size;)
-        backoff.pause(team.queue);
+        backoff.pause();
     /* Nobody adds to it again before hearing from this member. */
     store<u64>(&team.own->done, 0);
 }
@@ -221,7 +227,7 @@ OXSHMEM_DEVICE void enter(Ctx ctx, Team team, Call call, bool has_met, Crew &cre
  */
 OXSHMEM_DEVICE void run_on_grid(Ctx ctx, Crew &crew) {
     if (crew.works)
-        work_on(crew.work);
+        work_on(crew.work, blockIdx.x);
     __syncthreads();
     if (threadIdx.x == 0)
         crew.is_last = end_block(crew.team.own, !crew.works);
@@ -235,7 +241,7 @@ OXSHMEM_DEVICE void run_on_grid(Ctx ctx, Crew &crew) {
     __syncthreads();
 #pragma unroll 1
     for (u32 at = 0; at < given_up; at++)
-        do_share(crew.work.share, crew.work.members, workers_for(crew.team.own->shares[at]));
+        stand_in(crew.work, crew.team.own->shares[at]);
     if (threadIdx.x == 0) {
         Scratch *own = crew.team.own;
         own->ended = own->given_up = 0, own->barriers = crew.number;

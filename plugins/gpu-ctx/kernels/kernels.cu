@@ -140,5 +140,5 @@ extern "C" __global__ void __launch_bounds__(oxshmem_gpu::GRID_THREADS, 3)
     if (threadIdx.x == 0)
         work = {share_of(it.call, members), members};
     __syncthreads();
-    work_on(work);
+    work_on(work, blockIdx.x);
 }

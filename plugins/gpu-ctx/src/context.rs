@@ -139,7 +139,6 @@ fn lay_out(
             payloads: ring.payload(0),
             completed: ptr::from_ref(&head.completed).expose_provenance(),
             released: start + released,
-            is_closed: ptr::from_ref(&head.is_closed).expose_provenance(),
             ..Queue::default()
         },
         has_failed: 0,

@@ -58,7 +58,6 @@ pub struct Queue {
     pub payloads: usize,
     pub completed: usize,
     pub released: usize,
-    pub is_closed: usize,
 }
 
 /// Room for four lists with a word for each of the context's PEs follows it.

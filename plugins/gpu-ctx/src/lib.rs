@@ -38,7 +38,7 @@ params! {
     pub struct GpuParams {
         /// Entries of a context's queue for each PE that is not mapped. Their sum is rounded down to a
         /// power of two.
-        queue_depth: Ranged<1, 65536> = "1024", level = 4;
+        queue_depth: Ranged<1, 65536> = "2048", level = 4;
         /// The most pinned host memory for one context's queue. It is made shallower to fit.
         queue_memory: ByteSize = "64M", level = 4;
         /// How many teams a PE can be in and still use the next in a kernel or on a stream. Each takes

@@ -46,7 +46,6 @@ impl Proxy {
     /// may be waiting for the entry.
     pub fn run(mut self, is_closing: &AtomicBool, host: &dyn Host) {
         let outcome = catch_unwind(AssertUnwindSafe(|| self.serve(is_closing)));
-        self.ring.head().is_closed.0.store(1, Release);
         if let Err(error) = outcome.unwrap_or_else(|payload| Err(Error::panicked(&*payload))) {
             // In a job it does not return.
             let _ = host.end_job(&error.to_string());

@@ -11,7 +11,6 @@ use crate::layout::{Entry, Fault, Line, MOST_TICKETS, PAYLOAD};
 pub struct Head {
     pub fault: Fault,
     pub completed: Line,
-    pub is_closed: Line,
 }
 
 /// Its head, the entries, and their payloads. A context with no queue has a depth of 0.

@@ -200,8 +200,8 @@ impl Queues {
                 value,
             }
         }));
-        // SAFETY: the words are the device's, and last.
         self.with(gpu, true, |own| {
+            // SAFETY: the words are the device's, and last.
             Ok(unsafe { own.start().write_all(&stores) }?)
         })
     }

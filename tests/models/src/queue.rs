@@ -39,7 +39,7 @@ macro_rules! models {
                 thread.quiet();
                 target.expect(0, 2);
             };
-            run(2, 2, 3, vec![program]);
+            run(4, 2, 3, vec![program]);
         }
 
         pub fn a_blocking_put_returns_its_buffer() {
@@ -120,7 +120,6 @@ macro_rules! models {
                 payloads: ring.payload(0),
                 completed: ptr::from_ref(&head.completed).addr(),
                 released: words.as_ptr().addr(),
-                is_closed: ptr::from_ref(&head.is_closed).addr(),
                 ..Queue::default()
             });
             let counts = [&queue.claimed, &queue.seen, &queue.is_polled, &queue.fences];

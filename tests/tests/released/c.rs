@@ -23,6 +23,9 @@ const DEVICE: View = View {
         "-xc++",
         "-DOXSHMEM_GPU_VENDOR=<simulator/vendor.h>",
         "-DSIMULATOR_WARP=32",
+        // As in nvcc's pass for the host, where routines are plain declarations.
+        "-D__NVCC__",
+        "-D_Float16=float",
     ],
 };
 

@@ -40,7 +40,7 @@ OXSHMEM_DEVICE void reduce_through_queue(Ctx ctx, Group group, Team team, Call s
     const u32 column = LANDING / team.size / PIECE * PIECE;
     if (group.rank() == 0) {
         for (Backoff backoff; apply<u64>(SWAP, &state->is_landing_taken, 1);)
-            backoff.pause(team.queue);
+            backoff.pause();
         __threadfence();
     }
     for (u64 done = 0; done < share.len; done += column) {

@@ -65,7 +65,7 @@ struct SentPieces {
     u32 at, len;
 
     OXSHMEM_DEVICE void read(u32 first, u32 end, Vector *held) const {
-        for (Backoff backoff;; backoff.pause(inbox.team.queue)) {
+        for (Backoff backoff;; backoff.pause()) {
             bool have_come = true;
 #pragma unroll
             for (u32 i = 0; i < BATCH; i++)
@@ -133,7 +133,7 @@ OXSHMEM_DEVICE void run_short(Ctx ctx, Group group, Team team, Call call) {
             u32 at = is_data ? item % pieces * PIECE : 0;
             Vector piece;
             for (Backoff backoff; !inbox.has_come(sender, at, piece);)
-                backoff.pause(team.queue);
+                backoff.pause();
             if (is_data)
                 store_piece(call.dest + (is_broadcast ? 0 : sender * len) + at, piece,
                             least<u32>(PIECE, len - at));

@@ -54,8 +54,6 @@ struct Queue {
     const u64 *completed;
     /* For each entry: 1 more than the last ticket whose owner has finished with it. */
     u64 *released;
-    /* In host memory: not zero once nobody will end a kernel's wait. */
-    const u64 *is_closed;
 };
 
 enum Mistake { BAD_PE = 1, BAD_ADDRESS, MISALIGNED, BAD_COMPARISON, BAD_SIGNAL_OP, BAD_TEAM, BAD_ROOT };

@@ -13,7 +13,8 @@ namespace oxshmem_gpu {
 
 typedef const shmemg_ctx_t &Ctx;
 
-/* Has the proxy end the job. The trap comes late, or the program might exit before the message. */
+/* Has the proxy end the job. The trap comes late, or the program might exit before the message,
+ * and MPS would fail its other clients too. */
 OXSHMEM_DEVICE_COLD void report(oxshmem_gpu_state *state, Mistake mistake, u64 value, u64 len) {
     if (!state) {
         /* Without atomics on PCIe, AMD's runtime launches no kernel that has a printf. */
@@ -29,8 +30,8 @@ OXSHMEM_DEVICE_COLD void report(oxshmem_gpu_state *state, Mistake mistake, u64 v
             order_for_system();
             store<u64>(&fault->mistake, mistake);
         }
-        for (u32 naps = 0; naps < 1 << 26; naps++)
-            nap();
+        for (u32 naps = 0; naps < 1 << 21; naps++)
+            doze();
     }
     trap();
 }
@@ -98,7 +99,11 @@ template <class T> using Bits = typename Unsigned<sizeof(T)>::Type;
 template <class To, class From> OXSHMEM_DEVICE To same_bits(From from) {
     static_assert(sizeof(To) == sizeof(From), "the sizes differ");
     To to;
+#ifdef __CUDACC_RTC__
+    memcpy((void *)&to, (const void *)&from, sizeof to);
+#else
     __builtin_memcpy((void *)&to, (const void *)&from, sizeof to);
+#endif
     return to;
 }
 

@@ -7,12 +7,13 @@
 
 #include "backoff.h"
 #include "group.h"
+#include "layout.h"
 
 namespace oxshmem_gpu {
 
 /* So many entries take the proxy hundreds of microseconds, and longer while threads look on. */
 OXSHMEM_DEVICE void doze_if_far_behind(Queue *queue, u64 seen) {
-    if (queue->depth > 256 && load(&queue->claimed) - seen > 256)
+    if ((u32)queue->depth > 256 && (u32)load(&queue->claimed) - (u32)seen > 256)
         doze();
 }
 
@@ -39,7 +40,7 @@ OXSHMEM_DEVICE bool has_completed(Queue *queue, u64 count) {
 
 OXSHMEM_DEVICE void await(Queue *queue, u64 count) {
     for (Backoff backoff; !has_completed(queue, count);)
-        backoff.pause(queue);
+        backoff.pause();
 }
 
 OXSHMEM_DEVICE u64 index_of(const Queue *queue, u64 ticket) { return ticket & (queue->depth - 1); }
@@ -142,7 +143,7 @@ OXSHMEM_DEVICE_COLD void submit(Queue *queue, u32 pe, Op op, u64 offset, char *l
     u32 head = find_run(lanes, it);
     bool is_head = lane() == head, has_ticket = false, is_posted = false;
     u64 ticket = 0;
-    for (Backoff backoff; ballot(lanes, it.start < it.end);) {
+    while (ballot(lanes, it.start < it.end)) {
         bool is_ready = false;
         if (is_head && it.start < it.end) {
             if (!has_ticket)
@@ -152,7 +153,7 @@ OXSHMEM_DEVICE_COLD void submit(Queue *queue, u32 pe, Op op, u64 offset, char *l
         }
         Lanes ready = ballot(lanes, is_ready);
         if (!ready) {
-            backoff.pause(it.queue);
+            nap();
             continue;
         }
         is_ready = ready >> head & 1;
@@ -197,7 +198,7 @@ OXSHMEM_DEVICE_COLD void submit_together(Queue *queue, u32 pe, Op op, u64 offset
         first = shuffle(warp.lanes(), first, 0);
         for (u32 at = rank; at < tickets; at += size)
             for (Backoff backoff; !is_free(queue, first + at);)
-                backoff.pause(queue);
+                backoff.pause();
         warp.sync();
         if (op == PUT_INLINE)
             copy_short(payload_of(queue, first), local + done, part, rank, size);

@@ -144,7 +144,7 @@ OXSHMEM_DEVICE void barrier(Ctx ctx, Group group, Team team, bool completes) {
         for (Round round = Round::first(team); round.count > 0; round = round.next(team)) {
             round.announce(ctx, team, lanes, number);
             for (Backoff backoff; !round.has_heard(lanes, number);)
-                backoff.pause(team.queue);
+                backoff.pause();
         }
         lanes.sync();
         if (lanes.rank() == 0)

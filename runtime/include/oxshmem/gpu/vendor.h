@@ -62,8 +62,6 @@ OXSHMEM_DEVICE void nap() { __builtin_amdgcn_s_sleep(2); }
 /* For some microseconds. */
 OXSHMEM_DEVICE void doze() { __builtin_amdgcn_s_sleep(127); }
 OXSHMEM_DEVICE u32 ticks() { return clock64(); }
-/* The builtin does not return, and clang 15 cannot compile such an exit from a loop. */
-OXSHMEM_DEVICE void end_thread() { asm volatile("s_endpgm"); }
 OXSHMEM_DEVICE void trap() { __builtin_trap(); }
 
 #ifdef __HIP_DEVICE_COMPILE__
@@ -99,10 +97,8 @@ OXSHMEM_DEVICE void flush_host_path(uint32_t *) {}
 
 enum { EAGER_LOOKS = 16, LONG_WAIT = 2000 };
 OXSHMEM_DEVICE void nap() { __nanosleep(64); }
-OXSHMEM_DEVICE void doze() { __nanosleep(16000); }
+OXSHMEM_DEVICE void doze() { __nanosleep(24000); }
 OXSHMEM_DEVICE u32 ticks() { return clock64(); }
-/* A trap would take down every process that shares the GPU under MPS. */
-OXSHMEM_DEVICE void end_thread() { asm volatile("exit;"); }
 OXSHMEM_DEVICE void trap() { __trap(); }
 
 OXSHMEM_DEVICE bool is_private(const void *address) { return __isLocal(address); }

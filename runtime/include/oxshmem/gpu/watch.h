@@ -49,7 +49,7 @@ template <class T> OXSHMEM_DEVICE bool test(Ctx ctx, const T *word, int comparis
 
 template <class T> OXSHMEM_DEVICE T wait_until(Ctx ctx, const T *word, int comparison, T value) {
     check_watch(ctx, word, 1, comparison);
-    for (Backoff backoff;; backoff.pause(queue_of(ctx))) {
+    for (Backoff backoff;; backoff.pause()) {
         T found = look_at(word);
         if (compares(found, comparison, value))
             return found;
@@ -80,7 +80,7 @@ template <class T, class V> OXSHMEM_DEVICE bool watch_all(Ctx ctx, Set<T, V> set
     check_watch(ctx, set.words, set.count, set.comparison);
     Backoff backoff;
     for (u64 index = 0; index < set.count; index++) {
-        for (; set.has(index) && !set.holds(index); backoff.pause(queue_of(ctx)))
+        for (; set.has(index) && !set.holds(index); backoff.pause())
             if (!waits)
                 return false;
     }
@@ -96,7 +96,7 @@ template <class T, class V>
 OXSHMEM_DEVICE u64 watch_some(Ctx ctx, Set<T, V> set, size_t *indices, u64 most, bool waits) {
     check_watch(ctx, set.words, set.count, set.comparison);
     u64 start = most < set.count ? (u64)(ticks() * 2654435761u) * (u32)set.count >> 32 : 0;
-    for (Backoff backoff;; backoff.pause(queue_of(ctx))) {
+    for (Backoff backoff;; backoff.pause()) {
         u64 found = 0;
         bool is_empty = true;
         for (u64 step = 0; step < set.count && found < most; step++) {

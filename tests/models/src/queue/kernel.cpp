@@ -41,7 +41,6 @@ Lanes active_lanes() { return 1; }
 Lanes ballot(Lanes, bool vote) { return vote; }
 Word shuffle(Lanes, Word value, unsigned) { return value; }
 void nap() { checker.pause(); }
-void end_thread() { abort(); }
 
 static Word put(Queue *to, Word offset, Word byte) {
     return submit_value(to, 0, PUT_INLINE, offset, byte, 1);

@@ -160,6 +160,8 @@ static void try_batch(Form form, const std::vector<Plan> &plans, size_t used) {
                 plan.predict(shmem_team_my_pe(plan.team.handle), seed, is_small, before.data(), after.data());
         OK(shmemx_memcpy(area, before.data(), before.size()));
         shmem_barrier_all();
+        /* Now and then a member is so late that some blocks of the others' grids give up. */
+        usleep(below(4 * npes) == (uint64_t)me && form != HOST ? 300 + seed % 3000 : 0);
         graph ? launch_graph(graph, stream) : make_calls(form, batch);
         const char *error = form >= THREAD ? synchronize() : (finish_stream(stream), nullptr);
         check(!error, __func__, __LINE__, error);

@@ -190,12 +190,6 @@ unsigned long long shuffle(Lanes lanes, unsigned long long value, unsigned lane)
 
 void nap() { pause_in(NAPPING); }
 
-void end_thread() {
-    for (Lane &lane : block->lanes)
-        lane.state = ENDED;
-    pause_in(ENDED);
-}
-
 bool is_private(const void *address) {
     return (uintptr_t)address - (uintptr_t)block->stacks < block->lanes.size() * STACK;
 }

@@ -13,7 +13,7 @@
 #define __device__
 #define __global__
 #define __constant__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static thread_local
 /* Left to the compiler, which is much quicker for it. */
 #define __forceinline__ inline
@@ -58,10 +58,8 @@ inline void flush_host_path(uint32_t *flush) {
 /* A lane that did not nap would keep the others from running. */
 enum { EAGER_LOOKS = 0, LONG_WAIT = 20 };
 void nap();
-inline void doze() {}
+inline void doze() { nap(); }
 inline unsigned ticks() { return rand(); }
-/* It ends the whole block. */
-void end_thread();
 inline void trap() { abort(); }
 
 bool is_private(const void *address);
