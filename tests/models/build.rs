@@ -271,8 +271,8 @@ const QUEUE: Protocol = Protocol {
         (
             "fence_not_posted",
             "a_fence_orders_puts",
-            "own) != own",
-            "own) != own && false",
+            "replace(&mut fences, own) != own",
+            "replace(&mut fences, own) > own",
         ),
         (
             "buffer_returned_early",

@@ -104,10 +104,34 @@ fn collectives_agree_through_queues_and_over_ucx() {
 
 #[test]
 fn collectives_agree_across_nodes() {
-    let backend = with_kernels(Backend::mock_nic_and_gpu("a b a b", "accept"), 32);
+    let backend = with_kernels(Backend::mock_nic_and_gpu("a a b b", "accept"), 32);
     collectives(backend.env("TEST_CLASS", "cuda"), 4, 10)
         .args([FORMS])
         .assert_passes();
+}
+
+#[test]
+fn collectives_agree_where_one_member_maps_nobody() {
+    let blind = r#"[ "$OXSHMEM_PE" != 1 ] || export GPU_DOUBLE_PEERS=0; exec "$@""#;
+    let backend = with_kernels(Gpu::Cuda.backend(), 32).wrap_pe(["sh", "-c", blind, "sh"]);
+    collectives(backend, 3, 8).args([FORMS]).assert_passes();
+}
+
+#[test]
+fn strided_transfers_reach_a_mapped_neighbour_that_grants_nothing() {
+    let backend = Gpu::Cuda
+        .backend()
+        .env("TEST_CLASS", "host,cuda")
+        .mca("spml_shm_direct", "false");
+    Job::on(&backend, Program::new("vendors/long_column").build(), 2).assert_passes();
+}
+
+#[test]
+fn an_active_sets_broadcast_crosses_nodes() {
+    let program = Program::new("vendors/broadcast_of_an_active_set")
+        .flags(&["-Wno-deprecated-declarations"])
+        .build();
+    Job::on(&Backend::mock_nic_and_gpu("a a b b", "accept"), program, 4).assert_passes();
 }
 
 /// The second meets in several rounds.
@@ -162,6 +186,7 @@ fn stream_calls_work_from_plain_c() {
     for (mistake, text) in [
         ("root", "root PE 2 is out of range"),
         ("buffer", "shmemg_long_sum_reduce_on_stream"),
+        ("source", "PE 1: shmemg_long_broadcast_on_stream"),
         ("team", "the team is SHMEM_TEAM_INVALID"),
         ("death", "SIGABRT"),
     ] {

@@ -108,7 +108,8 @@ impl Team {
     fn run_on_devices(&self, call: &Call<'_>) -> Result<Option<usize>> {
         let is_composed = self.has_levels() && call.stream.is_none() && !call.dest.is_on_host();
         match call.operation {
-            Operation::BROADCAST if is_composed => self.broadcast(call)?,
+            // The root's dest is the source of the later steps.
+            Operation::BROADCAST if is_composed && !call.skips_root => self.broadcast(call)?,
             Operation::REDUCE if is_composed => self.reduce(call)?,
             Operation::GATHER if is_composed && self.layout.is_in_order() => self.gather(call)?,
             _ => return Ok(None),

@@ -174,19 +174,6 @@ OXSHMEM_DEVICE bool hears_all(Team team, u64 number, bool insists) {
     return ballot(warp.lanes(), has_heard) == warp.lanes();
 }
 
-/* By a block, once all of this member's share is done. It ends when every member's is. */
-OXSHMEM_DEVICE void finish_share(Ctx ctx, Team team) {
-    __syncthreads();
-    for (u32 member = threadIdx.x; member < team.size; member += blockDim.x)
-        release_word(ctx._flush, (u64 *)team.scratch_of(member).at(team.offset_of(&team.own->done)), 1, true);
-    if (threadIdx.x > 0)
-        return;
-    for (Backoff backoff; load_acquire(&team.own->done) != team.size;)
-        backoff.pause();
-    /* Nobody adds to it again before hearing from this member. */
-    store<u64>(&team.own->done, 0);
-}
-
 /* By one thread of a block. Returns whether that is the last to get here. */
 OXSHMEM_DEVICE bool end_block(Scratch *own, bool gives_up) {
     if (gives_up)
@@ -246,7 +233,8 @@ OXSHMEM_DEVICE void run_on_grid(Ctx ctx, Crew &crew) {
         Scratch *own = crew.team.own;
         own->ended = own->given_up = 0, own->barriers = crew.number;
     }
-    finish_share(ctx, crew.team);
+    /* As a member does that maps fewer of the others, or has only one block. */
+    meet(in_memory(ctx), {BY_BLOCK}, crew.team, false);
 }
 
 } // namespace oxshmem_gpu

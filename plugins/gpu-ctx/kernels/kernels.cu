@@ -8,7 +8,13 @@
 
 namespace oxshmem_gpu {
 
-enum { MOST_THREADS = 1024, GRID_THREADS = 256, TRANSFER_SHARE = 32 << 10, MOST_MEMBERS = 64 };
+#ifdef __HIP__
+/* More of either would not have the registers that AMD's compiler takes. */
+enum { MOST_THREADS = 512, RESIDENT = 1 };
+#else
+enum { MOST_THREADS = 1024, RESIDENT = 3 };
+#endif
+enum { GRID_THREADS = 256, TRANSFER_SHARE = 32 << 10, MOST_MEMBERS = 64 };
 
 /* A collective is two launches where a full GPU should not wait for other members. */
 enum Launch { WHOLE, ENTRY, REST };
@@ -59,13 +65,8 @@ OXSHMEM_DEVICE void run_collective(Ctx ctx, const oxshmem_gpu_task &task, u64 pa
         return run_short(shared, block, team, call);
     if (!collects)
         meet(shared, block, team, false);
-    if (!team.roster->is_all_mapped)
-        return finish_long(shared, block, team, call);
-    if (part == ENTRY)
-        return;
-    /* It ends as a grid does, since in a collect another member may give enough for one. */
-    do_share(share_of(call, members_of(team)), members_of(team), workers_for(0));
-    finish_share(ctx, team);
+    if (part == WHOLE || !team.roster->is_all_mapped)
+        finish_long(shared, block, team, call);
 }
 
 /* Only one block has a signal to send. */
@@ -110,7 +111,7 @@ extern "C" __global__ void __launch_bounds__(oxshmem_gpu::MOST_THREADS)
         run_transfer(it.ctx, it.task);
 }
 
-extern "C" __global__ void __launch_bounds__(oxshmem_gpu::GRID_THREADS, 3)
+extern "C" __global__ void __launch_bounds__(oxshmem_gpu::GRID_THREADS, oxshmem_gpu::RESIDENT)
     oxshmem_on_grid(const oxshmem_gpu::StreamCall it) {
     using namespace oxshmem_gpu;
     __shared__ Crew crew;
@@ -127,7 +128,7 @@ extern "C" __global__ void __launch_bounds__(oxshmem_gpu::GRID_THREADS, 3)
         run_on_grid(it.ctx, crew);
 }
 
-extern "C" __global__ void __launch_bounds__(oxshmem_gpu::GRID_THREADS, 3)
+extern "C" __global__ void __launch_bounds__(oxshmem_gpu::GRID_THREADS, oxshmem_gpu::RESIDENT)
     oxshmem_for_host(const oxshmem_gpu::HostCall it) {
     using namespace oxshmem_gpu;
     /* An argument has no address. */

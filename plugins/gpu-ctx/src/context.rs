@@ -59,7 +59,7 @@ impl GpuContext {
             return Err(Error::failed("this PE has no part in the space"));
         };
         // Now, since loading may wait for kernels. Only a stream-ordered call needs it to succeed.
-        if let Err(error) = kernels::load_for_streams(&*device) {
+        if let Err(error) = kernels::load_all(&*device) {
             host.log(1, &format!("stream-ordered calls will fail: {error}"))?;
         }
 

@@ -1,7 +1,7 @@
 //! Launching the kernels of `kernels/kernels.cu`, which has these structures too.
 
 use bytemuck::{NoUninit, bytes_of};
-use oxshmem_framework::{Device, Grid, Operation, Result, Task};
+use oxshmem_framework::{Device, Grid, Language, Operation, Result, Task};
 
 use crate::layout::Handle;
 use crate::program;
@@ -35,7 +35,6 @@ const PIECE: usize = 16;
 /// Of a transfer's blocks, and of a collective's, three of which fit in a multiprocessor.
 const THREADS: u32 = 512;
 const GRID_THREADS: u32 = 256;
-const MOST_THREADS: u32 = 1024;
 /// Up to so many bytes from a member, a second launch would cost more than the risk that one block is
 /// left with all the work.
 const LONGEST_IN_ONE_LAUNCH: usize = 4 << 20;
@@ -71,8 +70,12 @@ pub fn load(device: &dyn Device, kernel: &str) -> Result<u32> {
 }
 
 /// The same for all that [`enqueue`] launches.
-pub fn load_for_streams(device: &dyn Device) -> Result<u32> {
+fn load_for_streams(device: &dyn Device) -> Result<u32> {
     load(device, ON_STREAM).and_then(|_| load(device, ON_GRID))
+}
+
+pub fn load_all(device: &dyn Device) -> Result<u32> {
+    load_for_streams(device).and_then(|_| load(device, FOR_HOST))
 }
 
 /// For a member's share of a collective of `len` bytes.
@@ -125,12 +128,17 @@ pub unsafe fn enqueue(
     };
     let launch =
         |task, part, blocks, threads| start(ON_STREAM, task, part, Grid { blocks, threads });
+    let most_threads = if device.language()? == Language::HIP {
+        512
+    } else {
+        1024
+    };
     let len = task.count.saturating_mul(task.size);
     let is_strided = (task.dest_stride, task.source_stride) != (1, 1);
     match task.step {
         ..SYNC if len <= LONGEST_SHORT || is_strided => {
             let pieces = len.div_ceil(PIECE).saturating_mul(members as usize);
-            let threads = pieces.clamp(1, MOST_THREADS as usize).next_multiple_of(64);
+            let threads = pieces.clamp(1, most_threads as usize).next_multiple_of(64);
             launch(task, WHOLE, 1, threads as u32)
         }
         ..SYNC => {
@@ -144,7 +152,7 @@ pub unsafe fn enqueue(
             }
             match (has_queue, collects) {
                 (false, false) => launch(Task { step: SYNC, ..task }, WHOLE, 1, FLAT),
-                _ => launch(task, ENTRY, 1, if has_queue { MOST_THREADS } else { 64 }),
+                _ => launch(task, ENTRY, 1, if has_queue { most_threads } else { 64 }),
             }?;
             start(ON_GRID, task, REST, grid)
         }

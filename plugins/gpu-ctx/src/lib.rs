@@ -41,8 +41,8 @@ params! {
         queue_depth: Ranged<1, 65536> = "2048", level = 4;
         /// The most pinned host memory for one context's queue. It is made shallower to fit.
         queue_memory: ByteSize = "64M", level = 4;
-        /// How many teams a PE can be in and still use the next in a kernel or on a stream. Each takes
-        /// 130 KiB of device memory in every context.
+        /// A team can be used in a kernel or on a stream if it was made while each member had fewer teams
+        /// than this. Each takes 130 KiB of device memory in every context.
         teams: Ranged<2, 65536> = "64", level = 3;
         /// How long a proxy keeps polling after its last entry, before it starts to sleep.
         proxy_spin: Duration = "10ms", level = 5;

@@ -185,7 +185,8 @@ impl Proxy {
             BAD_TEAM if value == 0 => "the team is SHMEM_TEAM_INVALID".into(),
             BAD_TEAM => format!(
                 "the context has no team {value:#x}: it has been destroyed, or has a member outside \
-                 the space, or a member was in more teams than the teams parameter allows"
+                 the space, or was made while a member had more teams than ctx_cuda_teams or \
+                 ctx_hip_teams allows"
             ),
             BAD_ROOT => format!(
                 "the root PE {number} is out of range: the team has PEs 0 to {}",

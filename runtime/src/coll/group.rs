@@ -181,6 +181,10 @@ impl Group {
     /// The same in the order of a stream.
     pub fn enqueue(&self, call: &Collective, stream: &Stream<'_>) -> Result<()> {
         self.check(call)?;
+        // Each member reads the root's source at its own address for it.
+        if let super::Operation::Broadcast { len: len @ 1.., .. } = call.operation {
+            self.memory().source(call.source, len)?;
+        }
         call.with_operands(self, &[], |call| {
             let call = Call {
                 stream: Some(stream),

@@ -167,10 +167,11 @@ impl Context {
                 return Ok(());
             }
             Route::Service => return self.stage_blocks(direction, target, local, shape, pe),
-            // A device's service spreads them in one copy.
+            // A device's service spreads them in one copy. A neighbour that is mapped may have none.
             Route::Channel(..)
                 if !target.arena().is_on_host
                     && target.arena().staging.is_some()
+                    && target.arena().neighbour(pe).is_none()
                     && shape.count > FEW_BLOCKS =>
             {
                 return self.stage_blocks(direction, target, local, shape, pe);

@@ -79,7 +79,7 @@ struct alignas(16) Roster {
 
 enum { FLAGS = 48, MOST_SHARES = 768, INBOX = 64 << 10 };
 
-/* A team's memory on one member, which is zero at first. Others write `done`, `flags` and `inboxes`. */
+/* A team's memory on one member, which is zero at first. Others write `flags` and `inboxes`. */
 struct Scratch {
     /* How many of each it has been through. */
     u64 barriers, exchanges;
@@ -87,9 +87,7 @@ struct Scratch {
     u64 len, offset;
     /* Of a grid: its blocks that have ended, and those that have left their share to the last. */
     u32 ended, given_up;
-    /* The members whose shares of a stream's collective are done. */
-    u64 done;
-    u64 unused[10];
+    u64 unused[11];
     u64 flags[FLAGS];
     unsigned short shares[MOST_SHARES];
     /* Exchanges use them in turn. */
