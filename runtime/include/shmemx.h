@@ -25,6 +25,45 @@ extern "C" {
 /* The cause of this thread's latest error, or "". It is valid until the thread's next error. */
 const char *shmemx_last_error(void);
 
+/*
+ * ---- Jobs without a launcher. See docs/joining.md. ----
+ *
+ * These two may be called before shmem_init.
+ */
+
+typedef struct {
+    char _bytes[128];
+} shmemx_unique_id_t;
+
+/* Names one new job. This process serves it, and so has to outlive it, whether it joins or not. */
+int shmemx_get_unique_id(shmemx_unique_id_t *_id);
+
+#define SHMEMX_INIT_WITH_UNIQUE_ID 1u  /* uses pe, n_pes and id */
+#define SHMEMX_INIT_WITH_ALL_GATHER 2u /* uses pe, n_pes, all_gather and data */
+#define SHMEMX_INIT_WITH_STORE 3u      /* uses pe, n_pes, store_set, store_get and data */
+#define SHMEMX_INIT_WITH_MPI_COMM 4u   /* uses mpi_comm */
+
+/* Start from all zeros. The functions return 0 for success, and are not called afterwards. */
+typedef struct {
+    int thread_level;
+    int pe, n_pes;
+    const shmemx_unique_id_t *id;
+    /* The address of an MPI_Comm. */
+    const void *mpi_comm;
+    /* Fills `all` with each PE's `size` bytes, in order. */
+    int (*all_gather)(void *_data, const void *_own, void *_all, size_t _size);
+    /* A get waits for its key to be set. Each job needs a store, or a prefix, of its own. */
+    int (*store_set)(void *_data, const char *_key, const void *_value, size_t _size);
+    int (*store_get)(void *_data, const char *_key, void *_value, size_t _size);
+    void *data;
+} shmemx_init_attr_t;
+
+/*
+ * Like shmem_init_thread, in that job and not a launcher's. If the job does not form it returns an
+ * error, and the process can try again. If the library is initialized, it only counts the call.
+ */
+int shmemx_init_attr(unsigned _how, const shmemx_init_attr_t *_attr);
+
 /* ---- Kinds: where memory lives. Nothing here is collective. ---- */
 
 typedef struct oxshmem_kind *shmemx_kind_t;
@@ -51,6 +90,8 @@ typedef struct {
 int shmemx_device_count(const char *_class, int *_count);
 /* The ordinal of the device with a vendor's handle, such as a ze_device_handle_t. */
 int shmemx_device_ordinal(const char *_class, void *_native_device, int *_ordinal);
+/* The ordinal of this thread's current device, or -1 if it has none. */
+int shmemx_device_current(const char *_class, int *_ordinal);
 
 /* A plugin's class of host memory, such as HBM, takes device 0. The flags are reserved: give 0. */
 int shmemx_kind_create(const char *_class, const shmemx_kind_args_t *_args, unsigned long _flags,

@@ -15,6 +15,7 @@ mod backend;
 mod gpu;
 mod installation;
 mod job;
+pub mod kernels;
 pub mod manual;
 mod paths;
 mod process;

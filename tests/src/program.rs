@@ -69,6 +69,8 @@ impl Program {
             &self.source,
             &compiler,
             &repository().join("runtime/include"),
+            &repository().join("runtime/nvshmem"),
+            &repository().join("tests/programs/nvshmem"),
             &repository().join("tests/programs/support"),
             &repository().join("tests/programs/kernels"),
             &repository().join("plugins/gpu-ctx/kernels"),

@@ -3,25 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use oxshmem_tests::kernels::{Way, backend, for_the_simulator, path, toolkit, with_kernels};
 use oxshmem_tests::{Backend, Gpu, Job, Process, Program, built, repository};
 
 const SUITE: &[&str] = &["main", "transfers", "ordering", "contexts", "shapes"];
 const COLLECTIVES: &[&str] = &["collectives/main", "collectives/in_kernels"];
-
-fn path(relative: &str) -> String {
-    repository().join(relative).display().to_string()
-}
-
-/// For warps of so many lanes. The simulator tells lanes apart by their call stacks.
-fn for_the_simulator(lanes: u32) -> Program {
-    let (support, warp) = (
-        path("tests/programs/support"),
-        format!("-DSIMULATOR_WARP={lanes}"),
-    );
-    Program::at("tests/programs/support/simulator/lanes.cpp")
-        .flags(&["-O0", "-Wno-unknown-pragmas", "-I", &support, &warp])
-        .flags(&["-DOXSHMEM_GPU_VENDOR=<simulator/vendor.h>"])
-}
 
 fn simulated(files: &[&str], lanes: u32) -> PathBuf {
     let files = Vec::from_iter(
@@ -35,38 +21,6 @@ fn simulated(files: &[&str], lanes: u32) -> PathBuf {
         .flags(&files)
         .flags(&["-xnone"])
         .build()
-}
-
-/// Has a double run the library's own kernels in the simulator too.
-fn with_kernels(backend: Backend, lanes: u32) -> Backend {
-    let source = path("tests/programs/support/simulator/program.cpp");
-    let program =
-        for_the_simulator(lanes).flags(&["-shared", "-fPIC", "-fvisibility=hidden", &source]);
-    let backend = backend.env("GPU_DOUBLE_PROGRAM", program.build());
-    backend
-        .env("GPU_DOUBLE_KERNELS", "1")
-        .mca("ctx_cuda_proxy_spin", "0")
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Way {
-    Mapped,
-    Queued,
-    Ucx,
-}
-
-fn backend(way: Way, lanes: u32) -> Backend {
-    let backend = match way {
-        Way::Mapped => Backend::default().env("TEST_ALL_MAPPED", "1").divisor(60),
-        Way::Queued => Backend::default()
-            .mca("shmem_space_mapping", "false")
-            .divisor(400),
-        Way::Ucx => {
-            let ucx = Backend::ucx().mca("spml_ucx_priority", "200");
-            ucx.env("UCX_NET_DEVICES", "lo").divisor(1000)
-        }
-    };
-    with_kernels(Gpu::Cuda.on(backend), lanes).env("GPU_DOUBLE_LEAKS", "1")
 }
 
 fn job(way: Way, lanes: u32, pes: usize) -> Job {
@@ -337,11 +291,6 @@ const SOURCES: [&str; 5] = [
     "plugins/gpu-ctx/kernels/kernels.cu",
 ];
 
-/// A file of the toolkit that `cargo xtask setup` installs.
-fn toolkit(relative: &str) -> PathBuf {
-    built("../cuda/nvidia/cu13").join(relative)
-}
-
 fn compile(compiler: impl AsRef<Path>, flags: &[&str], source: &str) {
     let scratch = tempfile::tempdir().unwrap();
     Process::new(compiler.as_ref())
@@ -427,7 +376,13 @@ fn the_header_compiles_under_nvrtc() {
 fn the_suite_and_the_examples_pass_on_a_real_gpu() {
     let prefix = tempfile::tempdir().unwrap();
     let (release, include) = (built("."), repository().join("runtime/include"));
-    for (name, place) in [("bin", &release), ("lib", &release), ("include", &include)] {
+    let layer = repository().join("runtime/nvshmem");
+    for (name, place) in [
+        ("bin", &release),
+        ("lib", &release),
+        ("include", &include),
+        ("nvshmem", &layer),
+    ] {
         std::os::unix::fs::symlink(place, prefix.path().join(name)).unwrap();
     }
     let rig = Gpu::RealNvidia.process(path("tests/rigs/kernels/run"));

@@ -5,6 +5,7 @@ use std::io::{Write, stderr};
 use std::path::Path;
 use std::sync::LazyLock;
 
+use oxshmem_tests::kernels::toolkit;
 use oxshmem_tests::manual::{Runner, blocks, left_to};
 use oxshmem_tests::{Shell, repository, target_directory};
 
@@ -119,4 +120,26 @@ fn the_example_plugin_is_tried() {
     let outcome = process.env("INSTALLED", installed()).run().assert_success();
     assert!(outcome.stdout.contains("spml_reorder_seed"), "{outcome}");
     assert!(outcome.stdout.contains("PE 3 of 4"), "{outcome}");
+}
+
+#[test]
+fn an_nvshmem_program_builds_as_it_is() {
+    let [script] = left_to("docs/nvshmem.md", "manual::an_nvshmem_program_builds_as_it_is");
+    let script = format!(
+        r#"{READER}
+PATH=$TOOLKIT/bin:$PATH
+export LIBRARY_PATH=$TOOLKIT/lib
+{script}
+nvcc -I$NVSHMEM_HOME/include examples/nvshmem_ring.cu -L$NVSHMEM_HOME/lib -lnvshmem -o older
+cmake -S "$CHECKOUT/tests/programs/nvshmem" -B build -DCMAKE_CUDA_ARCHITECTURES=90
+cmake --build build
+readelf --dynamic ring older build/ring | grep NEEDED
+ldd ring older build/ring"#
+    );
+    let reader = Shell::default();
+    let process = reader.script(&script).env("TOOLKIT", toolkit("."));
+    let outcome = process.env("INSTALLED", installed()).run().assert_success();
+    assert_eq!(outcome.stdout.matches("[liboxshmem.so.1]").count(), 3, "{outcome}");
+    assert_eq!(outcome.stdout.matches("liboxshmem.so.1 => /").count(), 3, "{outcome}");
+    assert!(!outcome.stdout.contains("[libnvshmem"), "{outcome}");
 }

@@ -96,6 +96,7 @@ pub struct DeviceClassTable {
     pub devices: unsafe extern "C" fn(This) -> Reply<List<List<u8>>>,
     pub open: unsafe extern "C" fn(This, DeviceChoice) -> Reply<Object<DeviceTable>>,
     pub ordinal_of: unsafe extern "C" fn(This, usize) -> Reply<u32>,
+    pub current: unsafe extern "C" fn(This) -> Reply<Maybe<u32>>,
 }
 
 #[repr(C)]
@@ -211,6 +212,7 @@ pub struct MembersTable {
     pub issue: unsafe extern "C" fn(This, u32, Items<Work>) -> Status,
     pub quiet: unsafe extern "C" fn(This) -> Status,
     pub progress: unsafe extern "C" fn(This) -> Status,
+    pub exit: unsafe extern "C" fn(This, i32) -> Status,
 }
 
 #[repr(C)]
@@ -221,6 +223,7 @@ pub struct DeviceContextTable {
     pub add_team: unsafe extern "C" fn(This, usize, List<u32>, List<u32>) -> Status,
     pub remove_team: unsafe extern "C" fn(This, usize) -> Status,
     pub enqueue: unsafe extern "C" fn(This, Task, usize) -> Status,
+    pub quiet: unsafe extern "C" fn(This) -> Status,
     pub close: unsafe extern "C" fn(This) -> Status,
 }
 

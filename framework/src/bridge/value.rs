@@ -58,7 +58,7 @@ macro_rules! plain {
 }
 
 plain! {
-    u8, u32, u64, usize, Arena, DeviceChoice, ExtensionId, Grid, Language, Operation, Place, Strided, Task;
+    u8, u32, i32, u64, usize, Arena, DeviceChoice, ExtensionId, Grid, Language, Operation, Place, Strided, Task;
     bool, Amo, ErrorKind, GroupFacts, Job, Offers, Reach, Sharing
 }
 

@@ -26,6 +26,11 @@ interface! {
         fn ordinal_of(&self, native_device: usize) -> Result<u32> {
             Err(Error::unsupported("this class knows its devices by ordinal only"))
         }
+
+        /// The ordinal of the calling thread's current device, if it has one.
+        fn current(&self) -> Result<Option<u32>> {
+            Ok(None)
+        }
     }
 }
 

@@ -69,6 +69,9 @@ interface! {
 
         /// For a thread that polls: serves what other PEs have sent, sooner than a sleeping one would.
         fn progress(&self) -> Result<()>;
+
+        /// Ends the job as `shmem_global_exit` does. In a job it does not return.
+        fn exit(&self, status: i32) -> Result<()>;
     }
 }
 
@@ -90,6 +93,9 @@ interface! {
         /// # Safety
         /// `stream` is one of the device's, and the task's local buffer is valid until it is done.
         unsafe fn enqueue(&self, task: Task, stream: usize) -> Result<()>;
+
+        /// Returns once all that kernels which have ended left to it is complete.
+        fn quiet(&self) -> Result<()>;
 
         /// Completes what kernels have issued, and stops using the members. It may be called
         /// again.

@@ -37,6 +37,11 @@ pub fn driver(more_queues: &'static str) -> Result<Driver> {
             _ => Err(Error::unsupported(NO_CHOICE)),
         },
         ordinal_of: |_| Err(Error::unsupported(NO_CHOICE)),
+        current: || {
+            // SAFETY: the pointer is to a local. CUDA refuses a thread that has no context.
+            let device = answer(|it| unsafe { call!(cuCtxGetDevice | hipGetDevice(it)) });
+            Ok(device.ok().map(|it| it as u32))
+        },
         more_queues: Some(more_queues),
     })
 }

@@ -72,7 +72,7 @@ OXSHMEM_DEVICE void run_collective(Ctx ctx, const oxshmem_gpu_task &task, u64 pa
 /* Only one block has a signal to send. */
 OXSHMEM_DEVICE void run_transfer(Ctx ctx, const oxshmem_gpu_task &task) {
     const Op op = task._step == OXSHMEM_GPU_GET ? GET : PUT;
-    const u64 len = task._count;
+    const u64 len = bytes_in(task._count, task._size);
     /* A queue takes it as one message. */
     const bool is_mapped = peer_of(ctx, task._pe).is_mapped();
     const u64 share = is_mapped ? (u64)TRANSFER_SHARE : len;
@@ -87,7 +87,46 @@ OXSHMEM_DEVICE void run_transfer(Ctx ctx, const oxshmem_gpu_task &task) {
         return;
     if (signals)
         send_signal(ctx, task._signal, task._value, task._how, task._pe, true);
-    quiet(ctx);
+    if (!is_mapped)
+        quiet(ctx);
+}
+
+/* Each block takes some of the rows, unless a queue takes them all. */
+OXSHMEM_DEVICE void run_column(Ctx ctx, const oxshmem_gpu_task &task) {
+    Shape shape = shape_of(task._size, 1, task._count, task._dest_stride, task._source_stride);
+    const u64 each = peer_of(ctx, task._pe).is_mapped() ? (shape.count - 1) / gridDim.x + 1 : shape.count;
+    const u64 first = least(blockIdx.x * each, shape.count);
+    shape.count = least(each, shape.count - first);
+    transfer_strided(ctx, {BY_BLOCK}, task._step == OXSHMEM_GPU_STRIDED_GET ? GET : PUT,
+                     moved(task._dest, first * shape.dest_stride), moved(task._source, first * shape.source_stride),
+                     shape, task._pe);
+}
+
+OXSHMEM_DEVICE void run_put_value(Ctx ctx, const oxshmem_gpu_task &task) {
+    if (task._size == 1)
+        put_value<unsigned char>(ctx, (unsigned char *)task._dest, task._value, task._pe);
+    else if (task._size == 2)
+        put_value<unsigned short>(ctx, (unsigned short *)task._dest, task._value, task._pe);
+    else if (task._size == 4)
+        put_value<u32>(ctx, (u32 *)task._dest, task._value, task._pe);
+    else
+        put_value<u64>(ctx, (u64 *)task._dest, task._value, task._pe);
+    if (!peer_of(ctx, task._pe).is_mapped())
+        quiet(ctx);
+}
+
+/* Words are compared at the top of a signed 64 bits, where an unsigned one has its first bit flipped. */
+template <class W> OXSHMEM_DEVICE void wait_for_all(Ctx ctx, const oxshmem_gpu_task &task) {
+    const W *words = (const W *)task._signal, *values = (const W *)task._source;
+    const int *status = (const int *)task._dest;
+    const u64 flip = u64(task._element >= OXSHMEM_GPU_UNSIGNED) << 63;
+    auto widened = [&](W word) { return (long long)((u64)word << (64 - 8 * sizeof(W)) ^ flip); };
+    check_watch(ctx, words, task._count, task._how);
+    for (u64 at = threadIdx.x; at < task._count; at += blockDim.x) {
+        const long long value = widened(values ? values[at] : (W)task._value);
+        for (Backoff backoff; !(status && status[at]) && !compares(widened(load_acquire(words + at)), task._how, value);)
+            backoff.pause();
+    }
 }
 
 } // namespace oxshmem_gpu
@@ -107,6 +146,14 @@ extern "C" __global__ void __launch_bounds__(oxshmem_gpu::MOST_THREADS)
         quiet(it.ctx);
     else if (step == OXSHMEM_GPU_WAIT)
         wait_until<uint64_t>(it.ctx, it.task._signal, it.task._how, it.task._value);
+    else if (step == OXSHMEM_GPU_WAIT_ALL)
+        it.task._size == 2   ? wait_for_all<unsigned short>(it.ctx, it.task)
+        : it.task._size == 4 ? wait_for_all<u32>(it.ctx, it.task)
+                             : wait_for_all<u64>(it.ctx, it.task);
+    else if (step == OXSHMEM_GPU_PUT_VALUE)
+        run_put_value(it.ctx, it.task);
+    else if (step >= OXSHMEM_GPU_STRIDED_PUT)
+        run_column(it.ctx, it.task);
     else
         run_transfer(it.ctx, it.task);
 }

@@ -1,7 +1,7 @@
 //! Lays a context out in device and pinned memory, and runs its proxy.
 
 use std::ptr;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -25,7 +25,7 @@ pub struct GpuContext {
     teams: Teams,
     device: Arc<dyn Device>,
     _tables: Arc<dyn Buffer>,
-    _ring: Arc<Ring>,
+    ring: Arc<Ring>,
 }
 
 /// The deepest queue to so many PEs that the parameters allow.
@@ -107,7 +107,7 @@ impl GpuContext {
             teams,
             device,
             _tables: tables,
-            _ring: ring,
+            ring,
         })
     }
 }
@@ -179,6 +179,19 @@ impl DeviceContext for GpuContext {
     unsafe fn enqueue(&self, task: Task, stream: usize) -> Result<()> {
         // SAFETY: as the caller promises, and kernels check the rest.
         unsafe { kernels::enqueue(&*self.device, self.handle, task, 0, stream) }
+    }
+
+    fn quiet(&self) -> Result<()> {
+        // Two whole rounds take all that the ring holds.
+        let enough = self.ring.rounds.load(Acquire) + 3;
+        while self.ring.depth > 0 && self.ring.rounds.load(Acquire) < enough {
+            match &*lock(&self.proxy) {
+                Some(proxy) => proxy.thread().unpark(),
+                None => break,
+            }
+            std::thread::yield_now();
+        }
+        Ok(())
     }
 
     fn close(&self) -> Result<()> {

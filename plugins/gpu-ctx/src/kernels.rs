@@ -18,6 +18,9 @@ const QUIET: u32 = 36;
 const PUT: u32 = 37;
 const PUT_SIGNAL: u32 = 39;
 const WAIT: u32 = 40;
+const PUT_VALUE: u32 = 41;
+const STRIDED_PUT: u32 = 42;
+const WAIT_ALL: u32 = 44;
 
 const WHOLE: u64 = 0;
 const ENTRY: u64 = 1;
@@ -157,7 +160,11 @@ pub unsafe fn enqueue(
             start(ON_GRID, task, REST, grid)
         }
         SYNC..QUIET => launch(task, WHOLE, 1, FLAT),
-        QUIET | WAIT => launch(task, WHOLE, 1, 1),
+        QUIET | WAIT | PUT_VALUE => launch(task, WHOLE, 1, 1),
+        WAIT_ALL => launch(task, WHOLE, 1, task.count.clamp(1, 256) as u32),
+        STRIDED_PUT.. if len > 0 => {
+            launch(task, WHOLE, task.count.div_ceil(1024).min(1024) as u32, 256)
+        }
         PUT_SIGNAL if len > TRANSFER_SHARE => {
             // SAFETY: as the caller promises.
             unsafe { enqueue(device, context, Task { step: PUT, ..task }, 0, stream) }?;

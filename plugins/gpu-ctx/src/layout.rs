@@ -120,3 +120,4 @@ pub const BAD_COMPARISON: u64 = 4;
 pub const BAD_SIGNAL_OP: u64 = 5;
 pub const BAD_TEAM: u64 = 6;
 pub const BAD_ROOT: u64 = 7;
+pub const GLOBAL_EXIT: u64 = 8;

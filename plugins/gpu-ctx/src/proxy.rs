@@ -57,6 +57,9 @@ impl Proxy {
         loop {
             let was_closing = is_closing.load(Acquire);
             self.check_fault()?;
+            self.ring
+                .rounds
+                .store(self.ring.rounds.load(Relaxed) + 1, Release);
             if self.ring.depth > 0 && self.sweep()? {
                 last_work = Some(Instant::now());
             } else if was_closing {
@@ -174,6 +177,7 @@ impl Proxy {
             [&fault.value, &fault.len, &fault.block, &fault.thread].map(|word| word.load(Relaxed));
         let (number, last) = (value as i32, self.members.count()? - 1);
         let what = match mistake {
+            GLOBAL_EXIT => return self.members.exit(number),
             BAD_PE => format!("PE {number} is out of range: the context has PEs 0 to {last}"),
             BAD_ADDRESS => format!(
                 "address {value:#x} is not symmetric: {len} bytes from there are not all in the \

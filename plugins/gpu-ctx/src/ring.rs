@@ -2,6 +2,7 @@
 
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use oxshmem_framework::{Buffer, Result};
 
@@ -17,6 +18,8 @@ pub struct Head {
 pub struct Ring {
     start: usize,
     pub depth: usize,
+    /// How often the proxy has begun to look at it.
+    pub rounds: AtomicU64,
     _buffer: Arc<dyn Buffer>,
 }
 
@@ -32,6 +35,7 @@ impl Ring {
         let ring = Self {
             start: buffer.address()?,
             depth,
+            rounds: AtomicU64::new(0),
             _buffer: buffer,
         };
         // SAFETY: as the caller promises.

@@ -73,6 +73,10 @@ impl<V: Vendor> DeviceClass for Kind<V> {
     fn ordinal_of(&self, native_device: usize) -> Result<u32> {
         (self.driver.ordinal_of)(native_device)
     }
+
+    fn current(&self) -> Result<Option<u32>> {
+        (self.driver.current)()
+    }
 }
 
 /// No update of what these locks guard can be left half done.

@@ -24,6 +24,8 @@ pub struct Driver {
     pub open: fn(DeviceChoice) -> Result<Box<dyn Gpu>>,
     /// The ordinal of the device with this handle.
     pub ordinal_of: fn(usize) -> Result<u32>,
+    /// That of the calling thread's current device, if it has one.
+    pub current: fn() -> Result<Option<u32>>,
     /// What to change if the program's kernels hold up the hardware queue that a stream is in.
     pub more_queues: Option<&'static str>,
 }

@@ -6,6 +6,7 @@
 
 mod alone;
 mod foreign;
+mod joined;
 pub mod mpi;
 mod oshrun;
 mod pmi1;
@@ -19,7 +20,10 @@ pub mod wire;
 use std::io::Write;
 use std::path::Path;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
 use std::{env, fmt, io};
+
+pub use self::joined::{ID_BYTES, Place, UniqueId};
 
 /// The largest value that [`Bootstrap::put`] takes, in bytes.
 pub const MAX_VALUE: usize = 64 << 10;
@@ -28,7 +32,7 @@ pub const MAX_KEY: usize = 40;
 
 /// What a launcher does for a PE.
 pub trait Bootstrap: Send + Sync {
-    /// `oshrun`, `pmix`, `pmi1` or `none`.
+    /// `oshrun`, `pmix`, `pmi1`, `id` or `none`.
     fn launcher(&self) -> &'static str;
 
     /// This PE's number.
@@ -36,6 +40,11 @@ pub trait Bootstrap: Send + Sync {
 
     /// The number of PEs in the job.
     fn size(&self) -> u32;
+
+    /// For a job that was [joined](join): a number that its members share, and its hub's next job will not.
+    fn joined_after(&self) -> Option<u32> {
+        None
+    }
 
     /// The ranks that the launcher may have placed on this host, this PE's included, in ascending
     /// order.
@@ -85,6 +94,9 @@ pub trait Bootstrap: Send + Sync {
     /// Asks for time to run exit handlers or to flush, before this PE exits by itself.
     fn announce_leaving(&self) {}
 
+    /// This PE is exiting with `status`, which a launcher would see for itself.
+    fn announce_departure(&self, _status: i32) {}
+
     /// All that the launcher has said so far. Never blocks.
     fn poll(&self) -> Notices {
         Notices::default()
@@ -131,6 +143,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// The connection to this process's launcher, made on the first call. A process that has no
 /// launcher is a job of one PE.
 pub fn connect() -> Result<&'static dyn Bootstrap> {
+    if let Some(joined) = *lock(&JOINED) {
+        return Ok(joined);
+    }
     CONNECTION
         .get_or_init(open)
         .as_deref()
@@ -139,9 +154,19 @@ pub fn connect() -> Result<&'static dyn Bootstrap> {
 
 /// The connection, if it has been made.
 pub fn connected() -> Option<&'static dyn Bootstrap> {
-    CONNECTION.get()?.as_deref().ok()
+    let joined = *lock(&JOINED);
+    joined.or_else(|| CONNECTION.get()?.as_deref().ok())
 }
 
+/// Waits up to `patience` for the other members of a job, which then takes the launcher's place until
+/// this PE is no longer active. `on_exit` is told the status of another's global exit.
+pub fn join(place: Place, patience: Duration, on_exit: fn(i32)) -> Result<()> {
+    let member = joined::Member::join(place, patience, on_exit)?;
+    *lock(&JOINED) = Some(member);
+    Ok(())
+}
+
+static JOINED: Mutex<Option<&'static dyn Bootstrap>> = Mutex::new(None);
 static CONNECTION: OnceLock<Result<Box<dyn Bootstrap>>> = OnceLock::new();
 
 /// Whether the environment says that `oshrun` started this process.

@@ -39,6 +39,73 @@ pub fn world_size() -> Option<u32> {
     u32::try_from(size).ok().filter(|&size| size > 0)
 }
 
+/// One of the program's, in Open MPI or one of MPICH's family.
+pub struct Communicator {
+    mpi: Library,
+    /// It and `MPI_BYTE`. An integer is passed in the same register as a pointer.
+    handles: [usize; 2],
+    /// This process's.
+    pub rank: c_int,
+    /// How many ranks it has.
+    pub size: c_int,
+}
+
+impl Communicator {
+    /// # Safety
+    /// `address` is that of an `MPI_Comm` that outlives the result.
+    pub unsafe fn at(address: *const c_void) -> crate::Result<Self> {
+        const MPICH_BYTE: usize = 0x4c00_010d;
+        type Query = unsafe extern "C" fn(usize, *mut c_int) -> c_int;
+        let refusal = |text: &str| crate::Error(text.into());
+        let mpi =
+            find().filter(|mpi| answer(mpi, "MPI_Initialized") && !answer(mpi, "MPI_Finalized"));
+        let mpi = mpi.ok_or_else(|| refusal("MPI is not running: call MPI_Init first"))?;
+        // SAFETY: each library's handle is read as the type that it has, and given back to it.
+        unsafe {
+            let byte = [&Library::this(), &mpi]
+                .into_iter()
+                .find_map(|scope| Some(*scope.get::<*mut c_void>("ompi_mpi_byte").ok()?));
+            let handles = match byte {
+                Some(byte) => [*address.cast::<usize>(), byte.addr()],
+                None if has_mpich_handles(&mpi) => [*address.cast::<u32>() as usize, MPICH_BYTE],
+                None => {
+                    return Err(refusal(
+                        "this MPI's handles are unknown: give an all-gather instead",
+                    ));
+                }
+            };
+            let ask = |name| {
+                let mut value = 0;
+                (mpi.get::<Query>(name).ok()?(handles[0], &mut value) == 0).then_some(value)
+            };
+            let both = ask("PMPI_Comm_rank").zip(ask("PMPI_Comm_size"));
+            let (rank, size) = both.ok_or_else(|| refusal("MPI does not know the communicator"))?;
+            Ok(Self {
+                mpi,
+                handles,
+                rank,
+                size,
+            })
+        }
+    }
+
+    /// From rank 0.
+    pub fn broadcast(&self, bytes: &mut [u8]) -> crate::Result<()> {
+        type Broadcast = unsafe extern "C" fn(*mut u8, c_int, usize, c_int, usize) -> c_int;
+        let ([communicator, byte], len) = (self.handles, bytes.len() as c_int);
+        // SAFETY: that is its type, and the buffer has that length.
+        let status = unsafe {
+            self.mpi
+                .get::<Broadcast>("PMPI_Bcast")
+                .map(|it| it(bytes.as_mut_ptr(), len, byte, 0, communicator))
+        };
+        match status {
+            Ok(0) => Ok(()),
+            _ => Err(crate::Error("MPI_Bcast of the job's id failed".into())),
+        }
+    }
+}
+
 fn has_mpich_handles(mpi: &Library) -> bool {
     type Version = unsafe extern "C" fn(*mut c_char, *mut c_int) -> c_int;
     type AbiVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;

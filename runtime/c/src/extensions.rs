@@ -97,6 +97,9 @@ extensions! {
     fn device_ordinal(_, class: *const c_char, native: usize, ordinal: Out<'_, c_int>) {
         give(ordinal, || Ok(kinds::device_ordinal(&name(class)?, native)? as c_int))
     }
+    fn device_current(_, class: *const c_char, ordinal: Out<'_, c_int>) {
+        give(ordinal, || Ok(kinds::current_device(&name(class)?)?.map_or(-1, |it| it as c_int)))
+    }
     fn kind_create(_, class: *const c_char, args: Option<&KindArgs>, flags: c_ulong, kind: Out<'_, Handle>) {
         give_handle(kind, |place| place.and_then(|()| kinds::create(&name(class)?, choice(args)?, flags)))
     }

@@ -30,7 +30,7 @@ extern "C" fn finalize_if_successful(status: c_int, _: *mut c_void) {
     }
 }
 
-const LEVELS: [ThreadLevel; 4] = [
+pub const LEVELS: [ThreadLevel; 4] = [
     ThreadLevel::Single,
     ThreadLevel::Funneled,
     ThreadLevel::Serialized,

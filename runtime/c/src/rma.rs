@@ -40,7 +40,7 @@ macro_rules! contiguous {
 /// # Safety
 /// Each block of `source` can be read.
 #[inline(always)]
-unsafe fn put_strided(call: Call, dest: *mut u8, source: *const u8, shape: Strided, pe: c_int) {
+pub unsafe fn put_strided(call: Call, dest: *mut u8, source: *const u8, shape: Strided, pe: c_int) {
     // SAFETY: as the caller promises.
     let source = unsafe { Source::strided(source, shape, shape.source_stride) };
     rma::transfer_strided(call, Symmetric::new(dest), source, shape, pe);
@@ -49,7 +49,7 @@ unsafe fn put_strided(call: Call, dest: *mut u8, source: *const u8, shape: Strid
 /// # Safety
 /// Each block of `dest` can be written.
 #[inline(always)]
-unsafe fn get_strided(call: Call, dest: *mut u8, source: *const u8, shape: Strided, pe: c_int) {
+pub unsafe fn get_strided(call: Call, dest: *mut u8, source: *const u8, shape: Strided, pe: c_int) {
     // SAFETY: as the caller promises.
     let dest = unsafe { Dest::strided(dest, shape, shape.dest_stride) };
     rma::transfer_strided(call, Symmetric::new(source), dest, shape, pe);

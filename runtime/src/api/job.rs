@@ -14,7 +14,7 @@ use bytemuck::Pod;
 
 use super::sym::one;
 use super::{Context, Lock, Space, Sym, SymArray, SymCell, Symmetric, Team, number, unused};
-use crate::routines::setup::{self, ThreadLevel};
+use crate::routines::setup::{self, Rendezvous, ThreadLevel};
 use crate::routines::{Result, TeamHandle, collectives, end_job, lock_mutex, memory};
 
 /// Runs `body` as one PE of the job: alone, or one of those that a launcher has started.
@@ -29,6 +29,42 @@ use crate::routines::{Result, TeamHandle, collectives, end_job, lock_mutex, memo
 /// A process may run again afterwards. Runs on different threads take turns, and one inside another
 /// panics.
 pub fn run<O: Outcome>(body: impl FnOnce(&Job) -> O) {
+    if let Err(error) = run_in(None, body) {
+        end_job(error);
+    }
+}
+
+/// The name of a job that has no launcher. Whoever has its bytes can join.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct UniqueId(pub [u8; 128]);
+
+impl UniqueId {
+    /// Names one new job. This process serves it, and so has to outlive it, whether it joins or not.
+    pub fn new() -> Result<Self> {
+        setup::new_id().map(|id| Self(id.0))
+    }
+
+    /// Like [`run`], as PE `pe` of the `n_pes` that join this job. It fails if the job does not form.
+    ///
+    /// ```
+    /// # // SAFETY: there is no other thread.
+    /// # unsafe { std::env::set_var("OXSHMEM_MCA_shmem_join_interface", "lo") };
+    /// let id = oxshmem::UniqueId::new()?;
+    /// id.run(0, 1, |job| assert_eq!(job.n_pes(), 1))?;
+    /// # Ok::<(), oxshmem::Error>(())
+    /// ```
+    pub fn run<O: Outcome>(
+        self,
+        pe: usize,
+        n_pes: usize,
+        body: impl FnOnce(&Job) -> O,
+    ) -> Result<()> {
+        let (id, pe, n_pes) = (setup::UniqueId(self.0), number(pe), number(n_pes));
+        run_in(Some(Rendezvous::Id { id, pe, n_pes }), body)
+    }
+}
+
+fn run_in<O: Outcome>(job: Option<Rendezvous<'_>>, body: impl FnOnce(&Job) -> O) -> Result<()> {
     static TURN: Mutex<()> = Mutex::new(());
     thread_local!(static IS_INSIDE: Cell<bool> = const { Cell::new(false) });
 
@@ -37,7 +73,7 @@ pub fn run<O: Outcome>(body: impl FnOnce(&Job) -> O) {
         "oxshmem::run was called inside another: pass the Job along instead"
     );
     let turn = lock_mutex(&TURN);
-    let job = Job::start();
+    let job = Job::start(job).inspect_err(|_| IS_INSIDE.set(false))?;
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| body(&job).into_error()));
     match &outcome {
         Ok(Some(error)) => end_job(error),
@@ -50,6 +86,7 @@ pub fn run<O: Outcome>(body: impl FnOnce(&Job) -> O) {
     if let Err(payload) = outcome {
         panic::resume_unwind(payload);
     }
+    Ok(())
 }
 
 /// What the body of [`run`] can return: `()`, or a `Result<(), E>` whose error can be shown.
@@ -113,20 +150,23 @@ pub struct Job {
 }
 
 impl Job {
-    fn start() -> Self {
+    fn start(job: Option<Rendezvous<'_>>) -> Result<Self> {
         let routine = routine!("oxshmem::run");
         setup::forgo_variables();
-        setup::initialize(routine, ThreadLevel::Multiple);
+        match job {
+            Some(job) => setup::initialize_in(routine, ThreadLevel::Multiple, job)?,
+            None => setup::initialize(routine, ThreadLevel::Multiple),
+        };
         let [world, shared] = [TeamHandle::WORLD, TeamHandle::SHARED]
             .map(|handle| Team::predefined(routine, handle).unwrap_or_else(|error| end_job(error)));
         if world.n_pes() > 1 {
             end_job_on_panic();
         }
-        Self {
+        Ok(Self {
             heap: Space::heap(world.twin),
             world,
             shared,
-        }
+        })
     }
 
     fn finish(mut self) {

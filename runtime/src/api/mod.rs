@@ -38,7 +38,7 @@ pub mod kinds {
 pub use self::array::{SymArray, SymCell, Symmetric};
 pub use self::atomics::{Atomic, AtomicInteger};
 pub use self::context::Context;
-pub use self::job::{Job, Outcome, run};
+pub use self::job::{Job, Outcome, UniqueId, run};
 pub use self::lock::{Lock, LockGuard};
 pub use self::rma::{Signal, Strides};
 pub use self::scope::Scope;

@@ -26,6 +26,11 @@ params! {
         trace: PathBuf = "", level = 1;
         /// Room for each PE's calls in a trace, at 40 bytes each. Beyond it the oldest are dropped.
         trace_size: ByteSize = "8M", level = 2;
+        /// How long a process that joins a job without a launcher waits for the other members.
+        join_timeout: Duration = "300s", level = 2;
+        /// The network interface, or the start of its name, on which the process that makes a job's
+        /// unique id listens. If empty, it listens on all.
+        join_interface: String = "", level = 2;
         /// Teams that a PE can belong to at once. Each takes 2 KiB of registered memory, and a
         /// team that spans nodes 192 KiB more.
         max_teams: Ranged<2, 1_000_000> = "2048", level = 5;
@@ -104,15 +109,20 @@ pub(crate) fn device_size() -> Result<usize> {
 
 fn size_variable(name: &str) -> Result<Option<usize>> {
     match standard_variable(name) {
-        Some((name, text)) if !text.trim().is_empty() => match parse_size(&text) {
-            Some(size) => Ok(Some(size)),
-            None => bail!(
-                Argument,
-                "{name} is {text:?}, which is not a size: give a number that is not negative, \
-                 with K, M, G or T if you like, such as 512M or 1.5G"
-            ),
-        },
+        Some((name, text)) if !text.trim().is_empty() => size_in(&name, &text).map(Some),
         _ => Ok(None),
+    }
+}
+
+/// `text` is the value of the variable `name`.
+pub fn size_in(name: &str, text: &str) -> Result<usize> {
+    match parse_size(text) {
+        Some(size) => Ok(size),
+        None => bail!(
+            Argument,
+            "{name} is {text:?}, which is not a size: give a number that is not negative, \
+             with K, M, G or T if you like, such as 512M or 1.5G"
+        ),
     }
 }
 

@@ -127,7 +127,7 @@ impl Host for JobHost {
     }
 
     fn interfaces(&self) -> Result<Vec<String>> {
-        Ok(interfaces::interfaces(self.all.launcher, self.all.job)?.clone())
+        Ok(interfaces::interfaces(self.all.launcher, self.all.job)?)
     }
 
     fn transport(&self) -> Result<Option<Arc<dyn Spml>>> {

@@ -5,13 +5,12 @@
 use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
-use std::sync::OnceLock;
 use std::{io, ptr};
 
 use oxshmem_framework::Job;
 
 use super::launcher::Launcher;
-use crate::base::{Error, Result};
+use crate::base::{Error, Result, bail};
 
 const ADDRESSES: &str = "addresses";
 /// A PE compares itself with so many others, whatever the job's size.
@@ -34,12 +33,8 @@ pub(crate) fn exchange_addresses(launcher: Launcher, job: Job) -> Result<()> {
     launcher.fence()
 }
 
-/// Works once addresses have been exchanged. The answer holds for later initializations too.
-pub(crate) fn interfaces(launcher: Launcher, job: Job) -> Result<&'static Vec<String>> {
-    static CHOSEN: OnceLock<Vec<String>> = OnceLock::new();
-    if let Some(chosen) = CHOSEN.get() {
-        return Ok(chosen);
-    }
+/// Works once addresses have been exchanged.
+pub(crate) fn interfaces(launcher: Launcher, job: Job) -> Result<Vec<String>> {
     let mut chosen = vec!["lo".into()];
     if job.node_pes < job.n_pes {
         let own = own_addresses()?;
@@ -48,7 +43,26 @@ pub(crate) fn interfaces(launcher: Launcher, job: Job) -> Result<&'static Vec<St
             chosen = Vec::from_iter(choose(&own, &hosts).into_iter().map(String::from));
         }
     }
-    Ok(CHOSEN.get_or_init(|| chosen))
+    Ok(chosen)
+}
+
+/// For a hub: the address of the interface that starts with `wanted`, if that is not empty, and all.
+pub(super) fn to_listen_on(wanted: &str) -> Result<(Option<IpAddr>, Vec<IpAddr>)> {
+    let own = own_addresses()?;
+    let exact = own.iter().find(|it| it.interface == wanted);
+    let only = match exact.or(own.iter().find(|it| it.interface.starts_with(wanted))) {
+        _ if wanted.is_empty() => None,
+        _ if wanted == "lo" => Some(Ipv4Addr::LOCALHOST.into()),
+        Some(address) => Some(address.ip),
+        None => {
+            let names = BTreeSet::from_iter(own.iter().map(|it| &*it.interface).chain(["lo"]));
+            bail!(
+                Argument,
+                "shmem_join_interface is {wanted:?}, and the interfaces with an address are {names:?}"
+            )
+        }
+    };
+    Ok((only, published(&own)))
 }
 
 fn published(own: &[Address]) -> Vec<IpAddr> {

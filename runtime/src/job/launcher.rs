@@ -18,14 +18,16 @@ pub(crate) struct Launcher {
 
 impl Launcher {
     pub fn connect() -> Result<Self> {
-        static GENERATION: AtomicU32 = AtomicU32::new(0);
-        Ok(Self {
-            link: oxshmem_bootstrap::connect().map_err(Error::failed)?,
-            generation: GENERATION.fetch_add(1, Ordering::Relaxed),
-        })
+        static LAUNCHED: AtomicU32 = AtomicU32::new(0);
+        let link = oxshmem_bootstrap::connect().map_err(Error::failed)?;
+        // Not all of a launcher's PEs take part in a job that is joined.
+        let generation = link
+            .joined_after()
+            .unwrap_or_else(|| LAUNCHED.fetch_add(1, Ordering::Relaxed));
+        Ok(Self { link, generation })
     }
 
-    /// How many initializations came before this one.
+    /// How many initializations came before this one. All its PEs have the same.
     pub fn generation(self) -> u32 {
         self.generation
     }

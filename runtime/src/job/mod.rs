@@ -5,6 +5,7 @@ pub(crate) mod exit;
 pub(crate) mod headroom;
 mod host;
 mod interfaces;
+pub(crate) mod joining;
 mod launcher;
 mod limits;
 mod link;

@@ -38,8 +38,10 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn read() -> Result<Self> {
-        let registry = registry(&own_launch())?;
+    pub fn read(parameters: Vec<(String, String)>) -> Result<Self> {
+        let mut launch = own_launch();
+        launch.mca.splice(..0, parameters);
+        let registry = registry(&launch)?;
         let params = registry.settings().read("shmem").map_err(Error::failed)?;
         Ok(Self { registry, params })
     }

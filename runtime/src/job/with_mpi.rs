@@ -15,7 +15,7 @@ use crate::base::{Result, bail, os};
 pub(crate) fn watch(launcher: Launcher) -> Result<()> {
     extern "C" fn at_exit() {
         if exit::takes_part()
-            && let Ok(launcher) = oxshmem_bootstrap::connect()
+            && let Some(launcher) = oxshmem_bootstrap::connected()
             && let Err(error) = check(launcher)
         {
             end_job(error);
@@ -27,6 +27,9 @@ pub(crate) fn watch(launcher: Launcher) -> Result<()> {
 }
 
 pub(crate) fn check(launcher: &dyn Bootstrap) -> Result<()> {
+    if launcher.joined_after().is_some() {
+        return Ok(());
+    }
     let pes = launcher.size();
     let ranks = match launched_by_oshrun() {
         // No MPI can talk to it, so there is no need to ask one, which may have finalized.

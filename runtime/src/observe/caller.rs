@@ -100,9 +100,12 @@ fn unwind() -> (Caller, usize) {
 pub fn is_library_frame(function: &str, file: Option<&Path>) -> bool {
     const CRATES: [&str; 5] = ["oxshmem::", "core::", "std::", "alloc::", "backtrace::"];
     const FOLDERS: [&str; 2] = ["/rustc", concat!(env!("CARGO_MANIFEST_DIR"), "/src")];
+    const HEADERS: [&str; 3] = ["include/oxshmem", "oxshmem/gpu", "oxshmem_nv"];
     let is_our_file = |file: &Path| {
         FOLDERS.iter().any(|folder| file.starts_with(folder))
-            || file.with_file_name("").ends_with("include/oxshmem")
+            || HEADERS
+                .iter()
+                .any(|it| file.with_file_name("").ends_with(it))
     };
     let function = function.trim_start_matches('<');
     CRATES.iter().any(|name| function.starts_with(name)) || file.is_some_and(is_our_file)

@@ -41,7 +41,7 @@ fn words([dest, source]: Buffers, counts: [usize; 2]) -> Option<(SpanMut<'static
 
 /// Structures are borrowed: copying one that the caller has just written stalls the processor.
 #[inline(never)]
-fn run(
+pub(super) fn run(
     routine: Routine,
     who: &Participants,
     [dest, source]: Buffers,
@@ -64,6 +64,11 @@ fn run(
             )
         },
     );
+}
+
+/// Whether every PE gives this value. Collective over the job.
+pub fn all_give(routine: Routine, value: u64) -> bool {
+    routine.run(|library| library.teams.world.group.all_give(value))
 }
 
 /// Every instruction between two barriers shows several times over in their rate, so the usual

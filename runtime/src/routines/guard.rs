@@ -22,6 +22,11 @@ impl Routine {
         catch(body).unwrap_or_else(|error| self.fail(error))
     }
 
+    /// The value, unless the error ends the job.
+    pub fn or_end<T>(self, outcome: Result<T>) -> T {
+        outcome.unwrap_or_else(|error| self.fail(error))
+    }
+
     #[cold]
     fn fail(self, error: Error) -> ! {
         exit::heed(self, &error);

@@ -1,15 +1,20 @@
 //! The beginning and the end of a PE.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicI32};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 use std::sync::{Arc, Mutex};
+
+pub use oxshmem_bootstrap::mpi::Communicator;
+pub use oxshmem_bootstrap::{ID_BYTES, UniqueId};
 
 use super::extensions::handles::Handles;
 use super::kernels::live;
 use super::library::{LIBRARY, Library, QUICK_TEAM, library};
+pub use crate::base::params::size_in;
 use crate::base::{Result, Routine, Unused, bail, lock, os};
 pub use crate::job::ThreadLevel;
-use crate::job::{Settings, exit, with_mpi};
+pub use crate::job::joining::Rendezvous;
+use crate::job::{Settings, exit, joining, with_mpi};
 use crate::memory::{fast, fork, statics};
 use crate::observe::{self, Observers, Together, Wanted};
 use crate::world::World;
@@ -50,19 +55,48 @@ pub fn keep_output() {
 
 /// Collective, unless the library is initialized already. Returns the level provided.
 pub fn initialize(routine: Routine, level: ThreadLevel) -> ThreadLevel {
-    routine.guard(|| {
-        let mut depth = lock(&DEPTH);
-        if *depth == 0 {
-            start(level)?;
-        }
-        *depth += 1;
-        Ok(library()?.job.thread_level)
-    })
+    routine.guard(|| initialize_with(routine, level, Vec::new(), None))
 }
 
-fn start(level: ThreadLevel) -> Result<()> {
-    os::reserve_standard_descriptors();
-    let settings = Settings::read()?;
+/// The same in a job that has no launcher.
+pub fn initialize_in(
+    routine: Routine,
+    level: ThreadLevel,
+    job: Rendezvous<'_>,
+) -> Result<ThreadLevel> {
+    initialize_with(routine, level, Vec::new(), Some(job))
+}
+
+/// Names a new job, which this process serves whether or not it joins.
+pub fn new_id() -> Result<UniqueId> {
+    new_id_with(Vec::new())
+}
+
+/// `parameters` count as if they came before the launcher's `--mca` options.
+pub fn new_id_with(parameters: Vec<(String, String)>) -> Result<UniqueId> {
+    joining::new_id(&Settings::read(parameters)?)
+}
+
+/// It returns the errors that come before the job has formed.
+pub fn initialize_with(
+    routine: Routine,
+    level: ThreadLevel,
+    parameters: Vec<(String, String)>,
+    job: Option<Rendezvous<'_>>,
+) -> Result<ThreadLevel> {
+    let mut depth = lock(&DEPTH);
+    if *depth == 0 {
+        os::reserve_standard_descriptors();
+        let settings = Settings::read(parameters)?;
+        job.map_or(Ok(()), |job| joining::join(&settings, job))?;
+        routine.guard(|| start(settings, level));
+    }
+    *depth += 1;
+    Ok(library()?.job.thread_level)
+}
+
+fn start(settings: Settings, level: ThreadLevel) -> Result<()> {
+    static STARTS: AtomicUsize = AtomicUsize::new(0);
     let wanted = Wanted::by(&settings);
     let observation = wanted.observation;
     let world = Arc::new(World::start(settings, level, observation)?);
@@ -73,7 +107,7 @@ fn start(level: ThreadLevel) -> Result<()> {
     }
     LIBRARY.set(Arc::new(Library {
         observers: Observers::start(wanted, &world)?,
-        handles: Mutex::new(Handles::new(world.job.launcher.generation() as usize + 1)),
+        handles: Mutex::new(Handles::new(STARTS.fetch_add(1, Relaxed) + 1)),
         device_contexts: Mutex::default(),
         world,
     }));
@@ -121,6 +155,15 @@ pub fn finalize(routine: Routine, unused: Unused) {
 
 pub fn is_initialized() -> bool {
     LIBRARY.get().is_some()
+}
+
+pub fn will_outlast_a_finalization() -> bool {
+    *lock(&DEPTH) > 1
+}
+
+/// In ascending order.
+pub fn node_pes(routine: Routine) -> Vec<i32> {
+    routine.run(|library| Ok(library.job.node.pes.iter().map(|&pe| pe as i32).collect()))
 }
 
 pub fn thread_level(routine: Routine) -> ThreadLevel {

@@ -20,6 +20,14 @@ impl TeamHandle {
     pub const WORLD: Self = Self(1);
     pub const SHARED: Self = Self(2);
 
+    pub fn from_bits(bits: usize) -> Self {
+        Self(bits)
+    }
+
+    pub fn bits(self) -> usize {
+        self.0
+    }
+
     #[inline(always)]
     fn slot(self) -> usize {
         (self.0 % (1 << SLOT_BITS)).wrapping_sub(1)

@@ -2,7 +2,7 @@
 #
 #   make -j -f Makefile PREFIX=DIRECTORY [ARCH=sm_90] [NVSHMEM=DIRECTORY]
 #
-# With NVSHMEM, the directory that holds its include and lib, it builds the benchmark too.
+# With NVSHMEM, the directory that holds its include and lib, it builds the peer's programs too.
 ARCH ?= native
 root := $(abspath $(dir $(lastword $(MAKEFILE_LIST)))/../../..)
 out := $(PREFIX)/kernels
@@ -10,20 +10,47 @@ nvcc := nvcc -O2 -arch=$(ARCH) -I$(PREFIX)/include
 link := -L$(PREFIX)/lib -loxshmem -ldl -Xlinker=-s
 objects = $(patsubst %,$(out)/objects/$(1)/%.o,$(2))
 headers := $(wildcard $(PREFIX)/include/oxshmem/gpu/*.h $(root)/tests/programs/support/*.h \
-	$(root)/tests/programs/kernels/collectives/*.h $(root)/tools/bench/in_kernel/*.h)
+	$(root)/tests/programs/kernels/collectives/*.h $(root)/tools/bench/in_kernel/*.h \
+	$(PREFIX)/nvshmem/include/oxshmem_nv/*.h $(root)/tests/programs/nvshmem/*.h)
 
-all: $(addprefix $(out)/,collectives suite ring jacobi on_a_stream $(if $(NVSHMEM),in_kernel))
+own := collectives suite ring jacobi
+layered := $(addprefix layer/,suite module start_up in_kernel)
+peers := $(addprefix peer/,suite start_up in_kernel)
+
+all: $(addprefix $(out)/,$(own) on_a_stream $(layered) $(if $(NVSHMEM),$(peers)))
 
 $(out)/collectives: $(call objects,tests/programs/kernels/collectives,in_kernels main)
 $(out)/suite: $(call objects,tests/programs/kernels,main transfers ordering contexts shapes)
 $(out)/ring: $(call objects,examples,kernel_ring)
 $(out)/jacobi: $(call objects,examples,kernel_jacobi)
-$(out)/in_kernel: $(call objects,tools/bench/in_kernel,nvshmem oxshmem main together)
-$(out)/in_kernel: link += -L$(NVSHMEM)/lib -lnvshmem_device -l:libnvshmem_host.so.3
-$(call objects,tools/bench/in_kernel,nvshmem): nvcc += -rdc=true -I$(NVSHMEM)/include
 
-$(addprefix $(out)/,collectives suite ring jacobi in_kernel):
+# The same sources, against our layer and against NVSHMEM.
+families := $(addprefix tests/programs/nvshmem/,main setup atomics waits collectives)
+bench := $(call objects,tools/bench/in_kernel,main together)
+$(out)/layer/suite: $(call objects,layer,$(families)) $(out)/layer/libtransfers.so
+$(out)/layer/libtransfers.so: $(call objects,layer,tests/programs/nvshmem/transfers)
+$(out)/layer/libtransfers.so: private link += -shared -Xlinker=-soname,libtransfers.so
+$(out)/layer/module: $(root)/tests/programs/nvshmem/module.cpp
+$(out)/layer/module: link += -I$(PREFIX)/nvshmem/include -lnvrtc -lcuda
+$(out)/layer/start_up: $(call objects,layer,tools/bench/in_kernel/start_up)
+$(out)/layer/in_kernel: $(bench) $(call objects,layer/tools/bench/in_kernel,nvshmem oxshmem)
+$(out)/peer/suite: $(call objects,peer,$(families) tests/programs/nvshmem/transfers)
+$(out)/peer/start_up: $(call objects,peer,tools/bench/in_kernel/start_up)
+$(out)/peer/in_kernel: $(bench) $(call objects,tools/bench/in_kernel,oxshmem) \
+	$(call objects,peer,tools/bench/in_kernel/nvshmem)
+$(out)/peer/%: link += -L$(NVSHMEM)/lib -lnvshmem_device -l:libnvshmem_host.so.3
+
+$(addprefix $(out)/,$(own) $(layered) layer/libtransfers.so $(peers)):
+	mkdir -p $(@D)
 	$(nvcc) $^ $(link) -o $@
+
+$(out)/objects/layer/%.o: $(root)/%.cu $(headers)
+	mkdir -p $(@D)
+	$(nvcc) -I$(PREFIX)/nvshmem/include -DON_THE_LAYERS_HEAP -Xcompiler=-fPIC -c $< -o $@
+
+$(out)/objects/peer/%.o: $(root)/%.cu $(filter-out $(PREFIX)/%,$(headers))
+	mkdir -p $(@D)
+	$(nvcc) -I$(NVSHMEM)/include -rdc=true -c $< -o $@
 
 $(out)/objects/%.o: $(root)/%.cu $(headers)
 	mkdir -p $(@D)

@@ -20,6 +20,17 @@ static void others_on_stream(Call it) {
 
 #include "kernels.h"
 
+#ifdef ON_THE_LAYERS_HEAP
+#include <nvshmem.h>
+
+/* The peer is our own layer, and a process has one default context. */
+Contender start_oxshmem(size_t size) {
+    nvshmem_init();
+    oxshmem_nv_context(&ctx);
+    char *dest = (char *)nvshmem_malloc(size);
+    return {dest, (char *)nvshmem_malloc(size), launch, by_block, on_stream};
+}
+#else
 Contender start_oxshmem(size_t size) {
     shmemx_kind_args_t device = {};
     shmemx_kind_t kind;
@@ -33,3 +44,4 @@ Contender start_oxshmem(size_t size) {
     char *dest = (char *)shmemx_space_align(space, 512, size);
     return {dest, (char *)shmemx_space_align(space, 512, size), launch, by_block, on_stream};
 }
+#endif

@@ -92,6 +92,8 @@ fn base(workspace: &Workspace) -> Result<Tree> {
     let version = filled(include_str!("../files/oxshmem-config-version.cmake"));
     tree.add("lib/cmake/oxshmem/oxshmem-config-version.cmake", version);
 
+    add_nvshmem(&mut tree)?;
+
     tree.copy("share/doc/oxshmem", "docs")?;
     for name in names_in("examples".as_ref())? {
         let example = Path::new("examples").join(name);
@@ -101,6 +103,38 @@ fn base(workspace: &Workspace) -> Result<Tree> {
         }
     }
     Ok(tree)
+}
+
+/// What serves as `NVSHMEM_HOME`. Its libraries are other names for ours, whose SONAME programs get.
+fn add_nvshmem(tree: &mut Tree) -> Result<()> {
+    tree.copy("nvshmem/include", "runtime/nvshmem/include")?;
+    for name in ["libnvshmem.so", "libnvshmem_host.so", SONAME] {
+        tree.add(
+            format!("nvshmem/lib/{name}"),
+            Node::Link(format!("../../lib/{SONAME}").into()),
+        );
+    }
+    // The device code is all in the headers.
+    tree.add(
+        "nvshmem/lib/libnvshmem_device.a",
+        Node::Data(b"!<arch>\n".into()),
+    );
+    for (name, text) in [
+        (
+            "NVSHMEMConfig",
+            include_str!("../files/nvshmem-config.cmake"),
+        ),
+        (
+            "NVSHMEMConfigVersion",
+            include_str!("../files/nvshmem-config-version.cmake"),
+        ),
+    ] {
+        tree.add(
+            format!("nvshmem/lib/cmake/nvshmem/{name}.cmake"),
+            filled(text),
+        );
+    }
+    Ok(())
 }
 
 pub fn pkg_config(prefix: &str) -> Node {

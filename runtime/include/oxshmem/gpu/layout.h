@@ -56,7 +56,8 @@ struct Queue {
     u64 *released;
 };
 
-enum Mistake { BAD_PE = 1, BAD_ADDRESS, MISALIGNED, BAD_COMPARISON, BAD_SIGNAL_OP, BAD_TEAM, BAD_ROOT };
+/* The last is none, but travels as they do. */
+enum Mistake { BAD_PE = 1, BAD_ADDRESS, MISALIGNED, BAD_COMPARISON, BAD_SIGNAL_OP, BAD_TEAM, BAD_ROOT, GLOBAL_EXIT };
 
 /* A kernel's mistake, in host memory. The first field is written last. */
 struct Fault {

@@ -50,6 +50,8 @@ OXSHMEM_DEVICE Ctx checked(Ctx ctx) {
     return ctx;
 }
 
+OXSHMEM_DEVICE void end_job(Ctx ctx, int status) { require(ctx, false, GLOBAL_EXIT, status); }
+
 /* A count that overflows is left to fail the test of its range. */
 OXSHMEM_DEVICE u64 bytes_in(u64 count, u64 size) {
     return count > ~0ull / size ? ~0ull : count * size;

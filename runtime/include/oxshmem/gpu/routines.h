@@ -6,38 +6,8 @@
 #define OXSHMEM_GPU_ROUTINES_H
 
 #include "collectives.h"
+#include "default_ctx.h"
 #include "watch.h"
-
-#ifdef __CUDACC_RTC__
-/* The program copies a context to this global of its module. */
-extern "C" {
-__constant__ shmemg_ctx_t shmemg_default_ctx;
-}
-#else
-/* Without a device link step each source file has its own, so each tells the library of it. */
-static __constant__ shmemg_ctx_t shmemg_default_ctx;
-
-namespace oxshmem_gpu {
-namespace {
-struct File {
-    static const char *set(const void *ctx) { return write_symbol(shmemg_default_ctx, ctx); }
-    static void add() { oxshmem_gpu_add_file(set, OXSHMEM_GPU_LAYOUT, __BASE_FILE__); }
-#if defined(__HIP__) && !defined(__HIP_DEVICE_COMPILE__)
-    /*
-     * A library that is opened late is set at once, but hipcc registers its variables only after
-     * its constructors. A later subsection of the same list runs after that too.
-     */
-    __attribute__((noinline)) File() {
-        asm(".pushsection .init_array, 1, \"aw\"\n.balign 8\n.quad %c0\n.popsection" ::"X"(add));
-    }
-#else
-    File() { add(); }
-#endif
-    ~File() { oxshmem_gpu_remove_file(set); }
-} this_file;
-} // namespace
-} // namespace oxshmem_gpu
-#endif
 
 namespace oxshmem_gpu {
 /* The program's own type for elements that compilers have no one name for. */
@@ -95,6 +65,8 @@ OXSHMEM_GPU_ROW(int, _team_my_pe, (shmem_team_t _team), rank_in(_ctx, _team))
 OXSHMEM_GPU_ROW(int, _team_n_pes, (shmem_team_t _team), size_of(_ctx, _team))
 OXSHMEM_GPU_ROW(int, _team_translate_pe, (shmem_team_t _src_team, int _src_pe, shmem_team_t _dest_team),
                 translate(_ctx, _src_team, _src_pe, _dest_team))
+
+OXSHMEM_GPU_ROW(void, _global_exit, (int _status), end_job(_ctx, _status))
 
 OXSHMEM_GPU_BARE_ROW(void, _fence, fence(_ctx))
 OXSHMEM_GPU_ROW(void, _pe_fence, (int _pe), fence_pe(_ctx, _pe))

@@ -8,20 +8,16 @@
 
 #include "host.h"
 
-static inline int oxshmem_gpu_start(const char *_routine, const shmemg_ctx_t *_ctx,
-                                    const struct oxshmem_gpu_task *_task, void *_stream) {
-#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM) || defined(HIP_API_PER_THREAD_DEFAULT_STREAM)
-    /* Both vendors' handle of the thread's own stream. */
-    _stream = _stream ? _stream : OXSHMEM_HANDLE(void *, 2);
-#endif
-    oxshmem_gpu_enqueue(_routine, _ctx, sizeof *_ctx, _task, _stream);
+OXSHMEM_GPU_WRAPPER int oxshmem_gpu_start(const char *_routine, const shmemg_ctx_t *_ctx,
+                                          const struct oxshmem_gpu_task *_task, void *_stream) {
+    oxshmem_gpu_enqueue(_routine, _ctx, sizeof *_ctx, _task, OXSHMEM_GPU_STREAM(_stream));
     return 0;
 }
 
 /* The fields of its task come last. */
 #define OXSHMEM_GPU_ON_STREAM(result, returns, NAME, parameters, ...)                             \
-    static inline result shmemg##NAME##_on_stream(shmemg_ctx_t _ctx,                              \
-                                                  OXSHMEM_UNWRAP parameters void *_stream) {      \
+    OXSHMEM_GPU_WRAPPER result shmemg##NAME##_on_stream(                                          \
+        shmemg_ctx_t _ctx, OXSHMEM_UNWRAP parameters void *_stream) {                             \
         const struct oxshmem_gpu_task _task = {__VA_ARGS__};                                      \
         returns oxshmem_gpu_start(__func__, &_ctx, &_task, _stream);                              \
     }
@@ -47,6 +43,32 @@ OXSHMEM_GPU_POINT(_signal_wait_until, (uint64_t *_sig_addr, int _cmp, uint64_t _
 OXSHMEM_GPU_POINT(_quiet, (), OXSHMEM_GPU_QUIET, 0, NULL, NULL, 0, NULL, 0, 0)
 OXSHMEM_GPU_POINT(_barrier_all, (), OXSHMEM_GPU_BARRIER_ALL, 0, NULL, NULL, 0, NULL, 0, 0)
 OXSHMEM_GPU_POINT(_sync_all, (), OXSHMEM_GPU_SYNC_ALL, 0, NULL, NULL, 0, NULL, 0, 0)
+
+#define OXSHMEM_GPU_COLUMN(NAME, STEP, BITS)                                                      \
+    OXSHMEM_GPU_ON_STREAM(void, , NAME##BITS,                                                     \
+                          (void *_dest, const void *_source, ptrdiff_t _dst, ptrdiff_t _sst,      \
+                           size_t _nelems, int _pe, ),                                            \
+                          STEP, 0, 0, _pe, SHMEM_TEAM_INVALID, _dest, _source, _nelems, BITS / 8, \
+                          _dst, _sst, NULL, 0, 0)
+#define OXSHMEM_GPU_COLUMNS(BITS)                            \
+    OXSHMEM_GPU_COLUMN(_iput, OXSHMEM_GPU_STRIDED_PUT, BITS) \
+    OXSHMEM_GPU_COLUMN(_iget, OXSHMEM_GPU_STRIDED_GET, BITS)
+OXSHMEM_GPU_COLUMNS(8)
+OXSHMEM_GPU_COLUMNS(16)
+OXSHMEM_GPU_COLUMNS(32)
+OXSHMEM_GPU_COLUMNS(64)
+OXSHMEM_GPU_COLUMNS(128)
+
+#define OXSHMEM_GPU_WORDS(A, N, T)                                                                \
+    OXSHMEM_GPU_ON_STREAM(void, , N##_p, (T *_dest, T _value, int _pe, ), OXSHMEM_GPU_PUT_VALUE,  \
+                          0, 0, _pe, SHMEM_TEAM_INVALID, _dest, NULL, 1, sizeof(T), 0, 0, NULL,   \
+                          (uint64_t)_value, 0)                                                    \
+    OXSHMEM_GPU_ON_STREAM(void, , N##_wait_until_all,                                             \
+                          (T *_ivars, size_t _nelems, const int *_status, int _cmp, T _value, ),  \
+                          OXSHMEM_GPU_WAIT_ALL, OXSHMEM_GPU_ELEMENT(T), 0, 0, SHMEM_TEAM_INVALID, \
+                          (void *)_status, NULL, _nelems, sizeof(T), 0, 0, (uint64_t *)_ivars,    \
+                          (uint64_t)_value, _cmp)
+OXSHMEM_P2P_TYPES(OXSHMEM_GPU_WORDS, )
 
 /* ---- Collectives. They return 0, since a failure ends the job. ---- */
 

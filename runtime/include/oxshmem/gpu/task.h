@@ -22,7 +22,12 @@ enum oxshmem_gpu_step {
     OXSHMEM_GPU_PUT,
     OXSHMEM_GPU_GET,
     OXSHMEM_GPU_PUT_SIGNAL,
-    OXSHMEM_GPU_WAIT
+    OXSHMEM_GPU_WAIT,
+    OXSHMEM_GPU_PUT_VALUE,
+    OXSHMEM_GPU_STRIDED_PUT,
+    OXSHMEM_GPU_STRIDED_GET,
+    /* Its words are at `_signal`, their statuses at `_dest`, and any vector of values at `_source`. */
+    OXSHMEM_GPU_WAIT_ALL
 };
 
 /* These two are numbered as in that framework too. The integers of a kind go up by width. */
@@ -80,6 +85,13 @@ enum oxshmem_gpu_operator {
     D(N##_sum_inscan, OXSHMEM_GPU_INSCAN, OXSHMEM_GPU_SUM, __VA_ARGS__)  \
     D(N##_sum_exscan, OXSHMEM_GPU_EXSCAN, OXSHMEM_GPU_SUM, __VA_ARGS__)
 
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM) || defined(HIP_API_PER_THREAD_DEFAULT_STREAM)
+/* Both vendors' handle of the thread's own stream. */
+#define OXSHMEM_GPU_STREAM(stream) ((stream) ? (void *)(stream) : OXSHMEM_HANDLE(void *, 2))
+#else
+#define OXSHMEM_GPU_STREAM(stream) (stream)
+#endif
+
 /* A step leaves the fields that it does not use at zero. */
 struct oxshmem_gpu_task {
     uint32_t _step, _element, _operator;
@@ -88,12 +100,15 @@ struct oxshmem_gpu_task {
     shmem_team_t _team;
     void *_dest;
     const void *_source;
-    /* So many elements of so many bytes. The strides of an exchange are in elements. */
+    /* So many elements of so many bytes. Strides are in elements. */
     uint64_t _count, _size;
     int64_t _dest_stride, _source_stride;
     /* A signal, its value, and its SHMEM_SIGNAL_* or SHMEM_CMP_*. */
     uint64_t *_signal, _value;
     int64_t _how;
 };
+
+/* For a host function that starts a task. Check mode and the trace then name its caller's line. */
+#define OXSHMEM_GPU_WRAPPER static inline __attribute__((__always_inline__))
 
 #endif

@@ -104,6 +104,11 @@ pub(crate) fn globally(status: i32) -> ! {
     with_job(status)
 }
 
+/// For a job with no launcher to end the PEs that are not in the library.
+pub(crate) fn hear_of_exit(status: i32) {
+    verdict::give(Verdict::GlobalExit(status));
+}
+
 /// What the launcher has said, and the status of a global exit if there is one.
 fn poll(launcher: &dyn Bootstrap) -> (Notices, Option<i32>) {
     let notices = launcher.poll();
@@ -256,6 +261,7 @@ extern "C" fn after_program() {
     if goes_on && must_meet {
         leave_unfinalized(launcher);
     } else if goes_on {
+        launcher.announce_departure(STATUS.load(Relaxed));
         return launcher.close();
     }
     if must_meet {

@@ -143,7 +143,7 @@ impl Checker {
 
 /// The message for a routine that fails. In check mode it shows the call.
 pub(crate) fn report(routine: Routine, error: &Error, teams: Option<&Teams>) -> String {
-    let before_initialization = || Some(Settings::read().ok()?.params.check);
+    let before_initialization = || Some(Settings::read(Vec::new()).ok()?.params.check);
     match IS_ASKED_FOR.get().copied().or_else(before_initialization) {
         Some(true) => held::with_call(&current::event(routine), error, teams),
         _ => format!("{routine}: {error}"),

@@ -22,6 +22,10 @@ pub fn device_ordinal(class: &str, native_device: usize) -> Result<u32> {
         .ordinal_of(native_device)?)
 }
 
+pub fn current_device(class: &str) -> Result<Option<u32>> {
+    Ok(library()?.memory.kinds.device_class(class)?.current()?)
+}
+
 pub(crate) fn open(class: &str, choice: DeviceChoice) -> Result<Kind> {
     library()?.memory.kinds.open(class, choice)
 }

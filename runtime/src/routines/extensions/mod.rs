@@ -37,6 +37,10 @@ fn last_error_text() -> String {
     last.unwrap_or_default()
 }
 
+pub fn failure(message: impl std::fmt::Display) -> Error {
+    Error::failed(message)
+}
+
 pub fn bad_argument(message: impl std::fmt::Display) -> Error {
     Error::new(Cause::Argument, message)
 }

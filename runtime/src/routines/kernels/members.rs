@@ -157,6 +157,10 @@ unsafe impl Members for SpaceMembers {
         Ok(self.context.quiet()?)
     }
 
+    fn exit(&self, status: i32) -> Result<()> {
+        crate::job::exit::globally(status)
+    }
+
     fn progress(&self) -> Result<()> {
         Ok(self.context.progress()?)
     }

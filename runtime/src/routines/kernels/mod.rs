@@ -8,8 +8,8 @@ pub mod stream;
 
 use std::sync::{Arc, Once};
 
-use oxshmem_framework::DeviceCtx;
 pub use oxshmem_framework::Task;
+use oxshmem_framework::{DeviceContext, DeviceCtx};
 
 use self::live::Live;
 use self::members::SpaceMembers;
@@ -169,6 +169,16 @@ pub fn destroy(routine: Routine, handle: &[u8], unused: Unused) -> Result<()> {
         |()| 0,
         |_| end(group, live, unused),
     )
+}
+
+/// Completes what kernels that have ended left in a context's queue.
+pub fn quiet(handle: &[u8]) -> Result<()> {
+    Ok(find(library()?, handle)?.quiet()?)
+}
+
+fn find(library: &Library, handle: &[u8]) -> Result<Arc<dyn DeviceContext>> {
+    let all = lock(&library.device_contexts);
+    Ok(all[position(&all, handle)?].context.clone())
 }
 
 pub fn set_default(handle: &[u8]) -> Result<()> {

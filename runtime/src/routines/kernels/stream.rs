@@ -2,10 +2,13 @@
 
 use oxshmem_framework::{Element, Operation as Kind, Operator, Stream, Strided, Task};
 
-use super::position;
-use crate::base::{Result, Routine, Shape, bail, lock};
+use super::find;
+use crate::base::{Result, Routine, Shape, bail};
 use crate::coll::combine::reduction_of;
 use crate::coll::{Collective, Operation, Scan};
+use crate::memory::fast::Target;
+use crate::observe::What;
+use crate::routines::collectives::{self, Participants};
 use crate::team::TeamHandle;
 
 /// The collective that moves data, if the task is one.
@@ -39,26 +42,44 @@ fn operation(task: &Task) -> Result<Option<Operation>> {
 /// `stream` is one of that context's device, and a local buffer is valid until the call is done. The
 /// program destroys the context only after that. `task` is read once `handle` is known to be current.
 pub unsafe fn enqueue(routine: Routine, handle: &[u8], task: impl FnOnce() -> Task, stream: usize) {
-    routine.run(|library| {
-        let all = lock(&library.device_contexts);
-        let context = all[position(&all, handle)?].context.clone();
-        drop(all);
-        let task = task();
-        let Some(operation) = operation(&task)? else {
-            // SAFETY: as the caller promises.
-            return Ok(unsafe { context.enqueue(task, stream) }?);
-        };
-        let call = Collective {
-            dest: task.dest,
-            source: task.source,
-            operation,
-        };
-        // SAFETY: as above.
-        let stream = unsafe { Stream::new(stream, task.team, handle) };
-        library
-            .teams
-            .get(TeamHandle(task.team))?
-            .group
-            .enqueue(&call, &stream)
+    routine.observe(
+        || What::Other,
+        |library| {
+            let context = find(library, handle)?;
+            let task = task();
+            let Some(operation) = operation(&task)? else {
+                // SAFETY: as the caller promises.
+                return Ok(unsafe { context.enqueue(task, stream) }?);
+            };
+            let call = Collective {
+                dest: task.dest,
+                source: task.source,
+                operation,
+            };
+            // SAFETY: as above.
+            let stream = unsafe { Stream::new(stream, task.team, handle) };
+            library
+                .teams
+                .get(TeamHandle(task.team))?
+                .group
+                .enqueue(&call, &stream)
+        },
+    );
+}
+
+/// The host's form of a task that is a collective which moves data.
+pub fn run_now(routine: Routine, task: &Task) {
+    let operation = routine.guard(|| match operation(task)? {
+        Some(operation) => Ok(operation),
+        None => bail!("the program's headers are newer than the library"),
     });
+    let buffers =
+        [task.dest, task.source].map(|it| Target::new(std::ptr::with_exposed_provenance::<u8>(it)));
+    collectives::run(
+        routine,
+        &Participants::Team(TeamHandle(task.team)),
+        buffers,
+        || operation,
+        &[],
+    );
 }

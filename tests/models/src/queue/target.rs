@@ -117,5 +117,6 @@ unsafe impl Members for Target {
         mapped(u32) -> Option<usize>;
         scratch(u32) -> Option<usize>;
         progress() -> ();
+        exit(i32) -> ();
     }
 }

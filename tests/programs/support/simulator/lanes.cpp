@@ -190,6 +190,8 @@ unsigned long long shuffle(Lanes lanes, unsigned long long value, unsigned lane)
 
 void nap() { pause_in(NAPPING); }
 
+bool is_in_a_kernel() { return block; }
+
 bool is_private(const void *address) {
     return (uintptr_t)address - (uintptr_t)block->stacks < block->lanes.size() * STACK;
 }

@@ -62,6 +62,7 @@ inline void doze() { nap(); }
 inline unsigned ticks() { return rand(); }
 inline void trap() { abort(); }
 
+bool is_in_a_kernel();
 bool is_private(const void *address);
 bool is_global(const void *address);
 inline char *global_at(unsigned long long address) { return (char *)address; }

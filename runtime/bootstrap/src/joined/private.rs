@@ -1,0 +1,56 @@
+//! Sockets that a forked child does not keep open, so that they close when this process dies.
+
+use std::ops::Deref;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::{Mutex, Once};
+
+use crate::lock;
+
+static OPEN: Mutex<Vec<RawFd>> = Mutex::new(Vec::new());
+
+pub(super) struct Private<T: AsRawFd>(T);
+
+impl<T: AsRawFd> Private<T> {
+    pub fn new(socket: T) -> Self {
+        extern "C" fn in_child() {
+            // A thread that had the lock is not in this process.
+            if let Ok(mut open) = OPEN.try_lock() {
+                // SAFETY: nothing in a child uses or drops their owners.
+                open.drain(..)
+                    .for_each(|number| unsafe { _ = libc::close(number) });
+            }
+        }
+        static ONCE: Once = Once::new();
+        // SAFETY: the handler does not unwind, and lives as long as the process.
+        ONCE.call_once(|| unsafe { _ = libc::pthread_atfork(None, None, Some(in_child)) });
+        lock(&OPEN).push(socket.as_raw_fd());
+        Self(socket)
+    }
+}
+
+impl<T: AsRawFd> Deref for Private<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: AsRawFd> Drop for Private<T> {
+    fn drop(&mut self) {
+        lock(&OPEN).retain(|&number| number != self.0.as_raw_fd());
+    }
+}
+
+/// A thread that leaves the program's signals to the program's own.
+pub(super) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    // SAFETY: all zeros is a valid set, and the calls touch no other memory.
+    unsafe {
+        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let spawned = std::thread::Builder::new().name(name.into()).spawn(body);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        spawned.map(drop)
+    }
+}
