@@ -55,4 +55,3 @@ pub fn backend(way: Way, lanes: u32) -> Backend {
 pub fn toolkit(relative: &str) -> PathBuf {
     built("../cuda/nvidia/cu13").join(relative)
 }
-

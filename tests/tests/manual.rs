@@ -124,7 +124,10 @@ fn the_example_plugin_is_tried() {
 
 #[test]
 fn an_nvshmem_program_builds_as_it_is() {
-    let [script] = left_to("docs/nvshmem.md", "manual::an_nvshmem_program_builds_as_it_is");
+    let [script] = left_to(
+        "docs/nvshmem.md",
+        "manual::an_nvshmem_program_builds_as_it_is",
+    );
     let script = format!(
         r#"{READER}
 PATH=$TOOLKIT/bin:$PATH
@@ -139,7 +142,15 @@ ldd ring older build/ring"#
     let reader = Shell::default();
     let process = reader.script(&script).env("TOOLKIT", toolkit("."));
     let outcome = process.env("INSTALLED", installed()).run().assert_success();
-    assert_eq!(outcome.stdout.matches("[liboxshmem.so.1]").count(), 3, "{outcome}");
-    assert_eq!(outcome.stdout.matches("liboxshmem.so.1 => /").count(), 3, "{outcome}");
+    assert_eq!(
+        outcome.stdout.matches("[liboxshmem.so.1]").count(),
+        3,
+        "{outcome}"
+    );
+    assert_eq!(
+        outcome.stdout.matches("liboxshmem.so.1 => /").count(),
+        3,
+        "{outcome}"
+    );
     assert!(!outcome.stdout.contains("[libnvshmem"), "{outcome}");
 }

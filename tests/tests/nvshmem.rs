@@ -8,7 +8,14 @@ use oxshmem_tests::kernels::{Way, backend, for_the_simulator, path, toolkit, wit
 use oxshmem_tests::{Backend, Gpu, Job, Process, Program, built};
 
 fn sources() -> [String; 6] {
-    let names = ["main", "setup", "transfers", "atomics", "waits", "collectives"];
+    let names = [
+        "main",
+        "setup",
+        "transfers",
+        "atomics",
+        "waits",
+        "collectives",
+    ];
     names.map(|name| path(&format!("tests/programs/nvshmem/{name}.cu")))
 }
 
@@ -28,7 +35,12 @@ fn job(way: Way, pes: usize) -> Job {
 
 #[test]
 fn every_family_works_mapped_and_queued() {
-    for (way, pes) in [(Way::Mapped, 1), (Way::Mapped, 4), (Way::Queued, 3), (Way::Ucx, 2)] {
+    for (way, pes) in [
+        (Way::Mapped, 1),
+        (Way::Mapped, 4),
+        (Way::Queued, 3),
+        (Way::Ucx, 2),
+    ] {
         job(way, pes).assert_passes();
     }
 }
@@ -36,7 +48,11 @@ fn every_family_works_mapped_and_queued() {
 #[test]
 fn every_family_works_across_nodes() {
     for hosts in ["a a b b", "a b a a"] {
-        job_on(&with_kernels(Backend::mock_nic_and_gpu(hosts, "accept"), 32), 4).assert_passes();
+        job_on(
+            &with_kernels(Backend::mock_nic_and_gpu(hosts, "accept"), 32),
+            4,
+        )
+        .assert_passes();
     }
 }
 
@@ -50,13 +66,20 @@ fn its_variables_are_heeded() {
     // The heap grows past it.
     with("NVSHMEM_SYMMETRIC_SIZE", "1M").assert_passes();
     let outcome = with("NVSHMEM_MAX_TEAMS", "many").run();
-    assert!(!outcome.status.success() && outcome.stderr.contains("many"), "{outcome}");
+    assert!(
+        !outcome.status.success() && outcome.stderr.contains("many"),
+        "{outcome}"
+    );
 }
 
 #[test]
 fn a_heap_that_cannot_grow_has_the_size_that_is_asked_for() {
-    let backend = with_kernels(Gpu::Cuda.backend(), 32).env("GPU_DOUBLE_RESERVATIONS", "0");
-    let with = |size| job_on(&backend, 2).args(["memory"]).env("NVSHMEM_SYMMETRIC_SIZE", size);
+    let backend = with_kernels(Gpu::Cuda.backend(), 32).env("GPU_DOUBLE_VIRTUAL", "0");
+    let with = |size| {
+        job_on(&backend, 2)
+            .args(["memory"])
+            .env("NVSHMEM_SYMMETRIC_SIZE", size)
+    };
     with("100M").assert_passes();
     let outcome = with("lots").run();
     outcome.assert_failure_saying(&["NVSHMEM_SYMMETRIC_SIZE", "lots"]);
@@ -90,16 +113,23 @@ fn a_kernel_ends_the_job_by_mistake_or_on_purpose() {
 fn the_trace_has_its_names() {
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().join("trace.json");
-    job(Way::Mapped, 2).mca("shmem_trace", &file).assert_passes();
+    job(Way::Mapped, 2)
+        .mca("shmem_trace", &file)
+        .assert_passes();
     let trace = fs::read_to_string(file).unwrap();
-    for name in ["nvshmem_calloc", "nvshmem_uint_atomic_or", "nvshmemx_long_alltoall_on_stream"] {
+    for name in [
+        "nvshmem_calloc",
+        "nvshmem_uint_atomic_or",
+        "nvshmemx_long_alltoall_on_stream",
+    ] {
         assert!(trace.contains(&format!(r#""name":"{name}""#)), "{name}");
     }
     assert!(!trace.contains(r#""name":"shmem"#));
 }
 
 fn words(text: &str) -> BTreeSet<&str> {
-    text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').collect()
+    text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_')
+        .collect()
 }
 
 #[test]
@@ -108,7 +138,9 @@ fn each_of_its_functions_is_declared_or_listed_as_left_out() {
     let header = header.args([path("runtime/nvshmem/include/nvshmem.h")]);
     let header = header.run().assert_success().stdout;
     let manual = fs::read_to_string(path("docs/nvshmem.md")).unwrap();
-    let table = manual.lines().filter(|it| it.ends_with("| does not compile |"));
+    let table = manual
+        .lines()
+        .filter(|it| it.ends_with("| does not compile |"));
     let table = String::from_iter(table);
     let (declared, left_out) = (words(&header), words(&table));
 
@@ -127,7 +159,10 @@ fn each_of_its_functions_is_declared_or_listed_as_left_out() {
 #[test]
 fn the_library_has_none_of_its_symbols() {
     let symbols = Process::new("nm").args(["--dynamic", "--just-symbols"]);
-    let symbols = symbols.args([built("liboxshmem.so")]).run().assert_success();
+    let symbols = symbols
+        .args([built("liboxshmem.so")])
+        .run()
+        .assert_success();
     assert!(symbols.stdout.contains("\noxshmem_nv_init"));
     assert!(!symbols.stdout.contains("\nnvshmem"), "{symbols}");
 }
@@ -163,7 +198,10 @@ fn each_header_compiles_on_the_host_alone() {
         ("nvshmemx.h", "clang -xc -std=c99"),
         ("nvshmem_host.h", "g++ -xc++ -std=c++11"),
         ("host/nvshmem_api.h", "clang++ -xc++ -std=c++20"),
-        ("host/nvshmemx_api.h", "g++ -xc++ -std=c++17 -include shmemx.h"),
+        (
+            "host/nvshmemx_api.h",
+            "g++ -xc++ -std=c++17 -include shmemx.h",
+        ),
     ] {
         let source = format!("#include <{header}>\nint main(void) {{ nvshmem_barrier_all(); }}\n");
         Process::new("env")
@@ -181,11 +219,22 @@ fn each_header_compiles_on_the_host_alone() {
 fn the_header_compiles_under_nvrtc() {
     let [cudas, lib] = ["include", "lib"].map(|part| toolkit(part).display().to_string());
     let compiler = Program::at("tests/programs/nvshmem/module.cpp")
-        .flags(&[&include(), "-isystem", &cudas, "-L", &lib, "-l:libnvrtc.so.13"])
-        // There is no driver, and compiling needs none.
-        .flags(&["-Wl,--unresolved-symbols=ignore-all,-z,lazy"]);
+        .flags(&[
+            &include(),
+            "-isystem",
+            &cudas,
+            "-L",
+            &lib,
+            "-l:libnvrtc.so.13",
+        ])
+        .flags(&["-DONLY_COMPILE"]);
     let compiler = Process::new(compiler.build()).env("LD_LIBRARY_PATH", lib);
-    let outcome = compiler.args([path("runtime/nvshmem/include"), cudas]).run();
+    let outcome = compiler
+        .args([path("runtime/nvshmem/include"), cudas])
+        .run();
     let ptx = outcome.assert_success().stdout;
-    assert!(ptx.contains(".entry count") && ptx.contains("shmemg_default_ctx["), "{ptx}");
+    assert!(
+        ptx.contains(".entry count") && ptx.contains("shmemg_default_ctx["),
+        "{ptx}"
+    );
 }

@@ -62,7 +62,7 @@ OXSHMEM_DEVICE void run_collective(Ctx ctx, const oxshmem_gpu_task &task, u64 pa
         enter_collect(shared, block, team, task._count * task._size);
     const Call call = call_in(ctx, team, task);
     if (!collects && is_short(team, call.len))
-        return run_short(shared, block, team, call);
+        return run_short<false>(shared, block, team, call);
     if (!collects)
         meet(shared, block, team, false);
     if (part == WHOLE || !team.roster->is_all_mapped)

@@ -3,7 +3,8 @@
 
 #include "harness.h"
 
-enum { COUNT = 37 };
+/* Elements in a call. Kernels find it here too. */
+#define COUNT job.count
 
 ROW(int, int_broadcast, team, in, out, COUNT, nvshmem_team_n_pes(team) - 1)
 ROW(char, char_fcollect, team, in, out, COUNT)
@@ -100,8 +101,14 @@ template <class T> static void test_type(int (*reduce)(nvshmem_team_t, T *, cons
 }
 
 void test_collectives() {
+    job.count = 100;
     test_meetings();
-    test_team(NVSHMEM_TEAM_WORLD, 1);
+    /* Ragged, in whole vectors, and too long for flags beside the data. */
+    for (int count : {37, 208, 9000}) {
+        job.count = count;
+        test_team(NVSHMEM_TEAM_WORLD, 1);
+    }
+    job.count = 48;
     nvshmem_team_t evens;
     CHECK(!nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 2, (job.npes + 1) / 2, NULL, 0, &evens));
     if (job.npes > 2)

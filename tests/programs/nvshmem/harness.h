@@ -28,11 +28,11 @@ enum { LANES = 64 };
 #else
 enum { LANES = 32 };
 #endif
-enum { AREA = 32 << 10, WORDS = 64 };
+enum { AREA = 320 << 10, WORDS = 64 };
 
 /* What kernels are given. The memory is symmetric. */
 struct Job {
-    int me, npes, left, right;
+    int me, npes, left, right, count;
     void *in, *out;
     uint64_t *words;
     /* The line of an EXPECT that failed in a kernel. */

@@ -1,4 +1,4 @@
-/* usage: suite [FAMILY | mistake_NAME] */
+/* usage: suite [FAMILY | mistake_NAME], on up to 4 PEs */
 #include <dlfcn.h>
 
 #include "harness.h"
@@ -65,6 +65,7 @@ static void start() {
 
 int main(int argc, char **argv) {
     start();
+    CHECK(job.npes <= 4);
     if (argc > 1 && strncmp(argv[1], "mistake_", 8) == 0)
         make_mistake(argv[1] + 8), settle(), CHECK(!"it went unnoticed");
 #define TRY(family) (argc > 1 && strcmp(argv[1], #family) ? (void)0 : test_##family())

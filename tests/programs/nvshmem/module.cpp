@@ -1,4 +1,4 @@
-/* usage: module NVSHMEM_INCLUDE CUDA_INCLUDE [run [LIBRARY]]. A kernel from NVRTC, in a process that may hold LIBRARY too. */
+/* usage: module NVSHMEM_INCLUDE CUDA_INCLUDE [LIBRARY]. A kernel from NVRTC, in a process that may hold LIBRARY too. */
 #include <dlfcn.h>
 #include <nvrtc.h>
 #include <nvshmemx.h>
@@ -30,9 +30,10 @@ static std::string compile(const char *ours, const char *cudas) {
 
 int main(int argc, char **argv) {
     const std::string ptx = compile(argv[1], argv[2]);
-    if (argc == 3)
-        return puts(ptx.c_str()) == EOF;
-    CHECK(argc == 4 || dlopen(argv[4], RTLD_NOW | RTLD_GLOBAL));
+#ifdef ONLY_COMPILE
+    return argc != 3 || puts(ptx.c_str()) == EOF;
+#else
+    CHECK(argc == 3 || dlopen(argv[3], RTLD_NOW | RTLD_GLOBAL));
 
     CUmodule module;
     CUfunction kernel;
@@ -46,4 +47,5 @@ int main(int argc, char **argv) {
     CHECK(nvshmem_int_g(word + 1, nvshmem_my_pe()) == 5 * pes * (pes + 1));
     CHECK(!nvshmemx_cumodule_finalize(module));
     nvshmem_finalize();
+#endif
 }

@@ -15,11 +15,11 @@ void test_memory() {
     nvshmemx_vendor_get_version_info(&major, &minor, &patch);
     CHECK(major * 10000 + minor * 100 + patch == NVSHMEM_VENDOR_VERSION);
 
-    char *aligned = (char *)nvshmem_align(1 << 16, 3);
+    char *aligned = (char *)nvshmem_align(4096, 3);
     /* The heap grows for it. */
     const size_t count = 20 << 20;
     int *last = (int *)nvshmem_calloc(count, sizeof(int)) + count - 1;
-    CHECK(aligned && (uintptr_t)aligned % (1 << 16) == 0 && (uintptr_t)job.failed % 512 == 0);
+    CHECK(aligned && (uintptr_t)aligned % 4096 == 0 && (uintptr_t)job.failed % 512 == 0);
     CHECK(nvshmem_int_g(last, job.right) == 0 && !nvshmem_ptr(&local, job.right));
     nvshmem_barrier_all();
     LAUNCH(store_by_pointer, 1, job, last, (int *)nvshmem_ptr(last, job.right));

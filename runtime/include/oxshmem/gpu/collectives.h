@@ -88,11 +88,25 @@ OXSHMEM_DEVICE_COLD void finish_long(Ctx ctx, Group group, Team team, Call call)
     meet(ctx, group, team, true);
 }
 
-OXSHMEM_DEVICE void run_call(Ctx ctx, Group group, Team team, Call call) {
-    if (is_short(team, call.len))
-        return run_short(ctx, group, team, call);
+OXSHMEM_DEVICE_COLD void run_long(Ctx ctx, Group group, Team team, Call call) {
     meet(ctx, group, team, false);
     finish_long(ctx, group, team, call);
+}
+
+template <bool IS_INLINE> OXSHMEM_DEVICE void run_call(Ctx ctx, Group group, Team team, Call call) {
+    if (is_short(team, call.len))
+        return run_short<IS_INLINE>(ctx, group, team, call);
+    if (!team.roster->is_all_mapped)
+        return run_long(in_memory(ctx), group, team, call);
+    /* A loop, so that the barrier's code is here once. */
+#pragma unroll 1
+    for (bool is_done = false;; is_done = true) {
+        barrier(ctx, group, team, false);
+        if (is_done)
+            return;
+        const Members members = members_of(team);
+        work_on_share<IS_INLINE>(share_of(call, members), members, workers_of(group), nullptr, 0);
+    }
 }
 
 /* Checks the arguments. `offset` is from enter_collect, and counts only in a collect. */
@@ -126,7 +140,7 @@ OXSHMEM_DEVICE_COLD u64 enter_collect(Ctx ctx, Group group, Team team, u64 len) 
     return load(&team.own->offset);
 }
 
-/* Even the checks are out of line: a kernel with many calls would take minutes to compile. */
+/* Any call. A function for all of them is several times as slow for short ones, but quick to compile. */
 OXSHMEM_DEVICE_COLD void run_checked(Ctx ctx, Group group, shmem_team_t handle, u32 step, void *dest,
                                      const void *source, u64 len, int root, Reduction how) {
     const Team team = team_of(ctx, handle);
@@ -136,13 +150,21 @@ OXSHMEM_DEVICE_COLD void run_checked(Ctx ctx, Group group, shmem_team_t handle, 
     if (collects)
         finish_long(ctx, group, team, call);
     else if (len > 0)
-        run_call(ctx, group, team, call);
+        run_call<false>(ctx, group, team, call);
 }
 
-OXSHMEM_DEVICE int collective(Ctx ctx, Group group, shmem_team_t team, u32 step, void *dest,
+OXSHMEM_DEVICE int collective(Ctx ctx, Group group, shmem_team_t handle, u32 step, void *dest,
                               const void *source, u64 len, int root = 0, Reduction how = {}) {
     compiler_barrier();
-    run_checked(in_memory(checked(ctx)), group, team, step, dest, source, len, root, how);
+#ifndef OXSHMEM_NO_INLINE
+    if (step != OXSHMEM_GPU_COLLECT) {
+        const Team team = team_of(ctx, handle);
+        const Call call = call_of(ctx, team, step, dest, source, len, root, how);
+        if (len > 0)
+            run_call<true>(ctx, group, team, call);
+    } else
+#endif
+        run_checked(in_memory(checked(ctx)), group, handle, step, dest, source, len, root, how);
     compiler_barrier();
     return 0;
 }

@@ -22,8 +22,20 @@ static __constant__ shmemg_ctx_t shmemg_default_ctx;
 
 namespace oxshmem_gpu {
 namespace {
+#ifdef OXSHMEM_GPU_LOADS_LAZILY
+__global__ void landmark() {}
+#endif
+
 struct File {
-    static const char *set(const void *ctx) { return write_symbol(shmemg_default_ctx, ctx); }
+    static const char *set(const void *ctx) {
+#ifdef OXSHMEM_GPU_LOADS_LAZILY
+        /* A kernel's first launch would load it. That waits for running kernels, and holds up the
+         * queued atomics that they may be waiting for. */
+        if (((const shmemg_ctx_t *)ctx)->_has_queue)
+            load_module_of((const void *)landmark);
+#endif
+        return write_symbol(shmemg_default_ctx, ctx);
+    }
     static void add() { oxshmem_gpu_add_file(set, OXSHMEM_GPU_LAYOUT, __BASE_FILE__); }
 #if defined(__HIP__) && !defined(__HIP_DEVICE_COMPILE__)
     /*

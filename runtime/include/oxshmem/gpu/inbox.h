@@ -34,19 +34,26 @@ struct Inbox {
 
     OXSHMEM_DEVICE Pair *place(u32 sender, u32 at) const { return (Pair *)(start + sender * room + at); }
 
+    OXSHMEM_DEVICE Pair half(Vector piece, u32 first) const {
+        u64 flag = (u64)number << 32;
+        return {flag | piece.words[first], flag | piece.words[first + 1]};
+    }
+
+    /* It is mapped. */
+    OXSHMEM_DEVICE void send_to(Peer peer, u32 at, Vector piece) const {
+        u64 offset = team.offset_of(place(team.rank, at));
+        store_pair((Pair *)peer.at(offset), half(piece, 0));
+        store_pair((Pair *)peer.at(offset + apart), half(piece, 2));
+    }
+
     OXSHMEM_DEVICE void send(u32 member, u32 at, Vector piece) const {
         Peer peer = team.scratch_of(member);
-        u64 offset = team.offset_of(place(team.rank, at)), flag = (u64)number << 32;
-        Pair low = {flag | piece.words[0], flag | piece.words[1]};
-        Pair high = {flag | piece.words[2], flag | piece.words[3]};
-        if (peer.is_mapped()) {
-            store_pair((Pair *)peer.at(offset), low);
-            store_pair((Pair *)peer.at(offset + apart), high);
-        } else {
-            u32 pe = team.pes()[member];
-            submit_pair(team.queue, pe, peer.word - 1 + offset, low, TO_POST_MORE);
-            submit_pair(team.queue, pe, peer.word - 1 + offset + apart, high, AT_ONCE);
-        }
+        if (peer.is_mapped())
+            return send_to(peer, at, piece);
+        u64 offset = peer.word - 1 + team.offset_of(place(team.rank, at));
+        u32 pe = team.pes()[member];
+        submit_pair(team.queue, pe, offset, half(piece, 0), TO_POST_MORE);
+        submit_pair(team.queue, pe, offset + apart, half(piece, 2), AT_ONCE);
     }
 
     OXSHMEM_DEVICE bool has_come(u32 sender, u32 at, Vector &piece) const {
@@ -58,8 +65,8 @@ struct Inbox {
 };
 
 /* One piece from each sender, for `fold`. */
-struct SentPieces {
-    enum { BATCH = 2, IS_INLINE = false };
+template <bool INLINES> struct SentPieces {
+    enum { BATCH = 2, IS_INLINE = INLINES };
     Inbox inbox;
     char *dest;
     u32 at, len;
@@ -82,22 +89,81 @@ struct SentPieces {
 };
 
 OXSHMEM_DEVICE_COLD void empty_inboxes(Ctx ctx, Group group, Team team) {
+    barrier(ctx, group, team, false);
     for (u32 at = group.rank() * PIECE; at < sizeof team.own->inboxes; at += group.size() * PIECE)
         store_pair((Pair *)((char *)team.own->inboxes + at), {0, 0});
     barrier(ctx, group, team, false);
 }
 
+/*
+ * A few threads with many pieces each are bound by latency, so they keep several on the way. Their
+ * own pieces go straight to dest. All is aligned and mapped, and nothing is reduced.
+ */
+OXSHMEM_DEVICE void move_in_batches(Inbox inbox, Group group, Call call) {
+    enum { BATCH = 4 };
+    const Team team = inbox.team;
+    const u32 len = call.len, first = group.rank() * PIECE, stride = group.size() * PIECE;
+    const bool is_broadcast = call.step == OXSHMEM_GPU_BROADCAST;
+    const u32 apart = is_broadcast ? 0 : len;
+    Vector held[BATCH];
+#define OXSHMEM_GPU_EACH_PIECE \
+    _Pragma("unroll") for (u32 i = 0, at = start; i < BATCH; i++, at += stride)
+#pragma unroll 1
+    for (u32 turn = 1; turn <= team.size; turn++) {
+        const u32 member = team.rank + turn - (team.rank + turn < team.size ? 0 : team.size);
+        const char *source = call.source + (call.step == OXSHMEM_GPU_ALLTOALL ? member * len : 0);
+        const Peer peer = team.scratch_of(member);
+        const bool gives = !is_broadcast || team.rank == call.root;
+        if (!gives && first == 0)
+            inbox.send_to(peer, 0, Vector{});
+#pragma unroll 1
+        for (u32 start = first; gives && start < len; start += BATCH * stride) {
+            OXSHMEM_GPU_EACH_PIECE held[i] = *(const Vector *)as_global(source + least(at, len - PIECE));
+            OXSHMEM_GPU_EACH_PIECE {
+                if (at < len && member != team.rank)
+                    inbox.send_to(peer, at, held[i]);
+                else if (at < len)
+                    *(Vector *)as_global(call.dest + member * apart + at) = held[i];
+            }
+        }
+    }
+    group.sync();
+#pragma unroll 1
+    for (u32 sender = 0; sender < team.size; sender++) {
+        const u32 end = sender == team.rank ? 0 : is_broadcast && sender != call.root ? (u32)PIECE : len;
+#pragma unroll 1
+        for (u32 start = first; start < end; start += BATCH * stride) {
+            for (Backoff backoff;; backoff.pause()) {
+                bool have_come = true;
+                OXSHMEM_GPU_EACH_PIECE have_come &= inbox.has_come(sender, least(at, end - PIECE), held[i]);
+                if (have_come)
+                    break;
+            }
+            OXSHMEM_GPU_EACH_PIECE if (at < len && end == len)
+                *(Vector *)as_global(call.dest + sender * apart + at) = held[i];
+        }
+    }
+#undef OXSHMEM_GPU_EACH_PIECE
+}
+
+/* IS_INLINE says that the call's type and operator are constants. */
+template <bool IS_INLINE>
 OXSHMEM_DEVICE void run_short(Ctx ctx, Group group, Team team, Call call) {
     group.sync();
     u64 done = team.own->exchanges;
-    if (done % NUMBERS == 0 && done > 0) {
-        barrier(ctx, group, team, false);
-        empty_inboxes(ctx, group, team);
-    }
+    if (done % NUMBERS == 0 && done > 0)
+        empty_inboxes(in_memory(ctx), group, team);
     const u32 rank = group.rank(), size = group.size(), len = call.len;
     const u32 pieces = (len + PIECE - 1) / PIECE;
     const Inbox inbox = {team, team.own->inboxes[done % 2], room_for_each(team), pieces * PIECE,
                          (u32)(done % NUMBERS) + 1};
+    if (group.scope != BY_BLOCK && !call.reduces() && pieces > size && team.roster->is_all_mapped &&
+        ((u64)call.dest | (u64)call.source | len) % PIECE == 0) {
+        move_in_batches(inbox, group, call);
+        if (rank == 0)
+            team.own->exchanges = done + 1;
+        return group.sync();
+    }
     const bool is_broadcast = call.step == OXSHMEM_GPU_BROADCAST;
     const bool differs = call.step == OXSHMEM_GPU_ALLTOALL || call.step == OXSHMEM_GPU_REDUCE_SCATTER;
 
@@ -118,7 +184,7 @@ OXSHMEM_DEVICE void run_short(Ctx ctx, Group group, Team team, Call call) {
     if (call.reduces()) {
 #pragma unroll 1
         for (u32 at = rank * PIECE; at < len; at += size * PIECE) {
-            SentPieces sent = {inbox, call.dest, at, least<u32>(PIECE, len - at)};
+            SentPieces<IS_INLINE> sent = {inbox, call.dest, at, least<u32>(PIECE, len - at)};
             Vector result = fold(sent, team.size, call.step, call.how);
             if (call.step < OXSHMEM_GPU_INSCAN)
                 sent.write(team.rank, result);

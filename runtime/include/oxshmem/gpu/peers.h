@@ -64,8 +64,11 @@ OXSHMEM_DEVICE u64 offset_of(Ctx ctx, const void *address, u64 len) {
 }
 
 template <class T> OXSHMEM_DEVICE u64 offset_of_word(Ctx ctx, const T *word) {
-    require(ctx, (u64)word % sizeof(T) == 0, MISALIGNED, (u64)word, sizeof(T));
-    return offset_of(ctx, word, sizeof(T));
+    /* One branch, since a loop of these is bound by its instructions. */
+    const u64 offset = (u64)word - ctx._base, end = ctx._size - least<u64>(ctx._size, sizeof(T) - 1);
+    const bool is_aligned = (u64)word % sizeof(T) == 0;
+    require(ctx, is_aligned & (offset < end), is_aligned ? BAD_ADDRESS : MISALIGNED, (u64)word, sizeof(T));
+    return offset;
 }
 
 struct Peer {

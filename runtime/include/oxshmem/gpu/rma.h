@@ -80,6 +80,11 @@ OXSHMEM_DEVICE W update(Ctx ctx, int pe, Op op, u64 offset, Amo amo, W operand, 
 
 /* Lanes that all add the same to one word make one addition, and each gets its own old value. */
 template <class W> OXSHMEM_DEVICE W add(Ctx ctx, int pe, Op op, u64 offset, W operand) {
+    /* Votes of a whole warp are the cheap ones, and a mapped peer is worth no others. */
+    const Lanes all = ~(Lanes)0 >> (8 * sizeof(Lanes) - warp_size());
+    Peer peer = peer_of(ctx, pe);
+    if (peer.is_mapped() && (active_lanes() != all || ballot(all, !agrees(all, offset))))
+        return apply(ADD, (W *)peer.at(offset), operand);
     Lanes lanes = active_lanes();
     bool is_alike = agrees(lanes, (u64)(ctx._peers + pe));
     is_alike &= agrees(lanes, offset);

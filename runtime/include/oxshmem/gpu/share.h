@@ -105,8 +105,8 @@ OXSHMEM_DEVICE void exchange(Call call, Members members, Workers workers) {
 }
 
 /* A piece of each member's buffers. One that is not mapped has a column of `landing` for both. */
-struct MappedPieces {
-    enum { BATCH = 4, IS_INLINE = false };
+template <bool INLINES> struct MappedPieces {
+    enum { BATCH = 4, IS_INLINE = INLINES };
     Members members;
     char *dest, *landing;
     const char *source;
@@ -147,16 +147,21 @@ OXSHMEM_DEVICE void move_share(Call call, Members members, Workers workers) {
 }
 
 /* `call` is from share_of. */
-OXSHMEM_DEVICE_COLD void do_share(Call call, Members members, Workers workers,
-                                  char *landing = nullptr, u32 column = 0) {
+template <bool IS_INLINE>
+OXSHMEM_DEVICE void work_on_share(Call call, Members members, Workers workers, char *landing, u32 column) {
     if (!call.reduces())
         return move_share(call, members, workers);
 #pragma unroll 1
     for (u64 at = (u64)workers.rank * PIECE; at < call.len; at += (u64)workers.size * PIECE) {
         u32 len = least<u64>(PIECE, call.len - at);
         reduce_piece(call, members,
-                     MappedPieces{members, call.dest + at, moved(landing, at), call.source + at, len, column});
+                     MappedPieces<IS_INLINE>{members, call.dest + at, moved(landing, at), call.source + at, len, column});
     }
+}
+
+OXSHMEM_DEVICE_COLD void do_share(Call call, Members members, Workers workers,
+                                  char *landing = nullptr, u32 column = 0) {
+    work_on_share<false>(call, members, workers, landing, column);
 }
 
 } // namespace oxshmem_gpu

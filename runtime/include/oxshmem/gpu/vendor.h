@@ -15,7 +15,18 @@
 #endif
 
 #define OXSHMEM_DEVICE __device__ __forceinline__
+
+/*
+ * With -rdc, a function that is not inlined takes registers freely, and a kernel gets as many as its
+ * neediest callee. Then a block of 1,024 threads cannot start. Older compilers have no limit to set.
+ */
+#if !defined(__CUDACC_RDC__)
 #define OXSHMEM_DEVICE_COLD inline __device__ __attribute__((noinline))
+#elif defined(__local_maxnreg__)
+#define OXSHMEM_DEVICE_COLD inline __device__ __attribute__((noinline)) __local_maxnreg__(32)
+#else
+#define OXSHMEM_DEVICE_COLD OXSHMEM_DEVICE
+#endif
 
 namespace oxshmem_gpu {
 
@@ -251,6 +262,30 @@ inline const char *write_symbol(const shmemg_ctx_t &symbol, const void *value) {
     const char *error = error_text(OXSHMEM_GPU_API(MemcpyToSymbol)(symbol, value, sizeof symbol));
     return error ? error : error_text(OXSHMEM_GPU_API(StreamSynchronize)(0));
 }
+
+#if !defined(__HIP__) && CUDART_VERSION >= 12050
+#define OXSHMEM_GPU_LOADS_LAZILY
+
+template <class... A> bool driver_does(const char *name, A... arguments) {
+    void *function = nullptr;
+    cudaGetDriverEntryPointByVersion(name, &function, 12040, cudaEnableDefault, nullptr);
+    return function && ((int (*)(A...))function)(arguments...) == 0;
+}
+
+/* Loads all the kernels of the module that has this one. Where it fails they are loaded later. */
+inline void load_module_of(const void *kernel) {
+    cudaFunction_t own;
+    void *module;
+    unsigned count;
+    if (cudaGetFuncBySymbol(&own, kernel) == cudaSuccess && driver_does("cuFuncGetModule", &module, own) &&
+        driver_does("cuModuleGetFunctionCount", &count, module)) {
+        void **all = new void *[count];
+        for (bool goes_on = driver_does("cuModuleEnumerateFunctions", all, count, module); goes_on && count;)
+            goes_on = driver_does("cuFuncLoad", all[--count]);
+        delete[] all;
+    }
+}
+#endif
 
 #endif
 

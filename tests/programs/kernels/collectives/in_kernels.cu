@@ -1,4 +1,5 @@
-/* Every row, for a thread, a warp and a block. */
+/* Every row, for a thread, a warp and a block. So many would take minutes to compile if they were inlined. */
+#define OXSHMEM_NO_INLINE
 #include "../../support/launch.h"
 #include "cases.h"
 
