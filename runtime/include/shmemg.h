@@ -15,7 +15,9 @@
 #endif
 
 #if defined(__CUDACC__) || defined(__HIP__) || defined(OXSHMEM_GPU_VENDOR)
+#include "oxshmem/gpu/hide_macros.h"
 #include "oxshmem/gpu/routines.h"
+#include "oxshmem/gpu/restore_macros.h"
 #ifndef __CUDACC_RTC__
 /* A cudaStream_t or a hipStream_t. */
 typedef oxshmem_gpu::Stream shmemg_stream_t;

@@ -196,6 +196,13 @@ static enum status create_stream(struct stream **stream, unsigned flags, int que
     return OK;
 }
 
+EXPORT int NAME(cuCtxSynchronize, hipDeviceSynchronize)(void) {
+    CALL;
+    REQUIRE(!spoils_capture(false), CAPTURE_UNSUPPORTED);
+    wait_for_all();
+    return OK;
+}
+
 EXPORT int NAME(cuStreamSynchronize, hipStreamSynchronize)(struct stream *stream) {
     /* The default stream never has work. */
     REQUIRE(stream, OK);

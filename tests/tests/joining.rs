@@ -58,6 +58,17 @@ fn a_process_finalizes_and_joins_another_job() {
 }
 
 #[test]
+fn members_may_be_forked() {
+    assert_all_pass(members("forks", "node1"), 1);
+}
+
+#[test]
+fn an_id_that_nobody_uses_expires() {
+    let maker = members("unused", "node1");
+    assert_all_pass(maker.env("OXSHMEM_MCA_shmem_join_timeout", "10ms"), 1);
+}
+
+#[test]
 fn a_stranger_is_turned_away() {
     assert_all_pass(members("stranger", THREE_NODES), 4);
 }
@@ -73,7 +84,9 @@ fn members_learn_why_a_job_did_not_form_and_can_try_again() {
 #[test]
 fn the_interface_is_the_one_that_is_asked_for() {
     let on = |name| members("store", "node1").env("OXSHMEM_MCA_shmem_join_interface", name);
-    assert_all_pass(on("eth"), 1);
+    for names in ["eth", "ib, =eth0,lo", "=eth,lo", "^eth"] {
+        assert_all_pass(on(names), 1);
+    }
     assert_counts(&on("ib0").run(), r#"{"eth0", "lo"}"#, 1);
 }
 

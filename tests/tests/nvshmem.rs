@@ -81,6 +81,8 @@ fn a_heap_that_cannot_grow_has_the_size_that_is_asked_for() {
             .env("NVSHMEM_SYMMETRIC_SIZE", size)
     };
     with("100M").assert_passes();
+    let outcome = with("1M").run();
+    assert!(outcome.stderr.contains("false: block"), "{outcome}");
     let outcome = with("lots").run();
     outcome.assert_failure_saying(&["NVSHMEM_SYMMETRIC_SIZE", "lots"]);
 }
@@ -102,9 +104,11 @@ fn check_mode_names_routines_and_lines_as_they_were_written() {
 }
 
 #[test]
-fn a_kernel_ends_the_job_by_mistake_or_on_purpose() {
+fn a_job_ends_by_mistake_or_on_purpose() {
     let outcome = job(Way::Mapped, 2).args(["mistake_pe"]).run();
     outcome.assert_failure_saying(&["PE -4 is out of range"]);
+    let outcome = job(Way::Mapped, 2).args(["mistake_teams"]).run();
+    outcome.assert_failure_saying(&["256 teams", "NVSHMEM_MAX_TEAMS"]);
     let outcome = job(Way::Queued, 2).args(["mistake_exit"]).run();
     assert_eq!(outcome.status.code(), Some(9), "{outcome}");
 }
@@ -237,4 +241,67 @@ fn the_header_compiles_under_nvrtc() {
         ptx.contains(".entry count") && ptx.contains("shmemg_default_ctx["),
         "{ptx}"
     );
+}
+
+/// Each name in capitals that the preprocessor leaves in the headers is made a macro of the program's.
+#[test]
+fn a_programs_macros_and_function_pointers_do_no_harm() {
+    let nvcc = |flags: &[&str], source: String| {
+        let nvcc = Process::new(toolkit("bin/nvcc")).file("it.cu", source);
+        let nvcc = nvcc.args([include(), format!("-I{}", path("runtime/include"))]);
+        nvcc.args(flags)
+            .args(["it.cu"])
+            .run()
+            .assert_success()
+            .stdout
+    };
+    let includes = "#include <shmemg.h>\n#include <nvshmem.h>\n";
+    let text = nvcc(&["-E"], includes.into());
+    let is_ours = |part: &&str| {
+        part.lines()
+            .next()
+            .is_some_and(|it| it.contains("/oxshmem"))
+    };
+    let ours = text.split("\n# ").filter(is_ours);
+    let mut names = BTreeSet::from_iter(
+        ours.flat_map(|part| words(part.split_once('\n').unwrap_or_default().1)),
+    );
+    names.retain(|it| it.starts_with(char::is_uppercase) && !it.contains(char::is_lowercase));
+    names.retain(|it| it.len() > 1 && !it.contains("SHMEM") && !it.starts_with("CUDA_"));
+    assert!(names.contains("BATCH"));
+    let macros = String::from_iter(names.iter().map(|name| format!("#define {name} 1\n")));
+    let uses = "auto barrier = nvshmem_barrier_all;\nint two[BATCH + WARP];\n";
+    nvcc(
+        &["-c"],
+        format!("#include <cuda_bf16.h>\n{macros}{includes}{uses}"),
+    );
+}
+
+#[test]
+fn it_starts_from_a_communicator_or_an_id() {
+    let directory = tempfile::tempdir().unwrap();
+    let program = directory.path().join("joins");
+    Process::new(built("oshcc"))
+        .env("OXSHMEM_CC", "mpicc.mpich")
+        .args([
+            "-Wall",
+            "-Wextra",
+            "-Werror",
+            &include(),
+            &path("tests/programs/nvshmem/joins.c"),
+        ])
+        .args([
+            "-isystem".into(),
+            toolkit("include"),
+            "-o".into(),
+            program.clone(),
+        ])
+        .run()
+        .assert_success();
+    let backend = backend(Way::Queued, 32).wrap_job([path("tests/rigs/cluster/run")]);
+    for interfaces in ["ib,lo", "^switch,node"] {
+        let job = Job::on(&backend, &program, 3);
+        job.env("NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", interfaces)
+            .assert_passes();
+    }
 }

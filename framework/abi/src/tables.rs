@@ -97,6 +97,7 @@ pub struct DeviceClassTable {
     pub open: unsafe extern "C" fn(This, DeviceChoice) -> Reply<Object<DeviceTable>>,
     pub ordinal_of: unsafe extern "C" fn(This, usize) -> Reply<u32>,
     pub current: unsafe extern "C" fn(This) -> Reply<Maybe<u32>>,
+    pub finish_current: unsafe extern "C" fn(This) -> Status,
 }
 
 #[repr(C)]

@@ -31,6 +31,11 @@ interface! {
         fn current(&self) -> Result<Option<u32>> {
             Ok(None)
         }
+
+        /// Waits for all the process's work on that device, the program's too.
+        fn finish_current(&self) -> Result<()> {
+            Ok(())
+        }
     }
 }
 

@@ -42,6 +42,8 @@ pub fn driver(more_queues: &'static str) -> Result<Driver> {
             let device = answer(|it| unsafe { call!(cuCtxGetDevice | hipGetDevice(it)) });
             Ok(device.ok().map(|it| it as u32))
         },
+        // SAFETY: it has no arguments.
+        finish_current: || unsafe { call!(cuCtxSynchronize | hipDeviceSynchronize()) },
         more_queues: Some(more_queues),
     })
 }

@@ -77,6 +77,11 @@ impl<V: Vendor> DeviceClass for Kind<V> {
     fn current(&self) -> Result<Option<u32>> {
         (self.driver.current)()
     }
+
+    fn finish_current(&self) -> Result<()> {
+        self.current()?
+            .map_or(Ok(()), |_| (self.driver.finish_current)())
+    }
 }
 
 /// No update of what these locks guard can be left half done.

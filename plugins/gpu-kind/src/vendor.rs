@@ -26,6 +26,8 @@ pub struct Driver {
     pub ordinal_of: fn(usize) -> Result<u32>,
     /// That of the calling thread's current device, if it has one.
     pub current: fn() -> Result<Option<u32>>,
+    /// Waits for all the work on that one.
+    pub finish_current: fn() -> Result<()>,
     /// What to change if the program's kernels hold up the hardware queue that a stream is in.
     pub more_queues: Option<&'static str>,
 }

@@ -111,6 +111,7 @@ impl Vendor for LevelZero {
     fn load((): ()) -> Result<Driver> {
         Ok(Driver {
             current: || Ok(None),
+            finish_current: || Ok(()),
             names: devices()?.iter().map(|it| it.name.clone()).collect(),
             open: |choice| Ok(Box::new(gpu::ZeGpu::open(choice)?)),
             ordinal_of,

@@ -26,10 +26,12 @@ params! {
         trace: PathBuf = "", level = 1;
         /// Room for each PE's calls in a trace, at 40 bytes each. Beyond it the oldest are dropped.
         trace_size: ByteSize = "8M", level = 2;
-        /// How long a process that joins a job without a launcher waits for the other members.
+        /// How long a process that joins a job without a launcher waits for the other members,
+        /// and an id for its first.
         join_timeout: Duration = "300s", level = 2;
-        /// The network interface, or the start of its name, on which the process that makes a job's
-        /// unique id listens. If empty, it listens on all.
+        /// The network interfaces on the first of which the process that makes a job's unique id
+        /// listens: starts of names, with commas between. After `=` they are whole names, and after
+        /// `^` those to avoid. If empty, it listens on all.
         join_interface: String = "", level = 2;
         /// Teams that a PE can belong to at once. Each takes 2 KiB of registered memory, and a
         /// team that spans nodes 192 KiB more.

@@ -46,23 +46,33 @@ pub(crate) fn interfaces(launcher: Launcher, job: Job) -> Result<Vec<String>> {
     Ok(chosen)
 }
 
-/// For a hub: the address of the interface that starts with `wanted`, if that is not empty, and all.
+/// For a hub: the address of the first interface that is `wanted`, unless that is empty, and all.
 pub(super) fn to_listen_on(wanted: &str) -> Result<(Option<IpAddr>, Vec<IpAddr>)> {
     let own = own_addresses()?;
-    let exact = own.iter().find(|it| it.interface == wanted);
-    let only = match exact.or(own.iter().find(|it| it.interface.starts_with(wanted))) {
-        _ if wanted.is_empty() => None,
-        _ if wanted == "lo" => Some(Ipv4Addr::LOCALHOST.into()),
-        Some(address) => Some(address.ip),
-        None => {
-            let names = BTreeSet::from_iter(own.iter().map(|it| &*it.interface).chain(["lo"]));
-            bail!(
-                Argument,
-                "shmem_join_interface is {wanted:?}, and the interfaces with an address are {names:?}"
-            )
-        }
+    let all = own.iter().map(|it| (&*it.interface, it.ip));
+    let all = Vec::from_iter(all.chain([("lo", Ipv4Addr::LOCALHOST.into())]));
+    let list = wanted.trim_start_matches('^');
+    let names = || list.trim_start_matches('=').split(',').map(str::trim);
+    let fits = |interface: &str, name| {
+        interface == name || !list.starts_with('=') && interface.starts_with(name)
     };
-    Ok((only, published(&own)))
+    let found = match wanted.starts_with('^') {
+        _ if wanted.is_empty() => return Ok((None, published(&own))),
+        true => all.iter().find(|it| !names().any(|name| fits(it.0, name))),
+        false => names().find_map(|name| {
+            all.iter()
+                .filter(|it| fits(it.0, name))
+                .min_by_key(|it| it.0 != name)
+        }),
+    };
+    let Some(&(_, address)) = found else {
+        let names = BTreeSet::from_iter(all.iter().map(|it| it.0));
+        bail!(
+            Argument,
+            "shmem_join_interface is {wanted:?}, and the interfaces with an address are {names:?}"
+        )
+    };
+    Ok((Some(address), published(&own)))
 }
 
 fn published(own: &[Address]) -> Vec<IpAddr> {

@@ -20,7 +20,7 @@ pub enum Rendezvous<'a> {
 /// This process then serves the job that the id names.
 pub(crate) fn new_id(settings: &Settings) -> Result<UniqueId> {
     let (only, all) = interfaces::to_listen_on(&settings.params.join_interface)?;
-    UniqueId::open(only, all).map_err(Error::failed)
+    UniqueId::open(only, all, settings.params.join_timeout).map_err(Error::failed)
 }
 
 /// Returns once all the members have come. Initialization then finds that job, and not a launcher's.
@@ -48,7 +48,7 @@ pub(crate) fn join(settings: &Settings, how: Rendezvous<'_>) -> Result<()> {
             id
         }
     };
-    exit::keep_streams();
+    exit::begin_joining();
     let place = Place {
         id,
         rank: pe as u32,

@@ -90,6 +90,10 @@ pub fn initialize_with(
         let settings = Settings::read(parameters)?;
         job.map_or(Ok(()), |job| joining::join(&settings, job))?;
         routine.guard(|| start(settings, level));
+    } else if job.is_some() && !exit::takes_part() {
+        bail!(
+            "this process was forked from a PE: fork before initialization, or after finalization"
+        );
     }
     *depth += 1;
     Ok(library()?.job.thread_level)
@@ -155,6 +159,11 @@ pub fn finalize(routine: Routine, unused: Unused) {
 
 pub fn is_initialized() -> bool {
     LIBRARY.get().is_some()
+}
+
+/// False once the job is ending, and in a PE's child.
+pub fn takes_part() -> bool {
+    exit::takes_part()
 }
 
 pub fn will_outlast_a_finalization() -> bool {

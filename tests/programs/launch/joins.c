@@ -7,7 +7,7 @@
 #include <signal.h>
 #include <time.h>
 
-#include "../support/test.h"
+#include "../support/child.h"
 
 static void nap(void) { usleep(2000); }
 
@@ -95,6 +95,27 @@ static void change_jobs(int pe, int count) {
     join(SHMEMX_INIT_WITH_STORE, "third");
 }
 
+/* Each job's members are new children of one that has been a PE. */
+static void fork_members(void) {
+    enum { JOBS = 30, MEMBERS = 12 };
+    for (int round = 0; round < JOBS; round++) {
+        shmemx_unique_id_t id;
+        pid_t children[MEMBERS] = {1};
+        int pe = 0;
+        succeeds(shmemx_get_unique_id(&id));
+        for (int next = 1; next < MEMBERS && pe == 0; next++)
+            if ((children[next] = fork()) == 0)
+                pe = next;
+        take_place(pe, MEMBERS);
+        succeeds(join_by_id(&id));
+        work_and_leave();
+        if (pe > 0)
+            exit(0);
+        while (++pe < MEMBERS)
+            expect_clean_exit(children[pe]);
+    }
+}
+
 /* Whichever byte of the id is wrong, nobody gets in with it. */
 static void try_forgeries(const shmemx_unique_id_t *id) {
     enum { MAGIC = 0, NAME = 4, SECRET = 20, END = 36 };
@@ -153,6 +174,12 @@ int main(int argc, char **argv) {
         work_and_leave();
         fails(join_by_id(&id), "An id serves one job");
         return passed();
+    } else if (IS("forks")) {
+        return fork_members(), passed();
+    } else if (IS("unused")) {
+        shmemx_unique_id_t id = shared_id("only");
+        sleep(1);
+        return fails(join_by_id(&id), "expires after"), passed();
     } else if (IS("again")) {
         change_jobs(pe, count);
     } else if (IS("missing") || IS("twins")) {

@@ -31,9 +31,14 @@
         IS(nvshmem_##N##_atomic_fetch_xor(word, 3, job.right) == 9);    \
         IS(nvshmem_##N##_atomic_fetch(word, job.right) == 10);          \
     }
-#define STEPS(IS)                                                       \
-    EXTENDED(float, float, IS) EXTENDED(double, double, IS) STANDARD(int, int, IS) STANDARD(size, size_t, IS) \
-    BITWISE(uint, unsigned, IS) BITWISE(uint64, uint64_t, IS)
+#ifdef NVSHMEM_ON_OXSHMEM
+#define REALS(IS) EXTENDED(float, float, IS) EXTENDED(double, double, IS)
+#else
+/* NVSHMEM's swap of a double returns its bits, converted as if they were an integer. */
+#define REALS(IS)
+#endif
+#define STEPS(IS) \
+    REALS(IS) STANDARD(int, int, IS) STANDARD(size, size_t, IS) BITWISE(uint, unsigned, IS) BITWISE(uint64, uint64_t, IS)
 
 __global__ void take_steps(Job job) { STEPS(EXPECT) }
 __global__ void count_together(Job job) { nvshmem_uint64_atomic_add(job.words + 1, threadIdx.x, 0); }

@@ -70,10 +70,14 @@ int main(int argc, char **argv) {
         make_mistake(argv[1] + 8), settle(), CHECK(!"it went unnoticed");
 #define TRY(family) (argc > 1 && strcmp(argv[1], #family) ? (void)0 : test_##family())
     TRY(memory), TRY(teams), TRY(transfers), TRY(atomics), TRY(waits), TRY(collectives);
-    for (void *block : {job.in, job.out, (void *)job.words, (void *)job.failed})
+    for (void *block : {job.in, job.out, (void *)job.failed})
         nvshmem_free(block);
+    /* Finalization waits for these. */
+    nvshmemx_barrier_all_on_stream(stream);
+    nvshmemx_uint64_p_on_stream(job.words, 1, job.right, stream);
+    nvshmemx_barrier_all_on_stream(stream);
     nvshmem_finalize();
     leave_device();
-    printf("PE %d %s\n", job.me, failures ? "failed" : "passed");
+    printf("PE %d %s\n", nvshmem_my_pe(), failures ? "failed" : "passed");
     return failures != 0;
 }

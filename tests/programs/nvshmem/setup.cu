@@ -18,14 +18,16 @@ void test_memory() {
     char *aligned = (char *)nvshmem_align(4096, 3);
     /* The heap grows for it. */
     const size_t count = 20 << 20;
-    int *last = (int *)nvshmem_calloc(count, sizeof(int)) + count - 1;
+    int *block = (int *)nvshmem_calloc(count, sizeof(int));
+    CHECK(block);
+    int *last = block + count - 1;
     CHECK(aligned && (uintptr_t)aligned % 4096 == 0 && (uintptr_t)job.failed % 512 == 0);
     CHECK(nvshmem_int_g(last, job.right) == 0 && !nvshmem_ptr(&local, job.right));
     nvshmem_barrier_all();
     LAUNCH(store_by_pointer, 1, job, last, (int *)nvshmem_ptr(last, job.right));
     settle();
     CHECK(nvshmem_int_g(last, job.me) == job.left + 1);
-    nvshmem_free(last + 1 - count);
+    nvshmem_free(block);
     nvshmem_free(aligned);
     nvshmem_free(NULL);
 }
@@ -80,6 +82,9 @@ void make_mistake(const char *name) {
         nvshmem_int_sum_reduce(NVSHMEM_TEAM_WORLD, ints, ints, job.me + 1);
     else if (IS("pe"))
         LAUNCH(put_to, 1, job, -4);
-    else if (job.me == 0)
+    else if (IS("teams"))
+        for (nvshmem_team_t team; !nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, 2, NULL, 0, &team);)
+            nvshmemx_barrier_on_stream(team, stream);
+    else if (!atexit([] { nvshmem_quiet(), nvshmem_free(job.in), nvshmem_finalize(); }) && job.me == 0)
         LAUNCH(end_the_job, 1);
 }

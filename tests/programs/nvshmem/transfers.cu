@@ -29,6 +29,15 @@ STRIDED(STRIDED_ROW)
 #define VALUE_KERNEL(N, T) __global__ void pass_on_##N(Job job) { PASS_ON(N, T); }
 VALUES(VALUE_KERNEL)
 
+__device__ int not_symmetric[2];
+__global__ void reach_own_memory(Job job) {
+    nvshmem_int_p(not_symmetric, 7, job.me);
+    nvshmem_quiet();
+    nvshmem_int_put(not_symmetric + 1, not_symmetric, 1, job.me);
+    nvshmem_quiet();
+    EXPECT(nvshmem_int_g(not_symmetric + 1, job.me) == 7);
+}
+
 /* The signal's receiver reads the data with no barrier between. */
 __global__ void relay(Job job, int rounds) {
     int *in = (int *)job.in, *out = (int *)job.out;
@@ -77,6 +86,7 @@ void test_transfers() {
     VALUES(TRY_VALUE)
 
     fill<int>();
+    LAUNCH(reach_own_memory, 1, job);
     LAUNCH(relay, 2 * LANES, job, 20);
     settle();
 }

@@ -44,7 +44,12 @@ struct Hub {
     has_ended: bool,
 }
 
-pub(super) fn start(listener: TcpListener, name: [u8; 16], secret: [u8; 16]) -> io::Result<()> {
+pub(super) fn start(
+    listener: TcpListener,
+    name: [u8; 16],
+    secret: [u8; 16],
+    patience: Duration,
+) -> io::Result<()> {
     // The default backlog is too short for a large job that starts at once.
     rustix::net::listen(&listener, i32::MAX)?;
     listener.set_nonblocking(true)?;
@@ -52,7 +57,7 @@ pub(super) fn start(listener: TcpListener, name: [u8; 16], secret: [u8; 16]) -> 
     spawn("oxshmem-hub", move || {
         static FORMED: AtomicU32 = AtomicU32::new(0);
         let mut hub = Hub::default();
-        match hub.gather(listener, name, secret) {
+        match hub.gather(listener, name, secret, patience) {
             Ok(()) => hub.serve(FORMED.fetch_add(1, Ordering::Relaxed)),
             Err(why) => hub.tell_all(&Reply::Refused(why)),
         }
@@ -81,9 +86,11 @@ impl Hub {
         listener: Private<TcpListener>,
         name: [u8; 16],
         secret: [u8; 16],
+        patience: Duration,
     ) -> Result<(), String> {
-        let (mut strangers, mut deadline) =
-            (VecDeque::<Connection>::new(), None::<(Instant, Duration)>);
+        let from_now = |patience| Some((Instant::now().checked_add(patience)?, patience));
+        // The maker's own holds until a first member comes, so that an id which nobody uses expires.
+        let (mut strangers, mut deadline) = (VecDeque::<Connection>::new(), from_now(patience));
         while self.size == 0 || self.members.len() < self.size as usize {
             let all = strangers.iter().chain(self.members.values()).map(watched);
             let all = all
@@ -113,10 +120,8 @@ impl Hub {
                         .fold(0, |bits, (a, b)| bits | a ^ b)
                 };
                 if let Some((hello, connection)) = spoken.filter(|it| differs(&it.0) == 0) {
-                    let own = Instant::now()
-                        .checked_add(hello.patience)
-                        .map(|it| (it, hello.patience));
-                    deadline = deadline.into_iter().chain(own).min();
+                    let earlier = deadline.filter(|_| self.size > 0);
+                    deadline = earlier.into_iter().chain(from_now(hello.patience)).min();
                     self.admit(&hello, connection)?;
                 }
             } else if let Some(rank) = self.members.keys().nth(at - strangers.len()) {

@@ -4,6 +4,7 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -50,8 +51,8 @@ fn random() -> std::io::Result<[u8; 16]> {
 
 impl UniqueId {
     /// Starts a hub. It listens on `only`, or else everywhere, until its job has formed. The id names
-    /// as many of this host's `addresses` as fit.
-    pub fn open(only: Option<IpAddr>, addresses: Vec<IpAddr>) -> Result<Self> {
+    /// as many of this host's `addresses` as fit, and expires if no member comes within `patience`.
+    pub fn open(only: Option<IpAddr>, addresses: Vec<IpAddr>, patience: Duration) -> Result<Self> {
         let open = || {
             let listener = match only {
                 Some(address) => TcpListener::bind((address, 0)),
@@ -76,7 +77,7 @@ impl UniqueId {
                 contents.addresses.pop();
                 bytes.fill(0);
             }
-            hub::start(listener, contents.name, contents.secret).map(|()| Self(bytes))
+            hub::start(listener, contents.name, contents.secret, patience).map(|()| Self(bytes))
         };
         open().map_err(|cause| Error(format!("cannot listen for the job's members: {cause}")))
     }

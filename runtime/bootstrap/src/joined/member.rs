@@ -89,7 +89,8 @@ fn reach(contents: &Contents) -> Result<TcpStream> {
     );
     Err(Error(format!(
         "cannot reach the process that made the id ({}). An id serves one job, while that process \
-         lives; shmem_join_interface chooses where it listens",
+         lives, and expires after shmem_join_timeout; shmem_join_interface \
+         chooses where it listens",
         failures.join("; ")
     )))
 }

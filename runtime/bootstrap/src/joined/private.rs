@@ -1,8 +1,9 @@
 //! Sockets that a forked child does not keep open, so that they close when this process dies.
 
+use std::cell::Cell;
 use std::ops::Deref;
 use std::os::fd::{AsRawFd, RawFd};
-use std::sync::{Mutex, Once};
+use std::sync::{Mutex, MutexGuard, Once};
 
 use crate::lock;
 
@@ -12,17 +13,26 @@ pub(super) struct Private<T: AsRawFd>(T);
 
 impl<T: AsRawFd> Private<T> {
     pub fn new(socket: T) -> Self {
+        // The lock is held across a fork, or a child that joins could find it taken for ever.
+        thread_local!(static HELD: Cell<Option<MutexGuard<'static, Vec<RawFd>>>> = const { Cell::new(None) });
+        extern "C" fn before_fork() {
+            let _ = HELD.try_with(|held| held.set(Some(lock(&OPEN))));
+        }
+        extern "C" fn in_parent() {
+            let _ = HELD.try_with(Cell::take);
+        }
         extern "C" fn in_child() {
-            // A thread that had the lock is not in this process.
-            if let Ok(mut open) = OPEN.try_lock() {
+            if let Ok(Some(mut open)) = HELD.try_with(Cell::take) {
                 // SAFETY: nothing in a child uses or drops their owners.
                 open.drain(..)
                     .for_each(|number| unsafe { _ = libc::close(number) });
             }
         }
         static ONCE: Once = Once::new();
-        // SAFETY: the handler does not unwind, and lives as long as the process.
-        ONCE.call_once(|| unsafe { _ = libc::pthread_atfork(None, None, Some(in_child)) });
+        // SAFETY: the handlers do not unwind, and live as long as the process.
+        ONCE.call_once(|| unsafe {
+            _ = libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child))
+        });
         lock(&OPEN).push(socket.as_raw_fd());
         Self(socket)
     }

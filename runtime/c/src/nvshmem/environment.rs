@@ -2,6 +2,12 @@
 
 use std::env;
 
+use runtime::routines::Result;
+use runtime::routines::extensions::bad_argument;
+
+/// As in `rows.h`. Kernels find the teams' handles at the start of the heap.
+pub const MOST_TEAMS: usize = 1024;
+
 fn variable(name: &str) -> Option<String> {
     let value = env::var(format!("NVSHMEM_{name}")).ok()?;
     Some(value.trim().to_owned()).filter(|it| !it.is_empty())
@@ -12,34 +18,38 @@ fn is_on(name: &str) -> bool {
     variable(name).is_some_and(|it| !it.starts_with(['0', 'n', 'N', 'f', 'F']))
 }
 
-pub fn parameters() -> Vec<(String, String)> {
+pub fn most_teams() -> Result<usize> {
+    variable("MAX_TEAMS").map_or(Ok(256), |text| match text.parse::<usize>() {
+        Ok(most) => Ok(most.min(MOST_TEAMS)),
+        Err(_) => Err(bad_argument(format_args!(
+            "NVSHMEM_MAX_TEAMS is {text:?}, which is not a count"
+        ))),
+    })
+}
+
+pub fn parameters() -> Result<Vec<(String, String)>> {
     let mut all = Vec::new();
     let mut set = |name: &str, value: &str| all.push((name.into(), value.into()));
     if is_on("DISABLE_P2P") {
         set("shmem_space_mapping", "false");
     }
     if let Some(names) = variable("BOOTSTRAP_UID_SOCK_IFNAME") {
-        let first = names.trim_start_matches('=').split(',').next();
-        set("shmem_join_interface", first.unwrap_or_default());
+        set("shmem_join_interface", &names);
     }
-    if let Some(most) = variable("MAX_TEAMS") {
-        // The library has teams of its own.
-        let most = most
-            .parse::<u32>()
-            .map_or(most, |it| it.saturating_add(8).to_string());
-        set("ctx_cuda_teams", &most);
-        set("ctx_hip_teams", &most);
+    // The library has teams of its own.
+    for name in ["ctx_cuda_teams", "ctx_hip_teams"] {
+        set(name, &(most_teams()? + 8).to_string());
     }
     if variable("DEBUG").is_some_and(|it| ["INFO", "TRACE"].contains(&&*it.to_uppercase())) {
         for framework in ["spml", "memkind", "ctx"] {
             set(&format!("{framework}_base_verbose"), "1");
         }
     }
-    all
+    Ok(all)
 }
 
 /// For a heap that cannot grow.
-pub fn heap_size() -> runtime::routines::Result<usize> {
+pub fn heap_size() -> Result<usize> {
     variable("SYMMETRIC_SIZE").map_or(Ok(1 << 30), |it| {
         runtime::routines::setup::size_in("NVSHMEM_SYMMETRIC_SIZE", &it)
     })

@@ -32,7 +32,7 @@ export!(@as ["oxshmem_nv_init"] ["nvshmem.h"] (
 ) -> c_int {
     let level = LEVELS[level.clamp(0, 3) as usize];
     let headers = Headers { class: CStr::from_ptr(class).to_string_lossy().into(), layout, ctx_size };
-    let start = |job: Option<Rendezvous<'_>>| setup::initialize_with(routine, level, environment::parameters(), job);
+    let start = |job: Option<Rendezvous<'_>>| setup::initialize_with(routine, level, environment::parameters()?, job);
     state::enter(routine, headers, || match (flags, job.cast::<UniqueId>().as_ref()) {
         (0 | WITH_SHMEM, _) => start(None),
         (WITH_MPI_COMM, _) => over_mpi(job, |job| start(Some(job))),
@@ -78,12 +78,14 @@ unsafe fn answer(routine: Routine, request: c_int, [a, b, c, d, e]: [i64; 5]) ->
     // SAFETY: as the caller promises. NVSHMEM too asks that what it destroys be unused.
     unsafe {
         match request {
+            // What an exit handler gives back goes with the job.
+            1 | 7 | 15 if !setup::takes_part() => {}
             0 => return state::status(),
             1 => state::leave(routine, Unused::vouch()),
             2 => setup::global_exit(routine, a as i32),
             3 => return setup::thread_level(routine) as i64,
             4 => {
-                let id = setup::new_id_with(environment::parameters());
+                let id = environment::parameters().and_then(setup::new_id_with);
                 with_exposed_provenance_mut::<UniqueId>(a as usize).write(routine.or_end(id));
             }
             5 => {
@@ -118,6 +120,9 @@ unsafe fn answer(routine: Routine, request: c_int, [a, b, c, d, e]: [i64; 5]) ->
                 return memory::pointer(routine, TeamHandle::WORLD, address, b as i32) as i64;
             }
             8 => {}
+            // These two hold after finalization too.
+            9 if a == 0 => return setup::pe(routine).into(),
+            10 if a == 0 => return setup::n_pes(routine).into(),
             9 => return or_none(teams::pe(routine, named(a))),
             10 => return or_none(teams::n_pes(routine, named(a))),
             11 => return or_none(teams::translate(routine, named(a), b as i32, named(c))),

@@ -11,11 +11,9 @@ use runtime::routines::{
     Cause, Dest, Result, Routine, Source, TeamHandle, Unused, collectives, kernels, memory, teams,
 };
 
-use super::environment;
+use super::environment::{self, MOST_TEAMS};
 use crate::arguments::Symmetric;
 
-/// As in `rows.h`. Kernels find the handles at the start of the heap.
-const MOST_TEAMS: usize = 1024;
 /// NVSHMEM's numbers for the predefined ones, and the first that is not.
 const SHARED: usize = 1;
 const FIRST_FREE: usize = 4;
@@ -52,7 +50,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// An error ends the job, once the lock is free for the program's exit handlers.
+/// An error ends the job.
 fn with<T>(routine: Routine, work: impl FnOnce(&mut State) -> Result<T>) -> T {
     let uninitialized = || {
         Err(bad_argument(
@@ -86,7 +84,8 @@ pub fn enter(routine: Routine, headers: Headers, start: impl FnOnce() -> Result<
         let has_chosen = || {
             state.headers.class == "cuda" && matches!(kinds::current_device("cuda"), Ok(Some(_)))
         };
-        if state.depth == 1 && collectives::all_give(routine, has_chosen().into()) && has_chosen() {
+        let is_agreed = state.depth > 1 || collectives::all_give(routine, has_chosen().into());
+        if is_agreed && has_chosen() {
             state.heap(routine)?;
         }
         Ok(())
@@ -115,9 +114,22 @@ pub fn leave(routine: Routine, unused: Unused) {
         state.depth -= 1;
         state.depth == 0
     });
-    let Some(State { heap, teams, .. }) = last else {
+    let Some(State {
+        heap,
+        teams,
+        headers,
+        ..
+    }) = last
+    else {
         return;
     };
+    if let Some(heap) = &heap {
+        // NVSHMEM lets a program leave work on its streams.
+        routine.or_end(
+            kinds::finish_current_device(&headers.class)
+                .and_then(|()| kernels::quiet(&heap.context)),
+        );
+    }
     // The program may go on with OpenSHMEM.
     if setup::will_outlast_a_finalization() {
         if let Some(heap) = heap {
@@ -138,6 +150,10 @@ pub fn leave(routine: Routine, unused: Unused) {
 
 /// `NVSHMEM_STATUS_*`.
 pub fn status() -> i64 {
+    // An exit handler may be asking from under the lock.
+    if !setup::takes_part() {
+        return 0;
+    }
     lock(&STATE)
         .as_ref()
         .map_or(0, |state| 1 + i64::from(state.heap.is_some()))
@@ -282,11 +298,12 @@ pub fn number(routine: Routine, team: TeamHandle) -> i32 {
                 .get(number)
                 .is_none_or(|&it| it == TeamHandle::INVALID)
         };
-        match (FIRST_FREE..MOST_TEAMS).find(is_free) {
+        let most = environment::most_teams()?;
+        match (FIRST_FREE..most).find(is_free) {
             _ if team == TeamHandle::INVALID => Ok(-1),
             Some(number) => state.set_team(number, team).map(|()| number as i32),
             None => Err(bad_argument(format_args!(
-                "a PE can be in {MOST_TEAMS} teams: destroy some"
+                "a PE can be in {most} teams: destroy some, or raise NVSHMEM_MAX_TEAMS up to {MOST_TEAMS}"
             ))),
         }
     })

@@ -40,7 +40,10 @@ const AMOS: [AmoKind; 7] = {
 
 /// NVSHMEM's quiet and barriers on the host also complete what finished kernels have left in a queue.
 pub fn complete_kernels(routine: Routine) {
-    routine.or_end(kernels::quiet(&heap(routine).context));
+    // The proxy itself may be running the exit handlers.
+    if runtime::routines::setup::takes_part() {
+        routine.or_end(kernels::quiet(&heap(routine).context));
+    }
 }
 
 /// Returns the value of a get or an atomic.

@@ -57,17 +57,18 @@ OXSHMEM_DEVICE u64 bytes_in(u64 count, u64 size) {
     return count > ~0ull / size ? ~0ull : count * size;
 }
 
-OXSHMEM_DEVICE u64 offset_of(Ctx ctx, const void *address, u64 len) {
+/* Where `is_own` says that the PE is this one, any address will do. */
+OXSHMEM_DEVICE u64 offset_of(Ctx ctx, const void *address, u64 len, bool is_own = false) {
     u64 offset = (u64)address - ctx._base;
-    require(ctx, offset < ctx._size && len <= ctx._size - offset, BAD_ADDRESS, (u64)address, len);
+    require(ctx, is_own || (offset < ctx._size && len <= ctx._size - offset), BAD_ADDRESS, (u64)address, len);
     return offset;
 }
 
-template <class T> OXSHMEM_DEVICE u64 offset_of_word(Ctx ctx, const T *word) {
+template <class T> OXSHMEM_DEVICE u64 offset_of_word(Ctx ctx, const T *word, bool is_own = false) {
     /* One branch, since a loop of these is bound by its instructions. */
     const u64 offset = (u64)word - ctx._base, end = ctx._size - least<u64>(ctx._size, sizeof(T) - 1);
     const bool is_aligned = (u64)word % sizeof(T) == 0;
-    require(ctx, is_aligned & (offset < end), is_aligned ? BAD_ADDRESS : MISALIGNED, (u64)word, sizeof(T));
+    require(ctx, is_aligned & (is_own | (offset < end)), is_aligned ? BAD_ADDRESS : MISALIGNED, (u64)word, sizeof(T));
     return offset;
 }
 

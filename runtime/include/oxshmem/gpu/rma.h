@@ -34,11 +34,11 @@ OXSHMEM_DEVICE void queue_transfer(Queue *queue, u32 pe, Group group, Op op, u64
 
 /* `op` is PUT or GET. */
 OXSHMEM_DEVICE void transfer(Ctx ctx, Group group, Op op, void *dest, const void *source, u64 len,
-                             int pe, Return when) {
+                             int pe, Return when, bool is_own = false) {
     Peer peer = peer_of(ctx, pe);
     group.sync();
     if (len > 0) {
-        u64 offset = offset_of(ctx, op == PUT ? dest : source, len);
+        u64 offset = offset_of(ctx, op == PUT ? dest : source, len, is_own);
         char *local = (char *)(op == PUT ? source : dest);
         if (!peer.is_mapped())
             queue_transfer(queue_of(ctx), pe, group, op, offset, local, len, when);
@@ -50,9 +50,9 @@ OXSHMEM_DEVICE void transfer(Ctx ctx, Group group, Op op, void *dest, const void
     group.sync();
 }
 
-template <class T> OXSHMEM_DEVICE void put_value(Ctx ctx, T *dest, T value, int pe) {
+template <class T> OXSHMEM_DEVICE void put_value(Ctx ctx, T *dest, T value, int pe, bool is_own = false) {
     Peer peer = peer_of(ctx, pe);
-    u64 offset = offset_of_word(ctx, dest);
+    u64 offset = offset_of_word(ctx, dest, is_own);
     if (peer.is_mapped())
         store((Bits<T> *)peer.at(offset), same_bits<Bits<T>>(value));
     else
@@ -60,9 +60,9 @@ template <class T> OXSHMEM_DEVICE void put_value(Ctx ctx, T *dest, T value, int 
     compiler_barrier();
 }
 
-template <class T> OXSHMEM_DEVICE T get_value(Ctx ctx, const T *source, int pe) {
+template <class T> OXSHMEM_DEVICE T get_value(Ctx ctx, const T *source, int pe, bool is_own = false) {
     Peer peer = peer_of(ctx, pe);
-    u64 offset = offset_of_word(ctx, source);
+    u64 offset = offset_of_word(ctx, source, is_own);
     compiler_barrier();
     if (peer.is_mapped())
         return same_bits<T>(load((const Bits<T> *)peer.at(offset)));
@@ -84,7 +84,7 @@ template <class W> OXSHMEM_DEVICE W add(Ctx ctx, int pe, Op op, u64 offset, W op
     const Lanes all = ~(Lanes)0 >> (8 * sizeof(Lanes) - warp_size());
     Peer peer = peer_of(ctx, pe);
     if (peer.is_mapped() && (active_lanes() != all || ballot(all, !agrees(all, offset))))
-        return apply(ADD, (W *)peer.at(offset), operand);
+        return op == ATOMIC ? add_to((W *)peer.at(offset), operand), 0 : apply(ADD, (W *)peer.at(offset), operand);
     Lanes lanes = active_lanes();
     bool is_alike = agrees(lanes, (u64)(ctx._peers + pe));
     is_alike &= agrees(lanes, offset);

@@ -148,6 +148,9 @@ OXSHMEM_DEVICE void release_word(uint32_t *flush, u64 *word, u64 value, bool add
     else
         store(word, value);
 }
+template <class W> OXSHMEM_DEVICE void add_to(W *word, W value) {
+    __atomic_fetch_add(word, value, __ATOMIC_RELAXED);
+}
 template <class W> OXSHMEM_DEVICE W compare_swap(W *word, W expected, W value) {
     __atomic_compare_exchange_n(word, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
     return expected;
@@ -208,6 +211,13 @@ OXSHMEM_DEVICE void release_word(uint32_t *, u64 *word, u64 value, bool adds) {
     else
         asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
 }
+/* Unlike an atomic whose result is dropped, these get no reply. */
+OXSHMEM_DEVICE void add_to(u32 *word, u32 value) {
+    asm volatile("red.relaxed.sys.global.add.u32 [%0], %1;" ::"l"(word), "r"(value) : "memory");
+}
+OXSHMEM_DEVICE void add_to(u64 *word, u64 value) {
+    asm volatile("red.relaxed.sys.global.add.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+}
 template <class W> OXSHMEM_DEVICE W compare_swap(W *word, W expected, W value) {
     return atomicCAS_system(word, expected, value);
 }
@@ -253,12 +263,12 @@ template <class W> OXSHMEM_DEVICE W apply(Amo amo, W *word, W operand, W compare
 
 typedef OXSHMEM_GPU_API(Stream_t) Stream;
 
-inline const char *error_text(OXSHMEM_GPU_API(Error_t) status) {
+static inline const char *error_text(OXSHMEM_GPU_API(Error_t) status) {
     return status == OXSHMEM_GPU_API(Success) ? nullptr : OXSHMEM_GPU_API(GetErrorString)(status);
 }
 
-/* Returns NULL, or the vendor's error. */
-inline const char *write_symbol(const shmemg_ctx_t &symbol, const void *value) {
+/* Returns NULL, or the vendor's error. These are static, since each library may have its own runtime. */
+static inline const char *write_symbol(const shmemg_ctx_t &symbol, const void *value) {
     const char *error = error_text(OXSHMEM_GPU_API(MemcpyToSymbol)(symbol, value, sizeof symbol));
     return error ? error : error_text(OXSHMEM_GPU_API(StreamSynchronize)(0));
 }
@@ -266,14 +276,14 @@ inline const char *write_symbol(const shmemg_ctx_t &symbol, const void *value) {
 #if !defined(__HIP__) && CUDART_VERSION >= 12050
 #define OXSHMEM_GPU_LOADS_LAZILY
 
-template <class... A> bool driver_does(const char *name, A... arguments) {
+template <class... A> static bool driver_does(const char *name, A... arguments) {
     void *function = nullptr;
     cudaGetDriverEntryPointByVersion(name, &function, 12040, cudaEnableDefault, nullptr);
     return function && ((int (*)(A...))function)(arguments...) == 0;
 }
 
 /* Loads all the kernels of the module that has this one. Where it fails they are loaded later. */
-inline void load_module_of(const void *kernel) {
+static inline void load_module_of(const void *kernel) {
     cudaFunction_t own;
     void *module;
     unsigned count;

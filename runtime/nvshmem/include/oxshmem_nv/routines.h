@@ -2,6 +2,7 @@
 #ifndef OXSHMEM_NV_ROUTINES_H
 #define OXSHMEM_NV_ROUTINES_H
 
+#include "../oxshmem/gpu/hide_macros.h"
 #include "setup.h"
 
 /* ---- The host's calls, from the fields of their tasks ---- */
@@ -81,12 +82,19 @@ OXSHMEM_NV_HOST(void, nvshmemx_signal_wait_until_on_stream, (uint64_t *_signal, 
 
 /* ---- Put and get ---- */
 
+/* Those before here are few, and programs take their addresses. */
+#undef OXSHMEM_NV_TEMPLATE
+#define OXSHMEM_NV_TEMPLATE template <class = void>
+
+/* Programs run their kernels on one GPU too, with memory from cudaMalloc. */
+#define OXSHMEM_NV_IS_OWN ((uint32_t)_pe == OXSHMEM_NV_CTX._pe)
 #define OXSHMEM_NV_LEN(SIZE) oxshmem_gpu::bytes_in(_nelems, SIZE)
 #define OXSHMEM_NV_COPY(NAME, NOW, OP, T, SIZE, WHEN)                                              \
     OXSHMEM_NV_TRANSFER(NAME, (T *_dest, const T *_source, size_t _nelems, int _pe),               \
                         OXSHMEM_NV_POINT(NOW, _dest, _source, _nelems, SIZE, 0, 0, NULL, 0, 0),    \
                         OXSHMEM_NV_POINT(OXSHMEM_GPU_##OP, _dest, _source, _nelems, SIZE, 0, 0, NULL, 0, 0), \
-                        (transfer(OXSHMEM_NV_CTX, _by, oxshmem_gpu::OP, _dest, _source, OXSHMEM_NV_LEN(SIZE), _pe, oxshmem_gpu::WHEN)))
+                        (transfer(OXSHMEM_NV_CTX, _by, oxshmem_gpu::OP, _dest, _source, OXSHMEM_NV_LEN(SIZE), _pe, \
+                                  oxshmem_gpu::WHEN, OXSHMEM_NV_IS_OWN)))
 #define OXSHMEM_NV_SIGNALLED(NAME, T, SIZE, WHEN)                                                  \
     OXSHMEM_NV_TRANSFER(NAME, (T *_dest, const T *_source, size_t _nelems, uint64_t *_signal, uint64_t _value, int _op, int _pe), \
                         OXSHMEM_NV_SIGNALLING(_dest, _source, _nelems, SIZE), OXSHMEM_NV_SIGNALLING(_dest, _source, _nelems, SIZE), \
@@ -117,12 +125,12 @@ OXSHMEM_NV_HOST(void, nvshmemx_signal_wait_until_on_stream, (uint64_t *_signal, 
 #define OXSHMEM_NV_VALUES(N, T)                                                                                  \
     OXSHMEM_NV_BOTH(void, nvshmem##N##_p, (T *_dest, T _value, int _pe),                                         \
                     (OXSHMEM_NV_BITS(_word, _value); OXSHMEM_NV_NOW(OXSHMEM_NV_WORD(OXSHMEM_GPU_PUT_VALUE, 0, T, _word, 0))), \
-                    (oxshmem_gpu::put_value(OXSHMEM_NV_CTX, _dest, _value, _pe)))                                \
+                    (oxshmem_gpu::put_value(OXSHMEM_NV_CTX, _dest, _value, _pe, OXSHMEM_NV_IS_OWN)))             \
     OXSHMEM_NV_HOST(void, nvshmemx##N##_p_on_stream, (T *_dest, T _value, int _pe, oxshmem_nv_stream_t _stream), \
                     (OXSHMEM_NV_BITS(_word, _value); OXSHMEM_NV_LATER(OXSHMEM_NV_WORD(OXSHMEM_GPU_PUT_VALUE, 0, T, _word, 0)))) \
     OXSHMEM_NV_BOTH(T, nvshmem##N##_g, (const T *_dest, int _pe),                                                \
                     (OXSHMEM_NV_RESULT(T, OXSHMEM_NV_WORD(OXSHMEM_NV_GET_VALUE, 0, T, 0, 0))),                   \
-                    (return oxshmem_gpu::get_value(OXSHMEM_NV_CTX, _dest, _pe)))                                 \
+                    (return oxshmem_gpu::get_value(OXSHMEM_NV_CTX, _dest, _pe, OXSHMEM_NV_IS_OWN)))              \
     OXSHMEM_NV_HOST(T, nvshmemx##N##_g_on_stream, (const T *_dest, int _pe, oxshmem_nv_stream_t _stream),        \
                     (OXSHMEM_NV_FINISH(_stream); OXSHMEM_NV_RESULT(T, OXSHMEM_NV_WORD(OXSHMEM_NV_GET_VALUE, 0, T, 0, 0))))
 
@@ -248,5 +256,7 @@ OXSHMEM_BITWISE_TYPES(OXSHMEM_NV_BITWISE, )
     OXSHMEM_NV_WAIT_ON_STREAM(N, _wait_until_all_vector, T, _nelems, _status, _values, 0, size_t _nelems,    \
                               const int *_status, int _cmp, const T *_values)
 OXSHMEM_P2P_TYPES(OXSHMEM_NV_WAITS, )
+
+#include "../oxshmem/gpu/restore_macros.h"
 
 #endif

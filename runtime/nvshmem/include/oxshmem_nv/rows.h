@@ -1,6 +1,6 @@
 /*
  * How a row becomes a function, for each compiler and pass. A body is statements in parentheses.
- * Device bodies are templates, so that only those which a file calls are compiled.
+ * Most device bodies are templates, so that only those which a file calls are compiled.
  */
 #ifndef OXSHMEM_NV_ROWS_H
 #define OXSHMEM_NV_ROWS_H
@@ -59,7 +59,7 @@ typedef cudaStream_t oxshmem_nv_stream_t;
 
 #define OXSHMEM_NV_OPEN(...) __VA_ARGS__
 #define OXSHMEM_NV_DEFINE(prefix, result, name, parameters, body) prefix result name parameters { OXSHMEM_NV_OPEN body; }
-#define OXSHMEM_NV_TEMPLATE template <class = void>
+#define OXSHMEM_NV_TEMPLATE
 
 #ifdef OXSHMEM_NV_HAS_KERNELS
 #include "../oxshmem/gpu/collectives.h"

@@ -42,6 +42,7 @@ static CALLED_GLOBAL_EXIT: AtomicBool = AtomicBool::new(false);
 static IS_READY: AtomicBool = AtomicBool::new(false);
 static WAS_CUT_SHORT: AtomicBool = AtomicBool::new(false);
 static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
+static HAS_JOINED: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static IS_EXITING_THREAD: Cell<bool> = const { Cell::new(false) });
 
@@ -65,6 +66,7 @@ pub(crate) fn attach(launcher: &dyn Bootstrap, attachment: Attachment) -> Result
     // It runs after the handler that gives the child variables of its own, which came first.
     extern "C" fn in_child() {
         IS_FORKED_CHILD.store(true, Relaxed);
+        HAS_JOINED.store(false, Relaxed);
     }
     static ONCE: Once = Once::new();
     // SAFETY: the handlers do not unwind, and live as long as the process.
@@ -83,8 +85,15 @@ pub(crate) fn attach(launcher: &dyn Bootstrap, attachment: Attachment) -> Result
     Ok(())
 }
 
+/// A child is a PE of any job that it joins itself, though never of its parent's launcher.
+pub(crate) fn begin_joining() {
+    HAS_JOINED.store(true, Relaxed);
+    keep_streams();
+}
+
 fn is_forked_child() -> bool {
-    IS_FORKED_CHILD.load(Relaxed)
+    let is_joined = || connected().is_some_and(|it| it.joined_after().is_some());
+    IS_FORKED_CHILD.load(Relaxed) && !(HAS_JOINED.load(Relaxed) && is_joined())
 }
 
 /// Whether this process is a PE of a job that goes on.

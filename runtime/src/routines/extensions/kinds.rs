@@ -26,6 +26,14 @@ pub fn current_device(class: &str) -> Result<Option<u32>> {
     Ok(library()?.memory.kinds.device_class(class)?.current()?)
 }
 
+pub fn finish_current_device(class: &str) -> Result<()> {
+    Ok(library()?
+        .memory
+        .kinds
+        .device_class(class)?
+        .finish_current()?)
+}
+
 pub(crate) fn open(class: &str, choice: DeviceChoice) -> Result<Kind> {
     library()?.memory.kinds.open(class, choice)
 }

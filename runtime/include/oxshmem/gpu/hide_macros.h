@@ -1,0 +1,71 @@
+/* Keeps a program's macros, such as BATCH, from the device headers' names, until restore_macros.h. */
+#define OXSHMEM_GPU_NAMES(X) \
+    X(ADD) X(AND) X(ATOMIC) X(AT_ONCE) X(BAD_ADDRESS) X(BAD_COMPARISON) X(BAD_PE) X(BAD_ROOT) \
+    X(BAD_SIGNAL_OP) X(BAD_TEAM) X(BATCH) X(BY_BLOCK) X(BY_THREAD) X(BY_WARP) \
+    X(CARRIED_BY_THREAD) X(CARRIED_BY_WARP) X(COMPARE_SWAP) X(EAGER_LOOKS) X(FETCH) \
+    X(FETCHING_ATOMIC) X(FLAGS) X(FLAT) X(GET) X(GET_INLINE) X(GLOBAL_EXIT) X(INBOX) X(INLINES) \
+    X(IN_FLIGHT) X(IN_SCRATCH) X(IS_INLINE) X(LANDING) X(LONGEST_SHORT) X(MISALIGNED) \
+    X(MOST_SENDERS) X(MOST_SHARES) X(MOST_TEAMS) X(MOST_TICKETS) X(NUMBERS) X(OR) X(PAYLOAD) \
+    X(PIECE) X(PUT) X(PUT_INLINE) X(RADIX) X(SIZE) X(SWAP) X(T) X(TO_POST_MORE) X(V) X(W) \
+    X(WARP) X(WHEN_COMPLETE) X(WIDE) X(WIDTH) X(XOR) X(LONG_WAIT)
+#define OXSHMEM_GPU_PRAGMA(text) _Pragma(#text)
+#define OXSHMEM_GPU_PUSH(name) OXSHMEM_GPU_PRAGMA(push_macro(#name))
+#define OXSHMEM_GPU_POP(name) OXSHMEM_GPU_PRAGMA(pop_macro(#name))
+
+OXSHMEM_GPU_NAMES(OXSHMEM_GPU_PUSH)
+#undef ADD
+#undef AND
+#undef ATOMIC
+#undef AT_ONCE
+#undef BAD_ADDRESS
+#undef BAD_COMPARISON
+#undef BAD_PE
+#undef BAD_ROOT
+#undef BAD_SIGNAL_OP
+#undef BAD_TEAM
+#undef BATCH
+#undef BY_BLOCK
+#undef BY_THREAD
+#undef BY_WARP
+#undef CARRIED_BY_THREAD
+#undef CARRIED_BY_WARP
+#undef COMPARE_SWAP
+#undef EAGER_LOOKS
+#undef FETCH
+#undef FETCHING_ATOMIC
+#undef FLAGS
+#undef FLAT
+#undef GET
+#undef GET_INLINE
+#undef GLOBAL_EXIT
+#undef INBOX
+#undef INLINES
+#undef IN_FLIGHT
+#undef IN_SCRATCH
+#undef IS_INLINE
+#undef LANDING
+#undef LONGEST_SHORT
+#undef MISALIGNED
+#undef MOST_SENDERS
+#undef MOST_SHARES
+#undef MOST_TEAMS
+#undef MOST_TICKETS
+#undef NUMBERS
+#undef OR
+#undef PAYLOAD
+#undef PIECE
+#undef PUT
+#undef PUT_INLINE
+#undef RADIX
+#undef SIZE
+#undef SWAP
+#undef T
+#undef TO_POST_MORE
+#undef V
+#undef W
+#undef WARP
+#undef WHEN_COMPLETE
+#undef WIDE
+#undef WIDTH
+#undef XOR
+#undef LONG_WAIT
