@@ -30,6 +30,7 @@ bench := $(call objects,tools/bench/in_kernel,main together)
 $(out)/layer/suite: $(call objects,layer,$(families)) $(out)/layer/libtransfers.so
 $(out)/layer/libtransfers.so: $(call objects,layer,tests/programs/nvshmem/transfers)
 $(out)/layer/libtransfers.so: private link += -shared -Xlinker=-soname,libtransfers.so
+$(call objects,layer,tests/programs/nvshmem/transfers): nvcc += -rdc=true
 $(out)/layer/module: $(root)/tests/programs/nvshmem/module.cpp
 $(out)/layer/module: link += -I$(PREFIX)/nvshmem/include -lnvrtc -lcuda
 $(out)/layer/start_up: $(call objects,layer,tools/bench/in_kernel/start_up)

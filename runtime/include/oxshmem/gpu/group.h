@@ -93,14 +93,14 @@ OXSHMEM_DEVICE void copy_short(char *dest, const char *source, u32 len, u32 rank
     compiler_barrier();
 }
 
-struct Aligned {
-    enum { IN_FLIGHT = 4 };
+template <int WIDTH> struct Aligned {
+    enum { IN_FLIGHT = WIDTH };
     OXSHMEM_DEVICE Vector operator()(const Vector *source) const { return *source; }
 };
 
 /* Reads the 16 bytes that start `skew` bytes into a vector. */
-struct Skewed {
-    enum { IN_FLIGHT = 2 };
+template <int WIDTH> struct Skewed {
+    enum { IN_FLIGHT = WIDTH / 2 };
     u32 skew;
     OXSHMEM_DEVICE Vector operator()(const Vector *source) const {
         Vector low = source[0], high = source[1], result;
@@ -144,6 +144,7 @@ OXSHMEM_DEVICE void copy_vectors(Vector *dest, const Vector *source, u64 count, 
 }
 
 /* The share of thread `rank` of `size`. No byte outside either buffer is touched. */
+template <int WIDTH = 4>
 OXSHMEM_DEVICE void copy_wide(char *dest, const char *source, u64 len, u32 rank, u32 size) {
     u32 head = -(u32)(u64)dest % 16, skew = ((u32)(u64)source + head) % 16;
     if (head < skew)
@@ -155,18 +156,37 @@ OXSHMEM_DEVICE void copy_wide(char *dest, const char *source, u64 len, u32 rank,
     copy_as<char>(dest, source, head, rank, size);
     copy_as<char>(dest + tail, source + tail, len - tail, rank, size);
     if (skew)
-        copy_vectors(to, from, count, rank, size, Skewed{skew});
+        copy_vectors(to, from, count, rank, size, Skewed<WIDTH>{skew});
     else
-        copy_vectors(to, from, count, rank, size, Aligned{});
+        copy_vectors(to, from, count, rank, size, Aligned<WIDTH>{});
     compiler_barrier();
 }
+
+#ifdef __CUDACC_RDC__
+/* Inlined, it would cost a kernel half its occupancy. Here it has registers for half the loads. */
+OXSHMEM_DEVICE_COLD void copy_apart(char *dest, const char *source, u64 len, u32 rank, u32 size) {
+    copy_wide<2>(dest, source, len, rank, size);
+}
+
+OXSHMEM_DEVICE void copy_in_group(char *dest, const char *source, u64 len, u32 rank, u32 size) {
+    bool is_aligned = ((u64)dest | (u64)source | len) % 16 == 0;
+    if (len <= (is_aligned ? 32 : 8) * size)
+        copy_short(dest, source, len, rank, size);
+    else
+        copy_apart(dest, source, len, rank, size);
+}
+#else
+OXSHMEM_DEVICE void copy_in_group(char *dest, const char *source, u64 len, u32 rank, u32 size) {
+    copy_wide(dest, source, len, rank, size);
+}
+#endif
 
 OXSHMEM_DEVICE void copy(Group group, char *dest, const char *source, u64 len) {
     u32 rank = group.rank(), size = group.size();
     if (len < WIDE)
         return copy_short(dest, source, len, rank, size);
     if (group.scope != BY_THREAD)
-        return copy_wide(dest, source, len, rank, size);
+        return copy_in_group(dest, source, len, rank, size);
 
     /* Lanes whose buffers follow each other make one copy, whose accesses coalesce. */
     Lanes lanes = active_lanes();
