@@ -43,6 +43,16 @@ int shmemx_get_unique_id(shmemx_unique_id_t *_id);
 #define SHMEMX_INIT_WITH_STORE 3u      /* uses pe, n_pes, store_set, store_get and data */
 #define SHMEMX_INIT_WITH_MPI_COMM 4u   /* uses mpi_comm */
 
+/* A program may have macros of these names. */
+#pragma push_macro("pe")
+#pragma push_macro("n_pes")
+#pragma push_macro("id")
+#pragma push_macro("data")
+#undef pe
+#undef n_pes
+#undef id
+#undef data
+
 /* Start from all zeros. The functions return 0 for success, and are not called afterwards. */
 typedef struct {
     int thread_level;
@@ -57,6 +67,11 @@ typedef struct {
     int (*store_get)(void *_data, const char *_key, void *_value, size_t _size);
     void *data;
 } shmemx_init_attr_t;
+
+#pragma pop_macro("pe")
+#pragma pop_macro("n_pes")
+#pragma pop_macro("id")
+#pragma pop_macro("data")
 
 /*
  * Like shmem_init_thread, in that job and not a launcher's. If the job does not form it returns an

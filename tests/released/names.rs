@@ -48,6 +48,11 @@ pub fn starting<O: Outcome>(body: fn(&Job) -> O) {
     oxshmem::test(2, body);
 }
 
+pub fn joining(bytes: [u8; 128], body: fn(&Job)) -> Result<[u8; 128]> {
+    oxshmem::UniqueId(bytes).run(0usize, 1usize, body)?;
+    Ok(oxshmem::UniqueId::new()?.0)
+}
+
 pub fn values(error: &Error, cause: Cause) -> kinds::Result<()> {
     use Cause::{Argument, Failed, State, Unavailable};
     let _: [Cause; 6] = [Argument, Unavailable, State, Failed, error.cause(), cause];

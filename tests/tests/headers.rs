@@ -165,7 +165,11 @@ fn declared(header: &str) -> BTreeSet<String> {
     // Inline functions are no symbols, and the stream-ordered calls are the last of all.
     let text = text.split("static inline").next().unwrap_or_default();
     text.split(';')
-        .filter(|statement| !statement.contains("typedef") && !statement.contains("__aligned__"))
+        .filter(|statement| {
+            !["typedef", "__aligned__", "(*all_", "(*store_"]
+                .iter()
+                .any(|it| statement.contains(it))
+        })
         .filter_map(|declaration| {
             let (before, _parameters) = declaration.rsplit_once('(')?;
             Some(before.trim_end().rsplit([' ', '*']).next()?.to_owned())
