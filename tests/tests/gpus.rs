@@ -87,29 +87,45 @@ fn each_call_can_fail(gpu: Gpu) {
         _ => "injected failure",
     };
     let backend = strict(gpu).env("GPU_DOUBLE_FAIL_PE", "1");
-    let mut functions = String::new();
-    for call in 1.. {
+    // Whether the run got as far as `call`.
+    let fails = |call: &str| {
         let job = job(&backend, "vendors/every_driver_call");
         // A PE that was left waiting would reach the job's deadline.
-        let outcome = job.env("GPU_DOUBLE_FAIL", call.to_string()).run();
+        let outcome = job.env("GPU_DOUBLE_FAIL", call).run();
         for trouble in ["leaked", "false: ", "SIG", "panicked"] {
             assert!(!outcome.stderr.contains(trouble), "call {call}\n{outcome}");
         }
         let Some(function) = injected(&outcome) else {
             assert_eq!(outcome.assert_success().stderr, "");
-            break;
+            return false;
         };
         let is_reported = outcome.stderr.contains(text);
         let is_survived = outcome.status.success() && !must_be_reported(function);
         assert!(is_reported || is_survived, "call {call}\n{outcome}");
-        functions += function;
-    }
-    let sharing = match gpu {
-        Gpu::Ze => ["MemGetAllocProperties", "P2PProperties"],
-        _ => ["IpcGetMemHandle", "IpcOpenMemHandle"],
+        true
     };
-    for part in sharing.into_iter().chain(["Launch"]) {
-        assert!(functions.contains(part), "no {part} in {functions}");
+    let calls = (1..).take_while(|call: &u32| fails(&call.to_string()));
+    assert!(calls.count() > 20);
+    // Threads interleave differently in each run, so counting may step over a call.
+    let functions = match gpu {
+        Gpu::Hip => [
+            "hipIpcGetMemHandle",
+            "hipIpcOpenMemHandle",
+            "hipModuleLaunchKernel",
+        ],
+        Gpu::Ze => [
+            "MemGetAllocProperties",
+            "DeviceGetP2PProperties",
+            "CommandListAppendLaunchKernel",
+        ],
+        _ => [
+            "cuIpcGetMemHandle",
+            "cuIpcOpenMemHandle_v2",
+            "cuLaunchKernel",
+        ],
+    };
+    for function in functions {
+        assert!(fails(function), "{function} was not called");
     }
 }
 

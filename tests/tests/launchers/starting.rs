@@ -106,7 +106,9 @@ fn with_no_mapping_a_node_s_pes_still_share_memory() {
 
 /// `inner` as the one task of `outer`.
 fn nested(outer: &[&str], inner: &[&str]) -> Outcome {
-    launch(&[outer, &["-n", "1"], inner].concat(), &census()).run()
+    // Hydra fails if its input ends after its tasks have, and srun takes a while to pass that on.
+    let task = ["-n", "1", "sh", "-c", r#"exec "$@" </dev/null"#, "sh"];
+    launch(&[outer, &task, inner].concat(), &census()).run()
 }
 
 #[test]
