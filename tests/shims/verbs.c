@@ -50,20 +50,16 @@ static pthread_mutex_t swap = PTHREAD_MUTEX_INITIALIZER;
         queue;                                                                                     \
     })
 
-static int (*real_query_port)(struct ibv_context *, uint8_t, struct ibv_port_attr *, size_t);
-
-static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attributes,
-                      size_t size) {
-    int code = real_query_port(context, port, attributes, size);
-    if (is("limited")) attributes->pkey_tbl_len = 2;
+#undef ibv_query_port
+int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *into) {
+    int code = REAL(ibv_query_port)(context, port, into);
+    if (is("limited")) ((struct ibv_port_attr *)into)->pkey_tbl_len = 2;
     return code;
 }
 
 struct ibv_context *ibv_open_device(struct ibv_device *device) {
     struct ibv_context *context = REAL(ibv_open_device)(device);
     if (!context) return NULL;
-    real_query_port = verbs_get_ctx(context)->query_port;
-    verbs_get_ctx(context)->query_port = query_port;
     real_events = context->async_fd;
     if (is("fatal") || is("down"))
         context->async_fd = made_up_events = eventfd(is("down"), EFD_CLOEXEC);

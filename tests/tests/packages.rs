@@ -178,14 +178,14 @@ test -z "$(find /usr/lib /usr/bin /etc -maxdepth 2 -name '*oxshmem*')""#
 }
 
 #[test]
-fn only_the_verbs_package_is_under_the_gpl() {
+fn every_package_has_the_one_licence() {
     let shell = packages_are_made();
     let unpack = "for package in *.deb; do dpkg-deb --extract $package .; done";
     shell.script(unpack).run().assert_success();
     for part in ["", "-ucx", "-ucc", "-verbs", "-gpu", "-cuda", "-hip", "-ze"] {
         let text = shell.read(format!("usr/share/doc/oxshmem{part}/copyright"));
-        let is_gpl = text.contains("GNU GENERAL PUBLIC LICENSE");
-        assert_eq!(is_gpl, part == "-verbs", "oxshmem{part}");
+        assert!(!text.contains("GNU GENERAL PUBLIC"), "oxshmem{part}");
+        assert!(text.contains("oxshmem/LICENSE-MIT"), "oxshmem{part}");
         // Every part links it, through `abi_stable`.
         assert!(text.contains("generational-arena/LICENSE"), "oxshmem{part}");
     }

@@ -8,7 +8,7 @@ use oxshmem_framework::{
     Amo, Arena, Atomic, AtomicChannel, Channel, Component, Error, Extension, Host, Remote, Result,
     SpanMut,
 };
-use rdma_sys::ibv_atomic_cap;
+use rdma_sys::*;
 
 use crate::channel::{IbChannel, target};
 use crate::link::Link;
@@ -29,7 +29,7 @@ impl Component for IbAtomic {
         let offer = spml.as_ref().map(|it| it.extension(Link::<Network>::ID));
         let network = Link::<Network>::follow(offer.transpose()?.flatten())?;
         let device = &network.device;
-        if device.limits.atomic_cap == ibv_atomic_cap::IBV_ATOMIC_NONE {
+        if device.limits.atomic_cap == IBV_ATOMIC_NONE {
             let name = &device.name;
             return Err(Error::declined(format_args!("{name} has no atomics")));
         }

@@ -22,11 +22,16 @@ impl Completions {
         let context = &device.context;
         // SAFETY: the channel refers to its context alone, and the queue to its channel.
         let queue = unsafe {
-            let channel = ibv_create_comp_channel(context.raw());
-            let channel = Owned::new(channel, ibv_destroy_comp_channel, vec![context.clone()]);
+            let channel = verbs().ibv_create_comp_channel(context.raw());
+            let channel = Owned::new(
+                channel,
+                verbs().ibv_destroy_comp_channel,
+                vec![context.clone()],
+            );
             let channel = channel.map_err(cannot("make a completion channel"))?;
-            let queue = ibv_create_cq(context.raw(), depth as c_int, null_mut(), channel.raw(), 0);
-            Owned::new(queue, ibv_destroy_cq, vec![channel])
+            let queue =
+                verbs().ibv_create_cq(context.raw(), depth as c_int, null_mut(), channel.raw(), 0);
+            Owned::new(queue, verbs().ibv_destroy_cq, vec![channel])
         };
         let failure = cannot(format!("make a queue of {depth} completions"));
         Ok(Self(queue.map_err(failure)?))
@@ -55,9 +60,9 @@ impl Completions {
         unsafe {
             let channel = (*queue).channel;
             if turn.watch(BorrowedFd::borrow_raw((*channel).fd)) {
-                status(ibv_get_cq_event(channel, &mut null_mut(), &mut null_mut()))
+                status(verbs().ibv_get_cq_event(channel, &mut null_mut(), &mut null_mut()))
                     .map_err(cannot("read a completion event"))?;
-                ibv_ack_cq_events(queue, 1);
+                verbs().ibv_ack_cq_events(queue, 1);
             }
             status(ibv_req_notify_cq(queue, 0)).map_err(cannot("ask for a completion event"))
         }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use oxshmem_framework::transport::Timeout;
 use oxshmem_framework::{Error, Result};
-use rdma_sys::{ibv_send_flags, ibv_sge};
+use rdma_sys::*;
 
 use crate::completions::Completions;
 use crate::memory::{Buffers, entry};
@@ -223,7 +223,7 @@ impl Connection {
                 awaited: 0,
             });
             self.posted += 1;
-            return self.post(number, request, ibv_send_flags(0)).map(|()| true);
+            return self.post(number, request, 0).map(|()| true);
         }
         // SAFETY: the caller's promise.
         let operation = unsafe { Operation::new(buffers, work) };
@@ -296,7 +296,7 @@ impl Connection {
             entry.awaited += 1;
         }
         let request = operation.request(buffers, &mut self.seen);
-        self.post(number, request, ibv_send_flags::IBV_SEND_SIGNALED)
+        self.post(number, request, IBV_SEND_SIGNALED)
     }
 
     fn post(
@@ -308,7 +308,7 @@ impl Connection {
         if matches!(verb, Verb::Write(_) | Verb::Send)
             && (1..=self.pair.max_inline).contains(&(local.length as usize))
         {
-            flags |= ibv_send_flags::IBV_SEND_INLINE;
+            flags |= IBV_SEND_INLINE;
         }
         self.entry(number).awaited += 1;
         self.sending.push_back(number);
@@ -350,7 +350,7 @@ impl Connection {
             && self.entries[0].operation.is_some()
         {
             let probe = empty_write();
-            self.post(self.retired, probe, ibv_send_flags::IBV_SEND_SIGNALED)?;
+            self.post(self.retired, probe, IBV_SEND_SIGNALED)?;
         }
         Ok(())
     }

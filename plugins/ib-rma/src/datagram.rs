@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use oxshmem_framework::Result;
 use oxshmem_framework::transport::{Base, Turn, lock};
-use rdma_sys::{ibv_create_ah, ibv_destroy_ah, ibv_send_flags, ud_t};
+use rdma_sys::*;
 
 use crate::completions::Completions;
 use crate::device::Device;
@@ -48,8 +48,8 @@ impl Datagrams {
         let (mut path, domain) = (self.device.path_to(&to.address)?, &self.device.domain);
         // SAFETY: an address handle refers to its domain alone.
         let route = unsafe {
-            let route = ibv_create_ah(domain.raw(), &mut path);
-            Owned::new(route, ibv_destroy_ah, vec![domain.clone()])
+            let route = verbs().ibv_create_ah(domain.raw(), &mut path);
+            Owned::new(route, verbs().ibv_destroy_ah, vec![domain.clone()])
         };
         // Providers differ in how they say that the peer's address was not resolved in time.
         let route = match route {
@@ -59,7 +59,7 @@ impl Datagrams {
                 return Ok(Err(cannot(what)(error)));
             }
         };
-        let verb = Verb::SendTo(ud_t {
+        let verb = Verb::SendTo(DatagramTarget {
             ah: route.raw(),
             remote_qpn: to.datagrams,
             remote_qkey: DATAGRAM_KEY,
@@ -67,7 +67,7 @@ impl Datagrams {
         let (buffers, mut waiter) = (lock(&self.buffers), base.waiter);
         let bytes = buffers.write(OUTGOING, encode(datagram)?[..].into());
         // SAFETY: the cell and the route are held until the completion.
-        unsafe { (self.pair).post(0, verb, bytes, ibv_send_flags::IBV_SEND_SIGNALED) }?;
+        unsafe { (self.pair).post(0, verb, bytes, IBV_SEND_SIGNALED) }?;
         while !self.sent.poll(outcome)? {
             waiter.pause();
         }

@@ -9,7 +9,7 @@ use oxshmem_framework::{Error, Result};
 use rdma_sys::*;
 
 use crate::params::IbParams;
-use crate::verbs::{Owned, blank, cannot, status, text};
+use crate::verbs::{Owned, cannot, status, text};
 use crate::wire::Address;
 
 /// One active port, with the settings that all its users share.
@@ -38,13 +38,19 @@ impl Device {
         let mut reasons = Vec::new();
         for &device in list.devices() {
             // SAFETY: the list keeps the device, and its name, alive.
-            let name = unsafe { text(ibv_get_device_name(device)) };
+            let name = unsafe { text(verbs().ibv_get_device_name(device)) };
             if !params.device.is_empty() && params.device != name {
                 reasons.push(format!("{name}: spml_ib_device is {}", params.device));
                 continue;
             }
             // SAFETY: as above.
-            let context = unsafe { Owned::new(ibv_open_device(device), ibv_close_device, vec![]) };
+            let context = unsafe {
+                Owned::new(
+                    verbs().ibv_open_device(device),
+                    verbs().ibv_close_device,
+                    vec![],
+                )
+            };
             let context = context.map_err(cannot("open it"));
             match context.and_then(|context| Self::on_any_port(&name, &context, params)) {
                 Ok(device) => return Ok(device),
@@ -62,13 +68,13 @@ impl Device {
         context: &Arc<Owned<ibv_context>>,
         params: &IbParams,
     ) -> Result<Self> {
-        let mut limits = blank!(ibv_device_attr);
+        let mut limits = ibv_device_attr::default();
         // SAFETY: the context is open, and `limits` is ours to fill.
-        status(unsafe { ibv_query_device(context.raw(), &mut limits) })
+        status(unsafe { verbs().ibv_query_device(context.raw(), &mut limits) })
             .map_err(cannot("query it"))?;
         // SAFETY: an open context keeps its device.
         let transport = unsafe { (*(*context.raw()).device).transport_type };
-        if transport != ibv_transport_type::IBV_TRANSPORT_IB {
+        if transport != IBV_TRANSPORT_IB {
             return Err(Error::failed("it is neither InfiniBand nor RoCE"));
         }
         if limits.max_srq == 0 {
@@ -96,16 +102,16 @@ impl Device {
         port: u8,
         params: &IbParams,
     ) -> Result<Self> {
-        let mut link = blank!(ibv_port_attr);
-        // SAFETY: the context is open, and `link` is ours to fill.
-        status(unsafe { ibv_query_port(context.raw(), port, &mut link) })
+        let mut link = ibv_port_attr::default();
+        // SAFETY: the context is open, and it fills an older, shorter form of `link`.
+        status(unsafe { verbs().ibv_query_port(context.raw(), port, (&raw mut link).cast()) })
             .map_err(cannot("be queried"))?;
-        if link.state != ibv_port_state::IBV_PORT_ACTIVE {
+        if link.state != IBV_PORT_ACTIVE {
             // SAFETY: it returns a static string for any state.
-            let state = unsafe { text(ibv_port_state_str(link.state)) };
+            let state = unsafe { text(verbs().ibv_port_state_str(link.state)) };
             return Err(Error::failed(format_args!("is {state}")));
         }
-        let ethernet = link.link_layer == LINK_LAYER_ETHERNET;
+        let ethernet = u32::from(link.link_layer) == IBV_LINK_LAYER_ETHERNET;
         let gid_index = match u8::try_from(params.gid_index.get()) {
             Ok(index) => index,
             Err(_) if ethernet => best_gid(context, port, link.gid_tbl_len)?,
@@ -115,7 +121,7 @@ impl Device {
         // SAFETY: the context is open, and both forms of a GID are the same 16 bytes. A failure
         // leaves them zero, as an unused entry does.
         let gid = unsafe {
-            ibv_query_gid(context.raw(), port, gid_index.into(), &mut gid);
+            verbs().ibv_query_gid(context.raw(), port, gid_index.into(), &mut gid);
             gid.raw
         };
         if gid[8..] == [0; 8] {
@@ -125,8 +131,8 @@ impl Device {
         // SAFETY: the domain refers to its context alone.
         let domain = unsafe {
             Owned::new(
-                ibv_alloc_pd(context.raw()),
-                ibv_dealloc_pd,
+                verbs().ibv_alloc_pd(context.raw()),
+                verbs().ibv_dealloc_pd,
                 vec![context.clone()],
             )
         };
@@ -149,7 +155,7 @@ impl Device {
             pkey_index,
             queue_pairs: AtomicU32::new(0),
             gid_index,
-            always_routed: ethernet || link.flags & PORT_NEEDS_ROUTE_HEADER != 0,
+            always_routed: ethernet || u32::from(link.flags) & IB_UVERBS_QPF_GRH_REQUIRED != 0,
         })
     }
 
@@ -187,10 +193,6 @@ impl Device {
     }
 }
 
-// From anonymous enumerations of <infiniband/verbs.h>, which the bindings leave out.
-const LINK_LAYER_ETHERNET: u8 = 2;
-const PORT_NEEDS_ROUTE_HEADER: u8 = 1;
-
 /// The bit of a partition key without which a port cannot talk to others that lack it.
 const FULL_MEMBER: u16 = 1 << 15;
 
@@ -204,7 +206,7 @@ fn partition(
     let entry = |index: u16| {
         let mut key = 0;
         // SAFETY: the context is open. A failure leaves the key zero, as an unused entry does.
-        unsafe { ibv_query_pkey(context.raw(), port, index.into(), &mut key) };
+        unsafe { verbs().ibv_query_pkey(context.raw(), port, index.into(), &mut key) };
         Some((index, u16::from_be(key))).filter(|(_, key)| key & !FULL_MEMBER != 0)
     };
     if let Ok(index) = u16::try_from(params.pkey_index.get()) {
@@ -219,15 +221,13 @@ fn partition(
 
 fn best_gid(context: &Owned<ibv_context>, port: u8, entries: i32) -> Result<u8> {
     let candidates = (0..=u8::MAX).take(entries as usize).filter_map(|index| {
-        let mut entry = blank!(ibv_gid_entry);
-        // SAFETY: the context is open, and both forms of a GID are the same 16 bytes.
-        let (code, gid) = unsafe {
-            let code = ibv_query_gid_ex(context.raw(), port.into(), index.into(), &mut entry, 0);
-            (code, Ipv6Addr::from(entry.gid.raw))
-        };
+        // SAFETY: the context is open.
+        let entry = unsafe { gid_entry(context.raw(), port, index) }?;
+        // SAFETY: both forms of a GID are the same 16 bytes.
+        let gid = Ipv6Addr::from(unsafe { entry.gid.raw });
         let unroutable = entry.gid_type != IBV_GID_TYPE_ROCE_V2;
         let not_ipv4 = gid.to_ipv4_mapped().is_none();
-        (code == 0).then(|| (unroutable, gid.is_unicast_link_local(), not_ipv4, index))
+        Some((unroutable, gid.is_unicast_link_local(), not_ipv4, index))
     });
     let best = candidates.min().map(|(.., index)| index);
     best.ok_or_else(|| Error::failed("lists no GID: set spml_ib_gid_index"))
@@ -244,16 +244,15 @@ struct DeviceList {
 
 impl DeviceList {
     fn get() -> Result<Self> {
+        open().map_err(Error::declined)?;
         let mut count = 0;
         // SAFETY: it only writes the count.
-        let first = unsafe { ibv_get_device_list(&mut count) };
+        let first = unsafe { verbs().ibv_get_device_list(&mut count) };
         if !first.is_null() {
             return Ok(Self { first, count });
         }
         let error = io::Error::last_os_error();
         Err(match error.raw_os_error() {
-            // The bindings' answer when they could not open the library.
-            Some(libc::EOPNOTSUPP) => Error::declined("cannot load libibverbs.so.1"),
             Some(libc::ENOSYS) => no_device("the kernel has not loaded ib_uverbs"),
             _ => no_device(error),
         })
@@ -268,6 +267,6 @@ impl DeviceList {
 impl Drop for DeviceList {
     fn drop(&mut self) {
         // SAFETY: the list is ours. Devices that were opened outlive it.
-        unsafe { ibv_free_device_list(self.first) }
+        unsafe { verbs().ibv_free_device_list(self.first) }
     }
 }

@@ -6,8 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use oxshmem_framework::transport::lock;
 use oxshmem_framework::{Error, Result};
-use rdma_sys::ibv_event_type::*;
-use rdma_sys::{ibv_ack_async_event, ibv_async_event, ibv_event_type, ibv_get_async_event};
+use rdma_sys::*;
 
 use crate::device::Device;
 use crate::verbs::cannot;
@@ -58,17 +57,17 @@ impl AsyncEvents {
         let mut event = MaybeUninit::<ibv_async_event>::zeroed();
         let event = event.as_mut_ptr();
         // SAFETY: the context is open, and `event` is ours to fill.
-        while unsafe { ibv_get_async_event(self.device.context.raw(), event) } == 0 {
-            // SAFETY: it is filled. A newer library may give a type that the enumeration lacks.
+        while unsafe { verbs().ibv_get_async_event(self.device.context.raw(), event) } == 0 {
+            // SAFETY: it is filled.
             let (kind, port) = unsafe {
-                let kind = (&raw const (*event).event_type).cast::<u32>().read();
+                let kind = (*event).event_type;
                 let port = (*event).element.port_num;
-                ibv_ack_async_event(event);
+                verbs().ibv_ack_async_event(event);
                 (kind, port)
             };
             let of_port = OF_PORT.iter().filter(|_| port == self.device.port.into());
             let mut known = FATAL.iter().chain(of_port).chain(&OF_QUEUE_PAIR);
-            let new = known.find(|it| it.0 as u32 == kind && !seen.contains(&it.1));
+            let new = known.find(|it| it.0 == kind && !seen.contains(&it.1));
             seen.extend(new.map(|it| it.1));
         }
         let (name, texts) = (&self.device.name, seen.join(", and that "));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use oxshmem_framework::transport::{BounceBuffers, Message};
 use oxshmem_framework::{Result, Span, SpanMut};
-use rdma_sys::{ibv_access_flags as Access, ibv_dereg_mr, ibv_mr, ibv_reg_mr, ibv_sge};
+use rdma_sys::*;
 
 use crate::device::Device;
 use crate::verbs::{Owned, cannot};
@@ -21,13 +21,17 @@ pub struct Registration {
 impl Registration {
     /// # Safety
     /// The memory stays valid until this is dropped.
-    pub unsafe fn new(device: &Device, memory: SpanMut<'_>, access: Access) -> Result<Self> {
+    pub unsafe fn new(
+        device: &Device,
+        memory: SpanMut<'_>,
+        access: ibv_access_flags,
+    ) -> Result<Self> {
         let (domain, len, name) = (&device.domain, memory.len(), &device.name);
-        let access = access | Access::IBV_ACCESS_LOCAL_WRITE;
+        let access = access | IBV_ACCESS_LOCAL_WRITE;
         // SAFETY: the memory is valid, and the registration refers to its domain alone.
         let handle = unsafe {
-            let handle = ibv_reg_mr(domain.raw(), memory.as_ptr().cast(), len, access.0 as _);
-            Owned::new(handle, ibv_dereg_mr, vec![domain.clone()])
+            let handle = verbs().ibv_reg_mr(domain.raw(), memory.as_ptr().cast(), len, access as _);
+            Owned::new(handle, verbs().ibv_dereg_mr, vec![domain.clone()])
         };
         let handle = handle.map_err(cannot(format_args!("register {len} bytes with {name}")))?;
         // SAFETY: the registration is alive.
@@ -50,11 +54,11 @@ pub fn entry(bytes: Span<'_>, key: u32) -> ibv_sge {
 }
 
 /// What other PEs may do to a region, and over a connection.
-pub fn remote_access(device: &Device) -> Access {
-    let transfers = Access::IBV_ACCESS_REMOTE_READ | Access::IBV_ACCESS_REMOTE_WRITE;
+pub fn remote_access(device: &Device) -> ibv_access_flags {
+    let transfers = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
     match device.limits.atomic_cap {
-        rdma_sys::ibv_atomic_cap::IBV_ATOMIC_NONE => transfers,
-        _ => transfers | Access::IBV_ACCESS_REMOTE_ATOMIC,
+        IBV_ATOMIC_NONE => transfers,
+        _ => transfers | IBV_ACCESS_REMOTE_ATOMIC,
     }
 }
 
@@ -69,7 +73,7 @@ impl Buffers {
     pub fn new(device: &Device, sizes: &[(usize, usize)]) -> Result<Self> {
         let pool = BounceBuffers::new(sizes).map_err(cannot("allocate bounce buffers"))?;
         // SAFETY: the pool outlasts the registration.
-        let registration = unsafe { Registration::new(device, pool.memory(), Access(0)) }?;
+        let registration = unsafe { Registration::new(device, pool.memory(), 0) }?;
         Ok(Self { registration, pool })
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use oxshmem_framework::transport::{Base, Regions, Waiter};
 use oxshmem_framework::{Error, Host, Result};
-use rdma_sys::ibv_atomic_cap;
+use rdma_sys::*;
 
 use crate::datagram::Datagrams;
 use crate::device::Device;
@@ -37,7 +37,7 @@ impl Network {
                 address: device.address,
                 datagrams: datagrams.pair.number,
                 token: RandomState::new().hash_one(base.job.pe),
-                coherent: device.limits.atomic_cap == ibv_atomic_cap::IBV_ATOMIC_GLOB,
+                coherent: device.limits.atomic_cap == IBV_ATOMIC_GLOB,
             },
             events: AsyncEvents::new(&device)?,
             regions: Regions::default(),

@@ -2,7 +2,7 @@
 
 use oxshmem_framework::transport::Message;
 use oxshmem_framework::{Amo, AmoKind, Result, Span, SpanMut};
-use rdma_sys::ibv_sge;
+use rdma_sys::*;
 
 use crate::memory::{Buffers, CELL, entry};
 use crate::queue::{Target, Verb};

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use oxshmem_framework::{Error, Result};
-use rdma_sys::{ibv_qp_attr_mask as Mask, ibv_qp_state as State, *};
+use rdma_sys::*;
 
 use crate::completions::Completions;
 use crate::device::Device;
 use crate::memory::remote_access;
-use crate::verbs::{Attempt, Owned, blank, cannot, is_unresolved, status};
+use crate::verbs::{Attempt, Owned, cannot, is_unresolved, status};
 use crate::wire::Address;
 
 fn receive_request(id: u64, into: &mut ibv_sge) -> ibv_recv_wr {
@@ -29,13 +29,13 @@ pub struct SharedReceives(Arc<Owned<ibv_srq>>);
 
 impl SharedReceives {
     pub fn new(device: &Device, depth: u32) -> Result<Self> {
-        let mut wanted = blank!(ibv_srq_init_attr);
+        let mut wanted = ibv_srq_init_attr::default();
         (wanted.attr.max_wr, wanted.attr.max_sge) = (depth, 1);
         let domain = &device.domain;
         // SAFETY: the queue refers to its domain alone.
         let queue = unsafe {
-            let queue = ibv_create_srq(domain.raw(), &mut wanted);
-            Owned::new(queue, ibv_destroy_srq, vec![domain.clone()])
+            let queue = verbs().ibv_create_srq(domain.raw(), &mut wanted);
+            Owned::new(queue, verbs().ibv_destroy_srq, vec![domain.clone()])
         };
         Ok(Self(queue.map_err(cannot("make a shared receive queue"))?))
     }
@@ -65,7 +65,7 @@ pub enum Verb {
     FetchAdd(Target, u64),
     CompareSwap { target: Target, old: u64, new: u64 },
     Send,
-    SendTo(ud_t),
+    SendTo(DatagramTarget),
 }
 
 /// Where a queue pair's incoming messages go.
@@ -95,12 +95,12 @@ impl QueuePair {
         receives: Receives<'_>,
         inline: u32,
     ) -> Result<Self> {
-        let kind = ibv_qp_type::IBV_QPT_RC;
+        let kind = IBV_QPT_RC;
         let pair = Self::new(device, kind, [completions; 2], depth, receives, inline)?;
         let mut attributes = on_port(device);
-        attributes.qp_access_flags = remote_access(device).0;
-        let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_ACCESS_FLAGS;
-        pair.enter(State::IBV_QPS_INIT, &mut attributes, mask)
+        attributes.qp_access_flags = remote_access(device);
+        let mask = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+        pair.enter(IBV_QPS_INIT, &mut attributes, mask)
             .map_err(cannot(SET_UP))?;
         Ok(pair)
     }
@@ -112,21 +112,21 @@ impl QueuePair {
         received: &Completions,
         depth: u32,
     ) -> Result<Self> {
-        let kind = ibv_qp_type::IBV_QPT_UD;
+        let kind = IBV_QPT_UD;
         let pair = Self::new(device, kind, [sent, received], 1, Receives::Own(depth), 0)?;
         let mut attributes = on_port(device);
         attributes.qkey = DATAGRAM_KEY;
-        let mask = Mask::IBV_QP_PKEY_INDEX | Mask::IBV_QP_PORT | Mask::IBV_QP_QKEY;
-        pair.enter(State::IBV_QPS_INIT, &mut attributes, mask)
-            .and_then(|()| pair.enter(State::IBV_QPS_RTR, &mut attributes, Mask(0)))
-            .and_then(|()| pair.enter(State::IBV_QPS_RTS, &mut attributes, Mask::IBV_QP_SQ_PSN))
+        let mask = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY;
+        pair.enter(IBV_QPS_INIT, &mut attributes, mask)
+            .and_then(|()| pair.enter(IBV_QPS_RTR, &mut attributes, 0))
+            .and_then(|()| pair.enter(IBV_QPS_RTS, &mut attributes, IBV_QP_SQ_PSN))
             .map_err(cannot(SET_UP))?;
         Ok(pair)
     }
 
     fn new(
         device: &Device,
-        kind: ibv_qp_type::Type,
+        kind: ibv_qp_type,
         [sent, received]: [&Completions; 2],
         depth: u32,
         receives: Receives<'_>,
@@ -134,7 +134,7 @@ impl QueuePair {
     ) -> Result<Self> {
         let mut parents: Vec<Arc<dyn Send + Sync>> =
             vec![device.domain.clone(), sent.0.clone(), received.0.clone()];
-        let mut wanted = blank!(ibv_qp_init_attr);
+        let mut wanted = ibv_qp_init_attr::default();
         (wanted.qp_type, wanted.send_cq, wanted.recv_cq) = (kind, sent.0.raw(), received.0.raw());
         (wanted.cap.max_send_wr, wanted.cap.max_send_sge) = (depth, 1);
         match receives {
@@ -149,8 +149,8 @@ impl QueuePair {
             wanted.cap.max_inline_data = inline;
             // SAFETY: `parents` has all that `wanted` names.
             let made = unsafe {
-                let pair = ibv_create_qp(device.domain.raw(), &mut wanted);
-                Owned::new(pair, ibv_destroy_qp, parents.clone())
+                let pair = verbs().ibv_create_qp(device.domain.raw(), &mut wanted);
+                Owned::new(pair, verbs().ibv_destroy_qp, parents.clone())
             };
             match made {
                 Err(error) if error.kind() == io::ErrorKind::InvalidInput && inline > 0 => {
@@ -187,38 +187,38 @@ impl QueuePair {
             min_rnr_timer: WAIT_120_US,
             ..on_port(device)
         };
-        let to_receive = Mask::IBV_QP_AV
-            | Mask::IBV_QP_PATH_MTU
-            | Mask::IBV_QP_DEST_QPN
-            | Mask::IBV_QP_RQ_PSN
-            | Mask::IBV_QP_MAX_DEST_RD_ATOMIC
-            | Mask::IBV_QP_MIN_RNR_TIMER;
-        let to_send = Mask::IBV_QP_SQ_PSN
-            | Mask::IBV_QP_MAX_QP_RD_ATOMIC
-            | Mask::IBV_QP_TIMEOUT
-            | Mask::IBV_QP_RETRY_CNT
-            | Mask::IBV_QP_RNR_RETRY;
-        match self.enter(State::IBV_QPS_RTR, &mut attributes, to_receive) {
+        let to_receive = IBV_QP_AV
+            | IBV_QP_PATH_MTU
+            | IBV_QP_DEST_QPN
+            | IBV_QP_RQ_PSN
+            | IBV_QP_MAX_DEST_RD_ATOMIC
+            | IBV_QP_MIN_RNR_TIMER;
+        let to_send = IBV_QP_SQ_PSN
+            | IBV_QP_MAX_QP_RD_ATOMIC
+            | IBV_QP_TIMEOUT
+            | IBV_QP_RETRY_CNT
+            | IBV_QP_RNR_RETRY;
+        match self.enter(IBV_QPS_RTR, &mut attributes, to_receive) {
             Err(error) if is_unresolved(&error) => {
                 let what = format_args!("find a route from {}", device.name);
                 return Ok(Err(cannot(what)(error)));
             }
             entered => entered.map_err(cannot(SET_UP))?,
         }
-        let entered = self.enter(State::IBV_QPS_RTS, &mut attributes, to_send);
+        let entered = self.enter(IBV_QPS_RTS, &mut attributes, to_send);
         entered.map(Ok).map_err(cannot(SET_UP))
     }
 
     fn enter(
         &self,
-        state: State::Type,
+        state: ibv_qp_state,
         attributes: &mut ibv_qp_attr,
-        mask: Mask,
+        mask: ibv_qp_attr_mask,
     ) -> io::Result<()> {
         attributes.qp_state = state;
-        let mask = (mask | Mask::IBV_QP_STATE).0 as c_int;
+        let mask = (mask | IBV_QP_STATE) as c_int;
         // SAFETY: the queue pair is alive.
-        status(unsafe { ibv_modify_qp(self.handle.raw(), attributes, mask) })
+        status(unsafe { verbs().ibv_modify_qp(self.handle.raw(), attributes, mask) })
     }
 
     /// # Safety
@@ -231,36 +231,34 @@ impl QueuePair {
         mut local: ibv_sge,
         flags: ibv_send_flags,
     ) -> Result<()> {
-        let transfer = |Target { address, key }| wr_t {
-            rdma: rdma_t {
+        let transfer = |Target { address, key }| WorkTarget {
+            rdma: RdmaTarget {
                 remote_addr: address,
                 rkey: key,
             },
         };
-        let atomic = |Target { address, key }, compare_add, swap| wr_t {
-            atomic: atomic_t {
+        let atomic = |Target { address, key }, compare_add, swap| WorkTarget {
+            atomic: AtomicTarget {
                 remote_addr: address,
                 compare_add,
                 swap,
                 rkey: key,
             },
         };
-        let mut request = blank!(ibv_send_wr);
+        let mut request = ibv_send_wr::default();
         (request.opcode, request.wr) = match verb {
-            Verb::Write(target) => (ibv_wr_opcode::IBV_WR_RDMA_WRITE, transfer(target)),
-            Verb::Read(target) => (ibv_wr_opcode::IBV_WR_RDMA_READ, transfer(target)),
-            Verb::FetchAdd(target, operand) => (
-                ibv_wr_opcode::IBV_WR_ATOMIC_FETCH_AND_ADD,
-                atomic(target, operand, 0),
-            ),
-            Verb::CompareSwap { target, old, new } => (
-                ibv_wr_opcode::IBV_WR_ATOMIC_CMP_AND_SWP,
-                atomic(target, old, new),
-            ),
-            Verb::Send => (ibv_wr_opcode::IBV_WR_SEND, transfer(Target::default())),
-            Verb::SendTo(ud) => (ibv_wr_opcode::IBV_WR_SEND, wr_t { ud }),
+            Verb::Write(target) => (IBV_WR_RDMA_WRITE, transfer(target)),
+            Verb::Read(target) => (IBV_WR_RDMA_READ, transfer(target)),
+            Verb::FetchAdd(target, operand) => {
+                (IBV_WR_ATOMIC_FETCH_AND_ADD, atomic(target, operand, 0))
+            }
+            Verb::CompareSwap { target, old, new } => {
+                (IBV_WR_ATOMIC_CMP_AND_SWP, atomic(target, old, new))
+            }
+            Verb::Send => (IBV_WR_SEND, transfer(Target::default())),
+            Verb::SendTo(ud) => (IBV_WR_SEND, WorkTarget { ud }),
         };
-        (request.wr_id, request.send_flags) = (id, flags.0);
+        (request.wr_id, request.send_flags) = (id, flags);
         // Some devices take an entry of length zero to mean 2 GiB.
         request.num_sge = (local.length > 0).into();
         request.sg_list = &mut local;
@@ -292,8 +290,9 @@ fn refusal(device: &Device, depth: u32, error: io::Error) -> Error {
 }
 
 fn on_port(device: &Device) -> ibv_qp_attr {
-    let mut attributes = blank!(ibv_qp_attr);
-    attributes.port_num = device.port;
-    attributes.pkey_index = device.pkey_index;
-    attributes
+    ibv_qp_attr {
+        port_num: device.port,
+        pkey_index: device.pkey_index,
+        ..Default::default()
+    }
 }

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 
 use oxshmem_framework::Result;
 use oxshmem_framework::transport::{Message, Turn};
-use rdma_sys::ibv_send_flags;
+use rdma_sys::*;
 
 use crate::completions::Completions;
 use crate::memory::{Buffers, CELL};
@@ -91,7 +91,7 @@ impl Responder {
 
     /// Answers the requests that have come.
     pub fn serve(&self, network: &Network, turn: &mut Turn) -> Result<()> {
-        let (host, flags) = (&*network.base.host, ibv_send_flags::IBV_SEND_SIGNALED);
+        let (host, flags) = (&*network.base.host, IBV_SEND_SIGNALED);
         self.completions.serve(turn, |completion| {
             let (id, cell) = (completion.wr_id, completion.wr_id as u32 as usize);
             // A broken connection is for its other end to report. At finalize that end may even

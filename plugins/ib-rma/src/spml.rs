@@ -9,7 +9,7 @@ use oxshmem_framework::{
     Channel, Component, Error, ExtensionId, Handle, Host, Offers, Reach, Result, Sharing, SpanMut,
     Spml,
 };
-use rdma_sys::{IBV_FORK_UNNEEDED, ibv_fork_init, ibv_is_fork_initialized};
+use rdma_sys::*;
 
 use crate::channel::IbChannel;
 use crate::device::Device;
@@ -42,14 +42,10 @@ impl Component for Ib {
         params.check()?;
         let device = Device::open(&params)?;
         // Before Linux 5.12 or so, a fork would part the queues from the pages that the device holds.
-        // SAFETY: neither call takes anything.
-        let forks = status(unsafe {
-            match ibv_is_fork_initialized() {
-                IBV_FORK_UNNEEDED => 0,
-                _ => ibv_fork_init(),
-            }
-        });
-        if let Err(error) = forks {
+        // SAFETY: it takes nothing.
+        if !is_fork_safe()
+            && let Err(error) = status(unsafe { verbs().ibv_fork_init() })
+        {
             let warning = format!("fork is not safe ({error}): set RDMAV_FORK_SAFE=1");
             host.log(1, &warning)?;
         }

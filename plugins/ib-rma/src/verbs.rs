@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use oxshmem_framework::{Error, Result};
-use rdma_sys::{ibv_wc, ibv_wc_status, ibv_wc_status_str};
+use rdma_sys::*;
 use rustix::process::{Resource, getrlimit};
 
 type Destructor<T> = unsafe extern "C" fn(*mut T) -> c_int;
@@ -51,16 +51,6 @@ impl<T> Drop for Owned<T> {
         unsafe { (self.destroy)(self.raw()) };
     }
 }
-
-/// A structure of libibverbs with every field zero.
-macro_rules! blank {
-    ($type:ty) => {
-        // SAFETY: the structures given here hold only integers and pointers.
-        unsafe { std::mem::zeroed::<$type>() }
-    };
-}
-
-pub(crate) use blank;
 
 /// The result of a call that returns zero, an error number, or -1 with `errno` set.
 pub fn status(code: c_int) -> io::Result<()> {
@@ -113,13 +103,13 @@ pub unsafe fn text(string: *const c_char) -> String {
 /// Whether the work behind a completion succeeded, and if not, why.
 pub fn outcome(completion: &ibv_wc) -> Result<()> {
     let meaning = match completion.status {
-        ibv_wc_status::IBV_WC_SUCCESS => return Ok(()),
-        ibv_wc_status::IBV_WC_RETRY_EXC_ERR => ": it has ended or cannot be reached",
-        ibv_wc_status::IBV_WC_REM_ACCESS_ERR => ": the memory is not registered there",
+        IBV_WC_SUCCESS => return Ok(()),
+        IBV_WC_RETRY_EXC_ERR => ": it has ended or cannot be reached",
+        IBV_WC_REM_ACCESS_ERR => ": the memory is not registered there",
         _ => "",
     };
     // SAFETY: it returns a static string for any status.
-    let status = unsafe { text(ibv_wc_status_str(completion.status)) };
+    let status = unsafe { text(verbs().ibv_wc_status_str(completion.status)) };
     let vendor = completion.vendor_err;
     Err(Error::failed(format_args!(
         "{status} (vendor code {vendor:#x}){meaning}"

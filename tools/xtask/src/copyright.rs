@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::parts::Part;
 use crate::tree::{names_in, read};
@@ -12,8 +12,9 @@ use crate::workspace::Workspace;
 
 const OURS: &str = "\
 oxshmem's own code is Copyright (c) The oxshmem developers, under the Apache License 2.0 or the MIT
-licence, at your choice. Its declarations for UCX and PMIx (both BSD-3-Clause) and for Level Zero
-(MIT) were generated from their headers; those libraries are opened at run time and not included.
+licence, at your choice. Its declarations for hwloc, PMIx, UCC and UCX (BSD-3-Clause), for libfabric
+and libibverbs (under their BSD option) and for Level Zero (MIT) were generated from their headers;
+those libraries are opened at run time and not included.
 
 It is compiled together with Rust's standard library (Apache-2.0 OR MIT), and with these crates,
 whose unmodified sources are at https://crates.io:
@@ -31,13 +32,6 @@ pub fn of(part: &Part, workspace: &Workspace) -> Result<String> {
         Ok(())
     };
 
-    if let Some(terms) = &part.terms {
-        let (name, file) = terms.text;
-        let owner = crates.iter().find(|it| it.name == name);
-        let owner = owner.with_context(|| format!("{} no longer links {name}", part.name))?;
-        quote(name, &owner.directory, file)?;
-        writeln!(page, "{}", terms.explanation)?;
-    }
     writeln!(page, "{OURS}")?;
     for it in &crates {
         writeln!(page, "  {} {}: {}", it.name, it.version, it.licence)?;

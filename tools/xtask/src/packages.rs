@@ -14,6 +14,8 @@ const TOOLS: &[&[&str]] = &[
     &["gcc", "g++", "libc6-dev", "clang", "lld"],
     // Running UCX, and its benchmark as a floor.
     &["libucx0", "ucx-utils"],
+    // Running libfabric, and its headers for the bindings and for the shim that stands before it.
+    &["libfabric1", "libfabric-dev"],
     // Compiling kernels for AMD, and fetching NVIDIA's compilers.
     &[
         "hipcc",
@@ -49,10 +51,7 @@ const TOOLS: &[&[&str]] = &[
 ];
 
 /// Crates that cannot be compiled without packages, by their Cargo name.
-const CRATES: &[(&str, &[&str])] = &[
-    ("oxshmem-hip-kind", &["libamdhip64-dev"]),
-    ("oxshmem-ib-rma", &["cmake", "make", "libclang-dev"]),
-];
+const CRATES: &[(&str, &[&str])] = &[("oxshmem-hip-kind", &["libamdhip64-dev"])];
 
 /// Names crates whose needs are met by something other than Debian's packages.
 pub const BUILD_ALSO: &str = "OXSHMEM_BUILD_ALSO";
@@ -83,7 +82,9 @@ const WHEELS: &[&str] = &[
 const FROM_CONDA: &[[&str; 3]] = &[
     // Its Hydra describes a job in another way than Debian's. Its `external` builds are empty.
     ["mpich", "mpich=5.*=h*", "bin/mpiexec.hydra"],
+    // It brings a current UCX.
     ["ucc", "ucc=1.8.*", "lib/libucc.so.1"],
+    ["fabric", "libfabric=2.*", "lib/libfabric.so.1"],
 ];
 
 pub fn install_missing() -> Result<()> {

@@ -10,14 +10,6 @@ pub struct Part {
     /// Debian's fields for what it runs or opens without being linked to it. None is `Depends`,
     /// since a site may have its own build.
     pub relations: &'static str,
-    /// Its licence, if that is not oxshmem's.
-    pub terms: Option<Terms>,
-}
-
-pub struct Terms {
-    pub explanation: &'static str,
-    /// A crate, and the path in it of the licence's text.
-    pub text: (&'static str, &'static str),
 }
 
 pub const BASE: Part = Part {
@@ -27,7 +19,6 @@ pub const BASE: Part = Part {
     needs: &[],
     relations: "Recommends: gcc, g++, libc6-dev, libhwloc15\n\
                 Suggests: openmpi-bin | mpich | slurm-client, libpmix2\n",
-    terms: None,
 };
 
 pub const PLUGINS: &[Part] = &[
@@ -37,7 +28,6 @@ pub const PLUGINS: &[Part] = &[
         crates: &["oxshmem-ucx-rma", "oxshmem-ucx-atomic"],
         needs: &["oxshmem"],
         relations: "Recommends: libucx0\n",
-        terms: None,
     },
     Part {
         name: "oxshmem-ucc",
@@ -45,7 +35,6 @@ pub const PLUGINS: &[Part] = &[
         crates: &["oxshmem-ucc-coll"],
         needs: &["oxshmem"],
         relations: "",
-        terms: None,
     },
     Part {
         name: "oxshmem-verbs",
@@ -53,10 +42,6 @@ pub const PLUGINS: &[Part] = &[
         crates: &["oxshmem-ib-rma"],
         needs: &["oxshmem"],
         relations: "Recommends: libibverbs1, ibverbs-providers\n",
-        terms: Some(Terms {
-            explanation: include_str!("../files/verbs-terms.txt"),
-            text: ("rdma-mummy-sys", "rdma-core-mummy/LICENSE"),
-        }),
     },
     Part {
         name: "oxshmem-gpu",
@@ -64,7 +49,6 @@ pub const PLUGINS: &[Part] = &[
         crates: &["oxshmem-gpu-ctx"],
         needs: &["oxshmem"],
         relations: "",
-        terms: None,
     },
     Part {
         name: "oxshmem-cuda",
@@ -72,7 +56,6 @@ pub const PLUGINS: &[Part] = &[
         crates: &["oxshmem-cuda-kind"],
         needs: &["oxshmem", "oxshmem-gpu"],
         relations: "Suggests: libcuda1\n",
-        terms: None,
     },
     Part {
         name: "oxshmem-hip",
@@ -80,7 +63,6 @@ pub const PLUGINS: &[Part] = &[
         crates: &["oxshmem-hip-kind"],
         needs: &["oxshmem", "oxshmem-gpu"],
         relations: "Suggests: libamdhip64-5\n",
-        terms: None,
     },
     Part {
         name: "oxshmem-ze",
@@ -88,6 +70,5 @@ pub const PLUGINS: &[Part] = &[
         crates: &["oxshmem-ze-kind"],
         needs: &["oxshmem"],
         relations: "Recommends: libze1\n",
-        terms: None,
     },
 ];
