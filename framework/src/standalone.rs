@@ -9,6 +9,7 @@ use crate::{Error, Host, Job, Result, Spml};
 /// The default is a job of one PE.
 pub struct Standalone {
     job: Job,
+    is_named: bool,
     transport: Option<Arc<dyn Spml>>,
     warnings: Mutex<Vec<String>>,
 }
@@ -18,9 +19,15 @@ impl Standalone {
     pub fn new(job: Job, transport: Option<Arc<dyn Spml>>) -> Self {
         Self {
             job,
+            is_named: true,
             transport,
             warnings: Mutex::default(),
         }
+    }
+
+    /// Sets its answer to [`Host::is_named`], which is otherwise yes.
+    pub fn named(self, is_named: bool) -> Self {
+        Self { is_named, ..self }
     }
 
     /// What was logged at level 0. Other levels are dropped.
@@ -54,6 +61,10 @@ fn no_job<T>() -> Result<T> {
 impl Host for Standalone {
     fn job(&self) -> Result<Job> {
         Ok(self.job)
+    }
+
+    fn is_named(&self) -> Result<bool> {
+        Ok(self.is_named)
     }
 
     fn log(&self, level: u32, text: &str) -> Result<()> {

@@ -80,6 +80,25 @@ impl Strided {
         self.extent(self.dest_stride) <= dest_len && self.extent(self.source_stride) <= source_len
     }
 
+    /// Some of its blocks, and where their spans start in those of the destination and the source.
+    pub fn blocks(self, range: std::ops::Range<usize>) -> (Self, [usize; 2]) {
+        let start = |stride: isize| {
+            stride.unsigned_abs()
+                * if stride < 0 {
+                    self.count - range.end
+                } else {
+                    range.start
+                }
+        };
+        (
+            Self {
+                count: range.len(),
+                ..self
+            },
+            [self.dest_stride, self.source_stride].map(start),
+        )
+    }
+
     /// Each block's offsets in the spans of the destination and of the source, in order.
     #[inline]
     pub fn offsets(self) -> impl Iterator<Item = (usize, usize)> {

@@ -9,6 +9,7 @@ use crate::*;
 pub struct HostTable {
     pub header: Header,
     pub job: unsafe extern "C" fn(This) -> Reply<Checked<Job>>,
+    pub is_named: unsafe extern "C" fn(This) -> Reply<Checked<bool>>,
     pub log: unsafe extern "C" fn(This, u32, RawSpan) -> Status,
     pub publish: unsafe extern "C" fn(This, RawSpan, RawSpan) -> Status,
     pub lookup: unsafe extern "C" fn(This, u32, RawSpan) -> Reply<List<u8>>,

@@ -185,6 +185,10 @@ impl Host for PeHost {
         ))
     }
 
+    fn is_named(&self) -> Result<bool> {
+        Ok(true)
+    }
+
     fn interfaces(&self) -> Result<Vec<String>> {
         Ok(vec!["lo".into()])
     }

@@ -105,7 +105,7 @@ impl Registry {
         let mut last_needed: Option<&str> = None;
         for component in self.implementing::<F>() {
             let (name, priority) = (component.description().name, component.priority());
-            let requested = self.filter(F::NAME).is_some_and(|f| f.requests(name));
+            let requested = self.is_named(F::NAME, name);
             let outcome = |fate, reason| Outcome::new(component, fate, reason);
             let lost_to =
                 |winner| outcome(Fate::Lost, format!("{winner} came first and is enough"));
@@ -164,6 +164,11 @@ impl Registry {
             Some(excluded) if component.file().is_some() => Ok(Err(excluded)),
             _ => self.attempt(component, host),
         }
+    }
+
+    /// Whether the user's list for `framework` asks for `name`.
+    pub fn is_named(&self, framework: &str, name: &str) -> bool {
+        self.filter(framework).is_some_and(|it| it.requests(name))
     }
 
     /// Whether a component of this name and interface is installed. It opens no plugin.

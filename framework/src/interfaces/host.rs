@@ -11,6 +11,10 @@ interface! {
         /// The job that the component is to serve.
         fn job(&self) -> Result<Job>;
 
+        /// Whether the user's list for its framework names this component, as `--mca spml shm,ucx`
+        /// does. One that is not safe everywhere declines unless it is named.
+        fn is_named(&self) -> Result<bool>;
+
         /// Prints `text` if `<framework>_base_verbose` is at least `level`. Level 0 is a warning,
         /// shown once per job.
         fn log(&self, level: u32, text: &str) -> Result<()>;

@@ -5,24 +5,27 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use super::Turn;
 use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
-
-/// In nanoseconds. A PE that stops polling and starts to compute delays its peers by at most this.
-const TERM: u64 = 1_000_000;
 
 pub struct Lease {
     timer: OwnedFd,
+    /// In nanoseconds.
+    term: u64,
     origin: Instant,
     /// In nanoseconds from `origin`, and never later than the timer.
     end: AtomicU64,
 }
 
 impl Lease {
-    pub fn new() -> io::Result<Self> {
+    /// `term` is less than a second.
+    pub fn new(term: Duration) -> io::Result<Self> {
+        let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         Ok(Self {
-            timer: time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?,
+            timer: time::timerfd_create(TimerfdClockId::Monotonic, flags)?,
+            term: term.as_nanos() as u64,
             origin: Instant::now(),
             end: AtomicU64::new(0),
         })
@@ -39,19 +42,24 @@ impl Lease {
             it_interval: Timespec::default(),
             it_value: Timespec {
                 tv_sec: 0,
-                tv_nsec: TERM as _,
+                tv_nsec: self.term as _,
             },
         };
-        let renews = now + TERM / 2 >= self.end.load(SeqCst)
+        let renews = now + self.term / 2 >= self.end.load(SeqCst)
             && time::timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &term).is_ok();
         if renews {
-            self.end.store(now + TERM, SeqCst);
+            self.end.store(now + self.term, SeqCst);
         }
         renews
     }
 
     pub fn give_up(&self) {
         self.end.store(0, SeqCst);
+    }
+
+    /// Has the end of a term wake the progress thread. Says, once, if one has ended.
+    pub fn has_ended(&self, turn: &mut Turn) -> bool {
+        turn.watch(&self.timer) && rustix::io::read(&self.timer, &mut [0; 8]).is_ok()
     }
 
     /// While the lease lasts, a descriptor that is readable once it has run out.

@@ -3,6 +3,7 @@
 //! A transport makes one [`Base`], implements [`Worker`] for whatever its library polls, keeps those
 //! in a [`Pool`], and starts a [`ProgressThread`] that serves them while the program does not.
 
+mod adapters;
 mod base;
 mod bounce;
 mod lease;
@@ -10,6 +11,7 @@ mod pool;
 mod progress;
 mod regions;
 mod request;
+mod sibling;
 mod signals;
 mod timeout;
 mod waiter;
@@ -18,12 +20,14 @@ mod worker;
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use adapters::{active_rdma_ports, defer_to_libfabric};
 pub use base::Base;
 pub use bounce::BounceBuffers;
 pub use pool::{Assigned, Pool};
 pub use progress::{ProgressThread, Turn};
 pub use regions::Regions;
 pub use request::{AMO_KINDS, Message, request};
+pub use sibling::{Shared, Sibling};
 pub use signals::{spawn_without_signals, without_signals};
 pub use timeout::Timeout;
 pub use waiter::Waiter;

@@ -33,7 +33,7 @@ impl<T> Regions<T> {
         &self,
         address: usize,
         len: usize,
-        visit: impl Fn(SpanMut, &T) -> R,
+        mut visit: impl FnMut(SpanMut, &T) -> R,
     ) -> Option<R> {
         let regions = self.0.read().unwrap_or_else(PoisonError::into_inner);
         regions.values().find_map(|(memory, handle)| {

@@ -14,6 +14,10 @@ use super::lease::Lease;
 use super::{Base, Turn, lock};
 use crate::Result;
 
+/// A PE that stops polling and starts to compute delays its peers by at most this.
+const LEASE: Duration = Duration::from_millis(1);
+/// Work that is held back waits at most this long for the program's next call.
+const HOLD: Duration = Duration::from_micros(100);
 /// A program that polls this often in a row is likely to go on.
 const POLLS_PER_LEASE: u32 = 16;
 /// Keeps one busy worker from holding up the others.
@@ -34,6 +38,7 @@ pub struct Driver<S> {
     event: Condvar,
     sleepers: AtomicU32,
     lease: Lease,
+    hold: Lease,
     /// The progress thread is waiting for the worker's events.
     is_watched: AtomicBool,
     is_blocked: AtomicBool,
@@ -49,7 +54,8 @@ impl<S> Driver<S> {
             queued: AtomicU32::new(0),
             event: Condvar::new(),
             sleepers: AtomicU32::new(0),
-            lease: Lease::new()?,
+            lease: Lease::new(LEASE)?,
+            hold: Lease::new(HOLD)?,
             is_watched: AtomicBool::new(false),
             is_blocked: AtomicBool::new(false),
         })
@@ -168,6 +174,11 @@ pub trait Worker: Sized {
     /// The progress thread's turn, which leaves it to a program that polls. Says if it is armed.
     fn serve(&self, turn: &mut Turn) -> Result<bool> {
         let driver = self.driver();
+        if driver.hold.has_ended(turn)
+            && let Some(mut locked) = self.lock_unless_blocked()
+        {
+            locked.progress();
+        }
         // A sleeper counts itself, gives up the lease and then reads this, so one sees the other.
         driver.is_watched.store(false, SeqCst);
         if let Some(expiry) = driver.lease.expiry() {
@@ -239,14 +250,15 @@ impl<'a, W: Worker> Locked<'a, W> {
         self.progress()
     }
 
-    /// Has [`Worker::progress`] called within about a millisecond, for work that is held back.
-    /// `is_first` says that nothing else has been since the last such call.
+    /// Has [`Worker::progress`] called for work that is held back: within about 100 µs if the
+    /// program makes no further call, and otherwise a millisecond. `is_first` says that nothing
+    /// else has been held since the last such call.
     pub fn progress_soon(&mut self, is_first: bool) {
         if self.count_poll() {
             // The lease keeps the thread away, so its work falls to this caller.
             self.progress();
-        } else if is_first && self.worker.driver().is_watched.load(SeqCst) {
-            self.worker.driver().base.wake();
+        } else if is_first || self.state.1.is_multiple_of(POLLS_PER_LEASE) {
+            self.worker.driver().hold.renew();
         }
     }
 

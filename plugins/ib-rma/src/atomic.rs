@@ -3,15 +3,13 @@
 
 use std::sync::Arc;
 
-use oxshmem_framework::transport::Message;
+use oxshmem_framework::transport::{Message, Sibling};
 use oxshmem_framework::{
-    Amo, Arena, Atomic, AtomicChannel, Channel, Component, Error, Extension, Host, Remote, Result,
-    SpanMut,
+    Amo, Arena, Atomic, AtomicChannel, Channel, Component, Error, Host, Remote, Result, SpanMut,
 };
 use rdma_sys::*;
 
 use crate::channel::{IbChannel, target};
-use crate::link::Link;
 use crate::network::Network;
 use crate::operation::Work;
 use crate::params::AtomicParams;
@@ -21,13 +19,16 @@ pub struct IbAtomic {
     local: bool,
 }
 
+fn not_selected() -> Error {
+    Error::declined("it needs spml ib, which is not selected")
+}
+
 impl Component for IbAtomic {
     type Params = AtomicParams;
 
     fn query(params: AtomicParams, host: Arc<dyn Host>) -> Result<Self> {
-        let spml = host.transport()?;
-        let offer = spml.as_ref().map(|it| it.extension(Link::<Network>::ID));
-        let network = Link::<Network>::follow(offer.transpose()?.flatten())?;
+        let spml = host.transport()?.ok_or_else(not_selected)?;
+        let network = Sibling::<Network>::ask(|id| spml.extension(id))?.ok_or_else(not_selected)?;
         let device = &network.device;
         if device.limits.atomic_cap == IBV_ATOMIC_NONE {
             let name = &device.name;
@@ -50,7 +51,7 @@ impl Atomic for IbAtomic {
 
     fn open_channel(&self, transport: Arc<dyn Channel>) -> Result<Arc<dyn AtomicChannel>> {
         Ok(Arc::new(Atomics {
-            channel: Link::follow(transport.extension(Link::<IbChannel>::ID)?)?,
+            channel: Sibling::ask(|id| transport.extension(id))?.ok_or_else(not_selected)?,
             local: self.local,
         }))
     }

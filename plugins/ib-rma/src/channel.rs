@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::{Range, RangeBounds};
 use std::sync::{Arc, Mutex};
 
-use oxshmem_framework::transport::{self, Assigned, Pool, Worker, lock, pieces};
+use oxshmem_framework::transport::{self, Assigned, Pool, Shared, Sibling, Worker, lock, pieces};
 use oxshmem_framework::{Channel, Error, ExtensionId, Handle, Remote, Result, Span, SpanMut};
 
 use crate::lane::Lane;
-use crate::link::Link;
 use crate::memory::CELL;
 use crate::network::Network;
 use crate::operation::Work;
@@ -20,7 +19,12 @@ pub struct IbChannel {
     lanes: Arc<Pool<Lane>>,
     /// For each PE with work outstanding, the count of its connection that completes it all.
     outstanding: Mutex<BTreeMap<u32, u64>>,
-    link: Link<Self>,
+    link: Sibling<Self>,
+}
+
+// SAFETY: the name is its own.
+unsafe impl Shared for IbChannel {
+    const ID: ExtensionId = ExtensionId::new("ib channel", 1);
 }
 
 impl IbChannel {
@@ -30,7 +34,7 @@ impl IbChannel {
             lane,
             lanes: lanes.clone(),
             outstanding: Mutex::default(),
-            link: Link::new(this.clone()),
+            link: Sibling::new(this.clone()),
         }))
     }
 

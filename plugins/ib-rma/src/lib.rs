@@ -12,7 +12,6 @@ mod datagram;
 mod device;
 mod events;
 mod lane;
-mod link;
 mod memory;
 mod network;
 mod operation;

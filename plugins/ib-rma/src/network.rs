@@ -4,8 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
-use oxshmem_framework::transport::{Base, Regions, Waiter};
-use oxshmem_framework::{Error, Host, Result};
+use oxshmem_framework::transport::{Base, Regions, Shared, Waiter};
+use oxshmem_framework::{Error, ExtensionId, Host, Result};
 use rdma_sys::*;
 
 use crate::datagram::Datagrams;
@@ -25,6 +25,11 @@ pub struct Network {
     pub regions: Regions<Registration>,
     pub datagrams: Datagrams,
     pub events: AsyncEvents,
+}
+
+// SAFETY: the name is its own.
+unsafe impl Shared for Network {
+    const ID: ExtensionId = ExtensionId::new("ib network", 1);
 }
 
 impl Network {

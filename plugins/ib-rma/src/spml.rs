@@ -4,7 +4,9 @@ use std::net::Ipv6Addr;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use oxshmem_framework::transport::{Pool, ProgressThread, Turn, Worker};
+use oxshmem_framework::transport::{
+    Pool, ProgressThread, Sibling, Turn, Worker, defer_to_libfabric,
+};
 use oxshmem_framework::{
     Channel, Component, Error, ExtensionId, Handle, Host, Offers, Reach, Result, Sharing, SpanMut,
     Spml,
@@ -14,7 +16,6 @@ use rdma_sys::*;
 use crate::channel::IbChannel;
 use crate::device::Device;
 use crate::lane::Lane;
-use crate::link::Link;
 use crate::memory::{Registration, remote_access};
 use crate::network::Network;
 use crate::params::IbParams;
@@ -32,7 +33,7 @@ pub struct Ib {
     thread: OnceLock<ProgressThread>,
     lanes: Arc<Pool<Lane>>,
     network: Arc<Network>,
-    link: Link<Network>,
+    link: Sibling<Network>,
 }
 
 impl Component for Ib {
@@ -40,10 +41,11 @@ impl Component for Ib {
 
     fn query(params: IbParams, host: Arc<dyn Host>) -> Result<Self> {
         params.check()?;
+        defer_to_libfabric(&*host)?;
         let device = Device::open(&params)?;
         // Before Linux 5.12 or so, a fork would part the queues from the pages that the device holds.
-        // SAFETY: it takes nothing.
         if !is_fork_safe()
+            // SAFETY: it takes nothing.
             && let Err(error) = status(unsafe { verbs().ibv_fork_init() })
         {
             let warning = format!("fork is not safe ({error}): set RDMAV_FORK_SAFE=1");
@@ -53,7 +55,7 @@ impl Component for Ib {
         Ok(Self {
             thread: OnceLock::new(),
             lanes: Pool::new(&network.base, params.lanes.get() as usize),
-            link: Link::new(Arc::downgrade(&network)),
+            link: Sibling::new(Arc::downgrade(&network)),
             network,
         })
     }

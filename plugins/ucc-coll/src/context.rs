@@ -32,7 +32,7 @@ unsafe impl Sync for Context {}
 impl Context {
     pub fn new(library: &'static Library, host: Arc<dyn Host>, devices: &[String]) -> Result<Self> {
         let devices = match devices {
-            [] => ucx_sys::devices::by_default(&*host)?.join(","),
+            [] => ucx_sys::devices::by_default(&*host, true)?.join(","),
             _ => devices.join(","),
         };
         if devices.is_empty() {

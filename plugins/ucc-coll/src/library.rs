@@ -7,7 +7,7 @@ use std::{env, ptr};
 
 use oxshmem_framework::transport::{lock, without_signals};
 use oxshmem_framework::{Error, Result};
-use ucx_sys::descriptors::keep_from_children;
+use oxshmem_loading::keep_from_children;
 use ucx_sys::loading::with_unobtrusive_settings;
 
 use crate::sys::*;
@@ -84,7 +84,7 @@ impl Library {
             )));
         }
         // SAFETY: the library has been leaked, and it keeps libucs loaded.
-        unsafe { keep_from_children(in_libucs) }?;
+        unsafe { keep_from_children("UCX", in_libucs) }?;
         library.raw = library.initialize().map_err(Error::declined)?;
         Ok(library)
     }

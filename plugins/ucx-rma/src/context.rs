@@ -65,7 +65,7 @@ impl Context {
         let is_default =
             devices.is_empty() && chosen == "all" && env::var_os("UCX_NET_DEVICES").is_none();
         if is_default {
-            chosen = devices::by_default(host)?.join(",");
+            chosen = devices::by_default(host, host.is_named()?)?.join(",");
             if chosen.is_empty() {
                 return Err(Error::declined(
                     "no network interface has a route to the job's other hosts, and no RDMA port \

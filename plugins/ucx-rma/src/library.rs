@@ -33,8 +33,8 @@ pub fn open(name: &str) -> Result<&'static Ucx> {
     }
     // SAFETY: a plugin is never unloaded, so the handler stays valid.
     unsafe { (ucx.ucs_log_push_handler)(Some(log::on_log)) };
-    // SAFETY: the library is never closed.
-    unsafe { descriptors::keep_from_children(ucx.ucs_status_string as usize) }?;
+    // SAFETY: the library is never closed. All of UCX leaves its sockets to libucs.
+    unsafe { oxshmem_loading::keep_from_children("UCX", ucx.ucs_status_string as usize) }?;
     opened.insert(name.to_owned(), ucx);
     Ok(ucx)
 }

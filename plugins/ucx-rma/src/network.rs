@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use oxshmem_framework::transport::{Base, Timeout, Waiter};
+use oxshmem_framework::transport::{Base, Timeout, Waiter, active_rdma_ports, defer_to_libfabric};
 use oxshmem_framework::{Error, Host, Result, Traffic};
 use serde::{Deserialize, Serialize};
 use ucx_sys::Ucx;
@@ -15,6 +15,9 @@ use crate::params::{Puts, UcxParams};
 use crate::{library, log};
 
 const PEER_INFO: &str = "info";
+
+const ONLY_TCP: &str = "it has no RDMA port to use, and over TCP any process that can connect may \
+    read and write the job's memory; to accept that, name it: --mca spml shm,ucx";
 
 /// About a round trip over loopback.
 const YIELD_AFTER: Duration = Duration::from_micros(20);
@@ -55,9 +58,17 @@ pub struct Network {
 
 impl Network {
     pub fn open(params: UcxParams, host: Arc<dyn Host>) -> Result<Self> {
+        defer_to_libfabric(&*host)?;
+        let is_named = host.is_named()?;
+        if !is_named && active_rdma_ports().is_empty() {
+            return Err(Error::declined(ONLY_TCP));
+        }
         let ucx = library::open(&params.library)?;
         let base = Base::new(host, Waiter::new(YIELD_AFTER, params.spin))?;
         let context = Context::new(ucx, &*base.host, &params.devices)?;
+        if !is_named && context.devices.is_tcp_only() {
+            return Err(Error::declined(ONLY_TCP));
+        }
         Ok(Self {
             ucx,
             puts_are_messages: context.devices.is_tcp_only() && params.puts == Puts::Auto,

@@ -3,11 +3,9 @@
 //! The bindings come from the headers of UCX 1.13. Later releases keep that ABI: a structure only
 //! grows, and a mask says which of its fields are set.
 
-pub mod descriptors;
 pub mod devices;
 pub mod extension;
 mod generated;
-mod imports;
 pub mod loading;
 
 pub use generated::*;

@@ -1,7 +1,5 @@
 //! Arithmetic on the shapes of strided transfers.
 
-use std::ops::Range;
-
 use oxshmem_framework::Strided;
 
 /// What the runtime adds to [`Strided`].
@@ -16,8 +14,6 @@ pub trait Shape: Copy {
     fn merged(self) -> Self;
     /// The lowest address and the length of all that one side spans, from its first block.
     fn range(self, first: usize, stride: isize) -> (usize, usize);
-    /// Some of its blocks, and where their spans start in those of the destination and the source.
-    fn blocks(self, range: Range<usize>) -> (Self, [usize; 2]);
 }
 
 impl Shape for Strided {
@@ -56,23 +52,5 @@ impl Shape for Strided {
             len if stride < 0 => (first.wrapping_sub(len - self.len), len),
             len => (first, len),
         }
-    }
-
-    fn blocks(self, range: Range<usize>) -> (Self, [usize; 2]) {
-        let start = |stride: isize| {
-            stride.unsigned_abs()
-                * if stride < 0 {
-                    self.count - range.end
-                } else {
-                    range.start
-                }
-        };
-        (
-            Self {
-                count: range.len(),
-                ..self
-            },
-            [self.dest_stride, self.source_stride].map(start),
-        )
     }
 }

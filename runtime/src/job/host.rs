@@ -48,6 +48,7 @@ impl Hosts {
             all: self.clone(),
             framework,
             component: component.into(),
+            is_named: registry.is_named(framework, component),
             verbosity: registry.verbosity(framework),
             transport,
         })
@@ -76,6 +77,7 @@ struct JobHost {
     all: Arc<Hosts>,
     framework: &'static str,
     component: String,
+    is_named: bool,
     verbosity: u32,
     transport: Option<Arc<dyn Spml>>,
 }
@@ -93,6 +95,10 @@ impl JobHost {
 impl Host for JobHost {
     fn job(&self) -> Result<Job> {
         Ok(self.all.job)
+    }
+
+    fn is_named(&self) -> Result<bool> {
+        Ok(self.is_named)
     }
 
     fn log(&self, level: u32, text: &str) -> Result<()> {

@@ -35,6 +35,7 @@ static verdict run(const char *name, long words, long count)
     KERNEL("get", get_block(words, count));
     KERNEL("message_rate", message_rate(count));
     KERNEL("iput", put_strided(words, count));
+    KERNEL("iget", get_strided(words, count));
     KERNEL("random_atomics", random_atomics(count));
     KERNEL("ping_pong", ping_pong(count));
     KERNEL("late_flag", late_flag(count));

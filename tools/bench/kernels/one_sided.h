@@ -110,6 +110,21 @@ static verdict put_strided(long words, long count)
     return judge(difference == 0);
 }
 
+static verdict get_strided(long words, long count)
+{
+    enum { STRIDE = 4 };
+    long difference = 0;
+    prepare_transfer(words * STRIDE);
+    start();
+    if (me == 0)
+        for (long i = 0; i < count; i++)
+            shmem_long_iget(dests[0], sources[0], 1, STRIDE, words, 1);
+    stop();
+    for (long i = 0; me == 0 && i < words; i++)
+        difference |= dests[0][i] ^ pattern(1, i * STRIDE);
+    return judge(difference == 0);
+}
+
 enum { TABLE_BITS = 26, TABLE_WORDS = 1 << TABLE_BITS };
 
 static long random_index(uint64_t *state)

@@ -84,7 +84,7 @@ pub struct Program {
 }
 
 fn transport_env(transport: Transport) -> Environment {
-    let wanted = LOOPBACK.iter().filter(|_| transport == Transport::Ucx);
+    let wanted = LOOPBACK.iter().filter(|_| transport != Transport::Shm);
     wanted
         .map(|&(name, value)| (name.into(), value.into()))
         .collect()
@@ -95,8 +95,8 @@ impl Contender {
     pub fn ours(bin_dir: &Path, transport: Transport, mca: &[String]) -> Self {
         let tool = |name| bin_dir.join(name).display().to_string();
         let mut launcher = vec![tool("oshrun"), "-n".into(), "{n}".into()];
-        if transport == Transport::Ucx {
-            launcher.extend(["--mca", "spml", "ucx"].map(String::from));
+        if let Some(spml) = transport.spml() {
+            launcher.extend(["--mca", "spml", spml].map(String::from));
         }
         for setting in mca.chunks(2) {
             launcher.push("--mca".into());
@@ -134,8 +134,8 @@ impl Contender {
         env.extend(transport_env(transport));
         match (transport, peer.ucx_env) {
             (Transport::Shm, _) => {}
-            (Transport::Ucx, Some(network)) => env.extend(network),
-            (Transport::Ucx, None) => role = Role::Bystander,
+            (_, Some(network)) => env.extend(network),
+            (_, None) => role = Role::Bystander,
         }
         Self {
             name: peer.name,
@@ -160,6 +160,7 @@ impl Contender {
                 format!("bare, {}", layout.to_lowercase())
             }
             Floor::Perftest(test) => test.into(),
+            Floor::Socket(_) => "a bare socket".into(),
             Floor::NoPlugins => "no plugins".into(),
             Floor::ModesOff => "modes off".into(),
             Floor::Heap => "the heap alone".into(),

@@ -9,6 +9,7 @@ mod plot;
 mod process;
 mod report;
 mod rows;
+mod socket;
 mod stats;
 mod table;
 mod tune;

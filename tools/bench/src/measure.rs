@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use crate::contender::{Contender, Program, Role};
 use crate::job::Job;
-use crate::perftest;
 use crate::process::{Fault, Process};
 use crate::rows::{Cost, Floor, LATE_FLAG, Mode, Probe, Row, Shape};
 use crate::stats::Samples;
+use crate::{perftest, socket};
 
 /// Jobs are started afresh this often, so that no result hangs on one placement of pages.
 pub const ROUNDS_PER_LAUNCH: u32 = 10;
@@ -176,6 +176,11 @@ impl Runner<'_> {
             (Probe::Kernel(_, _, bytes), Role::Floor(Floor::Perftest(test))) => {
                 return fill_slice(settings.slice, count, |count| {
                     perftest::run(test, bytes, count, settings)
+                });
+            }
+            (Probe::Kernel(_, _, bytes), Role::Floor(Floor::Socket(pattern))) => {
+                return fill_slice(settings.slice, count, |count| {
+                    socket::run(pattern, bytes, count, settings)
                 });
             }
             (Probe::Kernel(shape, LATE_FLAG, bytes), _) => {

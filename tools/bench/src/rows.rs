@@ -3,6 +3,8 @@
 use clap::ValueEnum;
 use serde::Serialize;
 
+use crate::socket::Pattern;
+
 const PAGE: u64 = 4 << 10;
 const MEBIBYTE: u64 = 1 << 20;
 /// The kernels have the same limit.
@@ -17,6 +19,19 @@ pub enum Transport {
     Shm,
     /// UCX over TCP on the loopback device
     Ucx,
+    /// libfabric over TCP on the loopback device, as on Ethernet
+    Ofi,
+}
+
+impl Transport {
+    /// The component, if it is a network's.
+    pub fn spml(self) -> Option<&'static str> {
+        match self {
+            Self::Shm => None,
+            Self::Ucx => Some("ucx"),
+            Self::Ofi => Some("ofi"),
+        }
+    }
 }
 
 /// The kind of job that a row needs.
@@ -125,6 +140,8 @@ pub enum Floor {
     Bare(&'static str),
     /// This test of `ucx_perftest`.
     Perftest(&'static str),
+    /// A bare TCP connection.
+    Socket(Pattern),
     /// Our own job with no plugin to find.
     NoPlugins,
     /// Our own job, neither checked nor traced.
@@ -153,7 +170,8 @@ pub fn all(transport: Transport) -> Vec<Row> {
     let mut add = |name: &str, probe, bare| {
         let floors = match transport {
             Transport::Shm => Some(bare),
-            Transport::Ucx => network_floors(probe),
+            Transport::Ucx => network_floors(probe, perftests),
+            Transport::Ofi => network_floors(probe, sockets),
         };
         let name = name.to_owned();
         rows.extend(floors.map(|floors| Row {
@@ -203,6 +221,17 @@ pub fn all(transport: Transport) -> Vec<Row> {
                 floors,
             );
         }
+    }
+    for kernel in ["iput", "iget"]
+        .into_iter()
+        .filter(|_| transport != Transport::Shm)
+    {
+        // 50,000 elements.
+        add(
+            &sized(kernel, 400_000),
+            Probe::Kernel(Shape::Pair, kernel, 400_000),
+            &[],
+        );
     }
     for (name, probe) in short_operations("space", Shape::Space) {
         add(&name, probe, &[Floor::Heap]);
@@ -268,7 +297,7 @@ pub fn collectives(transport: Transport, pes: usize) -> Vec<Row> {
             floors: match row.floors {
                 _ if pes == 2 => row.floors,
                 COPIES => &COPIES[..2],
-                [] => &[],
+                [] | [Floor::Socket(_)] => &[],
                 _ => BARE,
             },
             ..row
@@ -339,22 +368,42 @@ pub fn sized(kernel: &str, bytes: u64) -> String {
 }
 
 /// A row's floors over the network, or `None` if the row is left out there.
-fn network_floors(probe: Probe) -> Option<&'static [Floor]> {
-    use Floor::Perftest;
+fn network_floors(
+    probe: Probe,
+    of_kernel: fn(&str, u64) -> &'static [Floor],
+) -> Option<&'static [Floor]> {
     Some(match probe {
-        Probe::Kernel(Shape::Pair, kernel, bytes) => match (kernel, bytes) {
-            ("p.heap" | "p.static" | "put" | "ping_pong", 8) => &[Perftest("ucp_put_lat")],
-            // The target of `ucp_get` may stop polling early. A fetch-add is the same exchange.
-            ("g.heap" | "g.static" | "get", 8) => &[Perftest("ucp_get"), Perftest("ucp_fadd")],
-            ("fetch_add.heap" | "fetch_add.static", _) => &[Perftest("ucp_fadd")],
-            ("compare_swap", _) => &[Perftest("ucp_cswap")],
-            ("put_stream", _) => &[Perftest("ucp_put_bw")],
-            _ => &[],
-        },
+        Probe::Kernel(Shape::Pair, kernel, bytes) => of_kernel(kernel, bytes),
         Probe::EmptyJob(Shape::Pair) | Probe::Resident => &[],
         // The others' millions of operations would take minutes.
         Probe::Application("heat.c", Mode::Plain) => &[],
         Probe::Application("heat.c", _) => &[Floor::ModesOff],
         _ => return None,
     })
+}
+
+fn perftests(kernel: &str, bytes: u64) -> &'static [Floor] {
+    use Floor::Perftest;
+    match (kernel, bytes) {
+        ("p.heap" | "p.static" | "put" | "ping_pong", 8) => &[Perftest("ucp_put_lat")],
+        // The target of `ucp_get` may stop polling early. A fetch-add is the same exchange.
+        ("g.heap" | "g.static" | "get", 8) => &[Perftest("ucp_get"), Perftest("ucp_fadd")],
+        ("fetch_add.heap" | "fetch_add.static", _) => &[Perftest("ucp_fadd")],
+        ("compare_swap", _) => &[Perftest("ucp_cswap")],
+        ("put_stream", _) => &[Perftest("ucp_put_bw")],
+        _ => &[],
+    }
+}
+
+fn sockets(kernel: &str, _: u64) -> &'static [Floor] {
+    match kernel.trim_end_matches(".heap").trim_end_matches(".static") {
+        "p" | "put" | "ping_pong" => &[Floor::Socket(Pattern::Put)],
+        "g" | "get" | "fetch_add" | "compare_swap" => &[Floor::Socket(Pattern::Get)],
+        "put_stream" => &[Floor::Socket(Pattern::Stream)],
+        "broadcast" => &[Floor::Socket(Pattern::Turns)],
+        "barrier" | "reduce" | "fcollect" | "collect" | "alltoall" => {
+            &[Floor::Socket(Pattern::Exchange)]
+        }
+        _ => &[],
+    }
 }

@@ -71,6 +71,14 @@ static inline void shmem_long_iput(long *dest, const long *source, long dest_str
         dest[i * dest_stride] = source[i * source_stride];
 }
 
+static inline void shmem_long_iget(long *dest, const long *source, long dest_stride,
+                                   long source_stride, long words, int pe)
+{
+    source = AT(pe, source);
+    for (long i = 0; i < words; i++)
+        dest[i * dest_stride] = source[i * source_stride];
+}
+
 static inline void *shmem_align(size_t alignment, size_t bytes)
 {
     char *block = floor_heap_top + -(uintptr_t)floor_heap_top % alignment;

@@ -31,7 +31,7 @@ pub fn tune(file: &Path, transport: Transport, mca: &[String], settings: &Settin
     let mut text = tuner.heading();
     for point in switch_points::ALL
         .iter()
-        .filter(|point| point.transport == transport)
+        .filter(|point| point.is_for_networks == transport.spml().is_some())
     {
         text += "\n";
         text += &tuner.settle(point).with_context(unchanged)?;
@@ -70,7 +70,9 @@ impl Tuner<'_> {
         let host = rustix::system::uname();
         let way = match self.transport {
             Transport::Shm => "shared memory",
-            Transport::Ucx => "TCP on the loopback device, which is not your network",
+            Transport::Ucx | Transport::Ofi => {
+                "TCP on the loopback device, which is not your network"
+            }
         };
         let read = if self.settings.reads_results {
             "read"

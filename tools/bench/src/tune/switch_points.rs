@@ -1,7 +1,5 @@
 //! The parameters that `--tune` sets, and the calls that each one decides.
 
-use crate::rows::Transport;
-
 const K: u64 = 1 << 10;
 
 /// A kernel, and its bytes.
@@ -9,7 +7,7 @@ pub type Call = (&'static str, u64);
 
 pub struct SwitchPoint {
     pub name: &'static str,
-    pub transport: Transport,
+    pub is_for_networks: bool,
     /// With fewer PEs it decides nothing.
     pub least_pes: u64,
     /// The values to try, for a number of PEs.
@@ -21,21 +19,21 @@ pub struct SwitchPoint {
 pub const ALL: [SwitchPoint; 4] = [
     SwitchPoint {
         name: "scoll_sm_flat_members",
-        transport: Transport::Shm,
+        is_for_networks: false,
         least_pes: 3,
         values: |pes| vec![pes - 1, pes],
         calls: |_, _| vec![("barrier", 8), ("reduce", 8)],
     },
     SwitchPoint {
         name: "scoll_sm_reduce_split",
-        transport: Transport::Shm,
+        is_for_networks: false,
         least_pes: 2,
         values: |_| doublings(256, 256 * K),
         calls: |value, pes| vec![("reduce", under(value / pes))],
     },
     SwitchPoint {
         name: "scoll_basic_eager_limit",
-        transport: Transport::Ucx,
+        is_for_networks: true,
         least_pes: 2,
         values: |_| doublings(4 * K, 64 * K),
         calls: |value, pes| {
@@ -48,7 +46,7 @@ pub const ALL: [SwitchPoint; 4] = [
     },
     SwitchPoint {
         name: "scoll_basic_chunk",
-        transport: Transport::Ucx,
+        is_for_networks: true,
         least_pes: 3,
         values: |_| doublings(32 * K, 1024 * K),
         calls: |_, _| vec![("broadcast", 512 * K), ("broadcast", 2048 * K)],

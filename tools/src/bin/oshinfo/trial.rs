@@ -35,7 +35,8 @@ impl Trial {
         };
         let made = RefCell::new(Vec::new());
         let hosts = |framework: &'static str, name: &str, transport| -> Arc<dyn Host> {
-            let host = Arc::new(Standalone::new(job, transport));
+            let host = Standalone::new(job, transport);
+            let host = Arc::new(host.named(registry.is_named(framework, name)));
             made.borrow_mut()
                 .push((framework, name.to_owned(), host.clone()));
             host

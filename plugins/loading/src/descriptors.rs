@@ -1,8 +1,8 @@
-//! Keeps UCX's descriptors from the program's children.
+//! Keeps a library's descriptors from the program's children.
 //!
 //! A child that held a socket would go on listening after the job, and hide its parent's death from
-//! the peers. UCX opens them without close-on-exec, has no setting for that, and accepts
-//! connections on a thread of its own at any time, so marking them afterwards would be too late.
+//! the peers. UCX and libfabric open them without close-on-exec, have no setting for that, and
+//! accept connections at any time, so marking them afterwards would be too late.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -28,30 +28,31 @@ thread_local! {
 }
 
 /// # Safety
-/// `in_libucs` is the address of a function of that library, which is never unloaded.
-pub unsafe fn keep_from_children(in_libucs: usize) -> Result<()> {
+/// `in_library` is the address of a function of that library, which is never unloaded.
+pub unsafe fn keep_from_children(name: &str, in_library: usize) -> Result<()> {
     // SAFETY: the caller's promise.
-    unsafe { redirect(in_libucs) }.map_err(|error| {
+    unsafe { redirect(in_library) }.map_err(|error| {
         Error::failed(format_args!(
-            "cannot keep UCX's sockets from child processes: {error}"
+            "cannot keep {name}'s sockets from child processes: {error}"
         ))
     })
 }
 
-unsafe fn redirect(in_libucs: usize) -> io::Result<()> {
+unsafe fn redirect(in_library: usize) -> io::Result<()> {
     static HANDLERS: Once = Once::new();
-    // SAFETY: neither UCX nor a plugin is unloaded, and each function has its namesake's type.
+    // SAFETY: neither the library nor a plugin is unloaded, and each function has its namesake's type.
     unsafe {
         HANDLERS.call_once(|| {
             libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child));
         });
-        // All of UCX leaves these calls to libucs.
-        let libucs = Library::holding(in_libucs);
-        let libucs = libucs.ok_or_else(|| io::Error::other("the loader does not list libucs"))?;
-        libucs.redirect(c"socket", socket as _)?;
-        libucs.redirect(c"accept", accept as _)?;
-        libucs.redirect(c"epoll_create", epoll_create as _)?;
-        libucs.redirect(c"pipe", pipe as _)
+        let library = Library::holding(in_library);
+        let library = library.ok_or_else(|| io::Error::other("the loader does not list it"))?;
+        library.redirect(c"socket", socket as _)?;
+        library.redirect(c"socketpair", socketpair as _)?;
+        library.redirect(c"eventfd", eventfd as _)?;
+        library.redirect(c"accept", accept as _)?;
+        library.redirect(c"epoll_create", epoll_create as _)?;
+        library.redirect(c"pipe", pipe as _)
     }
 }
 
@@ -85,6 +86,21 @@ unsafe extern "C" fn accept(
     remember(unsafe { libc::accept4(listener, address, len, libc::SOCK_CLOEXEC) })
 }
 
+unsafe extern "C" fn socketpair(
+    domain: c_int,
+    kind: c_int,
+    protocol: c_int,
+    ends: *mut c_int,
+) -> c_int {
+    // SAFETY: the arguments are those of a `socketpair`.
+    unsafe { libc::socketpair(domain, kind | libc::SOCK_CLOEXEC, protocol, ends) }
+}
+
+extern "C" fn eventfd(count: u32, flags: c_int) -> c_int {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::eventfd(count, flags | libc::EFD_CLOEXEC) }
+}
+
 extern "C" fn epoll_create(_size: c_int) -> c_int {
     // SAFETY: it takes no pointer.
     unsafe { libc::epoll_create1(libc::EPOLL_CLOEXEC) }
@@ -103,12 +119,12 @@ extern "C" fn in_parent() {
     drop(FORKING.take().map(ManuallyDrop::into_inner));
 }
 
-/// The numbers stay taken, so that UCX's destructors cannot close a file of the child's.
+/// The numbers stay taken, so that the library's destructors cannot close a file of the child's.
 extern "C" fn in_child() {
     let Some(sockets) = FORKING.take().map(ManuallyDrop::into_inner) else {
         return;
     };
-    // SAFETY: only UCX's sockets are replaced, and a child makes no use of UCX.
+    // SAFETY: only the library's sockets are replaced, and a child makes no use of it.
     unsafe {
         let null = libc::open(c"/dev/null".as_ptr(), libc::O_RDWR | libc::O_CLOEXEC);
         for (&socket, &known) in sockets.iter() {
