@@ -285,6 +285,7 @@ impl Channel for Queue {
         &self,
         dest: Remote<'_>,
         source: Span<'_>,
+        deferred: bool,
         signal: Remote<'_>,
         amo: Amo,
     ) -> Result<()> {
@@ -294,8 +295,9 @@ impl Channel for Queue {
             unsafe { self.1.bus.source(source).keep() },
             Target::of(signal)?,
         );
+        let copy = (!deferred).then(|| source.to_vec());
         self.later(dest, Order::Fenced, move |it| {
-            it.write(*source)?;
+            it.write(copy.as_deref().map_or(*source, Span::from))?;
             signal.update(8, amo, Duration::ZERO).map(drop)
         })
     }

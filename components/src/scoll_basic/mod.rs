@@ -21,12 +21,15 @@ params! {
         /// Across nodes, a collective that needs up to this much room sends its data at once, through
         /// the team's ring buffer. A larger one first waits for each receiver. More than 64K counts as
         /// 64K, and among the leaders of nodes more than 32K as 32K.
-        eager_limit: ByteSize = "32K", level = 5, deprecated = ["/shmem_coll_eager_limit"];
+        eager_limit: ByteSize = "64K", level = 5, deprecated = ["/shmem_coll_eager_limit"];
         /// The pieces in which a long broadcast passes through three members or more. Less than 1K
         /// counts as 1K.
         chunk: ByteSize = "256K", level = 5;
     }
 }
+
+/// Up to this many members, a collect sends a put for each.
+const FEW: u32 = 16;
 
 #[derive(Clone, Copy)]
 pub struct Basic {
@@ -172,6 +175,12 @@ impl Team {
             None if scatters || !call.is_on_host() => {
                 carrier.between_barriers(|| carrier.combine(call))
             }
+            None if call.operation == Operation::REDUCE
+                && call.dest.residence() != Residence::PRIVATE
+                && let Some(buffer) = self.buffer(call, member.direct_room(len), true)? =>
+            {
+                carrier.run(call, buffer, |step| member.reduce_directly(len, step))
+            }
             None => self.on_symmetric(call, |call| {
                 carrier.run(call, call.dest, |step| match is_scan {
                     true => member.scan(len, is_inclusive, step),
@@ -193,9 +202,52 @@ impl Team {
         })
     }
 
+    /// Few members tell each other their lengths in one gather, with their blocks if those are short.
+    fn collect_among_few(&self, call: &Call<'_>) -> Result<Option<usize>> {
+        let (carrier, member, len) = (&self.0, self.0.member, call.source.len());
+        let room = self.1.eager_limit.min(carrier.facts.buffer_len);
+        let slot = room / member.size as usize / 8 * 8;
+        if member.size > FEW || slot == 0 {
+            return Ok(None);
+        }
+        let Some(buffer) = self.buffer(call, room, true)? else {
+            return Ok(None);
+        };
+        let at = |rank: u32, skipped, len| {
+            buffer.part(rank as usize * slot + skipped..rank as usize * slot + skipped + len)
+        };
+        let (len_of, fits) = (|rank| word_in(at(rank, 0, 8).span()), |len| len <= slot - 8);
+        at(member.rank, 0, 8).span_mut().store_word(len as u64);
+        if fits(len) {
+            at(member.rank, 8, len)
+                .span_mut()
+                .copy_from(call.source.span());
+        }
+        let used = |rank| 8 + Some(len_of(rank)).filter(|&len| fits(len)).unwrap_or(0);
+        carrier.run(call, buffer, |step| member.gather_slots(slot, used, step))?;
+        let mut bounds = [0; FEW as usize + 1];
+        for rank in 0..member.size {
+            bounds[rank as usize + 1] = bounds[rank as usize] + len_of(rank);
+        }
+        let total = bounds[member.size as usize];
+        let dest = call.room_for(total)?;
+        if (0..member.size).map(len_of).all(fits) {
+            for (rank, ends) in (0..member.size).zip(bounds.windows(2)) {
+                let block = dest.part(ends[0]..ends[1]).span_mut();
+                block.copy_from(at(rank, 8, block.len()).span());
+            }
+        } else {
+            self.gather(&Call { dest, ..*call }, |rank| bounds[rank as usize])?;
+        }
+        Ok(Some(total))
+    }
+
     /// A scan and a sum give each member its own block and the total. It fetches the few other
     /// bounds that a gather needs from the members that they belong to.
     fn collect(&self, call: &Call<'_>) -> Result<usize> {
+        if let Some(total) = self.collect_among_few(call)? {
+            return Ok(total);
+        }
         let (carrier, member, len) = (&self.0, self.0.member, call.source.len());
         let sum = |operation| {
             let mut word = len.to_ne_bytes();

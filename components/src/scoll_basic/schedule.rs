@@ -275,6 +275,52 @@ impl Member {
         ))
     }
 
+    /// What [`reduce_directly`](Self::reduce_directly) needs of the buffer: a partner's value for each
+    /// round, and the extra member's.
+    pub fn direct_room(self, len: usize) -> usize {
+        len.next_multiple_of(ALIGN)
+            .saturating_mul(self.rounds().len())
+    }
+
+    /// The same as an eager reduction with fewer copies, since it sends from the operands. That may
+    /// take a message more than sending from the buffer, so it is for longer ones.
+    pub fn reduce_directly<E>(self, len: usize, step: Steps<'_, E>) -> Result<(), E> {
+        let landing = |round: u32| {
+            let start = round as usize * len.next_multiple_of(ALIGN);
+            Buffer.part(start..start + len)
+        };
+        let (extra, extras) = (self.extra_partner(), landing(self.size.ilog2()));
+        let (mut own, dest) = (Source.part(0..len), Dest.part(0..len));
+        match extra {
+            _ if self.size == 1 => return step(Move(dest, own)),
+            Some(host @ Hop::Down(_)) => {
+                step(Deliver(host, extras, own))?;
+                return step(Await(host));
+            }
+            Some(extra) => {
+                step(Await(extra))?;
+                step(Combine(dest, [own, extras]))?;
+                own = dest;
+            }
+            None => {}
+        }
+        for (round, partner) in self.partners() {
+            let theirs = landing(round);
+            step(Deliver(partner, theirs, own))?;
+            step(Await(partner))?;
+            step(Combine(
+                dest,
+                if partner == Hop::Up(round) {
+                    [own, theirs]
+                } else {
+                    [theirs, own]
+                },
+            ))?;
+            own = dest;
+        }
+        extra.map_or(Ok(()), |extra| step(Deliver(extra, dest, dest)))
+    }
+
     /// The members `2^round` places earlier and later, without going round the end.
     fn neighbours(self, round: u32) -> [Option<Hop>; 2] {
         [
@@ -375,10 +421,15 @@ impl Member {
             bound(self.size),
         );
         let own = bound(self.rank)..end;
-        step(Move(area.part(own.clone()), Source.part(0..own.len())))?;
+        let (own, source) = (area.part(own.clone()), Source.part(0..own.len()));
         if !is_eager {
             self.rounds()
                 .try_for_each(|round| step(Signal(Hop::Down(round))))?;
+        }
+        // A long block is copied while it is on its way.
+        let copies_later = !is_eager && self.size > 1;
+        if !copies_later {
+            step(Move(own, source))?;
         }
         for (round, first) in self.runs() {
             let (later, wraps) = (Hop::Up(round), first > self.rank);
@@ -390,11 +441,36 @@ impl Member {
                 step(Put(later, tail, tail))?;
             }
             let run = area.part(if wraps { 0 } else { bound(first) }..end);
-            step(Deliver(later, run, run))?;
+            if copies_later && round == 0 {
+                step(Deliver(later, own, source))?;
+                step(Move(own, source))?;
+            } else {
+                step(Deliver(later, run, run))?;
+            }
             step(Await(Hop::Down(round)))?;
         }
         if is_eager {
             step(Move(Dest.part(0..total), Buffer.part(0..total)))?;
+        }
+        Ok(())
+    }
+
+    /// The same through the buffer, in which each rank has `slot` bytes and this one's are filled.
+    /// Only the `used` start of each travels, which is asked for once that slot has arrived.
+    pub fn gather_slots<E>(
+        self,
+        slot: usize,
+        used: impl Fn(u32) -> usize,
+        step: Steps<'_, E>,
+    ) -> Result<(), E> {
+        let part = |rank: u32| Buffer.part(rank as usize * slot..rank as usize * slot + used(rank));
+        for (round, first) in self.runs() {
+            let earlier = (first..).map(|rank| rank % self.size);
+            for rank in earlier.take_while(|&rank| rank != self.rank) {
+                step(Put(Hop::Up(round), part(rank), part(rank)))?;
+            }
+            step(Deliver(Hop::Up(round), part(self.rank), part(self.rank)))?;
+            step(Await(Hop::Down(round)))?;
         }
         Ok(())
     }

@@ -187,6 +187,10 @@ fn reductions_and_scans_sum_the_right_members() {
             }),
             all,
         );
+        assert_dests(
+            simulate(size, |_| LEN, &|it, step| it.reduce_directly(LEN, step)),
+            all,
+        );
         for is_inclusive in [false, true] {
             let earlier = |rank| sum_of_first(rank + u32::from(is_inclusive), LEN);
             assert_dests(
@@ -214,6 +218,32 @@ fn gathers_take_unequal_blocks_and_ask_for_few_bounds() {
                 (0..rank).map(len).sum()
             };
             member.gather(bound, is_eager, step)
+        };
+        assert_dests(simulate(size, len, &gather), |_| {
+            (0..size).flat_map(|rank| source(rank, len(rank))).collect()
+        });
+    }
+}
+
+#[test]
+fn slots_reach_every_member() {
+    const SLOT: usize = 8;
+    let len = |rank: u32| rank as usize * 5 % 7;
+    let slice = |area, start, len| Slice { area, start, len };
+    for size in SIZES {
+        let gather = |member: Member, step: Steps<'_, ()>| {
+            let slot = |rank| slice(Area::Buffer, rank as usize * SLOT, len(rank));
+            step(Step::Move(
+                slot(member.rank),
+                slice(Area::Source, 0, len(member.rank)),
+            ))?;
+            member.gather_slots(SLOT, len, step)?;
+            (0..size).try_for_each(|rank| {
+                step(Step::Move(
+                    slice(Area::Dest, (0..rank).map(len).sum(), len(rank)),
+                    slot(rank),
+                ))
+            })
         };
         assert_dests(simulate(size, len, &gather), |_| {
             (0..size).flat_map(|rank| source(rank, len(rank))).collect()

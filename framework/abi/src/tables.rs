@@ -45,8 +45,14 @@ pub struct ChannelTable {
     pub get: unsafe extern "C" fn(This, RawSpan, RemoteRef) -> Status,
     pub put_nbi: unsafe extern "C" fn(This, RemoteRef, RawSpan) -> Status,
     pub get_nbi: unsafe extern "C" fn(This, RawSpan, RemoteRef) -> Status,
-    pub put_signal:
-        unsafe extern "C" fn(This, RemoteRef, RawSpan, RemoteRef, Checked<Amo>) -> Status,
+    pub put_signal: unsafe extern "C" fn(
+        This,
+        RemoteRef,
+        RawSpan,
+        Checked<bool>,
+        RemoteRef,
+        Checked<Amo>,
+    ) -> Status,
     pub put_strided: unsafe extern "C" fn(This, RemoteRef, RawSpan, Strided) -> Status,
     pub get_strided: unsafe extern "C" fn(This, RawSpan, RemoteRef, Strided) -> Status,
     pub request: unsafe extern "C" fn(This, u32, RawSpan) -> Reply<List<u8>>,

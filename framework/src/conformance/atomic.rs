@@ -276,7 +276,15 @@ fn signals_are_atomic_with_it(word: Place<'_>, channels: &Channels) -> Result<()
     reset(word, 0);
     let steps = race(word, channels, |_| {
         // SAFETY: the source is a constant.
-        unsafe { other.put_signal(data.seen_by(1), b"x"[..].into(), word.seen_by(1), ONE_MORE) }?;
+        unsafe {
+            other.put_signal(
+                data.seen_by(1),
+                b"x"[..].into(),
+                true,
+                word.seen_by(1),
+                ONE_MORE,
+            )
+        }?;
         other.quiet()
     })?;
     expect(word, ROUNDS + steps)

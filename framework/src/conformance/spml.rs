@@ -226,8 +226,9 @@ fn signals_follow_their_data(job: &mut Job, channel: &dyn Channel) -> Result<()>
         let (kind, new) = [(AmoKind::Swap, 1 << 40), (AmoKind::Add, 5 + (1 << 40))][round % 2];
         signal.fill(&word(5, 8), GUARD);
         let (dest, source) = (data.there.seen_by(0), data.here.span().read_only());
+        let (deferred, amo) = (round % 4 < 2, Amo::new(kind, 1 << 40));
         // SAFETY: local buffers are freed only after every channel has been quieted.
-        unsafe { channel.put_signal(dest, source, signal.seen_by(0), Amo::new(kind, 1 << 40)) }?;
+        unsafe { channel.put_signal(dest, source, deferred, signal.seen_by(0), amo) }?;
         job.launcher.wait("a signal", || Ok(signal.load()? != 5))?;
         (data.verify()).map_err(|error| error.context("the signal came first"))?;
         channel.quiet()?;

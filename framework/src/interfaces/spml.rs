@@ -107,8 +107,8 @@ interface! {
         /// component that runs over this spml. Called only if [offered](Offers::put_signal).
         ///
         /// # Safety
-        /// As for `put_nbi`.
-        unsafe fn put_signal(&self, dest: Remote<'_>, source: Span<'_>, signal: Remote<'_>, amo: Amo) -> Result<()> {
+        /// If it is `deferred`, as for `put_nbi`. Otherwise it returns once `source` may be reused.
+        unsafe fn put_signal(&self, dest: Remote<'_>, source: Span<'_>, deferred: bool, signal: Remote<'_>, amo: Amo) -> Result<()> {
             Err(Error::unsupported("this spml does not offer put_signal"))
         }
 

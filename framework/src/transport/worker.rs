@@ -118,14 +118,14 @@ pub trait Worker: Sized {
     }
 
     /// Drives it for a moment, unless another thread is at it. Says if anything happened.
-    #[inline]
+    #[inline(always)]
     fn poll(&self) -> bool {
         self.driver().queued.load(Relaxed) == 0
             && Locked::attempt(self).is_some_and(|mut locked| locked.poll())
     }
 
     /// Drives it until `done`, which does not take the lock.
-    #[inline]
+    #[inline(always)]
     fn wait(&self, mut done: impl FnMut() -> bool) -> Result<()> {
         let base = &*self.driver().base;
         let mut waiter = base.waiter;
@@ -216,7 +216,7 @@ impl<'a, W: Worker> Locked<'a, W> {
     }
 
     /// Calls [`Worker::progress`], records its failure, and wakes the callers that sleep.
-    #[inline]
+    #[inline(always)]
     pub fn progress(&mut self) -> bool {
         let base = &self.worker.driver().base;
         let happened =
@@ -245,6 +245,7 @@ impl<'a, W: Worker> Locked<'a, W> {
         renewed
     }
 
+    #[inline(always)]
     fn poll(&mut self) -> bool {
         self.count_poll();
         self.progress()

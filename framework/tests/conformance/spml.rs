@@ -191,6 +191,7 @@ impl Channel for Stream {
         &self,
         dest: Remote<'_>,
         source: Span<'_>,
+        _deferred: bool,
         signal: Remote<'_>,
         mut amo: Amo,
     ) -> Result<()> {

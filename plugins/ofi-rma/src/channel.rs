@@ -15,8 +15,8 @@ use oxshmem_framework::{
 use crate::endpoint::{HOST, Target, Verb};
 use crate::network::{Key, Network};
 use crate::pacing::{Pace, Urgency};
-use crate::port::{BOUNCE, CELL};
-use crate::queue::{Counts, Local};
+use crate::port::{BOUNCE, CELL, Port};
+use crate::queue::{Counts, Local, Queue};
 use crate::wire::Entry;
 use crate::worker::{OfiWorker, State};
 
@@ -61,7 +61,7 @@ impl OfiChannel {
     }
 
     /// Locks the worker once the queue to `pe` has room and `ready` gives a value.
-    #[inline]
+    #[inline(always)]
     fn lock_with_room<T>(
         &self,
         pe: u32,
@@ -72,7 +72,7 @@ impl OfiChannel {
             let mut state = self.worker.lock();
             network.base.check()?;
             let State { queues, port, .. } = &mut *state;
-            let Some(queue) = queues.get_mut(&pe) else {
+            let Some(queue) = queues.get(pe) else {
                 drop(state);
                 self.worker.connect(pe)?;
                 continue;
@@ -97,23 +97,26 @@ impl OfiChannel {
         }
     }
 
-    /// Has `add` put something in the queue to `pe`, and posts it when `urgency` calls for that.
-    #[inline]
+    /// Has `add` put something in the queue to `pe`, and posts it when `urgency` calls for that. There
+    /// is a ticket if the caller `waits`.
+    #[inline(always)]
     fn issue(
         &self,
         mut locked: Locked<'_, OfiWorker>,
         (pe, urgency): (u32, Urgency),
-        add: impl FnOnce(&mut crate::queue::Queue, &mut crate::port::Port),
+        waits: bool,
+        add: impl FnOnce(&mut Queue, &mut Port),
     ) -> Result<Option<Ticket>> {
         let (network, state) = (self.network(), &mut *locked);
         let queue = state
             .queues
-            .get_mut(&pe)
+            .get(pe)
             .ok_or_else(|| Error::failed("a queue has vanished"))?;
         queue.follow(state.fences);
         add(queue, &mut state.port);
         let count = queue.issued();
-        if let Some(outstanding) = &mut state.outstanding[self.slot] {
+        let is_new = mem::replace(&mut queue.last_noted, (self.slot, count)) != (self.slot, count);
+        if is_new && let Some(outstanding) = &mut state.outstanding[self.slot] {
             outstanding.insert(pe, count);
         }
         let pace = state.pacing.next(urgency, Instant::now);
@@ -123,18 +126,20 @@ impl OfiChannel {
             Pace::Ask => queue.confirm(&mut state.port, count),
         }
         let is_open = queue.is_open;
-        let ticket = (!is_open).then(|| Ticket(queue.counts.clone(), count));
-        state.advance(network, pe);
+        let ticket = waits.then(|| Ticket(queue.counts.clone(), count));
+        if is_new || !is_open {
+            state.advance(network, pe);
+        }
         if is_open {
             let is_first = !mem::replace(&mut state.is_holding, true);
             locked.progress_soon(is_first);
-        } else if urgency != Urgency::Awaited {
-            state.pacing.has_sent();
         }
+        locked.pacing.has_issued(Instant::now);
         Ok(ticket)
     }
 
     /// Waits until the local buffers of the operations are free.
+    #[inline(always)]
     fn release(&self, ticket: Option<Ticket>) -> Result<()> {
         ticket.map_or(Ok(()), |Ticket(counts, count)| {
             self.worker.wait(|| counts.released.load(Acquire) >= count)
@@ -145,14 +150,17 @@ impl OfiChannel {
     ///
     /// # Safety
     /// Otherwise their landings stay valid until the next quiet.
-    #[inline]
+    #[inline(always)]
     unsafe fn tell(&self, pe: u32, entries: &[Entry<'_>], urgency: Urgency) -> Result<()> {
         let (locked, ()) = self.lock_with_room(pe, |_| Some(()))?;
         // SAFETY: the caller's promise, or the wait below.
-        let ticket = self.issue(locked, (pe, urgency), |queue, port| unsafe {
-            queue.add(self.network(), port, entries)
-        })?;
-        self.release(ticket.filter(|_| urgency == Urgency::Awaited))
+        let ticket = self.issue(
+            locked,
+            (pe, urgency),
+            urgency == Urgency::Awaited,
+            |queue, port| unsafe { queue.add(self.network(), port, entries) },
+        )?;
+        self.release(ticket)
     }
 
     /// Issues one of the provider's operations through a bounce buffer, which starts as `source`.
@@ -174,7 +182,7 @@ impl OfiChannel {
         source.inspect(|&it| locked.port.staging().bytes(buffer, len).copy_from(it));
         // SAFETY: the caller's promise.
         let local = Local::Staged(buffer, len, result.map(|it| unsafe { it.keep() }));
-        self.issue(locked, (pe, urgency), |queue, port| {
+        self.issue(locked, (pe, urgency), true, |queue, port| {
             queue.push(self.network(), port, verb, local)
         })
     }
@@ -234,7 +242,7 @@ impl OfiChannel {
                     unsafe { part.keep() },
                     descriptor.map_or(0, |it| it.expose_provenance()),
                 );
-                self.issue(locked, to, |queue, port| {
+                self.issue(locked, to, true, |queue, port| {
                     queue.push(network, port, verb, local)
                 })?
             } else {
@@ -253,7 +261,7 @@ impl OfiChannel {
     }
 
     /// Over TCP a PE reaches its own memory without a message.
-    #[inline]
+    #[inline(always)]
     fn own_memory<'a>(&self, target: Remote<'a>) -> Option<SpanMut<'a>> {
         let start = std::ptr::with_exposed_provenance_mut(target.address() as usize);
         // SAFETY: the address is in its owner's process, which is this one.
@@ -273,7 +281,7 @@ impl OfiChannel {
 
     /// # Safety
     /// Unless it waits, `source` stays valid until the next quiet.
-    #[inline]
+    #[inline(always)]
     unsafe fn write(
         &self,
         dest: Remote<'_>,
@@ -296,6 +304,7 @@ impl OfiChannel {
 
     /// # Safety
     /// Unless it is awaited, `dest` stays valid until the next quiet.
+    #[inline(always)]
     unsafe fn read(&self, dest: SpanMut<'_>, source: Remote<'_>, urgency: Urgency) -> Result<()> {
         if let Some(source) = self.own_memory(source) {
             dest.copy_from(source.read_only());
@@ -317,6 +326,7 @@ impl OfiChannel {
 
     /// # Safety
     /// Unless it is awaited, `result` stays valid until the next quiet.
+    #[inline(always)]
     pub unsafe fn atomic(
         &self,
         word: Remote<'_>,
@@ -384,7 +394,7 @@ impl OfiChannel {
         let finished = outstanding.extract_if(pes, |&pe, &mut count| {
             let Some(queue) = state
                 .queues
-                .get_mut(&pe)
+                .get(pe)
                 .filter(|it| it.counts.retired.load(Acquire) < count)
             else {
                 return true;
@@ -429,6 +439,7 @@ impl Channel for OfiChannel {
         &self,
         dest: Remote<'_>,
         source: Span<'_>,
+        deferred: bool,
         signal: Remote<'_>,
         amo: Amo,
     ) -> Result<()> {
@@ -437,7 +448,7 @@ impl Channel for OfiChannel {
             && source.len() <= network.eager
             && self.own_memory(dest).is_none()
             && self.is_on_hosts(dest, source)?;
-        // SAFETY: the source stays valid until the next quiet, and there is no result.
+        // SAFETY: the caller's promise, and there is no result.
         unsafe {
             if is_one_message {
                 let signal = Entry::Atomic(signal.address(), 8, amo, None);
@@ -447,7 +458,7 @@ impl Channel for OfiChannel {
                     Urgency::Signal,
                 );
             }
-            self.write(dest, source, false, Urgency::Partial)?;
+            self.write(dest, source, !deferred, Urgency::Partial)?;
             // On a stream the message follows the write anyway.
             if !network.is_stream() {
                 self.fence()?;

@@ -142,6 +142,7 @@ impl Endpoint {
     }
 
     /// False means that it is to be tried again.
+    #[inline(always)]
     fn posted(&self, code: isize, what: &str) -> Result<bool> {
         match code {
             0 => Ok(true),
@@ -247,6 +248,7 @@ impl Endpoint {
 
     /// # Safety
     /// The provider may write `into` and `context` until the completion.
+    #[inline(always)]
     pub unsafe fn receive(&self, into: Buffer<'_>, context: *mut c_void) -> Result<bool> {
         let (iovec { iov_base, iov_len }, anyone) = (into.vector(), u64::MAX);
         // SAFETY: the caller's promise.
@@ -260,6 +262,7 @@ impl Endpoint {
     }
 
     /// Sends up to the provider's `inject_size`, with no completion.
+    #[inline(always)]
     pub fn inject(&self, to: fi_addr_t, bytes: &[u8]) -> Result<bool> {
         // SAFETY: the provider copies the bytes.
         let code = unsafe {
@@ -368,6 +371,7 @@ impl Endpoint {
     }
 
     /// Drives the provider, and adds a batch of completions to `into`.
+    #[inline(always)]
     pub fn poll(&self, into: &mut Vec<Completion>) -> Result<()> {
         const BATCH: usize = 16;
         let (queue, mut batch) = (

@@ -3,6 +3,9 @@
 //! A channel issues through a [`worker`], which keeps a [`queue`] for each PE that it has used. An
 //! operation is either one of the provider's or an entry of a message, which the target's
 //! [`responder`] performs. Peers address only a PE's first worker.
+//!
+//! The calls between a channel and a system call are inlined, since the processor mispredicts each
+//! return after one.
 
 mod atomic;
 mod channel;

@@ -61,14 +61,8 @@ impl Pacing {
             Urgency::Partial => return Pace::Hold,
             _ => {}
         }
-        // Reading the clock would cost a long run more than its operations do.
-        if (1..=STREAK).contains(&self.run) {
-            let now = now();
-            if now - std::mem::replace(&mut self.last, now) > PAUSE {
-                self.end_run(false);
-            }
-        } else if self.run == 0 {
-            self.last = now();
+        if self.may_have_ended() && now() - self.last > PAUSE {
+            self.end_run(false);
         }
         (self.run, self.streak) = (self.run.saturating_add(1), self.streak.saturating_add(1));
         let is_urgent = match urgency {
@@ -84,9 +78,18 @@ impl Pacing {
         }
     }
 
-    /// The time that sending has taken is not the program's.
-    pub fn has_sent(&mut self) {
-        self.last = Instant::now();
+    /// Reading the clock in the middle of a long run would cost more than its operations do.
+    #[inline]
+    fn may_have_ended(&self) -> bool {
+        self.run.wrapping_sub(self.expected) < STREAK
+    }
+
+    /// Follows each operation, since the time that sending takes is not the program's.
+    #[inline]
+    pub fn has_issued(&mut self, now: impl FnOnce() -> Instant) {
+        if self.may_have_ended() {
+            self.last = now();
+        }
     }
 
     pub fn fence(&mut self) {
@@ -108,7 +111,12 @@ mod tests {
     use super::*;
 
     fn run(pacing: &mut Pacing, urgency: Urgency, len: usize, at: Instant) -> Vec<Pace> {
-        (0..len).map(|_| pacing.next(urgency, || at)).collect()
+        let each = |_| {
+            let pace = pacing.next(urgency, || at);
+            pacing.has_issued(|| at);
+            pace
+        };
+        (0..len).map(each).collect()
     }
 
     #[test]

@@ -171,6 +171,7 @@ impl Port {
     }
 
     /// A stream refuses only while it connects. A second connection would hide what the first lost.
+    #[inline(always)]
     fn note(&mut self, route: Route, is_posted: bool) -> Result<bool> {
         let has_carried = &mut self.routes[route.0].1;
         if self.is_stream && *has_carried && !is_posted {
@@ -220,6 +221,7 @@ impl Port {
     }
 
     /// Takes the message, unless it returns false and is to be tried again.
+    #[inline(always)]
     pub fn send(
         &mut self,
         route: Route,
@@ -273,6 +275,7 @@ impl Port {
         self.idle.push(buffer);
     }
 
+    #[inline(always)]
     fn post_receives(&mut self) -> Result<()> {
         while let Some(&buffer) = self.idle.last() {
             let bytes = self
@@ -293,6 +296,7 @@ impl Port {
     }
 
     /// Drives the provider, and adds what has happened to `events`.
+    #[inline(always)]
     pub fn poll(&mut self, events: &mut Vec<Event>) -> Result<()> {
         self.post_receives()?;
         self.endpoint.poll(&mut self.completions)?;

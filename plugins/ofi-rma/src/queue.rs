@@ -96,6 +96,8 @@ pub struct Queue {
     owes_fence: bool,
     /// Whether its worker has it in the list of those to post from.
     pub is_listed: bool,
+    /// The channel that last added to it, and the count that it then noted as outstanding.
+    pub last_noted: (usize, u64),
     /// Checks since the PE last showed life.
     silent: u32,
     timeout: Timeout,
@@ -128,6 +130,7 @@ impl Queue {
             fences_seen: 0,
             owes_fence: false,
             is_listed: false,
+            last_noted: (0, 0),
             silent: 0,
             timeout: Timeout::new(network.params.timeout, "spml_ofi_timeout"),
         };
@@ -164,7 +167,7 @@ impl Queue {
     }
 
     /// Holds the last operation back until the writes before the fence are in place.
-    #[inline]
+    #[inline(always)]
     fn order_after_writes(&mut self, network: &Network) {
         let owes = std::mem::take(&mut self.owes_fence) && self.fenced.writes > self.retired;
         if let Some(last) = self
@@ -191,6 +194,7 @@ impl Queue {
         (self.asked, self.unasked_bytes, self.is_open) = (self.issued(), 0, false);
     }
 
+    #[inline(always)]
     pub fn close(&mut self, port: &mut Port) {
         if self.is_open && !self.batch(port).landings.is_empty() {
             self.close_asking(port, Header::ASKS);
@@ -199,7 +203,7 @@ impl Queue {
     }
 
     /// The open message, which is a new one if need be.
-    #[inline]
+    #[inline(always)]
     fn batch(&mut self, port: &mut Port) -> &mut Batch {
         if !std::mem::replace(&mut self.is_open, true) {
             let mut bytes = port.spare();
@@ -226,7 +230,7 @@ impl Queue {
     }
 
     /// Asks in time for the window not to fill, and for a slow link to show life.
-    #[inline]
+    #[inline(always)]
     fn ask_if_due(&mut self, network: &Network, port: &mut Port) {
         let unasked = self.issued() - self.asked.max(self.retired);
         if 2 * unasked >= network.params.window.get() as u64 || self.unasked_bytes >= network.piece
@@ -239,13 +243,15 @@ impl Queue {
     ///
     /// # Safety
     /// Their landings stay valid until the message is released.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn add(&mut self, network: &Network, port: &mut Port, entries: &[Entry<'_>]) {
-        let landings = || entries.iter().filter_map(|it| it.landing());
-        let len: usize = entries.iter().map(|it| it.len()).sum();
-        let answer_len: usize = landings()
-            .map(|(dest, shape)| wire::landing_len(dest, shape))
-            .sum();
+        let (mut len, mut answer_len) = (0, 0);
+        for entry in entries {
+            len += entry.len();
+            answer_len += entry
+                .landing()
+                .map_or(0, |(dest, shape)| wire::landing_len(dest, shape));
+        }
         if self.owes_fence && !network.is_stream() && !network.provider.delivers {
             self.confirm(port, self.fenced.writes);
         }
@@ -257,11 +263,13 @@ impl Queue {
             self.close(port);
         }
         let batch = self.batch(port);
-        entries.iter().for_each(|it| it.append_to(&mut batch.bytes));
-        // SAFETY: the caller's promise.
-        batch
-            .landings
-            .extend(landings().map(|(dest, shape)| (unsafe { dest.keep() }, shape)));
+        for entry in entries {
+            entry.append_to(&mut batch.bytes);
+            if let Some((dest, shape)) = entry.landing() {
+                // SAFETY: the caller's promise.
+                batch.landings.push((unsafe { dest.keep() }, shape));
+            }
+        }
         batch.answer_len += answer_len;
         self.unasked_bytes += len;
         self.last.messages = self.issued();
@@ -307,6 +315,7 @@ impl Queue {
     }
 
     /// Posts what may go. Says if the provider has refused something for now.
+    #[inline(always)]
     pub fn advance(&mut self, port: &mut Port, pe: u32) -> Result<bool> {
         let (end, mut is_refused) = (self.issued() - u64::from(self.is_open), false);
         while self.posted < end && !is_refused {
@@ -360,6 +369,7 @@ impl Queue {
         Ok(is_refused)
     }
 
+    #[inline(always)]
     fn retire(&mut self) {
         while self.released < self.posted
             && !self.operations[(self.released - self.retired) as usize].is_pending
@@ -397,6 +407,7 @@ impl Queue {
     }
 
     /// An answer has come. A later one may have retired its message already.
+    #[inline(always)]
     pub fn answer(&mut self, number: u64, mut results: &[u8]) -> Result<()> {
         if number >= self.posted {
             return Err(wire::garbled());

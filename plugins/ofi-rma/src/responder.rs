@@ -27,6 +27,7 @@ pub struct Responder {
 
 impl Responder {
     /// `header` has this PE's secret.
+    #[inline(always)]
     pub fn serve(
         &mut self,
         network: &Network,
@@ -39,8 +40,9 @@ impl Responder {
             caller.early.insert(header.sequence, (header, body.into()));
             return Ok(());
         }
-        self.unsent
-            .extend(caller.perform(network, port, header, body)?);
+        if let Some(answer) = caller.perform(network, port, header, body)? {
+            self.unsent.push_back(answer);
+        }
         while let Some((header, body)) = caller.early.remove(&caller.expected) {
             self.unsent
                 .extend(caller.perform(network, port, header, &body)?);
@@ -59,6 +61,7 @@ impl Responder {
 }
 
 /// Says if that is the end of it.
+#[inline(always)]
 fn send(network: &Network, port: &mut Port, route: Route, pe: u32, answer: &mut Vec<u8>) -> bool {
     let outcome = port.send(route, pe, answer, false);
     outcome.map_err(|error| network.base.lose(pe, error)) != Ok(false)
@@ -66,6 +69,7 @@ fn send(network: &Network, port: &mut Port, route: Route, pe: u32, answer: &mut 
 
 impl Caller {
     /// Returns an answer that could not be sent yet.
+    #[inline(always)]
     fn perform(
         &mut self,
         network: &Network,
@@ -80,7 +84,8 @@ impl Caller {
             self.route = Some(port.route(body)?);
         } else {
             let answer = (&mut answer, network.eager + OVERHEAD);
-            wire::perform(body, answer, &*network.base.host, &network.regions)?;
+            // SAFETY: `deregister` takes the lock of this port's worker after it removes a region.
+            unsafe { wire::perform(body, answer, &*network.base.host, &network.regions) }?;
         }
         if header.kind == Header::TELLS {
             port.recycle(answer);

@@ -9,6 +9,9 @@ use bytemuck::{Pod, Zeroable, bytes_of, pod_read_unaligned};
 use oxshmem_framework::transport::{AMO_KINDS, Message, Regions};
 use oxshmem_framework::{Amo, Error, Host, Result, Span, SpanMut, Strided};
 
+use crate::endpoint::HOST;
+use crate::network::Region;
+
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Header {
@@ -77,7 +80,7 @@ pub enum Entry<'a> {
 }
 
 /// Makes the bytes that the next call fills.
-#[inline]
+#[inline(always)]
 fn extend(bytes: &mut Vec<u8>, len: usize, fill: impl FnOnce(SpanMut<'_>)) {
     bytes.reserve(len);
     // SAFETY: room is reserved, and `fill` writes all of it.
@@ -87,7 +90,7 @@ fn extend(bytes: &mut Vec<u8>, len: usize, fill: impl FnOnce(SpanMut<'_>)) {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn append(bytes: &mut Vec<u8>, source: Span<'_>) {
     extend(bytes, source.len(), |end| end.copy_from(source));
 }
@@ -114,7 +117,7 @@ fn spread(dest: SpanMut<'_>, packed: &[u8], shape: Strided) {
 
 impl<'a> Entry<'a> {
     /// The most that it adds to a message.
-    #[inline]
+    #[inline(always)]
     pub fn len(self) -> usize {
         LONGEST_HEAD
             + match self {
@@ -125,7 +128,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Where its part of the answer goes.
-    #[inline]
+    #[inline(always)]
     pub fn landing(self) -> Option<(SpanMut<'a>, Option<Strided>)> {
         match self {
             Self::Get(_, dest) | Self::Atomic(.., Some(dest)) | Self::Request(_, dest) => {
@@ -136,7 +139,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn append_to(self, message: &mut Vec<u8>) {
         let mut head = |action, address, len: usize, amo, words: &[u64]| {
             let len = len as u32;
@@ -203,18 +206,23 @@ pub fn garbled() -> Error {
     Error::failed("a message makes no sense: all PEs need the same release of spml ofi")
 }
 
-#[inline]
+#[inline(always)]
 fn take<'a>(bytes: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {
     bytes.split_off(..len).ok_or_else(garbled)
 }
 
 /// Performs the entries of `body`, and adds their results to `answer`, up to a length of `room`.
-pub fn perform<T>(
+///
+/// # Safety
+/// No region that is removed meanwhile is unmapped before this returns.
+pub unsafe fn perform(
     mut body: &[u8],
     (answer, room): (&mut Vec<u8>, usize),
     host: &dyn Host,
-    regions: &Regions<T>,
+    regions: &Regions<Region>,
 ) -> Result<()> {
+    // Most entries of a message fall in one region, and finding it takes a lock.
+    let mut known = 0..0;
     while !body.is_empty() {
         let Head {
             address,
@@ -249,7 +257,7 @@ pub fn perform<T>(
                 0
             },
         )?;
-        let act = |memory: SpanMut<'_>, _: &T| {
+        let mut act = |memory: SpanMut<'_>| {
             // A flag is seen only after the data before it.
             fence(Release);
             match action {
@@ -275,10 +283,19 @@ pub fn perform<T>(
         if action == REQUEST {
             answer.extend_from_slice(&Message::read(data.into()).serve(host, regions).0);
         } else {
-            let outside = || Error::failed(format_args!("{address:#x} is not in symmetric memory"));
-            regions
-                .find(address as usize, shape.extent(stride), act)
-                .ok_or_else(outside)??;
+            let (start, extent) = (address as usize, shape.extent(stride));
+            if start < known.start || start.saturating_add(extent) > known.end {
+                let region = regions
+                    .find(start, extent, |_, it| *it)
+                    .filter(|it| it.residence == HOST);
+                known = region
+                    .map(|it| it.start..it.start + it.len)
+                    .ok_or_else(|| {
+                        Error::failed(format_args!("{address:#x} is not in symmetric memory"))
+                    })?;
+            }
+            // SAFETY: the bytes are in a region, which the caller keeps mapped.
+            act(unsafe { SpanMut::new(std::ptr::with_exposed_provenance_mut(start), extent) })?;
         }
         if answer.len() > room {
             return Err(garbled());
@@ -299,15 +316,27 @@ mod tests {
     fn perform_on_words(write: impl FnOnce(u64) -> Vec<u8>) -> ([u64; 6], Result<Vec<u8>>) {
         let (mut words, regions, mut answer) = ([7u64; 6], Regions::default(), Vec::new());
         let memory = SpanMut::from(bytemuck::cast_slice_mut(&mut words[1..5]));
-        let message = write(memory.as_ptr().addr() as u64);
-        // SAFETY: the regions are not used after this function.
-        regions.insert(0, unsafe { memory.keep() }, ());
-        let outcome = perform(
-            &message,
-            (&mut answer, 1024),
-            &Standalone::default(),
-            &regions,
+        let (start, len) = (memory.as_ptr().expose_provenance(), memory.len());
+        let (message, region) = (
+            write(start as u64),
+            Region {
+                number: 0,
+                start,
+                len,
+                residence: HOST,
+            },
         );
+        // SAFETY: the regions are not used after this function.
+        regions.insert(0, unsafe { memory.keep() }, region);
+        // SAFETY: none is removed.
+        let outcome = unsafe {
+            perform(
+                &message,
+                (&mut answer, 1024),
+                &Standalone::default(),
+                &regions,
+            )
+        };
         (words, outcome.map(|()| answer))
     }
 

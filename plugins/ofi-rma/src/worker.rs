@@ -28,9 +28,29 @@ pub struct OfiWorker {
     listener: Option<Arc<Self>>,
 }
 
+#[derive(Default)]
+pub struct Queues {
+    by_pe: Vec<Option<Box<Queue>>>,
+    pes: Vec<u32>,
+}
+
+impl Queues {
+    #[inline(always)]
+    pub fn get(&mut self, pe: u32) -> Option<&mut Queue> {
+        self.by_pe.get_mut(pe as usize)?.as_deref_mut()
+    }
+
+    fn insert(&mut self, pe: u32, queue: Queue) {
+        self.by_pe
+            .resize_with(self.by_pe.len().max(pe as usize + 1), || None);
+        self.by_pe[pe as usize] = Some(Box::new(queue));
+        self.pes.push(pe);
+    }
+}
+
 pub struct State {
     pub port: Port,
-    pub queues: BTreeMap<u32, Queue>,
+    pub queues: Queues,
     /// The PEs whose queues have something to post.
     listed: Vec<u32>,
     is_refused: bool,
@@ -49,7 +69,7 @@ impl OfiWorker {
     pub fn new(network: &Arc<Network>, number: usize, listener: Option<Arc<Self>>) -> Result<Self> {
         let state = State {
             port: Port::open(network)?,
-            queues: BTreeMap::new(),
+            queues: Queues::default(),
             listed: Vec::new(),
             is_refused: false,
             is_holding: false,
@@ -74,9 +94,9 @@ impl OfiWorker {
         // The launcher may take a while, in which peers are to be served.
         let peer = self.network.peer_info(pe)?;
         let state = &mut *self.lock();
-        if !state.queues.contains_key(&pe) {
+        if state.queues.get(pe).is_none() {
             match Queue::open(&self.network, &mut state.port, self.number, &peer) {
-                Ok(queue) => _ = state.queues.insert(pe, queue),
+                Ok(queue) => state.queues.insert(pe, queue),
                 Err(error) => self.network.base.lose(pe, error),
             }
         }
@@ -86,12 +106,8 @@ impl OfiWorker {
     /// Looks for peers that have gone. The progress thread calls it once in each `period`.
     pub fn check_peers(&self, period: Duration) {
         let (network, state) = (&*self.network, &mut *self.lock());
-        for pe in Vec::from_iter(state.queues.keys().copied()) {
-            if let Some(queue) = state
-                .queues
-                .get_mut(&pe)
-                .filter(|_| !network.base.has_failed())
-            {
+        for pe in state.queues.pes.clone() {
+            if let Some(queue) = state.queues.get(pe).filter(|_| !network.base.has_failed()) {
                 match queue.check(network, &mut state.port, pe, period) {
                     Ok(()) => state.advance(network, pe),
                     Err(error) => network.base.lose(pe, error),
@@ -103,9 +119,9 @@ impl OfiWorker {
 
 impl State {
     /// Posts what the queue to `pe` has ready, and leaves the rest to later polls.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, network: &Network, pe: u32) {
-        let Some(queue) = self.queues.get_mut(&pe) else {
+        let Some(queue) = self.queues.get(pe) else {
             return;
         };
         match queue.advance(&mut self.port, pe) {
@@ -122,7 +138,7 @@ impl State {
     fn advance_all(&mut self, network: &Network) {
         let mut is_refused = false;
         self.listed.retain(|&pe| {
-            self.queues.get_mut(&pe).is_some_and(|queue| {
+            self.queues.get(pe).is_some_and(|queue| {
                 queue.close(&mut self.port);
                 let outcome = queue.advance(&mut self.port, pe);
                 is_refused |= matches!(outcome, Ok(true));
@@ -142,11 +158,12 @@ impl State {
     }
 
     /// What lacks the secret is a stranger's, and is dropped.
+    #[inline(always)]
     fn receive(&mut self, network: &Network, message: &[u8]) -> Result<()> {
         let Some((header, body)) = Header::split(message) else {
             return Ok(());
         };
-        let queue = self.queues.get_mut(&header.pe);
+        let queue = self.queues.get(header.pe);
         let outcome = match header.kind {
             Header::ANSWERS => queue
                 .filter(|queue| queue.secret() == header.secret)
@@ -165,6 +182,7 @@ impl State {
             .map_err(|error: Error| error.context(format_args!("a message from PE {}", header.pe)))
     }
 
+    #[inline(always)]
     fn handle(&mut self, network: &Network, event: Event) -> Result<()> {
         match event {
             Event::Message(buffer, len) => {
@@ -174,7 +192,7 @@ impl State {
             }
             Event::Done(owner, Err(error)) => network.base.lose(owner.pe, error),
             Event::Done(owner, Ok(())) => {
-                if let Some((queue, number)) = self.queues.get_mut(&owner.pe).zip(owner.number) {
+                if let Some((queue, number)) = self.queues.get(owner.pe).zip(owner.number) {
                     queue.complete(&mut self.port, number);
                 }
             }
@@ -190,7 +208,7 @@ impl Worker for OfiWorker {
         &self.driver
     }
 
-    #[inline]
+    #[inline(always)]
     fn progress(locked: &mut Locked<'_, Self>) -> Result<bool> {
         let network = &*locked.worker.network;
         let state = &mut **locked;

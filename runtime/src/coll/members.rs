@@ -52,12 +52,14 @@ pub(super) struct Members {
     pub parts: [AtomicBool; 3],
     ring: Mutex<Ring>,
     idles: AtomicUsize,
+    /// There are puts that the next signal has to follow.
+    owes_fence: AtomicBool,
     pub fallback: OnceLock<Weak<dyn Collectives>>,
 }
 
 impl Members {
     pub fn new(common: &Arc<Common>, pes: Pes, rank: u32, storage: Storage) -> Self {
-        let (claimed, has_lines, parts, ring, idles, fallback) = Default::default();
+        let (claimed, has_lines, parts, ring, idles, owes_fence, fallback) = Default::default();
         let is_on_node =
             matches!(storage, Storage::Slots(..)) && common.context.memory.are_near(&pes);
         Self {
@@ -71,6 +73,7 @@ impl Members {
             parts,
             ring,
             idles,
+            owes_fence,
             fallback,
         }
     }
@@ -331,6 +334,7 @@ unsafe impl framework::Group for Members {
         source: Operand<'_>,
         deferred: bool,
     ) -> framework::Result<()> {
+        self.owes_fence.store(true, Relaxed);
         self.transfer(Direction::Put, rank, [source, dest], deferred)
             .map_err(lent)
     }
@@ -352,6 +356,10 @@ unsafe impl framework::Group for Members {
                 ))
             };
             let put = (!dest.is_empty()).then(put).transpose()?;
+            if self.owes_fence.load(Relaxed) {
+                self.owes_fence.store(false, Relaxed);
+                self.common.context.fence()?;
+            }
             self.common
                 .context
                 .put_signal(put, counter, amo(AmoKind::Add, 1), pe)
@@ -375,6 +383,7 @@ unsafe impl framework::Group for Members {
                 true,
             )?;
             if rank != self.rank || source.gpu().or(dest.own().gpu()).is_some() {
+                self.owes_fence.store(true, Relaxed);
                 return context.transfer_strided(Direction::Put, dest, source, shape, pe);
             }
             dest.own().span_mut().copy_strided(source.span(), shape);

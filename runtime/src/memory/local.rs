@@ -286,7 +286,7 @@ impl<'a> Local<'a> {
         Ok(issued?)
     }
 
-    /// Has `channel` put them, and then update `signal`. Panics unless they last.
+    /// Has `channel` put them, and then update `signal`.
     pub fn issue_with_signal(
         self,
         channel: &dyn Channel,
@@ -294,9 +294,9 @@ impl<'a> Local<'a> {
         signal: Remote<'_>,
         amo: Amo,
     ) -> Result<()> {
-        assert!(self.lasts && self.len == dest.len());
-        // SAFETY: they last.
-        Ok(unsafe { channel.put_signal(dest, self.span(), signal, amo) }?)
+        assert!(self.len == dest.len());
+        // SAFETY: it is deferred only if they last.
+        Ok(unsafe { channel.put_signal(dest, self.span(), self.lasts, signal, amo) }?)
     }
 
     /// Has `channel` perform `amo`, and leave the old value in them. Panics unless they last.

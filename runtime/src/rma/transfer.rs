@@ -262,7 +262,7 @@ impl Context {
         let transport = self.memory.job.components.transport();
         if let Some((dest, source)) = put {
             if transport.offers.put_signal
-                && source.lasts()
+                && !dest.arena().needs_flush
                 && source.gpu().is_none()
                 && let Route::Channel(channels, spml, data) = self.route(Access::Rma, dest, pe)?
                 && let Route::Channel(_, last, signal) = self.route(Access::Amo, word, pe)?

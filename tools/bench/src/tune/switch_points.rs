@@ -37,7 +37,7 @@ pub const ALL: [SwitchPoint; 4] = [
         least_pes: 2,
         values: |_| doublings(4 * K, 64 * K),
         calls: |value, pes| {
-            let copies = 2 * u64::from(pes.ilog2()) + 2;
+            let copies = u64::from(pes.next_power_of_two().ilog2());
             vec![
                 ("broadcast", under(value)),
                 ("reduce", under(value / copies)),
