@@ -3,6 +3,8 @@
 use std::ffi::{OsStr, OsString};
 use std::time::Duration;
 
+use crate::{current_libfabric, current_ucx};
+
 /// A way to run jobs. The default is `oshrun` with no settings.
 #[derive(Clone, Default)]
 pub struct Backend {
@@ -22,12 +24,24 @@ impl Backend {
             .mca("atomic_cpu_direct", "false")
     }
 
-    /// UCX, where it is used, over TCP. The caller chooses the device.
+    /// The default for Ethernet, where a network is used.
+    pub fn tcp() -> Self {
+        Self::default().divisor(50)
+    }
+
+    /// UCX, where a network is used, over TCP. The caller chooses the device.
     pub fn ucx() -> Self {
-        let backend = Self::default().env("UCX_TLS", "tcp").divisor(50);
-        let library = "OXSHMEM_MCA_spml_ucx_library";
-        let chosen = std::env::var_os(library).into_iter();
-        chosen.fold(backend, |backend, path| backend.env(library, path))
+        Self::tcp()
+            .env("UCX_TLS", "tcp")
+            .env("OXSHMEM_MCA_spml", "shm,ucx")
+    }
+
+    pub fn with_current_libfabric(self) -> Option<Self> {
+        Some(self.mca("spml_ofi_library", current_libfabric()?))
+    }
+
+    pub fn with_current_ucx(self) -> Option<Self> {
+        Some(self.mca("spml_ucx_library", current_ucx()?))
     }
 
     /// The variables stay where they are, as after a late `dlopen`: the library cannot put its fork

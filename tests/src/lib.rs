@@ -29,7 +29,7 @@ pub use backend::Backend;
 pub use gpu::Gpu;
 pub use installation::Installation;
 pub use job::Job;
-pub use paths::{built, repository, target_directory};
+pub use paths::{built, current_libfabric, current_ucx, from_conda, repository, target_directory};
 pub use process::{Outcome, Process, Running};
 pub use program::Program;
 pub use shell::Shell;

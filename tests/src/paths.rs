@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// The root of the source tree.
 pub fn repository() -> &'static Path {
@@ -24,4 +25,22 @@ pub fn built(name: &str) -> PathBuf {
         path.display()
     );
     path
+}
+
+/// What `cargo xtask setup` has installed from conda-forge. `None`, and a note, if it could not.
+pub fn from_conda(path: &str) -> Option<PathBuf> {
+    let file = target_directory().join(path);
+    if !file.exists() && Command::new("micromamba").output().is_err() {
+        eprintln!("skipped: {path} comes from conda-forge, through micromamba");
+        return None;
+    }
+    Some(file)
+}
+
+pub fn current_libfabric() -> Option<PathBuf> {
+    from_conda("fabric/lib/libfabric.so.1")
+}
+
+pub fn current_ucx() -> Option<PathBuf> {
+    from_conda("ucc/lib/libucp.so.0")
 }

@@ -60,11 +60,20 @@ pub fn ib() -> Backend {
     with_local_atomics().mca("atomic_ib_local", "false")
 }
 
-/// Jobs in the guest that leave the device to UCX, which connects through TCP on loopback.
+/// Jobs in the guest that leave the device to UCX.
 pub fn ucx() -> Backend {
-    let backend = in_guest("ucx").env("UCX_TLS", "rc_verbs,tcp");
-    let library = "OXSHMEM_MCA_spml_ucx_library";
-    let chosen = std::env::var_os(library).into_iter();
-    let backend = chosen.fold(backend, |backend, path| backend.env(library, path));
+    let backend = in_guest("ucx").env("UCX_TLS", "rc_verbs,ud_verbs");
     backend.mca("spml_ucx_priority", "200")
+}
+
+/// The same for libfabric's verbs provider.
+pub fn ofi() -> Backend {
+    let backend = in_guest("ofi").mca("spml_ofi_priority", "200");
+    // For the default of 1,024 peers, its queue would be longer than the device allows.
+    backend.env("FI_UNIVERSE_SIZE", "16")
+}
+
+/// Jobs in the guest that choose their own components.
+pub fn by_default(nodes: &str) -> Backend {
+    in_guest("").with_host_names(nodes)
 }

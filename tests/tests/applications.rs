@@ -15,9 +15,7 @@ fn is_correct_everywhere(name: &str, size: &str) -> [String; 2] {
         Backend::default(),
         Backend::default().mca("shmem_check", "1"),
     );
-    let network = Backend::ucx()
-        .mca("spml", "ucx")
-        .env("UCX_NET_DEVICES", "lo");
+    let network = Backend::tcp().mca("spml", "ofi");
     in_both_languages(name).map(|program| {
         let run = |(backend, pes)| {
             let outcome = Job::on(backend, &program, pes)

@@ -14,8 +14,8 @@ fn shm() -> Backend {
 }
 
 fn tcp() -> Backend {
-    let backend = Backend::ucx().mca("spml_ucx_priority", "200");
-    checking(backend.env("UCX_NET_DEVICES", "lo"))
+    let backend = Backend::tcp().mca("spml_ofi_priority", "200");
+    checking(backend)
 }
 
 suite!(

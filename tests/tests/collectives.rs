@@ -88,9 +88,7 @@ fn extended_collectives_take_spaces_and_many_members() {
 #[test]
 fn the_thousandth_team_and_every_active_set_work() {
     let program = Program::new("collectives/many_groups").build();
-    let over_tcp = Backend::ucx()
-        .env("UCX_NET_DEVICES", "lo")
-        .mca("spml", "ucx");
+    let over_tcp = Backend::tcp().mca("spml", "ofi");
     for (backend, pes) in [
         (Backend::default(), 2),
         (Backend::mock_nic("a a b"), 3),

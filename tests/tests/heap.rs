@@ -45,7 +45,7 @@ fn frees(backend: &Backend) -> Job {
 #[test]
 fn freed_pages_go_back_to_the_system() {
     frees(&Backend::default()).assert_passes();
-    frees(&Backend::ucx().env("UCX_NET_DEVICES", "lo").on_nodes("a b")).assert_passes();
+    frees(&Backend::tcp().on_nodes("a b")).assert_passes();
 }
 
 #[test]

@@ -18,17 +18,30 @@ const DEAD_END: &str = r#"
     running eth0
     number=$((OXSHMEM_PE + 1))"#;
 
-/// The addresses on which PEs on `hosts` listen, once each has run `prepare` there.
-fn listeners(hosts: &str, prepare: &str, job: impl FnOnce(Job) -> Job) -> Vec<String> {
+/// The addresses on which PEs on `hosts` listen, once each has run `prepare` there. They are the
+/// same by default and with UCX.
+fn listeners(hosts: &str, prepare: &str) -> Vec<String> {
+    let found = listeners_of("ofi", hosts, prepare);
+    assert_eq!(found, listeners_of("ucx", hosts, prepare));
+    found
+}
+
+fn listeners_of(spml: &str, hosts: &str, prepare: &str) -> Vec<String> {
     let rig = repository().join("tests/rigs/cluster");
     let script = format!("{DEAD_END}\n{prepare}\nunset UCX_NET_DEVICES; exec \"$@\"");
-    let backend = Backend::ucx()
+    let backend = if spml == "ucx" {
+        Backend::ucx()
+    } else {
+        Backend::tcp()
+    };
+    let backend = backend
         .wrap_job([rig.join("run")])
         .wrap_pe([rig.join("place"), hosts.into()])
         .wrap_pe(["sh", "-c", &script, "sh"])
-        .mca("spml_ucx_timeout", "10s");
+        .mca(&format!("spml_{spml}_priority"), "200")
+        .mca(&format!("spml_{spml}_timeout"), "10s");
     let program = Program::new("network/run_command").build();
-    let job = job(Job::on(&backend, program, hosts.split(',').count()));
+    let job = Job::on(&backend, program, hosts.split(',').count());
     let outcome = job.args(["ss --no-header -lnt"]).assert_passes();
     assert_eq!(outcome.stderr, "", "{outcome}");
     let lines = outcome.stdout.lines().filter(|it| it.starts_with("LISTEN"));
@@ -40,7 +53,7 @@ const DOCKER: &str = "dead_end docker0 172.17.0.1/16";
 
 #[test]
 fn a_bridge_that_every_host_has_is_left_out() {
-    let found = listeners("node1,node2", DOCKER, |job| job);
+    let found = listeners("node1,node2", DOCKER);
     assert_eq!(found, ["10.0.0.1", "10.0.0.2"]);
 }
 
@@ -49,7 +62,7 @@ fn a_default_route_to_a_peers_private_network_is_left_out() {
     let prepare = "dead_end pods 10.244.$number.1/24
         dead_end public 198.51.100.$((number * 16 + 1))/28
         ip route add default dev public";
-    let found = listeners("node1,node2,node3", prepare, |job| job);
+    let found = listeners("node1,node2,node3", prepare);
     assert_eq!(found, ["10.0.0.1", "10.0.0.2", "10.0.0.3"]);
 }
 
@@ -61,7 +74,7 @@ fn hosts_on_different_subnets_use_the_route_between_them() {
         dead_end public 198.51.100.$((number * 16 + 1))/28
         dead_end pods 172.$((number + 20)).0.1/16
         ip route add 172.16.0.0/12 dev public";
-    let found = listeners("node1,node2", prepare, |job| job);
+    let found = listeners("node1,node2", prepare);
     assert_eq!(found, ["10.1.0.1", "10.2.0.1"]);
 }
 
@@ -69,26 +82,24 @@ fn hosts_on_different_subnets_use_the_route_between_them() {
 #[test]
 fn one_pe_on_another_host_is_found() {
     let hosts = format!("node1,node2{}", ",node1".repeat(14));
-    assert_eq!(listeners(&hosts, "", |job| job), ["10.0.0.1", "10.0.0.2"]);
+    assert_eq!(listeners(&hosts, ""), ["10.0.0.1", "10.0.0.2"]);
 }
 
 #[test]
 fn one_node_listens_on_loopback_alone() {
-    let through_ucx = |job: Job| job.mca("spml_ucx_priority", "200");
-    assert_eq!(listeners("node1,node1", "", through_ucx), ["127.0.0.1"]);
+    assert_eq!(listeners("node1,node1", ""), ["127.0.0.1"]);
 }
 
 #[test]
 fn nodes_that_share_a_hosts_network_listen_on_loopback_alone() {
-    let found = listeners("node1,node1", "hostname box$number", |job| job);
+    let found = listeners("node1,node1", "hostname box$number");
     assert_eq!(found, ["127.0.0.1"]);
 }
 
 #[test]
 fn ucxs_own_file_overrides_the_choice() {
     let prepare = "echo UCX_NET_DEVICES=eth0 >~/ucx.conf";
-    let through_ucx = |job: Job| job.mca("spml_ucx_priority", "200");
-    assert_eq!(listeners("node1", prepare, through_ucx), ["10.0.0.1"]);
+    assert_eq!(listeners_of("ucx", "node1", prepare), ["10.0.0.1"]);
 }
 
 #[test]

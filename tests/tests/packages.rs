@@ -38,7 +38,7 @@ fn every_way_builds_a_job(shell: &Shell, setup: &str, checks: &str) -> Outcome {
 {pkg_config}
 oshcc hello.c -o wrapped
 oshrun -n 4 ./wrapped
-UCX_TLS=tcp oshrun -n 4 --mca spml ucx --mca spml_ucx_devices lo ./wrapped
+oshrun -n 4 --mca spml ofi ./wrapped
 for program in build/hello hello wrapped; do
     library=$(ldd $program | sed -n 's/.*liboxshmem.so.1 => \(.*\) (0x.*/\1/p')
     test "$library" -ef "$prefix/lib/liboxshmem.so.1"
@@ -68,7 +68,13 @@ test -z \"$(find ~/oxshmem ! -perm -o=r)\"
 mv ~/oxshmem ~/'my tools'"
     );
     let outcome = shell.script_with_cargo(&twice).run().assert_success();
-    for component in ["spml: ucx", "spml: ib", "memkind: cuda", "memkind: hip"] {
+    for component in [
+        "spml: ofi",
+        "spml: ucx",
+        "spml: ib",
+        "memkind: cuda",
+        "memkind: hip",
+    ] {
         assert_count(&outcome, &format!("MCA {component} ("), 2);
     }
 
@@ -167,8 +173,14 @@ dpkg --purge $(ls ./*.deb | sed 's|./||; s/_.*//')
 test -z "$(find /usr/lib /usr/bin /etc -maxdepth 2 -name '*oxshmem*')""#
     );
     let outcome = every_way_builds_a_job(&packages_are_made(), &setup, &checks);
-    assert_count(&outcome, "MCA spml: ucx (", 2);
-    for only_later in ["spml: ib", "memkind: cuda", "memkind: hip", "memkind: ze"] {
+    assert_count(&outcome, "MCA spml: ofi (", 2);
+    for only_later in [
+        "spml: ucx",
+        "spml: ib",
+        "memkind: cuda",
+        "memkind: hip",
+        "memkind: ze",
+    ] {
         assert_count(&outcome, &format!("MCA {only_later} ("), 1);
     }
     assert_count(&outcome, SETTING_SHOWN, 1);
@@ -182,7 +194,9 @@ fn every_package_has_the_one_licence() {
     let shell = packages_are_made();
     let unpack = "for package in *.deb; do dpkg-deb --extract $package .; done";
     shell.script(unpack).run().assert_success();
-    for part in ["", "-ucx", "-ucc", "-verbs", "-gpu", "-cuda", "-hip", "-ze"] {
+    for part in [
+        "", "-ofi", "-ucx", "-ucc", "-verbs", "-gpu", "-cuda", "-hip", "-ze",
+    ] {
         let text = shell.read(format!("usr/share/doc/oxshmem{part}/copyright"));
         assert!(!text.contains("GNU GENERAL PUBLIC"), "oxshmem{part}");
         assert!(text.contains("oxshmem/LICENSE-MIT"), "oxshmem{part}");

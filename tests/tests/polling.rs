@@ -36,7 +36,7 @@ fn polls_keep_a_cpu_that_is_their_own() {
 
 #[test]
 fn polls_of_mapped_words_drive_the_network() {
-    let backend = Backend::ucx().env("UCX_NET_DEVICES", "lo");
+    let backend = Backend::tcp();
     polls(&backend.on_nodes("a a b"), 3, "progress");
 }
 

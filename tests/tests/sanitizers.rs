@@ -5,7 +5,7 @@ use oxshmem_tests::{Backend, Job, Process, Program, repository};
 fn one_node_and_two() -> [Backend; 2] {
     // Old sanitizers fail where the kernel places mappings more randomly than they expect.
     let fixed = |backend: Backend| backend.wrap_pe(["setarch", "-R"]).divisor(200);
-    let over_tcp = Backend::ucx().env("UCX_NET_DEVICES", "lo");
+    let over_tcp = Backend::tcp();
     [Backend::default(), over_tcp.on_nodes("a a b")].map(fixed)
 }
 

@@ -14,8 +14,8 @@ fn staged() -> Backend {
 }
 
 fn tcp() -> Backend {
-    let backend = Gpu::Cuda.on(Backend::ucx()).env("UCX_NET_DEVICES", "lo");
-    let backend = backend.mca("spml_ucx_priority", "200");
+    let backend = Gpu::Cuda.on(Backend::tcp());
+    let backend = backend.mca("spml_ofi_priority", "200");
     backend.env("GPU_DOUBLE_LEAKS", "1")
 }
 
@@ -114,12 +114,12 @@ fn long_copies_pin_the_windows_of_heaps_that_they_use() {
 #[test]
 fn host_spaces_grow_and_take_locks() {
     let hbm = Backend::default().with_plugin("hbm");
-    let over_tcp = Backend::ucx().env("UCX_NET_DEVICES", "lo");
+    let over_tcp = Backend::tcp();
     for (backend, classes) in [
         (Backend::default(), "host"),
         (Backend::indirect(), "host"),
         (Backend::mock_nic("a b a").divisor(20), "host"),
-        (over_tcp.mca("spml", "ucx"), "host"),
+        (over_tcp.mca("spml", "ofi"), "host"),
         (hbm, "hbm,host"),
     ] {
         for program in ["spaces_grow", "locks_in_a_space"] {

@@ -4,10 +4,6 @@ use oxshmem_tests::{Backend, Job, Process, Program, built};
 
 const AS_ROOT: [&str; 2] = ["unshare", "--map-root-user"];
 
-fn over_tcp() -> Backend {
-    Backend::ucx().env("UCX_NET_DEVICES", "lo")
-}
-
 /// Each PE runs `script`, in which `"$@"` is the program.
 fn each_pe(backend: Backend, script: &str) -> Backend {
     backend.wrap_pe(["sh", "-c", script, "sh"])
@@ -35,7 +31,7 @@ fn pes_in_containers_of_their_own_share_memory() {
 
 #[test]
 fn pes_in_containers_with_host_names_of_their_own_use_the_network() {
-    let backend = over_tcp().on_nodes("a a b");
+    let backend = Backend::tcp().on_nodes("a a b");
     let backend = backend.wrap_pe(["unshare", "--pid", "--fork", "--mount-proc"]);
     Job::on(&backend, Program::new("locks_exclude").build(), 3).assert_passes();
 }
@@ -64,9 +60,9 @@ fn a_job_runs_unbound_where_binding_is_refused_unless_it_was_asked_for() {
 
 #[test]
 fn the_soft_limit_on_descriptors_is_raised_for_the_connections() {
-    let backend = over_tcp().wrap_pe(["prlimit", "--nofile=128:1024"]);
+    let backend = Backend::tcp().wrap_pe(["prlimit", "--nofile=128:1024"]);
     let job = Job::on(&backend, Program::new("launch/many_connections").build(), 9);
-    job.mca("spml", "ucx").assert_passes();
+    job.mca("spml", "ofi").assert_passes();
 }
 
 #[test]
@@ -80,13 +76,13 @@ fn the_soft_limit_on_locked_memory_is_raised_to_the_hard_one() {
 #[test]
 fn a_node_that_falls_back_to_another_transport_is_named_every_time() {
     let plugins = oxshmem_tests::transports::mock_plugin().with_file_name("");
-    let backend = over_tcp().on_nodes("a b c d");
+    let backend = Backend::tcp().on_nodes("a b c d");
     let backend = backend.mca(
         "mca_base_component_path",
         format!("{}:SYSTEM_DEFAULT", plugins.display()),
     );
     // On a busy CPU the last PE is also the last to learn of it.
-    let script = r#"[ "$OXSHMEM_PE" != 3 ] || exec nice -19 env OXSHMEM_MCA_spml_ucx_library=absent.so "$@"
+    let script = r#"[ "$OXSHMEM_PE" != 3 ] || exec nice -19 env OXSHMEM_MCA_spml_ofi_library=absent.so "$@"
                     exec "$@""#;
     let backend = each_pe(backend.mca("spml_mock_priority", "20"), script);
     for _ in 0..10 {

@@ -3,12 +3,12 @@
 use oxshmem_tests::{Backend, Job, Program};
 
 fn backends() -> [(Backend, usize); 4] {
-    let over_tcp = Backend::ucx().env("UCX_NET_DEVICES", "lo");
+    let over_tcp = Backend::tcp();
     [
         (Backend::default(), 2),
         (Backend::indirect().divisor(10), 3),
         (Backend::mock_nic("a a b c b").divisor(20), 5),
-        (over_tcp.mca("spml", "ucx"), 3),
+        (over_tcp.mca("spml", "ofi"), 3),
     ]
 }
 

@@ -1,19 +1,17 @@
 //! Collectives by conda-forge's UCC, over TCP on the loopback device.
 
 use std::path::PathBuf;
-use std::process::Command;
 
 use oxshmem_framework::Scoll;
 use oxshmem_framework::conformance::Kit;
-use oxshmem_tests::{Backend, Gpu, Job, Outcome, Program, built, repository, target_directory};
+use oxshmem_tests::{Backend, Gpu, Job, Outcome, Program, built, from_conda, repository};
 
 /// The directory of UCC and of its own UCX. The test ends if they cannot be had.
 macro_rules! libraries {
     () => {{
-        let libraries = target_directory().join("ucc/lib");
-        if !libraries.exists() && Command::new("micromamba").output().is_err() {
-            return eprintln!("skipped: UCC comes from conda-forge, through micromamba");
-        }
+        let Some(libraries) = from_conda("ucc/lib") else {
+            return;
+        };
         Libraries(libraries)
     }};
 }

@@ -1,6 +1,4 @@
 //! Jobs whose every operation goes through UCX, over TCP on the loopback device.
-//!
-//! `OXSHMEM_MCA_spml_ucx_library` is passed on, to try another release of UCX.
 
 use oxshmem_framework::conformance::Kit;
 use oxshmem_framework::{Atomic, Spml};
@@ -18,11 +16,10 @@ fn job(program: &str, pes: usize) -> Job {
 }
 
 suite!(tcp, loopback().sizes(&[1, 2, 5]));
+suite!(current, loopback().sizes(&[3]).with_current_ucx());
 
 fn spml_kit(puts: &str) -> Kit<dyn Spml> {
     let kit = Kit::<dyn Spml>::in_plugin(built("liboxshmem_ucx_rma.so"), "ucx");
-    let library = std::env::var("OXSHMEM_MCA_spml_ucx_library").into_iter();
-    let kit = library.fold(kit, |kit, path| kit.set("library", path));
     kit.set("devices", "lo").set("puts", puts)
 }
 
@@ -165,7 +162,7 @@ fn the_atomics_decline_without_their_spml() {
 #[test]
 fn pes_that_select_different_components_are_named() {
     let choose = r#"[ "$OXSHMEM_PE" != 2 ] || export OXSHMEM_MCA_spml=ucx; exec "$@""#;
-    let backend = Backend::ucx().env("UCX_NET_DEVICES", "lo");
+    let backend = Backend::tcp().env("UCX_NET_DEVICES", "lo");
     let backend = backend.wrap_pe(["sh", "-c", choose, "sh"]);
     let outcome = Job::on(&backend, Program::new("one_put").build(), 3).run();
     outcome.assert_failure_saying(&["PE 2", "ucx", "PE 0", "shm"]);

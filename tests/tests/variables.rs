@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use oxshmem_tests::{Backend, Job, Process, Program};
 
-fn over_ucx(nodes: &str) -> Backend {
-    Backend::ucx().env("UCX_NET_DEVICES", "lo").on_nodes(nodes)
+fn over_tcp(nodes: &str) -> Backend {
+    Backend::tcp().on_nodes(nodes)
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn a_library_with_a_pool_of_threads_leaves_them_mapped() {
 fn unmoved_ones_are_reached_beside_a_network() {
     let on_one_pe = r#"[ "$OXSHMEM_PE" = 1 ] || unset LD_PRELOAD; exec "$@""#;
     for backend in [
-        over_ucx("a a b b"),
+        over_tcp("a a b b"),
         Backend::mock_nic("a a b b"),
         Backend::reorder(),
     ] {
@@ -86,7 +86,7 @@ fn two_executables_share_the_heap_and_no_variables() {
     for (backend, flags) in [
         (Backend::default(), &[][..]),
         (Backend::default(), &["-Wl,--build-id=none"]),
-        (over_ucx("a b"), &[]),
+        (over_tcp("a b"), &[]),
     ] {
         let programs = two_executables(flags);
         job_of(&backend, &programs, "").assert_passes();
@@ -112,7 +112,7 @@ fn a_stripped_copy_is_the_same_executable() {
 #[test]
 fn output_to_closed_descriptors_goes_nowhere() {
     let program = Program::new("memory/closed_output").build();
-    for backend in [Backend::default(), over_ucx("a b")] {
+    for backend in [Backend::default(), over_tcp("a b")] {
         let closed = backend
             .clone()
             .wrap_pe(["sh", "-c", r#"exec "$0" <&- >&- 2>&-"#]);

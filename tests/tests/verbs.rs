@@ -1,4 +1,4 @@
-//! spml and atomic `ib`, and UCX, on the kernel's software RDMA device in one emulated guest.
+//! spml and atomic `ib`, UCX and libfabric, on the kernel's software RDMA device in one emulated guest.
 //!
 //! The guest is slow, so this has a part of the suite. `verbs_suite.rs` has the whole.
 
@@ -7,7 +7,9 @@ use std::{env, thread};
 
 use oxshmem_framework::conformance::{Kit, Report};
 use oxshmem_framework::{Atomic, Framework, Spml};
-use oxshmem_tests::soft_roce::{DEADLINE, ib, on_nodes, submit, ucx, with_local_atomics};
+use oxshmem_tests::soft_roce::{
+    DEADLINE, by_default, ib, ofi, on_nodes, submit, ucx, with_local_atomics,
+};
 use oxshmem_tests::suite::passes_at_every_size;
 use oxshmem_tests::{Backend, Job, Process, Program, built, suite};
 
@@ -72,6 +74,7 @@ fn conforms(check: impl FnOnce() -> Vec<Report>) {
     let process = process.args(["--exact", test.name().unwrap(), "--nocapture"]);
     let target = built("oshrun").parent().unwrap().with_file_name("");
     let process = process.env(INSIDE, "1").env("CARGO_TARGET_DIR", target);
+    let process = process.env("FI_UNIVERSE_SIZE", "16");
     let outcome = process.deadline(DEADLINE).run().assert_success();
     assert!(outcome.stdout.contains("conformance of"), "{outcome}");
     print!("{}", outcome.stdout);
@@ -193,9 +196,13 @@ fn what_the_device_reports_is_passed_on() {
     job.run().assert_failure_saying(&words);
 }
 
-fn on_ucx_and_ib(memory: &str) {
+fn on_each_transport(memory: &str) {
     let program = Program::new("network/any_local_memory").build();
-    for (backend, device) in [(ucx(), "rc_verbs/rxe0:1"), (ib(), "using rxe0:1")] {
+    for (backend, device) in [
+        (ucx(), "rc_verbs/rxe0:1"),
+        (ib(), "using rxe0:1"),
+        (ofi(), "verbs;ofi_rxm on rxe0"),
+    ] {
         let job = Job::on(&backend, &program, 2).mca("spml_base_verbose", "10");
         let outcome = job.args([memory]).assert_passes();
         assert!(outcome.stderr.contains(device), "{outcome}");
@@ -204,27 +211,27 @@ fn on_ucx_and_ib(memory: &str) {
 
 #[test]
 fn a_put_may_come_from_constant_data() {
-    on_ucx_and_ib("constant");
+    on_each_transport("constant");
 }
 
 #[test]
 fn a_local_buffer_may_be_mapped_anew() {
-    on_ucx_and_ib("remapped");
+    on_each_transport("remapped");
 }
 
 #[test]
 fn a_local_buffer_may_lose_its_pages() {
-    on_ucx_and_ib("punched");
+    on_each_transport("punched");
 }
 
 #[test]
 fn a_space_may_take_the_address_of_a_destroyed_one() {
-    on_ucx_and_ib("space");
+    on_each_transport("space");
 }
 
 #[test]
 fn a_heap_may_take_the_address_of_a_finalized_one() {
-    on_ucx_and_ib("restart");
+    on_each_transport("restart");
 }
 
 #[test]
@@ -274,6 +281,40 @@ fn a_device_port_or_gid_that_is_not_there_is_named() {
         let outcome = job("one_put", 1).mca("spml", "ib").mca(name, value).run();
         outcome.assert_failure_saying(&["no usable RDMA device", reason]);
     }
+}
+
+#[test]
+fn ofi_conforms_over_verbs() {
+    fn kit<F: Framework + ?Sized>() -> Kit<F> {
+        Kit::in_plugin(built("liboxshmem_ofi_rma.so"), "ofi").patience(Duration::from_secs(45))
+    }
+    let spml = || kit::<dyn Spml>().set("provider", "verbs");
+    conforms(|| vec![spml().run(), kit::<dyn Atomic>().over(spml()).run()]);
+}
+
+#[test]
+fn every_family_works_over_libfabrics_verbs() {
+    let backend = [Some(ofi()), ofi().with_current_libfabric()];
+    for backend in backend.into_iter().flatten() {
+        passes_at_every_size(&backend.sizes(&[2]), "every_family");
+    }
+}
+
+#[test]
+fn a_node_with_an_adapter_takes_ucx_and_listens_on_no_socket() {
+    let job = Job::on(
+        &by_default("a b"),
+        Program::new("network/run_command").build(),
+        2,
+    );
+    let job = job.args(["! ss --no-header -lntp | grep pid=$PPID,"]);
+    let outcome = job.options(["-x", "SHMEM_DEBUG=1"]).assert_passes();
+    assert!(outcome.stderr.contains("spml shm,ucx"), "{outcome}");
+}
+
+#[test]
+fn a_flood_to_a_stopped_pe_takes_bounded_memory() {
+    job("network/flood", 2).assert_passes();
 }
 
 fn on_this_machine() -> Job {

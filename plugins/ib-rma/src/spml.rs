@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use oxshmem_framework::transport::{
-    Pool, ProgressThread, Sibling, Turn, Worker, defer_to_libfabric,
+    Pool, ProgressThread, Sibling, Turn, Worker, active_rdma_ports, defer_to_libfabric,
 };
 use oxshmem_framework::{
     Channel, Component, Error, ExtensionId, Handle, Host, Offers, Reach, Result, Sharing, SpanMut,
@@ -42,6 +42,10 @@ impl Component for Ib {
     fn query(params: IbParams, host: Arc<dyn Host>) -> Result<Self> {
         params.check()?;
         defer_to_libfabric(&*host)?;
+        // Once the system's libibverbs is loaded, a libfabric that brings its own cannot be.
+        if !host.is_named()? && active_rdma_ports().is_empty() {
+            return Err(Error::declined("no usable RDMA device: no port is active"));
+        }
         let device = Device::open(&params)?;
         // Before Linux 5.12 or so, a fork would part the queues from the pages that the device holds.
         if !is_fork_safe()

@@ -154,6 +154,10 @@ impl Queue {
         self.operations.len() < network.params.window.get() as usize
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.operations.is_empty()
+    }
+
     pub fn has_unposted(&self) -> bool {
         self.posted < self.issued()
     }
@@ -252,7 +256,8 @@ impl Queue {
                 .landing()
                 .map_or(0, |(dest, shape)| wire::landing_len(dest, shape));
         }
-        if self.owes_fence && !network.is_stream() && !network.provider.delivers {
+        // The writes retire only after the messages before them.
+        if self.owes_fence && !network.is_stream() && !network.provider.has_fence {
             self.confirm(port, self.fenced.writes);
         }
         self.ask_if_due(network, port);
@@ -440,7 +445,7 @@ impl Queue {
         pe: u32,
         period: Duration,
     ) -> Result<()> {
-        if self.operations.is_empty() {
+        if self.is_idle() {
             self.hear();
             return Ok(());
         }
@@ -448,12 +453,19 @@ impl Queue {
         if self.silent == 1 {
             self.timeout.reset();
             self.confirm(port, u64::MAX);
-            return Ok(());
+            // The PE does not see reads, and its own messages may be queued behind their data.
+            return self.probe(port, pe);
         }
         // They grow rare, since they pile up behind a stopped PE.
         if network.is_stream() && (self.silent < 64 || self.silent.is_power_of_two()) {
-            port.send(self.route, pe, &mut bytes_of(&self.header).into(), false)?;
+            self.probe(port, pe)?;
         }
         self.timeout.spend(period)
+    }
+
+    /// Shows life. On a stream it fails if the connection has closed.
+    pub fn probe(&self, port: &mut Port, pe: u32) -> Result<()> {
+        let mut message = bytes_of(&self.header).into();
+        port.send(self.route, pe, &mut message, false).map(drop)
     }
 }

@@ -36,7 +36,9 @@ impl Responder {
         body: &[u8],
     ) -> Result<()> {
         let caller = self.callers.entry((header.pe, header.worker)).or_default();
-        if header.sequence != caller.expected {
+        if header.sequence < caller.expected {
+            return Err(wire::garbled());
+        } else if header.sequence > caller.expected {
             caller.early.insert(header.sequence, (header, body.into()));
             return Ok(());
         }

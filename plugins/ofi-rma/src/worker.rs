@@ -62,6 +62,7 @@ pub struct State {
     /// For each channel, and each PE at which it has work, the count that completes it all.
     pub outstanding: Vec<Option<BTreeMap<u32, u64>>>,
     events: Vec<Event>,
+    checks: usize,
     last_traffic: (u64, Instant),
 }
 
@@ -78,6 +79,7 @@ impl OfiWorker {
             fences: 0,
             outstanding: Vec::new(),
             events: Vec::new(),
+            checks: 0,
             last_traffic: (0, Instant::now()),
         };
         Ok(Self {
@@ -106,6 +108,17 @@ impl OfiWorker {
     /// Looks for peers that have gone. The progress thread calls it once in each `period`.
     pub fn check_peers(&self, period: Duration) {
         let (network, state) = (&*self.network, &mut *self.lock());
+        // A death shows only to a sender, so idle connections take turns to be tried.
+        state.checks += 1;
+        if let Some(turn) = state.checks.checked_rem(state.queues.pes.len())
+            && let pe = state.queues.pes[turn]
+            && let Some(queue) = state.queues.get(pe).filter(|it| it.is_idle())
+            && network.is_stream()
+            && !network.base.has_failed()
+            && let Err(error) = queue.probe(&mut state.port, pe)
+        {
+            network.base.lose(pe, error);
+        }
         for pe in state.queues.pes.clone() {
             if let Some(queue) = state.queues.get(pe).filter(|_| !network.base.has_failed()) {
                 match queue.check(network, &mut state.port, pe, period) {

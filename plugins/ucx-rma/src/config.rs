@@ -48,6 +48,9 @@ impl Config {
         if release(ucx) >= FIRST_WITH_STRONG_FENCE {
             // The other modes order one connection at most, and a quiet needs more.
             config.set("FENCE_MODE", "strong")?;
+        } else if has_rdma_driver() {
+            // On soft-RoCE the check drops the datagrams with which connections are made.
+            config.prefer("UD_ETH_DGID_CHECK", "n");
         }
         // Messages that are split over several rails overtake each other.
         config.set("MAX_EAGER_RAILS", "1")?;

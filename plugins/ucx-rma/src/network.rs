@@ -17,7 +17,8 @@ use crate::{library, log};
 const PEER_INFO: &str = "info";
 
 const ONLY_TCP: &str = "it has no RDMA port to use, and over TCP any process that can connect may \
-    read and write the job's memory; to accept that, name it: --mca spml shm,ucx";
+    read and write the job's memory; install libfabric and the ofi plugin, or to accept that name \
+    it: --mca spml shm,ucx";
 
 /// About a round trip over loopback.
 const YIELD_AFTER: Duration = Duration::from_micros(20);

@@ -5,10 +5,11 @@ pub mod jobs;
 
 use crate::{Backend, Job, Program};
 
-/// Makes a module of the whole suite, run on one [`Backend`](crate::Backend).
+/// Makes a module of the whole suite, run on one [`Backend`](crate::Backend), which may be in an
+/// `Option`.
 ///
 /// ```text
-/// suite!(tcp, Backend::default().mca("spml", "ucx").divisor(20));
+/// suite!(tcp, Backend::default().mca("spml", "ofi").divisor(20));
 /// ```
 #[macro_export]
 macro_rules! suite {
@@ -16,8 +17,8 @@ macro_rules! suite {
         mod $name {
             use super::*;
 
-            fn backend() -> $crate::Backend {
-                $backend
+            fn backend() -> Option<$crate::Backend> {
+                $backend.into()
             }
 
             $crate::suite!(@programs
@@ -69,13 +70,17 @@ macro_rules! suite {
     (@programs $($program:ident)*) => {$(
         #[test]
         fn $program() {
-            $crate::suite::passes_at_every_size(&backend(), stringify!($program));
+            if let Some(backend) = Option::from(backend()) {
+                $crate::suite::passes_at_every_size(&backend, stringify!($program));
+            }
         }
     )*};
     (@functions $module:ident $($function:ident)*) => {$(
         #[test]
         fn $function() {
-            $crate::suite::$module::$function(&backend());
+            if let Some(backend) = Option::from(backend()) {
+                $crate::suite::$module::$function(&backend);
+            }
         }
     )*};
 }

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::sync::{Barrier, Mutex};
 use std::thread;
 
-use oxshmem_tests::{Outcome, Process, Program, built, target_directory};
+use oxshmem_tests::{Outcome, Process, Program, built, from_conda};
 
 use crate::{HYDRA, OPEN_MPI, SLURM_PMI, SLURM_PMIX, assert_lines, cluster, launch};
 
@@ -26,10 +26,9 @@ fn assert_refused(outcome: Outcome, words: &str) {
 
 #[test]
 fn a_recent_hydra_s_placements_are_understood() {
-    let hydra = target_directory().join("mpich/bin/mpiexec.hydra");
-    if !hydra.exists() && Command::new("micromamba").output().is_err() {
-        return eprintln!("skipped: a recent MPICH comes from conda-forge, through micromamba");
-    }
+    let Some(hydra) = from_conda("mpich/bin/mpiexec.hydra") else {
+        return;
+    };
     for (hosts, pes, nodes) in [
         ("node1", 1, &[1][..]),
         ("node1:3,node2:1", 4, &[3, 1]),

@@ -23,6 +23,13 @@ pub const BASE: Part = Part {
 
 pub const PLUGINS: &[Part] = &[
     Part {
+        name: "oxshmem-ofi",
+        summary: "transport and atomics on libfabric: Slingshot, EFA and Ethernet",
+        crates: &["oxshmem-ofi-rma"],
+        needs: &["oxshmem"],
+        relations: "Recommends: libfabric1\n",
+    },
+    Part {
         name: "oxshmem-ucx",
         summary: "transport and atomics on UCX",
         crates: &["oxshmem-ucx-rma", "oxshmem-ucx-atomic"],
