@@ -1,4 +1,4 @@
-//! Cargo cannot name a binary `oshc++`, so this links that name to `oshcc`.
+//! Cargo gives a binary one name, so this links the other wrappers' to `oshcc`.
 
 use std::io::{ErrorKind, Result};
 use std::path::PathBuf;
@@ -10,8 +10,11 @@ fn main() -> Result<()> {
         .ancestors()
         .nth(3)
         .expect("OUT_DIR is PROFILE/build/PACKAGE/out");
-    match std::os::unix::fs::symlink("oshcc", binaries.join("oshc++")) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
-        result => result,
+    for name in ["oshc++", "oshcxx", "oshCC", "oshfort"] {
+        match std::os::unix::fs::symlink("oshcc", binaries.join(name)) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            result => result?,
+        }
     }
+    Ok(())
 }

@@ -23,4 +23,8 @@
 #include "oxshmem/generic.h"
 #endif
 
+#ifdef _CFFI_
+#include "oxshmem/shmem4py.h"
+#endif
+
 #endif

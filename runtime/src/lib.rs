@@ -47,8 +47,8 @@ pub mod op {
     pub use crate::coll::combine::{And, Max, Min, Operator, Or, Prod, Sum, Xor};
 }
 
-/// How a PE selects its components, for `oshinfo`.
+/// How a PE selects its components and sees its node, for `oshinfo` and `oshrun`.
 #[doc(hidden)]
 pub mod mca {
-    pub use crate::job::{Components, Record, registry};
+    pub use crate::job::{Components, Machine, Record, registry};
 }

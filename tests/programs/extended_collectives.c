@@ -28,7 +28,7 @@ static int factor(int pe, size_t i) { return pe < 4 ? 1 + (int)((i + pe) % 2) : 
 #define REAL(N, T) ARITHMETIC(N, T) SCATTER(N, _max, T, a > b ? a : b) SCATTER(N, _min, T, a < b ? a : b)
 
 static void scatters_in_every_type(void) {
-    BITWISE_TYPES(LOGICAL) NARROW_BITWISE_TYPES(LOGICAL)
+    BITWISE_TYPES(LOGICAL) NARROW_BITWISE_TYPES(LOGICAL) SIGNED_TYPES(LOGICAL) LOGICAL(_short, short)
     LOGICAL(_ushort, unsigned short) LOGICAL(_size, size_t)
     RMA_TYPES(REAL) COMPLEX_TYPES(ARITHMETIC)
 }

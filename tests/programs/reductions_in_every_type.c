@@ -61,6 +61,7 @@ static int factor(int pe, size_t i) { return (pe < 3 ? 1 + (int)(i + pe) % 3 : 1
 
 #define EVERY_REDUCTION                                                                    \
     BITWISE_TYPES(TEAM_LOGICAL) NARROW_BITWISE_TYPES(TEAM_LOGICAL)                         \
+    SIGNED_TYPES(TEAM_LOGICAL) TEAM_LOGICAL(_short, short)                                 \
     TEAM_LOGICAL(_ushort, unsigned short) TEAM_LOGICAL(_size, size_t) RMA_TYPES(TEAM_REAL) \
     SIGNED_TYPES(OLD_INTEGER) OLD_INTEGER(_short, short) REAL_TYPES(OLD_REAL) COMPLEX_TYPES(COMPLEX)
 

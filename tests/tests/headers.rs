@@ -205,7 +205,9 @@ fn the_library_exports_exactly_what_the_headers_declare() {
     // A binary with the first headers must load, so that it can be told to be compiled again.
     declared.insert("oxshmem_gpu_launch_failed".into());
     declared.extend(self::declared("../nvshmem/include/oxshmem_nv/library.h"));
-    let exported = symbols(&built("liboxshmem.so"), "--defined-only");
+    let mut exported = symbols(&built("liboxshmem.so"), "--defined-only");
+    // Fortran's have no declarations.
+    exported.retain(|name| !name.ends_with('_'));
     assert_all_in(&declared, &exported, "declared but not exported");
     assert_all_in(&exported, &declared, "exported but not declared");
 }

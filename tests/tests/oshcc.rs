@@ -56,7 +56,34 @@ fn programs_build_in_one_step_or_two_and_find_the_library() {
     let release = built("");
     builds_and_runs(&release, r#""$0/oshcc" main.c"#);
     builds_and_runs(&release, r#""$0/oshcc" -c main.c; "$0/oshcc" main.o"#);
-    builds_and_runs(&release, r#""$0/oshc++" main.cpp"#);
+    for name in ["oshc++", "oshcxx", "oshCC"] {
+        builds_and_runs(&release, &format!(r#""$0/{name}" main.cpp"#));
+    }
+}
+
+#[test]
+fn a_build_can_be_put_together_from_the_queries() {
+    let release = built("");
+    builds_and_runs(&release, r#"eval "$("$0/oshcc" -show main.c)""#);
+    builds_and_runs(
+        &release,
+        r#"ask() { "$0/oshcc" --showme:$1; }
+           $(ask command) -I$(ask incdirs) main.c -L$(ask libdirs) -Wl,-rpath,$(ask libdirs) $(printf -- '-l%s ' $(ask libs))"#,
+    );
+    assert!(shown("oshcc", &["--showme:version"]).contains(env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn a_static_link_is_refused_with_the_reason() {
+    let oshcc = Process::new(built("oshcc")).file("main.c", NEEDS_LIBM);
+    oshcc
+        .args(["-static", "main.c"])
+        .run()
+        .assert_failure_saying(&["-static", "plugins"]);
+    builds_and_runs(
+        &built(""),
+        r#""$0/oshcc" -static -c main.c; "$0/oshcc" main.o"#,
+    );
 }
 
 #[test]

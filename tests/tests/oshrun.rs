@@ -33,11 +33,12 @@ fn sorted(text: &str) -> Vec<&str> {
     lines
 }
 
-/// Asserts the status, and that all of standard error is one line with the words, or is empty.
+/// Asserts the status, and that all of standard error is one line with the words and any
+/// backtrace, or is empty.
 #[track_caller]
 fn assert_ends(outcome: &Outcome, status: i32, words: &[&str]) {
     let says_all = words.iter().all(|word| outcome.stderr.contains(word));
-    let lines = usize::from(!words.is_empty());
+    let lines = usize::from(!words.is_empty()) + outcome.stderr.matches("\n    in ").count();
     assert!(
         outcome.status.code() == Some(status)
             && says_all
@@ -99,7 +100,17 @@ fn wrong_options_are_named() {
         (["-x", "=1"], "names no variable"),
         (["--hostfile", "absent"], "absent"),
         (["--host", "localhost:many"], "\"many\""),
-        (["-n", "4000000000"], "ulimit -Hn"),
+        (["-n", "4000000"], "ulimit -Hn"),
+        (["-n", "4000000000"], "too many"),
+        (["--map-by", "rack"], "'rack'"),
+        (["--map-by", "core:PE=9999"], "PE=9999"),
+        (["-ppn", "0"], "'0'"),
+        (["-wdir", "absent"], "absent is not a directory"),
+        (
+            ["--output-filename", "/proc/absent"],
+            "cannot write in /proc/absent",
+        ),
+        (["--gdb", "9999"], "no PE 9999"),
     ] {
         let oshrun = Process::new(built("oshrun")).args(options).args(["true"]);
         oshrun.run().assert_failure_saying(&[word]);
@@ -108,16 +119,10 @@ fn wrong_options_are_named() {
 
 #[test]
 fn an_unknown_option_is_not_offered_as_a_program() {
-    let oshrun = Process::new(built("oshrun")).args(["--map-by", "core", "true"]);
+    let oshrun = Process::new(built("oshrun")).args(["--rank-by", "core", "true"]);
     let outcome = oshrun.run();
-    assert!(!outcome.stderr.contains("-- --map-by"), "{outcome}");
-    outcome.assert_failure_saying(&["unexpected", "--map-by"]);
-}
-
-#[test]
-fn a_second_program_is_refused_rather_than_taken_for_arguments() {
-    let job = Job::new("true", 1).args([":", "-np", "2", "true"]);
-    assert_ends(&job.run(), 1, &["several programs"]);
+    assert!(!outcome.stderr.contains("-- --rank-by"), "{outcome}");
+    outcome.assert_failure_saying(&["unexpected", "--rank-by"]);
 }
 
 #[test]
@@ -387,7 +392,7 @@ fn a_timeout_says_what_each_pe_was_doing() {
     assert_eq!(outcome.status.code(), Some(124), "{outcome}");
     assert_gone_with_output_kept(&outcome);
     outcome
-        .assert_failure_saying(&["PE 0: waiting in shmem_barrier_all"])
+        .assert_failure_saying(&["PEs 0,3: waiting in shmem_barrier_all"])
         .assert_failure_saying(&["PEs 1-2: not waiting"]);
 }
 

@@ -83,6 +83,12 @@ export PATH=$prefix/bin:$PATH PKG_CONFIG_PATH=$prefix/lib/pkgconfig"#;
     let checks = format!(
         r#"oshrun -n 1 oshinfo {SHOW_SETTING}
 oshc++ -x c++ hello.c
+for name in oshmem sma; do
+    cc hello.c "-I$prefix/include" "-L$prefix/lib" -l$name -o other_name
+    readelf --dynamic other_name | grep -F liboxshmem.so.1
+done
+printf "include 'mpp/shmem.fh'\ncall shmem_init()\nend\n" >empty.f90
+oshfort empty.f90
 oshcc "$prefix/share/oxshmem/examples/heat.c"
 for command in oshcc oshc++ oshrun oshinfo oshtrace oshbench; do
     man -l "$prefix/share/man/man1/$command.1" | grep SYNOPSIS

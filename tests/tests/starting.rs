@@ -96,7 +96,7 @@ fn an_unknown_option_with_one_dash_is_named_as_typed() {
     for (command, options) in [
         (
             "oshrun",
-            &["-hosts", "-npernode", "-xterm", "-map-by", "-Verbose"][..],
+            &["-nolocal", "-xterm", "-rank-by", "-Verbose"][..],
         ),
         ("oshinfo", &["-hosts", "-show-all"]),
         ("oshtrace", &["-html"]),

@@ -105,6 +105,24 @@ pub trait Bootstrap: Send + Sync {
     /// Answers [`Notices::timed_out`] with what this PE waits in, such as `shmem_barrier_all`.
     fn describe_wait(&self, _what: &str) {}
 
+    /// Answers SIGURG with the routine that this PE is in, and the program's innermost functions.
+    fn describe_place(&self, routine: Option<&str>, place: &str) {
+        let routine = routine.map(|name| format!(" in {name}"));
+        print(&format!(
+            "PE {} is{} at {place}",
+            self.rank(),
+            routine.unwrap_or_default()
+        ));
+    }
+
+    /// Shows the backtrace of this PE, which is about to die. Each line has a newline before it.
+    fn describe_crash(&self, frames: &str) {
+        print(&format!("PE {} has crashed{frames}", self.rank()));
+    }
+
+    /// Something that check mode has done, for a launcher that can show it should the program fail.
+    fn note_reordering(&self, _text: &str) {}
+
     /// Asks the launcher to merge the trace `file` when the job is over. False if it cannot.
     fn merge_trace_later(&self, _file: &Path) -> bool {
         false

@@ -197,6 +197,19 @@ impl Bootstrap for Oshrun {
             .is_ok()
     }
 
+    fn describe_place(&self, routine: Option<&str>, place: &str) {
+        let place = &place[..place.floor_char_boundary(MAX_VALUE / 2)];
+        let _ = self.send(&Request::Place { routine, place });
+    }
+
+    fn describe_crash(&self, frames: &str) {
+        let _ = self.send(&Request::Crash(clip(frames)));
+    }
+
+    fn note_reordering(&self, text: &str) {
+        let _ = self.send(&Request::Reordering(clip(text)));
+    }
+
     fn describe_wait(&self, what: &str) {
         if std::mem::take(&mut lock(&self.notices).timed_out) {
             let _ = self.send(&Request::Waiting(clip(what)));

@@ -13,7 +13,7 @@ use rustix::net::{RecvFlags, SendFlags};
 use serde::{Deserialize, Serialize};
 
 /// Raised with every change to the messages. `Hello` and `Welcome` never change, and stay first.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// Holds `DESCRIPTOR:INODE` of the PE's socket.
 pub const LINK_VARIABLE: &str = "OXSHMEM_OSHRUN_LINK";
@@ -49,6 +49,15 @@ pub enum Request<'a> {
     Trace(&'a [u8]),
     /// Something was cut short at the job's end.
     Report(&'a str),
+    /// The answer to SIGURG.
+    Place {
+        routine: Option<&'a str>,
+        place: &'a str,
+    },
+    /// The backtrace of a PE that is about to die.
+    Crash(&'a str),
+    /// Check mode has let one call overtake another.
+    Reordering(&'a str),
 }
 
 /// From `oshrun` to a PE.

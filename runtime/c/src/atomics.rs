@@ -82,6 +82,6 @@ macro_rules! bitwise {
     };
 }
 
-standard_amo_types!(standard);
-float_types!(extended);
-bitwise_amo_types!(bitwise);
+amo_types!(standard);
+floats!(extended);
+host_bitwise_types!(bitwise);

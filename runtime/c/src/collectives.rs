@@ -4,8 +4,7 @@ use std::ffi::c_int;
 
 use runtime::routines::TeamHandle;
 use runtime::routines::collectives::{
-    self, ActiveSet, And, Complex, Max, Min, Or, Participants, Prod, Scan, Sum, Xor, bf16, f16,
-    reduction,
+    self, ActiveSet, And, Max, Min, Or, Participants, Prod, Scan, Sum, Xor, bf16, f16, reduction,
 };
 use runtime::routines::{Shape, Strided};
 
@@ -101,6 +100,7 @@ macro_rules! typed_moving {
 }
 
 rma_types!(typed_moving);
+typed_moving!("longdouble", long_double::LongDouble);
 moving!(over_team [] ["mem"] u8);
 uneven!([] ["mem"] u8);
 moving!(over_active_set [] ["32"] u32);
@@ -143,17 +143,6 @@ macro_rules! scan {
     };
 }
 
-/// Defines a family that makes `$form`'s routine for each of the operations.
-macro_rules! family {
-    ($family:ident = $form:ident: $($verb:literal $operator:ident),+) => {
-        macro_rules! $family {
-            ($name:literal, $type:ty) => {
-                $form!($name: $($verb reduction::<$type, $operator>()),+);
-            };
-        }
-    };
-}
-
 family!(logical = reduce: "and" And, "or" Or, "xor" Xor);
 family!(ordered = reduce: "max" Max, "min" Min);
 family!(arithmetic = reduce: "sum" Sum, "prod" Prod);
@@ -167,33 +156,14 @@ macro_rules! scans {
     };
 }
 
-macro_rules! complex_types {
-    ($family:ident) => {
-        each!($family: "complexf" Complex<f32>, "complexd" Complex<f64>);
-    };
-}
+host_logical_types!(logical);
+rma_types!(ordered);
+sum_types!(arithmetic);
+sum_types!(scans);
 
-macro_rules! old_integer_types {
-    ($family:ident) => {
-        each!($family: "short" i16, "int" i32, "long" i64, "longlong" i64);
-    };
-}
-
-bitwise_amo_types!(logical);
-narrow_exact_types!(logical);
-each!(logical: "ushort" u16, "size" u64);
-scalar_types!(ordered);
-scalar_types!(arithmetic);
-complex_types!(arithmetic);
-scalar_types!(scans);
-complex_types!(scans);
-
-old_integer_types!(old_logical);
-old_integer_types!(old_ordered);
-float_types!(old_ordered);
-old_integer_types!(old_arithmetic);
-float_types!(old_arithmetic);
-complex_types!(old_arithmetic);
+old_logical_types!(old_logical);
+old_ordered_types!(old_ordered);
+old_sum_types!(old_arithmetic);
 
 reduce!("longdouble": "max" long_double::MAX, "min" long_double::MIN, "sum" long_double::SUM, "prod" long_double::PROD);
 to_all!("longdouble": "max" long_double::MAX, "min" long_double::MIN, "sum" long_double::SUM, "prod" long_double::PROD);

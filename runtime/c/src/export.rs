@@ -59,3 +59,14 @@ macro_rules! export_without_ctx {
         }
     )*};
 }
+
+/// Defines a family that makes `$form`'s routine for each of the operations.
+macro_rules! family {
+    ($family:ident = $form:ident: $($verb:literal $operator:ident),+) => {
+        macro_rules! $family {
+            ($name:literal, $type:ty) => {
+                $form!($name: $($verb reduction::<$type, $operator>()),+);
+            };
+        }
+    };
+}

@@ -1,4 +1,4 @@
-//! `liboxshmem.so`: the OpenSHMEM 1.6 C API, as a thin layer over the runtime's `routines` module.
+//! `liboxshmem.so`: the OpenSHMEM 1.6 C API and the Fortran API of 1.4, as a thin layer over the runtime's `routines` module.
 //!
 //! Each family of routines is written once and stamped out by the tables in `types`.
 
@@ -12,6 +12,7 @@ mod atomics;
 mod collectives;
 mod extensions;
 mod fork;
+mod fortran;
 mod joining;
 mod kernels;
 mod long_double;

@@ -33,15 +33,25 @@ long double oxshmem_ctx_longdouble_g(void *ctx, const long double *source, int p
     return value;
 }
 
-#define KERNEL(NAME, RESULT)                                                                    \
-    void oxshmem_longdouble_##NAME(long double *out, const long double *a, const long double *b, \
-                                   size_t count)                                                \
-    {                                                                                           \
-        for (size_t i = 0; i < count; i++)                                                      \
-            out[i] = RESULT;                                                                    \
+/* Fortran's REAL*16, which on x86 is wider still. */
+#ifdef __x86_64__
+typedef __float128 quad __attribute__((aligned(4)));
+#else
+typedef long double quad;
+#endif
+
+#define KERNEL(NAME, T, RESULT)                                       \
+    void oxshmem_##NAME(T *out, const T *a, const T *b, size_t count) \
+    {                                                                 \
+        for (size_t i = 0; i < count; i++)                            \
+            out[i] = RESULT;                                          \
     }
 
-KERNEL(max, a[i] > b[i] ? a[i] : b[i])
-KERNEL(min, a[i] < b[i] ? a[i] : b[i])
-KERNEL(sum, a[i] + b[i])
-KERNEL(prod, a[i] * b[i])
+#define KERNELS(NAME, T)                             \
+    KERNEL(NAME##_max, T, a[i] > b[i] ? a[i] : b[i]) \
+    KERNEL(NAME##_min, T, a[i] < b[i] ? a[i] : b[i]) \
+    KERNEL(NAME##_sum, T, a[i] + b[i])               \
+    KERNEL(NAME##_prod, T, a[i] * b[i])
+
+KERNELS(longdouble, long double)
+KERNELS(quad, quad)

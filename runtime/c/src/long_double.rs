@@ -83,18 +83,27 @@ lend_to_c! {
 }
 
 macro_rules! reductions {
-    ($($name:ident = $kernel:ident),*) => {$(
+    ($element:ident: $($name:ident = $operator:ident $kernel:ident),*) => {$(
         unsafe extern "C" {
             fn $kernel(out: *mut u8, a: *const u8, b: *const u8, count: usize);
         }
-        // SAFETY: the C function works on `count` long doubles.
-        pub const $name: Reduction = unsafe { Reduction::new(Element::LONG_DOUBLE, size_of::<LongDouble>(), OperatorCode::$name, $kernel) };
+        // SAFETY: the C function works on `count` elements of that size.
+        pub const $name: Reduction = unsafe { Reduction::new(Element::$element, size_of::<LongDouble>(), OperatorCode::$operator, $kernel) };
     )*};
 }
 
 reductions! {
-    MAX = oxshmem_longdouble_max,
-    MIN = oxshmem_longdouble_min,
-    SUM = oxshmem_longdouble_sum,
-    PROD = oxshmem_longdouble_prod
+    LONG_DOUBLE:
+    MAX = MAX oxshmem_longdouble_max,
+    MIN = MIN oxshmem_longdouble_min,
+    SUM = SUM oxshmem_longdouble_sum,
+    PROD = PROD oxshmem_longdouble_prod
+}
+
+reductions! {
+    OTHER:
+    QUAD_MAX = MAX oxshmem_quad_max,
+    QUAD_MIN = MIN oxshmem_quad_min,
+    QUAD_SUM = SUM oxshmem_quad_sum,
+    QUAD_PROD = PROD oxshmem_quad_prod
 }

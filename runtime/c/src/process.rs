@@ -4,8 +4,8 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr;
 use std::sync::Once;
 
-use runtime::routines::Unused;
 use runtime::routines::setup::{self, ThreadLevel};
+use runtime::routines::{Routine, Unused};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -49,10 +49,7 @@ export! {
         0
     }
     fn ["start_pes"](routine, _pes: c_int) {
-        START_PES.call_once(|| {
-            setup::initialize(routine, ThreadLevel::Serialized);
-            on_exit(finalize_if_successful, ptr::null_mut());
-        })
+        start_pes(routine)
     }
     fn ["shmem_finalize"](routine) {
         setup::finalize(routine, Unused::vouch())
@@ -87,7 +84,14 @@ export! {
     }
 }
 
-static START_PES: Once = Once::new();
+pub fn start_pes(routine: Routine) {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        setup::initialize(routine, ThreadLevel::Serialized);
+        // SAFETY: the handler does not unwind, and the library is never unloaded.
+        unsafe { on_exit(finalize_if_successful, ptr::null_mut()) };
+    });
+}
 
 // The standard gives these nothing to do: the first is for profiling tools to replace, and the
 // others were for machines whose caches were not coherent.

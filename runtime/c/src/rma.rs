@@ -106,7 +106,8 @@ macro_rules! single {
 }
 
 rma_types!(typed);
-scalar_types!(single);
+typed!("longdouble", crate::long_double::LongDouble);
+rma_types!(single);
 each!(sized: "8" u8, "16" u16, "32" u32, "64" u64, "128" [u64; 2]);
 contiguous!([] ["mem"] u8);
 

@@ -70,7 +70,7 @@ macro_rules! watching {
     };
 }
 
-wait_types!(watching);
+p2p_types!(watching);
 waits!(["shmem"] i64);
 
 export! {

@@ -171,7 +171,7 @@ OXSHMEM_EXTENDED_TYPES(OXSHMEM_INLINE_RMA, )
 OXSHMEM_INLINE_COPIES(shmem_putmem, shmem_getmem, void, uint64_t, 8)
 OXSHMEM_INLINE_COPIES(shmem_putmem_nbi, shmem_getmem_nbi, void, uint64_t, 8)
 OXSHMEM_AMO_TYPES(OXSHMEM_INLINE_AMOS, )
-OXSHMEM_BITWISE_TYPES(OXSHMEM_INLINE_BITWISE, )
+OXSHMEM_HOST_BITWISE_TYPES(OXSHMEM_INLINE_BITWISE, )
 
 /* While this gate is open, the CPU's own stores are all that is outstanding. */
 #define OXSHMEM_INLINE_ORDER(name, action)                                        \

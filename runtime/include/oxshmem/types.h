@@ -1,5 +1,6 @@
 /*
- * The standard's type tables. Each expands X(A, _TYPENAME, TYPE) once for each of its types.
+ * The standard's type tables. Each expands X(A, _TYPENAME, TYPE) once for each of its types. The
+ * library's C and Fortran routines are made from the same ones.
  *
  * A *_GENERIC table leaves out the typedefs of types that it already has, because a generic
  * selection or a set of overloads may name a type only once.
@@ -41,8 +42,10 @@ OXSHMEM_EXTENSION typedef double _Complex oxshmem_complexd_t;
 #define OXSHMEM_AMO_TYPES(X, A) OXSHMEM_AMO_GENERIC(X, A) OXSHMEM_WORD_TYPEDEFS(X, A)
 #define OXSHMEM_EXTENDED_GENERIC(X, A) OXSHMEM_AMO_GENERIC(X, A) OXSHMEM_FLOATS(X, A)
 #define OXSHMEM_EXTENDED_TYPES(X, A) OXSHMEM_AMO_TYPES(X, A) OXSHMEM_FLOATS(X, A)
-#define OXSHMEM_BITWISE_GENERIC(X, A) OXSHMEM_UNSIGNED(X, A) OXSHMEM_INT32_64(X, A)
-#define OXSHMEM_BITWISE_TYPES(X, A) OXSHMEM_BITWISE_GENERIC(X, A) OXSHMEM_UINT32_64(X, A)
+#define OXSHMEM_BITWISE_TYPES(X, A) OXSHMEM_UNSIGNED(X, A) OXSHMEM_INT32_64(X, A) OXSHMEM_UINT32_64(X, A)
+/* Other libraries have the signed types too, and programs call them. */
+#define OXSHMEM_HOST_BITWISE_TYPES(X, A) OXSHMEM_BITWISE_TYPES(X, A) OXSHMEM_SIGNED(X, A)
+#define OXSHMEM_BITWISE_GENERIC(X, A) OXSHMEM_UNSIGNED(X, A) OXSHMEM_INT32_64(X, A) X(A, _longlong, long long)
 
 /* Point-to-point synchronisation types. */
 #define OXSHMEM_P2P_GENERIC(X, A) OXSHMEM_AMO_GENERIC(X, A) OXSHMEM_SHORTS(X, A)
@@ -58,15 +61,24 @@ OXSHMEM_EXTENSION typedef double _Complex oxshmem_complexd_t;
 #define OXSHMEM_SUM_TYPES(X, A) OXSHMEM_RMA_TYPES(X, A) OXSHMEM_COMPLEX(X, A)
 
 /* Types of the and, or and xor reductions. */
-#define OXSHMEM_LOGICAL_GENERIC(X, A)                   \
-    OXSHMEM_BITWISE_GENERIC(X, A) OXSHMEM_INT8_16(X, A) \
-    X(A, _uchar, unsigned char) X(A, _ushort, unsigned short)
+#define OXSHMEM_NARROW_LOGICAL(X, A) \
+    OXSHMEM_INT8_16(X, A) X(A, _uchar, unsigned char) X(A, _ushort, unsigned short)
+#define OXSHMEM_LOGICAL_GENERIC(X, A) OXSHMEM_BITWISE_GENERIC(X, A) OXSHMEM_NARROW_LOGICAL(X, A)
 #define OXSHMEM_LOGICAL_TYPES(X, A) \
-    OXSHMEM_LOGICAL_GENERIC(X, A) OXSHMEM_UINT8_16(X, A) OXSHMEM_UINT32_64(X, A) X(A, _size, size_t)
+    OXSHMEM_BITWISE_TYPES(X, A) OXSHMEM_NARROW_LOGICAL(X, A) OXSHMEM_UINT8_16(X, A) X(A, _size, size_t)
+#define OXSHMEM_HOST_LOGICAL_TYPES(X, A) OXSHMEM_LOGICAL_TYPES(X, A) OXSHMEM_OLD_LOGICAL_TYPES(X, A)
 
 /* Types of the deprecated active-set reductions. */
 #define OXSHMEM_OLD_LOGICAL_TYPES(X, A) OXSHMEM_SIGNED(X, A) X(A, _short, short)
 #define OXSHMEM_OLD_ORDERED_TYPES(X, A) OXSHMEM_OLD_LOGICAL_TYPES(X, A) OXSHMEM_REALS(X, A)
 #define OXSHMEM_OLD_SUM_TYPES(X, A) OXSHMEM_OLD_ORDERED_TYPES(X, A) OXSHMEM_COMPLEX(X, A)
+
+/* Fortran's names for them, with its default kinds. */
+#define OXSHMEM_FORTRAN_INTEGERS(X, A) X(A, _int4, int32_t) X(A, _int8, int64_t)
+#define OXSHMEM_FORTRAN_AMO_TYPES(X, A) OXSHMEM_FORTRAN_INTEGERS(X, A) X(A, _real4, float) X(A, _real8, double)
+#define OXSHMEM_FORTRAN_COMPLEX(X, A) X(A, _comp4, oxshmem_complexf_t) X(A, _comp8, oxshmem_complexd_t)
+#define OXSHMEM_FORTRAN_RMA_TYPES(X, A)                                            \
+    X(A, _character, char) X(A, _logical, int) X(A, _integer, int) X(A, _real, float) \
+    X(A, _double, double) X(A, _complex, oxshmem_complexf_t)
 
 #endif

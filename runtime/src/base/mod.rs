@@ -2,6 +2,7 @@
 
 mod by_pe;
 mod error;
+pub mod frames;
 mod ordering;
 pub(crate) mod os;
 pub(crate) mod params;

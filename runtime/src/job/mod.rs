@@ -28,6 +28,7 @@ pub(crate) use self::node::Node;
 pub(crate) use self::records::{PeRecord, Records};
 pub use self::settings::registry;
 pub(crate) use self::settings::{Settings, own_launch};
+pub use self::topology::Machine;
 use crate::base::Result;
 use crate::base::params::{self, RuntimeParams};
 

@@ -5,7 +5,7 @@ mod sys;
 
 use std::env;
 
-use self::hwloc::Machine;
+pub use self::hwloc::Machine;
 
 /// A PE's package, NUMA domain and last-level cache. PEs with equal numbers at a level share it.
 pub(crate) type Domains = [u32; 3];
@@ -75,6 +75,7 @@ mod tests {
         let pus = (0..8).map(|pu| (pu % 4 * 2 + pu / 4, [pu / 4, pu / 2, pu / 4]));
         let machine = Machine {
             pus: pus.map(|(cpu, it)| (cpu, it.map(|id| id as u32))).collect(),
+            cores: Vec::new(),
             is_this_system: true,
         };
         let cases = [

@@ -9,8 +9,6 @@ use std::fmt::{self, Display};
 use std::hint::black_box;
 use std::mem::{Discriminant, discriminant};
 
-use std::path::Path;
-
 use std::ptr;
 
 use backtrace::Symbol;
@@ -18,6 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::event::What;
 use crate::base::Routine;
+use crate::base::frames::{is_library_frame, name_of};
 use crate::base::process::library_code;
 
 /// A return address in the program, or 0. Showing it reads the program's debug information.
@@ -96,21 +95,6 @@ fn unwind() -> (Caller, usize) {
     found
 }
 
-/// Whether a frame, inlined or not, is of our headers, of this crate or of Rust's own libraries.
-pub fn is_library_frame(function: &str, file: Option<&Path>) -> bool {
-    const CRATES: [&str; 5] = ["oxshmem::", "core::", "std::", "alloc::", "backtrace::"];
-    const FOLDERS: [&str; 2] = ["/rustc", concat!(env!("CARGO_MANIFEST_DIR"), "/src")];
-    const HEADERS: [&str; 3] = ["include/oxshmem", "oxshmem/gpu", "oxshmem_nv"];
-    let is_our_file = |file: &Path| {
-        FOLDERS.iter().any(|folder| file.starts_with(folder))
-            || HEADERS
-                .iter()
-                .any(|it| file.with_file_name("").ends_with(it))
-    };
-    let function = function.trim_start_matches('<');
-    CRATES.iter().any(|name| function.starts_with(name)) || file.is_some_and(is_our_file)
-}
-
 /// What `read` makes of the innermost of the program's own functions at a return address.
 fn program_symbol<T>(address: *mut c_void, read: impl Fn(&Symbol) -> T) -> Option<T> {
     let mut found = None;
@@ -120,12 +104,6 @@ fn program_symbol<T>(address: *mut c_void, read: impl Fn(&Symbol) -> T) -> Optio
         }
     });
     found
-}
-
-fn name_of(symbol: &Symbol) -> String {
-    symbol
-        .name()
-        .map_or(String::new(), |name| format!("{name:#}"))
 }
 
 /// `file:line`, or as much as is known.

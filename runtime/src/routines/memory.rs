@@ -27,6 +27,13 @@ pub fn allocate(routine: Routine, len: usize, align: usize, zeroed: bool) -> usi
     )
 }
 
+/// Ends the job, for a Fortran program that has asked for that if it cannot have these words.
+pub fn refuse(routine: Routine, words: i32) -> ! {
+    exit::end_job(format_args!(
+        "{routine}: the symmetric heap cannot give {words} words"
+    ))
+}
+
 #[inline(always)]
 fn finish(library: &Library) -> Result<()> {
     library.barrier_all()?;

@@ -104,6 +104,7 @@ fn start(settings: Settings, level: ThreadLevel) -> Result<()> {
     let wanted = Wanted::by(&settings);
     let observation = wanted.observation;
     let world = Arc::new(World::start(settings, level, observation)?);
+    exit::show_stacks();
     PE.store(world.job.pe as i32, Relaxed);
     N_PES.store(world.job.n_pes as i32, Relaxed);
     if fast::is_open() {

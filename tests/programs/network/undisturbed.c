@@ -30,7 +30,14 @@ int main(void) {
     shmem_barrier_all();
     for (int number = 1; number < 32; number++) {
         CHECK(sigaction(number, NULL, &after) == 0);
-        CHECK(after.sa_handler == before[number].sa_handler);
+        /* These show a backtrace, from the library's own code. */
+        Dl_info owner, library;
+        if (number == SIGBUS || number == SIGFPE || number == SIGILL || number == SIGABRT || number == SIGURG) {
+            CHECK(dladdr((void *)after.sa_handler, &owner) && dladdr(dlsym(RTLD_DEFAULT, "shmem_init"), &library));
+            CHECK(owner.dli_fbase == library.dli_fbase);
+        } else {
+            CHECK(after.sa_handler == before[number].sa_handler);
+        }
     }
     /* With an RDMA device, UCX keeps its registration cache and so its hooks. */
     if (access("/sys/class/infiniband_verbs/abi_version", F_OK) != 0)

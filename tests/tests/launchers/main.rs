@@ -1,6 +1,8 @@
 //! Jobs under the launchers that clusters have, each in a cluster of namespaces of its own.
 
 mod endings;
+mod options;
+mod placing;
 mod starting;
 
 use std::ffi::OsStr;

@@ -11,7 +11,7 @@ use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-pub use crate::options::parse;
+pub use crate::options::{is_option, parse, parse_from};
 
 /// Prints and exits if the first argument is `--generate`.
 fn print_if_asked<Options: CommandFactory>() {

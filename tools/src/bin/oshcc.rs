@@ -1,4 +1,4 @@
-//! `oshcc` and `oshc++`: run the C or C++ compiler with oxshmem's flags added.
+//! `oshcc`, `oshc++` and `oshfort`: run a compiler with oxshmem's flags added.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -11,6 +11,16 @@ use anyhow::{Context, Result, bail, ensure};
 
 const LIBRARY: &str = "liboxshmem.so";
 const STOPS_BEFORE_LINKING: [&str; 6] = ["-c", "-E", "-S", "-M", "-MM", "-fsyntax-only"];
+const QUERIES: [&str; 8] = [
+    "--showme",
+    "--showme:compile",
+    "--showme:link",
+    "--showme:command",
+    "--showme:incdirs",
+    "--showme:libdirs",
+    "--showme:libs",
+    "--showme:version",
+];
 
 struct Language {
     wrapper: &'static str,
@@ -28,15 +38,24 @@ const CXX: Language = Language {
     variable: "OXSHMEM_CXX",
     compiler: "c++",
 };
+const FORTRAN: Language = Language {
+    wrapper: "oshfort",
+    variable: "OXSHMEM_FC",
+    compiler: "gfortran",
+};
+/// The standard's routines take any type in one argument, and `shpalloc` takes a Cray pointer.
+const FOR_GFORTRAN: [&str; 2] = ["-fallow-argument-mismatch", "-fcray-pointer"];
+const LIBRARIES: [&str; 2] = ["oxshmem", "m"];
 
 fn main() -> ExitCode {
     let mut arguments = env::args_os();
     // Debian's package adds a suffix, as in `oshc++.oxshmem`.
     let name = PathBuf::from(arguments.next().unwrap_or_default()).with_extension("");
-    let language = if name.as_os_str().as_encoded_bytes().ends_with(b"++") {
-        CXX
-    } else {
-        C
+    let language = match name.file_name().and_then(OsStr::to_str) {
+        Some("oshCC" | "oshcxx") => CXX,
+        Some(name) if name.ends_with("++") => CXX,
+        Some("oshfort") => FORTRAN,
+        _ => C,
     };
     match run(&language, arguments.collect()) {
         Ok(()) => ExitCode::SUCCESS,
@@ -49,7 +68,11 @@ fn main() -> ExitCode {
 
 fn run(language: &Language, mut arguments: Vec<OsString>) -> Result<()> {
     let query = arguments.iter().enumerate().find_map(|(index, argument)| {
-        let flag = argument.to_str()?;
+        let flag = match argument.to_str()? {
+            // As MPICH's wrappers spell it.
+            "-show" | "--show" => "--showme",
+            flag => flag,
+        };
         let query = flag
             .strip_prefix("--showme")
             .or(flag.strip_prefix("-showme"))?;
@@ -61,18 +84,44 @@ fn run(language: &Language, mut arguments: Vec<OsString>) -> Result<()> {
     let query = query.map(|(_, query)| query);
 
     let installation = Installation::find()?;
-    let (compile, link) = (installation.compile_flags(), installation.link_flags());
+    let link = installation.link_flags();
     let links = links(&arguments) || query.is_some() && arguments.is_empty();
+    let is_static = arguments
+        .iter()
+        .any(|it| it == "-static" || it == "-static-pie");
+    ensure!(
+        !(links && is_static),
+        "-static is not supported: the library loads its plugins, and the network's and GPUs' libraries, at run time; \
+         leave it out, or link your own libraries between -Wl,-Bstatic and -Wl,-Bdynamic"
+    );
+    let compiler = compiler(language)?;
+    let is_gfortran = compiler
+        .iter()
+        .any(|word| word.to_string_lossy().contains("gfortran"));
+    let dialect = FOR_GFORTRAN
+        .iter()
+        .filter(|_| is_gfortran)
+        .map(OsString::from);
+    let compile = Vec::from_iter(installation.compile_flags().into_iter().chain(dialect));
     let linked = if links { link.clone() } else { Vec::new() };
-    let command = [compiler(language)?, compile.clone(), arguments, linked].concat();
+    let command = [compiler.clone(), compile.clone(), arguments, linked].concat();
 
     let shown = match query.as_deref() {
         Some("") => command,
         Some(":compile") => compile,
         Some(":link") => link,
-        Some(other) => {
-            bail!("--showme{other} is unknown; use --showme, --showme:compile or --showme:link")
-        }
+        Some(":command") => compiler,
+        Some(":incdirs") => vec![installation.headers.into()],
+        Some(":libdirs") => vec![installation.libraries.into()],
+        Some(":libs") => LIBRARIES.map(OsString::from).into(),
+        Some(":version") => [language.wrapper, "oxshmem", env!("CARGO_PKG_VERSION")]
+            .map(OsString::from)
+            .into(),
+        Some(":help") => QUERIES.map(OsString::from).into(),
+        Some(other) => bail!(
+            "--showme{other} is unknown; use one of {}",
+            QUERIES.join(", ")
+        ),
         None => {
             // Without the variable, a compiler that is this wrapper again cannot loop.
             let mut compiler = Command::new(&command[0]);
@@ -163,7 +212,7 @@ impl Installation {
         } else {
             flags.push(flag("-Wl,-rpath,", directory));
         }
-        flags.extend(["-loxshmem", "-lm"].map(OsString::from));
+        flags.extend(LIBRARIES.map(|name| flag("-l", name)));
         flags
     }
 }

@@ -9,14 +9,12 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::command::{output, run};
-use crate::install::{COMMANDS, SONAME, VERSION, add_manual, pkg_config};
+use crate::install::{SONAME, VERSION, WRAPPERS, add_manual, commands, pkg_config};
 use crate::parts::{BASE, Part};
 use crate::tree::{Node, Tree};
 use crate::workspace::Workspace;
 
 const PREFIX: &str = "usr/lib/oxshmem";
-/// These get a suffix in `/usr/bin`, as Debian's `mpicc.mpich` has.
-const OPEN_MPI_HAS: [&str; 3] = ["oshcc", "oshc++", "oshrun"];
 
 pub fn package(
     part: &Part,
@@ -66,8 +64,9 @@ fn add_to_system(tree: &mut Tree, workspace: &Workspace) -> Result<()> {
     tree.add("usr/lib/pkgconfig/oxshmem.pc", flags);
 
     let mut manual = Tree::default();
-    for command in COMMANDS {
-        let name = match OPEN_MPI_HAS.contains(&command) {
+    for command in commands() {
+        // Open MPI has these, so they get a suffix, as Debian's `mpicc.mpich` has.
+        let name = match WRAPPERS.contains(&command) || command == "oshrun" {
             true => format!("{command}.oxshmem"),
             false => command.to_owned(),
         };

@@ -15,9 +15,14 @@ use crate::{copyright, packages};
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// As `runtime/c/build.rs` has it.
 pub const SONAME: &str = "liboxshmem.so.1";
-pub const COMMANDS: [&str; 6] = [
-    "oshcc", "oshc++", "oshrun", "oshinfo", "oshtrace", "oshbench",
-];
+/// They are one program, under its own name first.
+pub const WRAPPERS: [&str; 5] = ["oshcc", "oshc++", "oshcxx", "oshCC", "oshfort"];
+
+pub fn commands() -> impl Iterator<Item = &'static str> {
+    WRAPPERS
+        .into_iter()
+        .chain(["oshrun", "oshinfo", "oshtrace", "oshbench"])
+}
 
 pub fn install(prefix: &Path) -> Result<()> {
     let is_ours = prefix.join("lib").join(SONAME).exists();
@@ -67,12 +72,15 @@ fn base(workspace: &Workspace) -> Result<Tree> {
     let mut tree = Tree::default();
     // First, since it marks the prefix as ours should the rest fail.
     tree.copy(format!("lib/{SONAME}"), workspace.built("liboxshmem.so"))?;
-    tree.add("lib/liboxshmem.so", Node::Link(SONAME.into()));
+    // Build systems look for the other two, and would go on to find another library's.
+    for name in ["oxshmem", "oshmem", "sma"] {
+        tree.add(format!("lib/lib{name}.so"), Node::Link(SONAME.into()));
+    }
     tree.add("lib/oxshmem", Node::Directory);
     tree.copy("include", "runtime/include")?;
-    for command in COMMANDS {
+    for command in commands() {
         let node = match command {
-            "oshc++" => Node::Link("oshcc".into()),
+            _ if WRAPPERS[1..].contains(&command) => Node::Link("oshcc".into()),
             _ => Node::Program(read(&workspace.built(command))?),
         };
         tree.add(format!("bin/{command}"), node);
@@ -145,7 +153,7 @@ pub fn pkg_config(prefix: &str) -> Node {
 pub fn add_manual(tree: &mut Tree, workspace: &Workspace, command: &str, name: &str) -> Result<()> {
     let page = format!("share/man/man1/{name}.1");
     // Nearly all of the wrappers' options are the compiler's.
-    if matches!(command, "oshcc" | "oshc++") {
+    if WRAPPERS.contains(&command) {
         tree.add(page, filled(include_str!("../files/oshcc.1")));
         return Ok(());
     }

@@ -46,6 +46,8 @@ const TOOLS: &[&[&str]] = &[
     &["dpkg-dev", "cmake", "make", "pkgconf", "man-db"],
     // Counting the system calls of start-up.
     &["strace"],
+    // Fortran programs, and `oshrun --gdb` on a terminal.
+    &["gfortran", "gdb", "bsdutils"],
     // The manual's example of a wrapper.
     &["valgrind"],
 ];

@@ -5,6 +5,7 @@
 //! kills the rest when the first PE exits, so under one they all meet in its fence before they do.
 
 mod sigterm;
+mod stacks;
 mod verdict;
 mod watcher;
 
@@ -21,6 +22,7 @@ use std::{ptr, thread};
 use oxshmem_bootstrap::{Bootstrap, Notices, connected, streams};
 use oxshmem_framework::sanitizer::Ignored;
 
+pub(crate) use self::stacks::catch as show_stacks;
 use self::verdict::Verdict;
 pub(crate) use self::verdict::{Attachment, detach};
 pub(super) use self::verdict::{SERVICE, serve};

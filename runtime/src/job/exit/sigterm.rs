@@ -14,7 +14,7 @@ static HAS_COME: AtomicBool = AtomicBool::new(false);
 
 /// Leaves a handler of the program's in place.
 pub(super) fn catch() {
-    if disposition() == SIG_DFL {
+    if disposition(SIGTERM) == SIG_DFL {
         // SAFETY: the handler calls only what a handler may.
         unsafe { libc::signal(SIGTERM, ours()) };
     }
@@ -25,18 +25,18 @@ pub(super) fn has_come() -> bool {
 }
 
 pub(super) fn is_handled_by_program() -> bool {
-    ![SIG_DFL, SIG_IGN, ours()].contains(&disposition())
+    ![SIG_DFL, SIG_IGN, ours()].contains(&disposition(SIGTERM))
 }
 
 fn ours() -> usize {
     handler as extern "C" fn(c_int) as usize
 }
 
-fn disposition() -> usize {
+pub(super) fn disposition(signal: c_int) -> usize {
     // SAFETY: all zeros is a valid `sigaction`, and the call only fills it in.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(SIGTERM, ptr::null(), &raw mut action);
+        libc::sigaction(signal, ptr::null(), &raw mut action);
         action.sa_sigaction
     }
 }
@@ -45,7 +45,7 @@ extern "C" fn handler(_: c_int) {
     /// In milliseconds. The interrupted thread may have a lock that the flush needs.
     const LONGEST_STAY: u32 = 200;
     // A later handler that passes the signal on does not expect to die of it.
-    if disposition() != ours() {
+    if disposition(SIGTERM) != ours() {
         return;
     }
     if watcher::thread_id().is_none() {

@@ -13,7 +13,7 @@ use oxshmem_framework::sanitizer;
 use oxshmem_framework::transport::without_signals;
 
 use super::verdict::{self, Verdict};
-use super::{CALLED_GLOBAL_EXIT, IN_EXIT, IS_READY, sigterm};
+use super::{CALLED_GLOBAL_EXIT, IN_EXIT, IS_READY, sigterm, stacks};
 
 /// How long a thread that waits in the library has to notice a global exit.
 const NOTICE_TIME: Duration = Duration::from_millis(100);
@@ -111,6 +111,7 @@ pub(crate) fn starter_has_ended() -> bool {
 
 fn watch() {
     loop {
+        stacks::answer();
         heed_sigterm();
         if let (Some(verdict), Some(launcher)) = (verdict::current(), super::launcher()) {
             end_with_job(launcher, verdict);
@@ -122,6 +123,7 @@ fn watch() {
         }
         let has_work = || {
             sigterm::has_come()
+                || stacks::is_asked()
                 || verdict::current().is_some()
                 || STARTER_HAS_ENDED.load(SeqCst) != is_orphan
         };
@@ -206,6 +208,7 @@ fn wait(limit: Duration, is_done: impl Fn() -> bool) -> bool {
         if start.elapsed() >= limit {
             return false;
         }
+        stacks::answer();
         heed_sigterm();
         thread::sleep(TICK);
     }

@@ -17,10 +17,13 @@ const CACHES_FROM_LAST: [sys::hwloc_obj_type_t; 4] = [
     sys::HWLOC_OBJ_L2CACHE,
 ];
 
-pub(super) struct Machine {
+/// This node, as hwloc describes it.
+pub struct Machine {
     /// Each hardware thread's number in the system, and its domains. Neighbours are adjacent, and
     /// there is at least one.
     pub pus: Vec<(usize, Domains)>,
+    /// The core of each.
+    pub cores: Vec<u32>,
     pub is_this_system: bool,
 }
 
@@ -72,12 +75,18 @@ impl<'a> Topology<'a> {
             let domains = levels.each_ref().map(|it| self.narrowest(it, pu.os_index));
             (pu.os_index as usize, domains)
         };
+        let (pus, cores) = (
+            self.objects(sys::HWLOC_OBJ_PU),
+            self.objects(sys::HWLOC_OBJ_CORE),
+        );
+        // Where hwloc knows of no cores, each thread counts as one.
+        let core = |pu: &&sys::hwloc_obj| match cores.is_empty() {
+            true => pu.logical_index,
+            false => self.narrowest(&cores, pu.os_index),
+        };
         Machine {
-            pus: self
-                .objects(sys::HWLOC_OBJ_PU)
-                .into_iter()
-                .map(pu)
-                .collect(),
+            cores: pus.iter().map(core).collect(),
+            pus: pus.into_iter().map(pu).collect(),
             // SAFETY: the topology is loaded.
             is_this_system: unsafe { self.library.hwloc_topology_is_thissystem(self.handle) } == 1,
         }

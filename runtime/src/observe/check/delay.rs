@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::buffers::Completed;
 use super::held::{self, Held, Route};
+use super::hints::Hints;
 use super::threads::Threads;
 use crate::base::{Error, Result, hash, lock};
 use crate::job::exit;
@@ -52,6 +53,7 @@ struct State {
     has_pointers: bool,
     thread: Option<JoinHandle<()>>,
     is_finished: bool,
+    hints: Hints,
 }
 
 #[derive(Default)]
@@ -89,7 +91,8 @@ impl Delay {
     }
 
     /// Performs what the call has to order.
-    pub fn order(&self, what: &What) {
+    pub fn order(&self, event: &Event) {
+        let what = &event.what;
         if !matches!(
             what,
             What::Fence(_) | What::Pointer(..) | What::Together(..)
@@ -110,7 +113,7 @@ impl Delay {
                 state.has_pointers = true;
                 state.perform_all(world, |_| true);
             }
-            What::Together(..) => state.overtake(state.held.len()),
+            What::Together(..) => state.overtake(world, state.held.len(), event),
             _ => {}
         }
     }
@@ -145,9 +148,10 @@ impl Delay {
         let fences = state.streams.entry(route.0).or_default().fences;
         let Some(delay) = delay else {
             state.perform_fenced(world, route, fences);
-            state.overtake(state.held.len());
+            state.overtake(world, state.held.len(), event);
             return Ok(false);
         };
+        state.hints.holding(world, event);
         let held = Held::new(event, local, route, fences, Instant::now() + delay)?;
         if fences > 0 {
             // It will go by another context, which the fences on this one do not order.
@@ -244,7 +248,7 @@ impl State {
         if held.is_overtaken {
             thread::sleep(held.due.saturating_duration_since(Instant::now()));
         }
-        self.overtake(index);
+        self.overtake(world, index, &held.event);
         if let Err(error) = held.perform(world.context()) {
             // The routine has returned, and this thread may be nobody's.
             exit::heed(held.event.routine, &error);
@@ -252,9 +256,10 @@ impl State {
         }
     }
 
-    fn overtake(&mut self, count: usize) {
+    fn overtake(&mut self, world: &World, count: usize, by: &Event) {
         for held in &mut self.held[..count] {
             held.is_overtaken = true;
+            self.hints.overtaken(world, held, by);
         }
     }
 }

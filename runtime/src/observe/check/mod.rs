@@ -7,6 +7,7 @@ mod deadlock;
 mod delay;
 mod handles;
 mod held;
+mod hints;
 mod threads;
 mod variables;
 
@@ -87,7 +88,7 @@ impl Checker {
         self.blocks.before(world, what)?;
         self.handles.before(world, what)?;
         Completed::by(what).map_or(Ok(()), |completed| self.complete(completed, what.ctx()))?;
-        self.delay.order(what);
+        self.delay.order(event);
         let What::Together(who, together) = *what else {
             return Ok(());
         };

@@ -1,5 +1,6 @@
 //! Tracing. A PE only records; `oshtrace` makes the timeline and the report from all PEs' parts.
 
+mod callers;
 mod finish;
 pub mod part;
 mod recorder;
@@ -17,8 +18,8 @@ use libc::{CLOCK_MONOTONIC, CLOCK_REALTIME};
 use self::part::{Activity, Header, Span};
 use self::recorder::{Call, Entry, Recorder};
 
-pub use super::caller::is_library_frame;
 use super::event::{Event, LockAction, Together, What};
+pub use crate::base::frames::is_library_frame;
 use crate::base::os::now;
 use crate::base::{Error, Result, Routine, Shape, lock};
 use crate::job::Job;
@@ -95,7 +96,7 @@ impl Tracer {
         let ((activity, bytes), target) = (classify(event), event.what.route());
         let call = Call {
             routine: event.routine,
-            return_address: event.caller.address(),
+            callers: callers::of(event.routine, event.caller),
             activity,
             // A wrong context or PE is the routine's to report.
             peer: target.and_then(|(ctx, pe)| ctx.context().ok()?.world_pe(pe).ok()),

@@ -119,7 +119,9 @@ pub struct Site {
     pub object: Text,
     pub address: u64,
     /// A position in [`Activity::ALL`].
-    pub activity: u64,
+    pub activity: u32,
+    /// The earlier site that has the next return address and no routine, or 0.
+    pub caller: u32,
     pub calls: u64,
     pub bytes: u64,
     pub time: u64,

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
+use super::callers::Chain;
 use super::part::{self, Activity, Header, MAX_SITES, Site, Span, Summary, Text, Traffic};
 use crate::base::Routine;
 
@@ -21,7 +22,7 @@ const GROWTH: usize = 2048;
 /// What is recorded of a call.
 pub(super) struct Call {
     pub routine: Routine,
-    pub return_address: usize,
+    pub callers: Chain,
     pub activity: Activity,
     pub peer: Option<u32>,
     pub bytes: u64,
@@ -43,7 +44,9 @@ pub(super) struct Recorder {
     /// Where the ring starts, and how many of its spans the file has room for.
     ring: usize,
     backed: usize,
-    sites: FxHashMap<(Routine, usize), u32>,
+    sites: FxHashMap<(Routine, Chain), u32>,
+    /// The sites that stand for frames, by their return address and their own caller.
+    frames: FxHashMap<(usize, u32), u32>,
     texts: FxHashMap<Vec<u8>, Text>,
 }
 
@@ -67,12 +70,13 @@ impl Recorder {
             ring,
             backed,
             sites: FxHashMap::default(),
+            frames: FxHashMap::default(),
             texts: FxHashMap::default(),
         };
         *recorder.header() = header;
         recorder.header().host = recorder.text(rustix::system::uname().nodename().to_bytes());
         for activity in Activity::ALL {
-            recorder.add_site("other routines", activity, 0);
+            recorder.add_site("other routines", activity, 0, 0);
         }
         Ok(recorder)
     }
@@ -180,26 +184,44 @@ impl Recorder {
     }
 
     fn site_of(&mut self, call: &Call) -> u32 {
-        let key = (call.routine, call.return_address);
+        let mut key = (call.routine, call.callers);
+        // The other half is kept for telling the calls themselves apart.
+        if self.header().sites as usize >= MAX_SITES / 2 && !self.sites.contains_key(&key) {
+            key.1[1..].fill(0);
+        }
         if let Some(&site) = self.sites.get(&key) {
             return site;
         }
         if self.header().sites as usize == MAX_SITES {
             return call.activity as u32;
         }
-        let site = self.add_site(&call.routine.to_string(), call.activity, key.1);
+        let mut caller = 0;
+        for &address in key.1[1..].iter().rev().filter(|&&it| it != 0) {
+            let known = self.frames.get(&(address, caller)).copied();
+            let frame = known.unwrap_or_else(|| self.add_site("", call.activity, address, caller));
+            self.frames.insert((address, caller), frame);
+            caller = frame;
+        }
+        let site = self.add_site(&call.routine.to_string(), call.activity, key.1[0], caller);
         self.sites.insert(key, site);
         site
     }
 
     #[cold]
-    fn add_site(&mut self, routine: &str, activity: Activity, return_address: usize) -> u32 {
+    fn add_site(
+        &mut self,
+        routine: &str,
+        activity: Activity,
+        return_address: usize,
+        caller: u32,
+    ) -> u32 {
         let (object, address) = object_of(return_address).unwrap_or_default();
         let site = Site {
             routine: self.text(routine.as_bytes()),
             object: self.text(&object),
             address,
-            activity: activity as u64,
+            activity: activity as u32,
+            caller,
             ..Site::zeroed()
         };
         let Summary { header, sites, .. } = self.summary();

@@ -7,10 +7,13 @@ use std::os::unix::ffi::OsStrExt;
 use anyhow::{Context, Result, ensure};
 use oxshmem_framework::Launch;
 
-use crate::cli::Options;
+use crate::cli::{Options, Part};
 use crate::say;
 
-pub fn for_pes(options: &Options) -> Result<Vec<(OsString, OsString)>> {
+pub type Variables = Vec<(OsString, OsString)>;
+
+/// Those of every program.
+pub fn of_job(options: &Options) -> Result<Variables> {
     let oshrun = env::current_exe().context("cannot find this program's own path")?;
     let (pairs, _) = options.mca.as_chunks::<2>();
     let launch = Launch {
@@ -18,8 +21,21 @@ pub fn for_pes(options: &Options) -> Result<Vec<(OsString, OsString)>> {
         tune: options.tune.clone(),
         ..Launch::for_launcher(&oshrun)
     };
-    let mut variables = launch.to_env();
-    for export in &options.export {
+    Ok([launch.to_env(), pairs_of("-genv", &options.genv)?].concat())
+}
+
+fn pairs_of(option: &str, words: &[OsString]) -> Result<Variables> {
+    let (pairs, _) = words.as_chunks::<2>();
+    ensure!(
+        pairs.iter().all(|[name, _]| !name.is_empty()),
+        "{option} names no variable; write {option} VAR VALUE"
+    );
+    Ok(pairs.iter().cloned().map(Into::into).collect())
+}
+
+pub fn of_part(part: &Part) -> Result<Variables> {
+    let mut variables = pairs_of("-env", &part.env)?;
+    for export in &part.export {
         let mut parts = export
             .as_bytes()
             .splitn(2, |byte| *byte == b'=')

@@ -1,19 +1,24 @@
-//! Reads `--host` and `--hostfile`, and places PEs on the hosts.
+//! Reads `--host` and `--hostfile`.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Host {
     pub name: String,
+    /// Who logs in there.
+    pub user: Option<String>,
     pub slots: usize,
+    /// It takes no more PEs than this.
+    pub most: Option<usize>,
 }
 
 /// In the order of first mention. The slots of a host that is named again add up.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Hosts {
     list: Vec<Host>,
     index: HashMap<String, usize>,
@@ -32,6 +37,16 @@ impl Hosts {
         Ok(hosts)
     }
 
+    pub fn from_pairs<'a>(pairs: impl Iterator<Item = Result<(&'a str, usize)>>) -> Result<Self> {
+        let mut hosts = Self::default();
+        for pair in pairs {
+            let (name, slots) = pair?;
+            hosts.add(name, (slots, None))?;
+        }
+        ensure!(!hosts.list.is_empty(), "it names no host");
+        Ok(hosts)
+    }
+
     pub fn from_file(path: &Path) -> Result<Self> {
         let bytes =
             std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -43,6 +58,7 @@ impl Hosts {
         let mut hosts = Self::default();
         for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
             let line = line.split('#').next().unwrap_or_default();
+            let line = line.split("//").next().unwrap_or_default();
             hosts
                 .add_line(line)
                 .with_context(|| format!("line {number}"))?;
@@ -65,52 +81,89 @@ impl Hosts {
             };
             let entry = entry.trim();
             let slots = slots(settings).with_context(|| format!("in {entry:?}"))?;
-            // The name goes to a remote shell's command line.
-            let is_name = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && name
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c));
-            ensure!(is_name, "{name:?} is not a host name");
             // Case does not tell hosts apart, but it matters to Slurm and in a user's name.
             let written = entry
                 .trim_start_matches(|c: char| c.is_whitespace() || "\"'".contains(c))
                 .get(..name.len())
                 .filter(|written| written.eq_ignore_ascii_case(name))
                 .with_context(|| format!("{entry:?} is not a host name"))?;
-            let position = *self
-                .index
-                .entry((*name).to_owned())
-                .or_insert(self.list.len());
-            match self.list.get_mut(position) {
-                Some(host) => host.slots += slots,
-                None => self.list.push(Host {
-                    name: written.to_owned(),
-                    slots,
-                }),
-            }
+            self.add(written, slots)?;
         }
         Ok(())
     }
 
-    pub fn slots(&self) -> Option<usize> {
-        Some(self.list.iter().map(|host| host.slots).sum()).filter(|slots| *slots > 0)
+    fn add(&mut self, written: &str, (slots, most): (usize, Option<usize>)) -> Result<()> {
+        let (user, name) = written
+            .split_once('@')
+            .map_or((None, written), |(user, name)| (Some(user), name));
+        // Both go to a remote shell's command line.
+        let is_name = |text: &str| {
+            text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        };
+        ensure!(
+            is_name(name) && user.is_none_or(is_name),
+            "{written:?} is not a host name"
+        );
+        let new = Host {
+            name: name.into(),
+            user: user.map(Into::into),
+            slots,
+            most,
+        };
+        let position = *self
+            .index
+            .entry(name.to_lowercase())
+            .or_insert(self.list.len());
+        let Some(host) = self.list.get_mut(position) else {
+            self.list.push(new);
+            return Ok(());
+        };
+        host.slots += slots;
+        host.most = host.most.zip(most).map(|(a, b)| a + b);
+        host.user = host.user.take().or(new.user);
+        Ok(())
     }
 
-    /// The hosts that get PEs, each with their number as its slots. Slots are filled in order, and
-    /// PEs beyond them are shared out evenly.
-    pub fn place(self, pes: usize) -> Vec<Host> {
-        let extra = pes.saturating_sub(self.slots().unwrap_or(0));
-        let (count, mut left) = (self.list.len(), pes);
-        let placed = self.list.into_iter().enumerate().map(|(nth, host)| {
-            let slots = left.min(host.slots + extra / count + usize::from(nth < extra % count));
-            left -= slots;
-            Host { slots, ..host }
-        });
-        placed.filter(|host| host.slots > 0).collect()
+    /// These as a choice among `all`, which comes with its name. They keep their own slots.
+    pub fn among(mut self, all: Option<(Self, String)>) -> Result<Self> {
+        let Some((all, whose)) = all else {
+            return Ok(self);
+        };
+        let short = |host: &Host| host.short_name().to_lowercase();
+        let by_short: HashMap<_, _> = all
+            .list
+            .iter()
+            .rev()
+            .map(|host| (short(host), host))
+            .collect();
+        for host in &mut self.list {
+            let exact = all
+                .index
+                .get(&host.name.to_lowercase())
+                .map(|&at| &all.list[at]);
+            match exact.or(by_short.get(&short(host)).copied()) {
+                Some(known) => {
+                    host.name = known.name.clone();
+                    host.user = host.user.take().or(known.user.clone());
+                    host.most = host.most.into_iter().chain(known.most).min();
+                    host.slots = host.slots.min(host.most.unwrap_or(usize::MAX));
+                }
+                None => ensure!(host.is_this_machine(), "{} is not in {whose}", host.name),
+            }
+        }
+        Ok(self)
+    }
+
+    pub fn into_list(self) -> Vec<Host> {
+        self.list
     }
 }
 
-fn slots(settings: &[&str]) -> Result<usize> {
+/// The slots, and the most PEs if there is a limit.
+fn slots(settings: &[&str]) -> Result<(usize, Option<usize>)> {
     let (mut slots, mut most) = (None, None);
     for setting in settings.chunks(3) {
         let (place, value) = match setting {
@@ -118,23 +171,61 @@ fn slots(settings: &[&str]) -> Result<usize> {
             ["max_slots" | "max-slots", "=", value] => (&mut most, value),
             _ => bail!("expected HOST, HOST:N or HOST slots=N, one to a line"),
         };
-        let Ok(number @ 1..) = value.parse::<u32>() else {
-            bail!("{value:?} is not a number of slots, which is 1 or more");
+        let Ok(number) = value.parse::<u32>() else {
+            bail!("{value:?} is not a number of slots");
         };
-        ensure!(place.replace(number).is_none(), "the slots are given twice");
+        ensure!(
+            place.replace(number as usize).is_none(),
+            "the slots are given twice"
+        );
     }
-    Ok(slots.or(most).unwrap_or(1) as usize)
+    let slots = slots.or(most).unwrap_or(1);
+    ensure!(
+        most.is_none_or(|most| slots <= most),
+        "slots is more than max_slots"
+    );
+    Ok((slots, most))
 }
 
 impl Host {
+    pub fn this_machine(slots: usize) -> Self {
+        Self {
+            name: "localhost".into(),
+            user: None,
+            slots,
+            most: None,
+        }
+    }
+
+    /// Without its domain.
+    fn short_name(&self) -> &str {
+        match self.name.parse::<IpAddr>() {
+            Ok(_) => &self.name,
+            Err(_) => self.name.split('.').next().unwrap_or_default(),
+        }
+    }
+
+    /// It is the same for all names of this machine.
+    pub fn key(&self) -> String {
+        if self.is_this_machine() {
+            String::new()
+        } else {
+            self.name.to_lowercase()
+        }
+    }
+
     /// Goes by the name alone: asking a name server could take seconds.
     pub fn is_this_machine(&self) -> bool {
-        let system = rustix::system::uname();
-        let full = system.nodename().to_string_lossy();
+        static NAMES: LazyLock<[String; 2]> = LazyLock::new(|| {
+            let own = rustix::system::uname().nodename().to_string_lossy().into();
+            [own, std::env::var("SLURMD_NODENAME").unwrap_or_default()]
+        });
+        let [full, in_slurm] = &*NAMES;
         let short = full.split('.').next().unwrap_or_default();
-        ["localhost", &full, short]
+        ["localhost", full, short, in_slurm]
             .iter()
             .any(|name| name.eq_ignore_ascii_case(&self.name))
+            || full.eq_ignore_ascii_case(self.short_name())
             || self
                 .name
                 .parse::<IpAddr>()
@@ -146,8 +237,8 @@ impl Host {
 mod tests {
     use super::*;
 
-    fn placed(text: &str, pes: usize) -> String {
-        let hosts = Hosts::from_text(text).unwrap().place(pes);
+    fn slots_of(text: &str) -> String {
+        let hosts = Hosts::from_text(text).unwrap().into_list();
         Vec::from_iter(
             hosts
                 .iter()
@@ -165,24 +256,19 @@ mod tests {
             "a:2, b,",
             "# rack 1\r\n\r\n  a\tSLOTS = 2 max_slots=4 # old\r\n\"b\" slots='1'\r\n",
             "a : 2\rb\r",
+            "// rack 1\nme@a:2// old\nb",
             "'\ta':2,b",
         ] {
-            assert_eq!(placed(text, 3), "a:2,b:1", "{text:?}");
+            assert_eq!(slots_of(text), "a:2,b:1", "{text:?}");
         }
-    }
-
-    #[test]
-    fn slots_are_filled_in_order_and_the_rest_is_spread() {
-        assert_eq!(placed("a:4,b:4", 3), "a:3");
-        assert_eq!(placed("a:4,b:4", 5), "a:4,b:1");
-        assert_eq!(placed("a,b,c", 8), "a:3,b:3,c:2");
     }
 
     #[test]
     fn a_wrong_line_is_named() {
         for (line, cause) in [
             ("b slots=x", "\"x\" is not a number of slots"),
-            ("b:0", "\"0\" is not a number of slots"),
+            ("b slots=3 max_slots=2", "more than max_slots"),
+            ("-u@b", "not a host name"),
             ("b c", "expected HOST"),
             ("b:2 slots=3", "given twice"),
             ("-b", "not a host name"),

@@ -8,19 +8,22 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
-use libc::{SIGKILL, SIGPIPE, SIGTERM, c_int};
+use libc::{SIGKILL, SIGPIPE, SIGTERM, SIGURG, c_int};
 use oxshmem_bootstrap::wire::{self, Entry, Reply, Request};
 use rustix::event::PollFd;
 
 use crate::link::{self, Link};
 use crate::pe::{Leave, Pe, Phase};
+use crate::reorderings::Reorderings;
 use crate::spawn::Process;
-use crate::{Verdict, pe, say, signals};
+use crate::{Verdict, activities, pe, say, signals};
 
 /// The status of a job that ran out of time, as with timeout(1).
 const TIMED_OUT: i32 = 124;
 /// How long PEs have to say what they are waiting for.
 const ANSWER_TIME: Duration = Duration::from_millis(100);
+/// The longest that they have to say where they are, for which they read their debug information.
+const PLACE_TIME: Duration = Duration::from_secs(2);
 
 /// When a PE that is on its way out is killed. The library's own deadlines come first.
 const LAST_KILL: Duration = Duration::from_secs(4);
@@ -46,7 +49,8 @@ impl Pace {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Step {
-    AskWhatTheyWaitFor,
+    TimeIsUp,
+    UsePlaces,
     TimeOut,
     Terminate,
     Kill,
@@ -61,6 +65,8 @@ pub struct Job {
     warnings: BTreeSet<String>,
     pub traces: BTreeSet<OsString>,
     timeout: Duration,
+    is_time_up: bool,
+    reorderings: Reorderings,
     agenda: BTreeSet<(Instant, Step)>,
     /// The first cause of the job's end. Whatever follows is taken for its consequence.
     verdict: Option<Verdict>,
@@ -79,8 +85,7 @@ impl Job {
         let mut job = Self::default();
         if let Some(timeout) = timeout {
             job.timeout = timeout;
-            job.schedule(timeout, Step::AskWhatTheyWaitFor);
-            job.schedule(timeout + ANSWER_TIME, Step::TimeOut);
+            job.schedule(timeout, Step::TimeIsUp);
         }
         job
     }
@@ -131,10 +136,11 @@ impl Job {
     /// Kills what the PEs left behind.
     pub fn into_verdict(self) -> Verdict {
         let verdict = self.verdict.unwrap_or(Verdict::silent(self.late_status));
-        if self.losses.is_empty() {
+        let hint = self.reorderings.describe().filter(|_| verdict.status != 0);
+        if self.losses.is_empty() && hint.is_none() {
             return verdict;
         }
-        let lines = Vec::from_iter(verdict.message.into_iter().chain(self.losses));
+        let lines = Vec::from_iter(verdict.message.into_iter().chain(self.losses).chain(hint));
         Verdict {
             status: if verdict.status == 0 {
                 1
@@ -196,7 +202,11 @@ impl Job {
             }
             Request::Abort { status, message } => {
                 pe.leave = Leave::BeforeLastKill;
-                self.aborting |= self.verdict.is_none();
+                if self.verdict.is_none() {
+                    self.aborting = true;
+                    // The library knows the cause.
+                    self.reorderings.dismiss();
+                }
                 let message = Some(format!("oxshmem: {message}"));
                 self.end(Verdict { status, message }, Pace::AT_ONCE);
             }
@@ -212,6 +222,12 @@ impl Job {
             }
             Request::Report(loss) => self.report(format!("oxshmem: {loss}")),
             Request::Waiting(what) => pe.waits_in = Some(what.to_owned()),
+            Request::Place { routine, place } => {
+                (pe.routine, pe.place) = (routine.map(Into::into), Some(place.into()));
+                self.check_places();
+            }
+            Request::Crash(frames) => pe.backtrace = frames.into(),
+            Request::Reordering(text) => self.reorderings.note(rank, text),
             Request::Trace(file) => drop(self.traces.insert(OsStr::from_bytes(file).into())),
         }
     }
@@ -258,7 +274,8 @@ impl Job {
             (Some(status), Phase::Finalized) if self.late_status == 0 => self.late_status = status,
             (Some(_), Phase::Finalized) => {}
             (Some(status), phase) => {
-                let message = format!("PE {rank} exited with status {status} {}", phase.moment());
+                let (moment, frames) = (phase.moment(), &self.pes[rank].backtrace);
+                let message = format!("PE {rank} exited with status {status} {moment}{frames}");
                 self.fail(status, message, Pace::AFTER_LAST_WORDS);
             }
         }
@@ -281,8 +298,9 @@ impl Job {
             ""
         };
         let message = format!(
-            "PE {rank} was killed by {}{core}",
-            signals::describe(signal)
+            "PE {rank} was killed by {}{core}{}",
+            signals::describe(signal),
+            self.pes[rank].backtrace
         );
         self.fail(128 + signal, message, Pace::AT_ONCE);
     }
@@ -304,11 +322,49 @@ impl Job {
         self.pes.iter().for_each(|pe| pe.signal(signal));
     }
 
+    /// The answers are shown, or go into the report of a timeout.
+    pub fn ask_where(&mut self) {
+        if !self.agenda.iter().any(|(_, step)| *step == Step::UsePlaces) {
+            self.pes
+                .iter_mut()
+                .for_each(|pe| (pe.routine, pe.place) = (None, None));
+            self.signal(SIGURG);
+            self.schedule(PLACE_TIME, Step::UsePlaces);
+            self.check_places();
+        }
+    }
+
+    fn check_places(&mut self) {
+        let is_awaited =
+            |pe: &Pe| pe.is_running() && pe.phase == Phase::Active && pe.place.is_none();
+        let deadline = self
+            .agenda
+            .iter()
+            .find(|(_, step)| *step == Step::UsePlaces)
+            .copied();
+        if let Some(deadline) = deadline.filter(|_| !self.pes.iter().any(is_awaited)) {
+            self.agenda.remove(&deadline);
+            self.schedule(Duration::ZERO, Step::UsePlaces);
+        }
+    }
+
     /// Takes the steps that are due.
     pub fn keep_time(&mut self) {
         while self.deadline().is_some_and(|time| time <= Instant::now()) {
             match self.agenda.pop_first() {
-                Some((_, Step::AskWhatTheyWaitFor)) => self.tell_all(&Reply::TimedOut),
+                Some((_, Step::TimeIsUp)) => {
+                    self.is_time_up = true;
+                    self.ask_where();
+                }
+                Some((_, Step::UsePlaces)) if self.is_time_up => {
+                    // Only now, since it takes them out of their waits.
+                    self.tell_all(&Reply::TimedOut);
+                    self.schedule(ANSWER_TIME, Step::TimeOut);
+                }
+                Some((_, Step::UsePlaces)) => say(&format!(
+                    "oshrun: the job is running{}",
+                    activities::of(&self.pes)
+                )),
                 Some((_, Step::TimeOut)) => self.time_out(),
                 Some((_, Step::Terminate)) => {
                     let lagging = self.pes.iter().filter(|pe| pe.leave == Leave::Now);
@@ -346,7 +402,7 @@ impl Job {
         let seconds = self.timeout.as_secs_f64();
         let message = format!(
             "the job timed out after {seconds} s{}",
-            pe::activities(&self.pes)
+            activities::of(&self.pes)
         );
         self.withdraw_grace(Leave::Now);
         self.fail(TIMED_OUT, message, Pace::AT_ONCE);

@@ -64,12 +64,12 @@ impl<W: Write> Merger<W> {
         self.deadline
     }
 
-    /// Takes the result of one read. No bytes mean the end of the stream.
-    pub fn add(&mut self, stream: usize, bytes: &[u8]) {
+    /// Takes the result of one read of `read` bytes. None mean the end of the stream.
+    pub fn add(&mut self, stream: usize, bytes: &[u8], read: usize) {
         let stream = &mut self.streams[stream];
         stream.held.extend_from_slice(bytes);
-        stream.spilled = bytes.len().is_multiple_of(STDIO_BLOCK);
-        stream.closed = bytes.is_empty();
+        stream.spilled = read.is_multiple_of(STDIO_BLOCK);
+        stream.closed = read == 0;
     }
 
     /// Writes all that may be written by now.
@@ -127,7 +127,7 @@ mod tests {
         let start = Instant::now();
         let mut merger = Merger::new(Vec::new(), 3);
         for (time, stream, text) in reads {
-            merger.add(*stream, text.as_bytes());
+            merger.add(*stream, text.as_bytes(), text.len());
             merger.write(start + Duration::from_millis(*time)).unwrap();
         }
         String::from_utf8(merger.sink).unwrap()

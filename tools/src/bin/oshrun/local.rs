@@ -6,15 +6,17 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{env, io};
 
-use anyhow::Result;
-use libc::{SIGCHLD, SIGTSTP};
+use anyhow::{Context, Result};
+use libc::{SIGCHLD, SIGTSTP, SIGURG};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, Signal, WaitOptions};
 
 use crate::binding::Topology;
 use crate::cli::Options;
+use crate::debugger::{Foreground, GDB};
 use crate::job::Job;
 use crate::output::{Output, Streams};
+use crate::program::Program;
 use crate::signals::{self, FATAL, Signals};
 use crate::spawn::Spawner;
 use crate::{Verdict, pe, poll_until, say};
@@ -24,25 +26,42 @@ const LINGER: Duration = Duration::from_secs(1);
 
 pub fn run(
     options: &Options,
-    pes: Option<usize>,
+    programs: &[Program],
     environment: &[(OsString, OsString)],
 ) -> Result<Verdict> {
-    let topology = Topology::read();
-    let pes = pes.unwrap_or_else(|| topology.cores().len());
-    let places = topology.places(options.bind_to, pes);
+    let (binding, pes) = (options.binding(), programs.iter().map(|it| it.pes).sum());
+    programs.iter().try_for_each(Program::check_directory)?;
+    options
+        .gdb
+        .map(|pe| Program::of(programs, pe).context("--gdb"))
+        .transpose()?;
     let signals = Signals::catch()?;
-    let spawner = Spawner::new(&options.command, environment, pes, places, &signals)?;
+    let foreground = options.gdb.and_then(|_| Foreground::prepare());
+    let spawner = Spawner::new(
+        environment,
+        pes,
+        options.gdb,
+        foreground.is_some(),
+        &signals,
+    )?;
+    let topology = Topology::read(binding, pes)?;
+    let places = (0..pes).map(|pe| topology.cpus_of(binding, pe, (pe, pes)));
 
-    let mut job = Job::new(options.timeout);
-    let mut streams = Streams::new();
-    for rank in 0..pes {
-        match streams.add().and_then(|output| spawner.spawn(rank, output)) {
+    let (mut job, labels) = (Job::new(options.timeout), options.labels());
+    let mut streams = Streams::new(&labels, pes);
+    for (rank, cpus) in places.collect::<Result<Vec<_>>>()?.into_iter().enumerate() {
+        let program = Program::of(programs, rank)?;
+        match spawner.spawn(program, rank, cpus, streams.add(rank)?) {
             Ok((process, link)) => job.add(process, link),
-            Err(error) => return Ok(cannot_start(&options.command[0], rank, &error)),
+            Err(error) if options.gdb == Some(rank) => {
+                return Ok(cannot_start(&GDB[0].into(), rank, &error));
+            }
+            Err(error) => return Ok(cannot_start(&program.command[0], rank, &error)),
         }
     }
     let output = streams.start_copying()?;
     let mut interrupted = supervise(&mut job, &signals)?;
+    drop(foreground);
 
     let kill_time = job.kill_time();
     let leftovers_end = kill_time.unwrap_or_else(|| Instant::now() + LINGER);
@@ -112,6 +131,7 @@ fn supervise(job: &mut Job, signals: &Signals) -> io::Result<bool> {
         while signalled && let Some((signal, sender)) = signals.next() {
             match signal {
                 SIGCHLD => reap(job, sender),
+                SIGURG => job.ask_where(),
                 _ if FATAL.contains(&signal) => {
                     interrupted = true;
                     job.interrupt(signal);
@@ -169,7 +189,7 @@ fn await_output(output: &Output, signals: &Signals, deadline: Option<Instant>) -
 }
 
 /// The statuses are a shell's.
-fn cannot_start(program: &OsString, rank: usize, error: &io::Error) -> Verdict {
+pub fn cannot_start(program: &OsString, rank: usize, error: &io::Error) -> Verdict {
     let path = std::path::Path::new(program);
     let (status, hint) = match error.raw_os_error() {
         Some(libc::ENOENT) if path.is_file() => (127, "; its interpreter is missing".to_owned()),

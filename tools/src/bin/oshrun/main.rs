@@ -1,31 +1,40 @@
 //! `oshrun`: starts an OpenSHMEM job.
 
+mod activities;
+mod allocation;
 mod binding;
 mod cli;
+mod debugger;
 mod environment;
 mod handover;
 mod hosts;
 mod job;
+mod labels;
 mod lines;
 mod link;
 mod local;
+mod mapping;
 mod mpi;
 mod output;
 mod pe;
+mod placement;
+mod program;
+mod remote;
+mod reorderings;
 mod signals;
 mod spawn;
 
-use std::ffi::OsString;
 use std::io::{self, Write};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use rustix::event::{PollFd, Timespec};
 
-use crate::binding::Topology;
 use crate::cli::Options;
-use crate::hosts::{Host, Hosts};
+use crate::hosts::Host;
 use crate::mpi::Mpi;
+use crate::placement::Placement;
+use crate::program::Program;
 
 /// How a job ended.
 struct Verdict {
@@ -50,8 +59,14 @@ impl Verdict {
 }
 
 fn main() {
-    let verdict = run(&Options::from_command_line())
-        .unwrap_or_else(|error| Verdict::failure(1, format!("{error:#}")));
+    let outcome = match std::env::args_os()
+        .nth(1)
+        .is_some_and(|first| first == remote::FLAG)
+    {
+        true => remote::become_pe(),
+        false => run(&Options::from_command_line()),
+    };
+    let verdict = outcome.unwrap_or_else(|error| Verdict::failure(1, format!("{error:#}")));
     if let Some(message) = &verdict.message {
         say(message);
     }
@@ -59,32 +74,21 @@ fn main() {
 }
 
 fn run(options: &Options) -> Result<Verdict> {
-    let starts_another =
-        |pair: &[OsString]| pair[0] == ":" && (pair[1] == "-n" || pair[1] == "-np");
+    let (environment, placement) = (environment::of_job(options)?, Placement::of(options)?);
+    let programs = Program::all(options, &placement.sizes)?;
+    let mpi = programs
+        .iter()
+        .find_map(|program| Mpi::of(&program.command));
+    if placement.hosts.iter().all(Host::is_this_machine)
+        && (mpi.is_none() || placement.of_pe.len() == 1)
+    {
+        return local::run(options, &programs, &environment);
+    }
     ensure!(
-        !options.command.windows(2).any(starts_another),
-        "several programs in one job (`: -n`) are not supported; use a script that chooses by OXSHMEM_PE"
+        options.gdb.is_none(),
+        "--gdb is for a job on one node that does not use MPI; attach with `gdb -p` on the PE's host"
     );
-    let environment = environment::for_pes(options)?;
-    let hosts = match &options.hostfile {
-        Some(file) => Hosts::from_file(file)?,
-        None => Hosts::from_lists(&options.host)?,
-    };
-    let pes = options.pes.map(|pes| pes.get() as usize).or(hosts.slots());
-    let hosts = hosts.place(pes.unwrap_or(0));
-    let mpi = Mpi::of(&options.command);
-    if !hosts.iter().all(Host::is_this_machine) {
-        match handover::run(options, &hosts, &environment, mpi.as_ref())? {}
-    }
-    if let Some(mpi) = &mpi {
-        let slots = pes.unwrap_or_else(|| Topology::read().cores().len());
-        if slots > 1 {
-            let name = "localhost".into();
-            match handover::run(options, &[Host { name, slots }], &environment, Some(mpi))? {}
-        }
-    }
-    binding::ensure_possible(options.bind_to)?;
-    local::run(options, pes, &environment)
+    match handover::run(options, &placement, programs, &environment, mpi.as_ref())? {}
 }
 
 /// Writes a line to standard error in one piece, and carries on if that is closed.

@@ -5,12 +5,13 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
+use std::mem;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use rustix::event::{PollFd, PollFlags};
@@ -19,37 +20,47 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::stdio::{stderr, stdout};
 use rustix::termios::{self, OptionalActions};
 
+use crate::labels::{Labeller, Labels};
 use crate::lines::{HELD_LIMIT, Merger};
 use crate::poll_until;
 
+/// After this many reads in quick succession, each is followed by a nap in which no pipe fills.
+const FLOOD: u32 = 200;
+const NAP: Duration = Duration::from_micros(150);
+
 /// The reading ends of the PEs' streams, gathered while the PEs are started.
-pub struct Streams {
-    out: Vec<OwnedFd>,
+pub struct Streams<'a> {
+    labels: &'a Labels,
+    pes: usize,
+    out: Vec<(OwnedFd, Labeller)>,
     /// `None` if both go to one place. A PE's two streams are then one, and keep their order.
-    err: Option<Vec<OwnedFd>>,
+    err: Option<Vec<(OwnedFd, Labeller)>>,
 }
 
-impl Streams {
-    pub fn new() -> Self {
+impl<'a> Streams<'a> {
+    pub fn new(labels: &'a Labels, pes: usize) -> Self {
         let identity = |file| rustix::fs::fstat(file).map(|s| (s.st_dev, s.st_ino));
-        let apart = identity(stdout()) != identity(stderr());
+        let apart = identity(stdout()) != identity(stderr()) || labels.tell_streams_apart();
         Self {
+            labels,
+            pes,
             out: Vec::new(),
             err: apart.then(Vec::new),
         }
     }
 
     /// The standard output and error of the next PE.
-    pub fn add(&mut self) -> io::Result<[OwnedFd; 2]> {
+    pub fn add(&mut self, pe: usize) -> Result<[OwnedFd; 2]> {
         // C buffers by line only on a terminal. When those run out, a pipe still works.
         let terminal = stdout().is_terminal().then(pseudo_terminal);
         let (reader, out) = terminal.and_then(Result::ok).map_or_else(pipe, Ok)?;
-        self.out.push(reader);
+        self.out
+            .push((reader, self.labels.of("stdout", pe, self.pes)?));
         let Some(readers) = &mut self.err else {
             return Ok([out.try_clone()?, out]);
         };
         let (reader, err) = pipe()?;
-        readers.push(reader);
+        readers.push((reader, self.labels.of("stderr", pe, self.pes)?));
         Ok([out, err])
     }
 
@@ -57,11 +68,12 @@ impl Streams {
         let (control, far_end) = UnixStream::pair()?;
         let far_end = Arc::new(far_end);
         let mut streams = Vec::new();
-        let mut start = |sink, readers: Vec<OwnedFd>| {
+        let mut start = |sink, readers: Vec<(OwnedFd, Labeller)>| {
             let control = Arc::clone(&far_end);
+            let (readers, labellers): (Vec<_>, _) = readers.into_iter().unzip();
             let readers = Vec::from_iter(readers.into_iter().map(Arc::new));
             streams.extend(readers.iter().map(Arc::downgrade).enumerate());
-            thread::Builder::new().spawn(move || copy(readers, Sink(sink), &control))
+            thread::Builder::new().spawn(move || copy(readers, labellers, Sink(sink), &control))
         };
         let mut threads = vec![start(stdout(), self.out)?];
         if let Some(readers) = self.err {
@@ -139,7 +151,13 @@ fn pseudo_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 /// Returns whether the last line was left unfinished.
-fn copy(readers: Vec<Arc<OwnedFd>>, sink: Sink, control: &UnixStream) -> io::Result<bool> {
+fn copy(
+    readers: Vec<Arc<OwnedFd>>,
+    mut labellers: Vec<Labeller>,
+    sink: Sink,
+    control: &UnixStream,
+) -> io::Result<bool> {
+    let (is_terminal, mut streak, mut last_read) = (sink.0.is_terminal(), 0u32, Instant::now());
     let mut merger = Merger::new(sink, readers.len());
     let mut readers: Vec<_> = readers.into_iter().map(Some).collect();
     let mut bytes = Vec::with_capacity(HELD_LIMIT);
@@ -152,6 +170,7 @@ fn copy(readers: Vec<Arc<OwnedFd>>, sink: Sink, control: &UnixStream) -> io::Res
         watched.push(PollFd::new(control, PollFlags::IN));
         let mut ready = poll_until(&mut watched, merger.deadline())?;
         let winding_up = ready.pop() == Some(true);
+        let mut most = 0;
         for (stream, ready) in streams.into_iter().zip(ready) {
             bytes.clear();
             if let (true, Some(reader)) = (ready, &readers[stream]) {
@@ -160,12 +179,24 @@ fn copy(readers: Vec<Arc<OwnedFd>>, sink: Sink, control: &UnixStream) -> io::Res
             } else if !winding_up {
                 continue;
             }
-            merger.add(stream, &bytes);
+            merger.add(stream, labellers[stream].pass(&bytes)?, bytes.len());
+            most = most.max(bytes.len());
             if bytes.is_empty() {
                 readers[stream] = None;
             }
         }
-        merger.write(Instant::now())?;
+        let now = Instant::now();
+        merger.write(now)?;
+        let is_quick = now - mem::replace(&mut last_read, now) < 4 * NAP;
+        streak = if is_quick {
+            streak.saturating_add(1)
+        } else {
+            0
+        };
+        // A PE that has to wake this thread for each line spends most of its time on that.
+        if streak > FLOOD && most < HELD_LIMIT / 2 && !is_terminal {
+            thread::sleep(NAP);
+        }
     }
     Ok(merger.has_open_line())
 }

@@ -45,6 +45,10 @@ pub struct Pe {
     pub phase: Phase,
     pub in_fence: bool,
     pub waits_in: Option<String>,
+    /// Its answer to SIGURG.
+    pub routine: Option<String>,
+    pub place: Option<String>,
+    pub backtrace: String,
     pub leave: Leave,
     pub exit: Option<ExitStatus>,
 }
@@ -58,6 +62,9 @@ impl Pe {
             phase: Phase::Unconnected,
             in_fence: false,
             waits_in: None,
+            routine: None,
+            place: None,
+            backtrace: String::new(),
             leave: Leave::Now,
             exit: None,
         }
@@ -81,34 +88,20 @@ impl Pe {
     pub fn is_killed(&self) -> bool {
         self.process.is_none()
     }
-
-    fn activity(&self) -> String {
-        let moment = self.phase.moment();
-        match &self.waits_in {
-            _ if !self.is_running() => format!("exited {moment}"),
-            _ if self.in_fence => "waiting for the other PEs to exchange addresses".to_owned(),
-            _ if self.leave != Leave::Now => "running exit handlers".to_owned(),
-            Some(what) => format!("waiting in {what}"),
-            None if self.phase == Phase::Active => "not waiting in an OpenSHMEM routine".to_owned(),
-            None => format!("running, {moment}"),
-        }
-    }
 }
 
-/// For example `PE 3`, or `PEs 1, 2`.
+/// For example `0-2,5`.
+pub fn ranges(numbers: impl Iterator<Item = usize>) -> String {
+    let numbers = Vec::from_iter(std::collections::BTreeSet::from_iter(numbers));
+    let runs = numbers.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    Vec::from_iter(runs).join(",")
+}
+
+/// For example `PE 3`, or `PEs 0-2,5`.
 pub fn names(ranks: &[usize]) -> String {
     let plural = if ranks.len() == 1 { "" } else { "s" };
-    let ranks = Vec::from_iter(ranks.iter().map(usize::to_string));
-    format!("PE{plural} {}", ranks.join(", "))
-}
-
-/// A line, with a newline before it, for each run of PEs that are doing the same.
-pub fn activities(pes: &[Pe]) -> String {
-    let activities: Vec<_> = pes.iter().map(Pe::activity).enumerate().collect();
-    let runs = activities.chunk_by(|(_, this), (_, next)| this == next);
-    runs.map(|run| match run {
-        [(first, activity), .., (last, _)] => format!("\n  PEs {first}-{last}: {activity}"),
-        _ => format!("\n  PE {}: {}", run[0].0, run[0].1),
-    })
-    .collect()
+    format!("PE{plural} {}", ranges(ranks.iter().copied()))
 }

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::{null, null_mut};
 
 use libc::{
-    SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, c_int,
+    SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGURG, SIGUSR1, SIGUSR2, c_int,
     signalfd_siginfo, sigset_t,
 };
 
@@ -31,7 +31,7 @@ impl Signals {
             libc::signal(SIGCHLD, libc::SIG_DFL);
             let mut caught = zeroed();
             libc::sigemptyset(&mut caught);
-            for signal in FATAL.into_iter().chain(PASSED_ON).chain([SIGCHLD]) {
+            for signal in FATAL.into_iter().chain(PASSED_ON).chain([SIGCHLD, SIGURG]) {
                 libc::sigaddset(&mut caught, signal);
             }
             let mut hangup: libc::sigaction = zeroed();

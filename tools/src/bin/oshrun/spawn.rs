@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, PipeReader, PipeWriter};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Result, bail};
 use libc::c_int;
@@ -13,6 +13,8 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::process::{Resource, Rlimit};
 use rustix::thread::CpuSet;
 
+use crate::debugger::{Foreground, GDB};
+use crate::program::Program;
 use crate::signals::{self, Signals};
 
 /// Linux's `fcntl` command that chooses the signal of `O_ASYNC`; the `libc` crate lacks it.
@@ -20,10 +22,11 @@ const F_SETSIG: c_int = 10;
 
 /// What all the PEs of a job are started with.
 pub struct Spawner<'a> {
-    command: &'a [OsString],
     environment: &'a [(OsString, OsString)],
     pes: usize,
-    places: Vec<Vec<usize>>,
+    /// The PE that runs under gdb, and whether that gets the terminal.
+    debugged: Option<usize>,
+    gives_terminal: bool,
     signal_mask: libc::sigset_t,
     descriptor_limit: Rlimit,
 }
@@ -39,10 +42,10 @@ pub struct Process {
 impl<'a> Spawner<'a> {
     /// Also raises `oshrun`'s own limit on descriptors to what the job needs.
     pub fn new(
-        command: &'a [OsString],
         environment: &'a [(OsString, OsString)],
         pes: usize,
-        places: Vec<Vec<usize>>,
+        debugged: Option<usize>,
+        gives_terminal: bool,
         signals: &Signals,
     ) -> Result<Self> {
         // A link, two ends of a lifeline and two output streams for each PE.
@@ -63,17 +66,23 @@ impl<'a> Spawner<'a> {
             },
         )?;
         Ok(Self {
-            command,
             environment,
             pes,
-            places,
+            debugged,
+            gives_terminal,
             signal_mask: signals.inherited_mask,
             descriptor_limit,
         })
     }
 
     /// Starts a PE, and returns it with `oshrun`'s end of its link.
-    pub fn spawn(&self, rank: usize, [out, err]: [OwnedFd; 2]) -> io::Result<(Process, OwnedFd)> {
+    pub fn spawn(
+        &self,
+        program: &Program,
+        rank: usize,
+        cpus: Option<CpuSet>,
+        [out, err]: [OwnedFd; 2],
+    ) -> io::Result<(Process, OwnedFd)> {
         let (link, far_end) = rustix::net::socketpair(
             AddressFamily::UNIX,
             SocketType::SEQPACKET,
@@ -84,34 +93,39 @@ impl<'a> Spawner<'a> {
         let inode = rustix::fs::fstat(&far_end)?.st_ino;
         let lifeline = io::pipe()?;
         let lifeline_ends = [lifeline.0.as_raw_fd(), lifeline.1.as_raw_fd()];
-        let cpus = self.cpus_of(rank);
         let (signal_mask, descriptor_limit) = (self.signal_mask, self.descriptor_limit);
 
-        let mut command = Command::new(&self.command[0]);
+        let (is_debugged, has_input) = (
+            self.debugged == Some(rank),
+            self.debugged.unwrap_or(0) == rank,
+        );
+        let mut command = program.command(if is_debugged { &GDB } else { &[] }, rank, self.pes);
         for name in HYDRA_VARIABLES {
             command.env_remove(name);
         }
+        let is_own = |name: &OsString| program.environment.iter().any(|own| own.0 == *name);
         command
-            .args(&self.command[1..])
-            .envs(self.environment.iter().cloned())
+            .envs(self.environment.iter().filter(|it| !is_own(&it.0)).cloned())
             .env(LINK_VARIABLE, format!("{far_number}:{inode}"))
-            .env("OXSHMEM_PE", rank.to_string())
-            .env("OXSHMEM_NPES", self.pes.to_string())
-            .stdin(if rank == 0 {
+            .stdin(if has_input {
                 Stdio::inherit()
             } else {
                 Stdio::null()
             })
-            .stdout(out)
-            .stderr(err)
             .process_group(0);
-        let reads_terminal = rank == 0 && io::stdin().is_terminal();
+        if !is_debugged {
+            command.stdout(out).stderr(err);
+        }
+        let takes_terminal = is_debugged && self.gives_terminal;
+        let reads_terminal = has_input && io::stdin().is_terminal();
         let prepare = move || {
             lifeline_ends
                 .into_iter()
                 .try_for_each(kill_group_on_hangup)?;
             fcntl(far_number, libc::F_SETFD, 0)?;
-            if reads_terminal {
+            if takes_terminal {
+                Foreground::take()?;
+            } else if reads_terminal {
                 // Outside the foreground group a read would stop the PE, unless the terminal is
                 // no longer its controlling one.
                 // SAFETY: this request takes no argument.
@@ -135,14 +149,6 @@ impl<'a> Spawner<'a> {
             },
             link,
         ))
-    }
-
-    fn cpus_of(&self, rank: usize) -> Option<CpuSet> {
-        let mut cpus = CpuSet::new();
-        for cpu in &self.places[rank.checked_rem(self.places.len())?] {
-            cpus.set(*cpu);
-        }
-        Some(cpus)
     }
 }
 

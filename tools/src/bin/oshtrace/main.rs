@@ -3,6 +3,7 @@
 mod parts;
 mod report;
 mod symbols;
+mod thinning;
 mod timeline;
 mod totals;
 

@@ -120,11 +120,22 @@ impl Part {
             let range = start as usize..start as usize + len as usize;
             OsStr::from_bytes(summary.text.get(range).unwrap_or_default())
         };
+        let stack = |first| {
+            let caller = |site: &&Site| {
+                summary
+                    .sites
+                    .get(site.caller as usize)
+                    .filter(|_| site.caller != 0)
+            };
+            // A damaged part may have a loop.
+            let sites = std::iter::successors(Some(first), caller).take(8);
+            sites.map(|site| (Path::new(text(site.object)), site.address))
+        };
         let sites = summary.sites.iter().take(header.sites as usize);
         let sites = Vec::from_iter(sites.map(|site| NamedSite {
             routine: text(site.routine).display().to_string(),
             activity: Activity::ALL[site.activity as usize % Activity::ALL.len()],
-            place: symbols.place(text(site.object).as_ref(), site.address),
+            place: symbols.place(stack(site)),
             counts: *site,
         }));
         let kept = header.spans.min(header.capacity) as usize;

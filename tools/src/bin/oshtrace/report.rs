@@ -70,9 +70,13 @@ fn percent(part: u64, whole: u64) -> f64 {
 }
 
 fn site_cells((routine, place): &SiteName) -> String {
-    let names = [routine, &place.function, &place.location];
-    let [routine, function, location] = names.map(escaped);
-    format!(r#"<td class="text">{routine}<td class="name">{function}<small>{location}</small>"#)
+    let names = [routine, &place.function, &place.location, &place.callers];
+    let [routine, function, location, callers] = names.map(escaped);
+    let callers = (!place.callers.is_empty()).then(|| format!("<small>from {callers}</small>"));
+    let callers = callers.unwrap_or_default();
+    format!(
+        r#"<td class="text">{routine}<td class="name">{function}<small>{location}</small>{callers}"#
+    )
 }
 
 fn legend<'a>(names: impl IntoIterator<Item = &'a str>) -> String {

@@ -18,33 +18,69 @@ pub struct Place {
     pub function: String,
     /// `file:line`, or without debug information `object+offset`.
     pub location: String,
+    /// The function's callers from the innermost, as in `send (a.c:9) < main (a.c:20)`.
+    pub callers: String,
 }
 
 #[derive(Default)]
 pub struct Symbols {
     objects: HashMap<PathBuf, Option<(Elf, Option<Lines>)>>,
-    places: HashMap<(PathBuf, u64), Place>,
+    frames: HashMap<(PathBuf, u64), Vec<Frame>>,
 }
 
+/// A function and a location.
+type Frame = (String, String);
+
 impl Symbols {
-    pub fn place(&mut self, object: &Path, return_address: u64) -> Place {
+    /// Of a call with these return addresses, from the innermost.
+    pub fn place<'a>(&mut self, stack: impl Iterator<Item = (&'a Path, u64)>) -> Place {
+        let is_system = |object: &Path| {
+            object
+                .file_name()
+                .is_some_and(|it| it.as_encoded_bytes().starts_with(b"libc.so"))
+        };
+        let stack = stack
+            .enumerate()
+            .take_while(|(depth, (object, _))| *depth == 0 || !is_system(object));
+        let mut frames = stack.flat_map(|(_, (object, address))| self.frames(object, address));
+        let (function, location) = frames.next().unwrap_or_default();
+        let callers =
+            Vec::from_iter(frames.map(|(function, location)| format!("{function} ({location})")));
+        Place {
+            function,
+            location,
+            callers: callers.join(" < "),
+        }
+    }
+
+    fn frames(&mut self, object: &Path, return_address: u64) -> Vec<Frame> {
         let Some(name) = object.file_name() else {
-            return Place::default();
+            return Vec::new();
         };
         let find = || {
             let call = return_address.saturating_sub(1);
             let opened = (self.objects.entry(object.into())).or_insert_with(|| open(object));
             let (elf, lines) = opened.as_ref().map(|it| (&it.0, it.1.as_ref())).unzip();
-            let (function, line) = lines.flatten().and_then(|it| source(it, call)).unzip();
-            let function = function
+            let named = || {
+                elf.and_then(|elf| symbol(elf, call))
+                    .map(demangled)
+                    .unwrap_or_default()
+            };
+            let found = lines
                 .flatten()
-                .or_else(|| symbol(elf?, call).map(demangled));
-            Place {
-                function: function.unwrap_or_default(),
-                location: line.unwrap_or_else(|| format!("{}+{call:#x}", name.display())),
+                .and_then(|it| source(it, call))
+                .unwrap_or_default();
+            let mut frames = Vec::from_iter(
+                found
+                    .into_iter()
+                    .map(|(function, line)| (function.unwrap_or_else(named), line)),
+            );
+            if frames.is_empty() {
+                frames.push((named(), format!("{}+{call:#x}", name.display())));
             }
+            frames
         };
-        let known = self.places.entry((object.into(), return_address));
+        let known = self.frames.entry((object.into(), return_address));
         known.or_insert_with(find).clone()
     }
 }
@@ -60,19 +96,23 @@ fn open(path: &Path) -> Option<(Elf, Option<Lines>)> {
     Some((elf, dwarf.ok().and_then(|it| Lines::from_dwarf(it).ok())))
 }
 
-/// The innermost of the program's own functions, and its line.
-fn source(lines: &Lines, address: u64) -> Option<(Option<String>, String)> {
-    let mut frames = lines.find_frames(address).skip_all_loads().ok()?;
-    loop {
-        let frame = frames.next().ok()??;
-        let (file, line) = frame.location.and_then(|it| it.file.zip(it.line))?;
+/// The program's own functions there, from the innermost that is inlined, each with its line.
+fn source(lines: &Lines, address: u64) -> Option<Vec<(Option<String>, String)>> {
+    let (mut frames, mut own) = (
+        lines.find_frames(address).skip_all_loads().ok()?,
+        Vec::new(),
+    );
+    while let Ok(Some(frame)) = frames.next()
+        && let Some((file, line)) = frame.location.and_then(|it| it.file.zip(it.line))
+    {
         let function = frame
             .function
             .map(|it| demangled(it.name.to_string_lossy().into()));
         if !is_library_frame(function.as_deref().unwrap_or_default(), Some(file.as_ref())) {
-            return Some((function, format!("{file}:{line}")));
+            own.push((function, format!("{file}:{line}")));
         }
     }
+    Some(own)
 }
 
 fn symbol(elf: &Elf, address: u64) -> Option<String> {

@@ -8,10 +8,12 @@ use oxshmem::trace::part::Span;
 use serde_json::json;
 
 use crate::parts::Part;
+use crate::thinning::{most_spans, thinned};
 use crate::totals::Totals;
 
 /// Raised when a field goes or changes its meaning.
 const FORMAT: u32 = 1;
+const MIXED: &str = r#""name":"several routines","cat":"mixed","args":{"function":"","at":"""#;
 
 pub struct Timeline<W> {
     out: W,
@@ -48,10 +50,12 @@ impl<W: Write> Timeline<W> {
         let sites = Vec::from_iter(part.sites.iter().map(|site| {
             let (name, category) = (json!(site.routine), site.category());
             let (function, at) = (json!(site.place.function), json!(site.place.location));
-            format!(r#""name":{name},"cat":"{category}","args":{{"function":{function},"at":{at}"#)
+            let callers = (!site.place.callers.is_empty()).then(|| format!(r#","callers":{}"#, json!(site.place.callers)));
+            let callers = callers.unwrap_or_default();
+            format!(r#""name":{name},"cat":"{category}","args":{{"function":{function},"at":{at}{callers}"#)
         }));
         let mut threads = HashMap::new();
-        for span in &part.spans {
+        for span in &thinned(&part.spans, most_spans(&part.header)) {
             let fresh = self.threads + 1;
             let tid = *threads.entry(span.thread).or_insert(fresh);
             if tid == fresh {
@@ -59,7 +63,8 @@ impl<W: Write> Timeline<W> {
                 let name = format!("thread {}", span.thread);
                 self.describe("thread_name", pid, tid, json!({ "name": name }))?;
             }
-            self.span(pid, tid, &sites[span.site as usize], span)?;
+            let site = sites.get(span.site as usize).map_or(MIXED, String::as_str);
+            self.span(pid, tid, site, span)?;
         }
         Ok(())
     }
