@@ -34,7 +34,7 @@ pub fn name_of(symbol: &Symbol) -> String {
 pub enum Owner {
     Program,
     Library,
-    /// The C library.
+    /// The C library, and with a Rust program any shared one.
     System,
 }
 
@@ -57,6 +57,9 @@ impl Display for Frame {
 /// The functions at these return addresses, inlined ones too, as far as `main`.
 pub fn resolve(addresses: &[usize]) -> Vec<Frame> {
     let mut frames = Vec::new();
+    let executable = library_code()
+        .is_empty()
+        .then(|| object_at((resolve as *const ()).addr()).1);
     for &address in addresses {
         let (object, start) = object_at(address);
         let frame = |function: String, file: Option<&Path>, line: Option<u32>| Frame {
@@ -64,7 +67,9 @@ pub fn resolve(addresses: &[usize]) -> Vec<Frame> {
                 () if library_code().contains(&address) || is_library_frame(&function, file) => {
                     Owner::Library
                 }
-                () if object.starts_with("libc.so") => Owner::System,
+                () if object.starts_with("libc.so") || executable.is_some_and(|it| it != start) => {
+                    Owner::System
+                }
                 () => Owner::Program,
             },
             location: match file.zip(line) {
@@ -85,6 +90,19 @@ pub fn resolve(addresses: &[usize]) -> Vec<Frame> {
         }
     }
     frames
+}
+
+/// The routine that the program is in. What lies within that is not the program's.
+pub fn entry(frames: &[Frame]) -> Option<usize> {
+    // Only the Rust API calls back into the program.
+    let is_rust = library_code().is_empty();
+    let end = frames
+        .iter()
+        .position(|it| is_rust && it.owner == Owner::Program);
+    let is_routine = |it: &Frame| it.owner == Owner::Library && it.function.contains("shmem");
+    frames[..end.unwrap_or(frames.len())]
+        .iter()
+        .rposition(is_routine)
 }
 
 /// The name of the file that holds this code, and where it is loaded.

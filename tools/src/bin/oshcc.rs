@@ -95,9 +95,7 @@ fn run(language: &Language, mut arguments: Vec<OsString>) -> Result<()> {
          leave it out, or link your own libraries between -Wl,-Bstatic and -Wl,-Bdynamic"
     );
     let compiler = compiler(language)?;
-    let is_gfortran = compiler
-        .iter()
-        .any(|word| word.to_string_lossy().contains("gfortran"));
+    let is_gfortran = language.variable == FORTRAN.variable && is_gnu(&compiler);
     let dialect = FOR_GFORTRAN
         .iter()
         .filter(|_| is_gfortran)
@@ -146,6 +144,18 @@ fn compiler(language: &Language) -> Result<Vec<OsString>> {
         return Ok(vec![language.compiler.into()]);
     }
     Ok(words.into_iter().map(OsString::from).collect())
+}
+
+/// The name does not tell: it may be an MPI's wrapper.
+fn is_gnu(compiler: &[OsString]) -> bool {
+    let mut asked = Command::new(&compiler[0]);
+    let asked = asked
+        .args(&compiler[1..])
+        .arg("--version")
+        .env_remove(FORTRAN.variable);
+    asked
+        .output()
+        .is_ok_and(|it| it.stdout.starts_with(b"GNU Fortran"))
 }
 
 /// With no file to work on, as in `oshcc -v`, a library would make the compiler try to link.

@@ -148,10 +148,7 @@ pub(super) fn answer() {
         .compare_exchange(SIGURG, FREE, SeqCst, SeqCst)
         .is_err();
     let mut frames = frames::resolve(&addresses);
-    // What the library has called is not the program's business, and nor are its inner routines.
-    let entry = frames
-        .iter()
-        .rposition(|it| it.owner == Owner::Library && it.function.contains("shmem"));
+    let entry = frames::entry(&frames);
     let routine = entry.map(|at| routine_name(&frames[at]));
     match super::launcher() {
         Some(launcher) if is_crash => launcher.describe_crash(&listed(&frames)),
