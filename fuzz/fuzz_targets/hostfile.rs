@@ -1,4 +1,4 @@
-//! Every PE is placed, on a host whose name is safe on a remote shell's command line.
+//! Every host has a name and a user that are safe on a remote shell's command line.
 
 #![no_main]
 #![allow(dead_code)]
@@ -8,14 +8,15 @@ mod hosts;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(hosts) = oxshmem_fuzz::with_file("", bytes, hosts::Hosts::from_file) {
-        let placed = hosts.place(1000);
-        assert_eq!(placed.iter().map(|host| host.slots).sum::<usize>(), 1000);
-        for hosts::Host { name, .. } in placed {
-            let is_safe = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
-            assert!(
-                name.chars().all(is_safe) && !name.starts_with('-'),
-                "{name:?}"
-            );
+        for host in hosts.into_list() {
+            assert!(host.most.is_none_or(|most| host.slots <= most), "{host:?}");
+            for word in host.user.iter().chain([&host.name]) {
+                let is_safe = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+                assert!(
+                    word.chars().all(is_safe) && !word.starts_with('-'),
+                    "{word:?}"
+                );
+            }
         }
     }
 });

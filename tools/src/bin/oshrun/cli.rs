@@ -10,7 +10,7 @@ use clap::{CommandFactory, Parser, ValueHint};
 
 use crate::binding::Binding;
 use crate::labels::{Files, Labels, Style};
-use crate::mapping::{self, MapBy, Unit};
+use crate::mapping::{BindTo, MapBy, Unit};
 
 /// Starts an OpenSHMEM job.
 #[derive(Parser)]
@@ -50,9 +50,8 @@ pub struct Options {
     #[arg(long, value_name = "UNIT", value_parser = MapBy::parse)]
     map_by: Option<MapBy>,
 
-    /// Bind each PE to one hwthread, core, l3cache, numa or socket, or to none [default: the unit
-    /// of --map-by, or an equal share of the cores]
-    #[arg(long, value_name = "UNIT", value_parser = mapping::bind_to)]
+    /// Bind each PE to one unit [default: that of --map-by, or an equal share of the cores]
+    #[arg(long, value_name = "UNIT", value_parser = BindTo)]
     bind_to: Option<Unit>,
 
     /// Say which CPUs each PE has

@@ -1,6 +1,9 @@
 //! What `--map-by` and `--bind-to` can say.
 
-use clap::ValueEnum;
+use std::ffi::OsStr;
+
+use clap::builder::{PossibleValue, TypedValueParser};
+use clap::{Arg, Command, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 /// A part of a node, from the narrowest.
@@ -12,12 +15,37 @@ pub enum Unit {
     Numa,
     #[value(alias = "package")]
     Socket,
-    /// All of it
+    // All of it.
     None,
 }
 
+/// Reads `--bind-to`, and lists its values for help and completion.
+#[derive(Clone)]
+pub struct BindTo;
+
+impl TypedValueParser for BindTo {
+    type Value = Unit;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        arg: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<Unit, clap::Error> {
+        bind_to.parse_ref(command, arg, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(
+            Unit::value_variants()
+                .iter()
+                .filter_map(Unit::to_possible_value),
+        ))
+    }
+}
+
 /// Takes Open MPI's `core:overload-allowed` too, which is always so here.
-pub fn bind_to(text: &str) -> Result<Unit, String> {
+fn bind_to(text: &str) -> Result<Unit, String> {
     let (unit, qualifiers) = text.split_once(':').unwrap_or((text, ""));
     let is_known =
         |it: &str| ["", "overload-allowed", "if-supported"].contains(&&*it.to_lowercase());
