@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::marker::PhantomData;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 use std::{mem, ptr};
 
 unsafe extern "C" {
@@ -22,16 +22,19 @@ unsafe fn function<F>(name: &CStr) -> Option<F> {
     }
 }
 
-/// Runs another library's start-up, whose leaks are neither ours nor the program's to mend.
-pub fn excusing_leaks<T>(start: impl FnOnce() -> T) -> T {
-    let call = |name| {
+/// Runs another library's code, whose leaks are neither ours nor the program's to mend.
+#[inline]
+pub fn excusing_leaks<T>(work: impl FnOnce() -> T) -> T {
+    static SWITCHES: LazyLock<Option<[extern "C" fn(); 2]>> =
         // SAFETY: both take and return nothing.
-        unsafe { function::<extern "C" fn()>(name) }.inspect(|function| function());
-    };
-    call(c"__lsan_disable");
-    let started = start();
-    call(c"__lsan_enable");
-    started
+        LazyLock::new(|| unsafe {
+            Some([function(c"__lsan_disable")?, function(c"__lsan_enable")?])
+        });
+    let switches = *SWITCHES;
+    switches.inspect(|[disable, _]| disable());
+    let result = work();
+    switches.inspect(|[_, enable]| enable());
+    result
 }
 
 /// The C library's own `pthread_create`, if LeakSanitizer is in the program. A thread that it knew of

@@ -56,7 +56,7 @@ fn on_this_system_a_pe_is_where_its_cpus_are() {
 fn one_pe_loads_hwloc_and_only_where_it_can_matter() {
     let loads = |pes, binding, topology| {
         let job = job(&Backend::default(), pes, topology).options(["--bind-to", binding]);
-        let outcome = job.env("LD_DEBUG", "files").assert_passes();
+        let outcome = job.options(["-x", "LD_DEBUG=files"]).assert_passes();
         let is_load = |line: &&str| line.contains("calling init") && line.contains("/libhwloc.so");
         outcome.stderr.lines().filter(is_load).count()
     };

@@ -162,7 +162,7 @@ fn it_shares_one_ucx_with_the_spml() {
 
 #[test]
 fn children_hold_none_of_its_sockets() {
-    let backend = libraries!().first_on(Backend::ucx());
+    let backend = libraries!().first_on(Backend::default().env("UCX_TLS", "tcp"));
     assert_passes_on_ucc(job(&backend, "network/children_hold_no_socket", 2));
 }
 

@@ -7,6 +7,7 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use libfabric_sys::*;
+use oxshmem_framework::sanitizer::excusing_leaks;
 use oxshmem_framework::{AmoKind, Error, Result, Span};
 
 use crate::library::{Owned, text};
@@ -17,6 +18,14 @@ const AGAIN: isize = -(FI_EAGAIN as isize);
 /// Where a region's memory is: libfabric's interface, and the device's number.
 pub type Residence = (fi_hmem_iface, u32);
 pub const HOST: Residence = (FI_HMEM_SYSTEM, 0);
+
+/// A call that may make a connection. For each of those over TCP, libfabric 1.17 loses a few hundred
+/// bytes, which a sanitizer would blame on the program.
+macro_rules! leaky {
+    ($($call:tt)*) => {
+        excusing_leaks(|| call!($($call)*))
+    };
+}
 
 /// Local bytes, with the descriptor of their registration or null.
 #[derive(Clone, Copy)]
@@ -116,7 +125,7 @@ impl Endpoint {
             let mut wanted = fi_av_attr::default();
             let open = |it| call!(domain.0, ops.av_open(&mut wanted, it, none));
             let addresses = library.make("make an address vector", open)?;
-            let open = |it| call!(domain.0, ops.endpoint(info, it, none));
+            let open = |it| leaky!(domain.0, ops.endpoint(info, it, none));
             let endpoint: Owned<fid_ep> = library.make("make an endpoint", open)?;
             let (it, both) = (endpoint.fid(), (FI_TRANSMIT | FI_RECV).into());
             let what = "set up an endpoint";
@@ -266,7 +275,7 @@ impl Endpoint {
     pub fn inject(&self, to: fi_addr_t, bytes: &[u8]) -> Result<bool> {
         // SAFETY: the provider copies the bytes.
         let code = unsafe {
-            call!(
+            leaky!(
                 self.endpoint.0,
                 msg.inject(bytes.as_ptr().cast(), bytes.len(), to)
             )
@@ -301,7 +310,7 @@ impl Endpoint {
                         context,
                         data,
                     };
-                    call!(endpoint, msg.sendmsg(&it, flags))
+                    leaky!(endpoint, msg.sendmsg(&it, flags))
                 }
                 Verb::Write(Target { address, key }) | Verb::Read(Target { address, key }) => {
                     let it = fi_msg_rma {
@@ -319,8 +328,8 @@ impl Endpoint {
                         data: 0,
                     };
                     match verb {
-                        Verb::Write(_) => call!(endpoint, rma.writemsg(&it, writing)),
-                        _ => call!(endpoint, rma.readmsg(&it, flags)),
+                        Verb::Write(_) => leaky!(endpoint, rma.writemsg(&it, writing)),
+                        _ => leaky!(endpoint, rma.readmsg(&it, flags)),
                     }
                 }
                 Verb::Atomic {
@@ -352,17 +361,17 @@ impl Endpoint {
                         data: 0,
                     };
                     match kind {
-                        AmoKind::CompareSwap => call!(
+                        AmoKind::CompareSwap => leaky!(
                             endpoint,
                             atomic.compwritemsg(&it, &compare, desc, 1, &mut old, desc, 1, writing)
                         ),
                         _ if fetches || kind == AmoKind::Fetch => {
-                            call!(
+                            leaky!(
                                 endpoint,
                                 atomic.readwritemsg(&it, &mut old, desc, 1, writing)
                             )
                         }
-                        _ => call!(endpoint, atomic.writemsg(&it, writing)),
+                        _ => leaky!(endpoint, atomic.writemsg(&it, writing)),
                     }
                 }
             }
@@ -379,7 +388,7 @@ impl Endpoint {
             MaybeUninit::<[fi_cq_data_entry; BATCH]>::uninit(),
         );
         // SAFETY: there is room for a batch.
-        match unsafe { call!(queue, ops.read(batch.as_mut_ptr().cast(), BATCH)) } {
+        match unsafe { leaky!(queue, ops.read(batch.as_mut_ptr().cast(), BATCH)) } {
             AGAIN => {}
             count @ 0.. => {
                 // SAFETY: it filled this many.
