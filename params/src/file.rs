@@ -22,11 +22,13 @@ pub(crate) struct Contents {
     path: Arc<Path>,
     layer: Layer,
     pub settings: Vec<Setting>,
+    /// Those for other hosts.
+    pub elsewhere: Vec<Setting>,
     pub warnings: Vec<String>,
 }
 
 impl Contents {
-    pub fn read(path: &Path, layer: Layer) -> Result<Self, Error> {
+    pub fn read(path: &Path, layer: Layer, host: &str) -> Result<Self, Error> {
         let text = text_of(path).map_err(|cause| Error::File {
             path: path.to_owned(),
             cause,
@@ -35,10 +37,13 @@ impl Contents {
             path: path.into(),
             layer,
             settings: Vec::new(),
+            elsewhere: Vec::new(),
             warnings: Vec::new(),
         };
         match path.extension() {
-            Some(end) if end.eq_ignore_ascii_case("toml") => toml_file::parse(&text, &mut contents),
+            Some(end) if end.eq_ignore_ascii_case("toml") => {
+                toml_file::parse(&text, host, &mut contents)
+            }
             _ => conf::parse(&text, &mut contents),
         }?;
         Ok(contents)

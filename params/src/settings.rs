@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::file::Contents;
 use crate::source::Setting;
@@ -45,6 +46,8 @@ pub struct Sources {
     pub prefix: Option<PathBuf>,
     /// The home directory.
     pub home: Option<PathBuf>,
+    /// This host's name, which chooses among the sections of TOML files.
+    pub host: String,
     /// Files named for this run, which must exist. The last is the strongest.
     pub tune: Vec<PathBuf>,
     /// Environment variables.
@@ -73,6 +76,7 @@ pub struct Settings {
     strongest: BTreeMap<String, usize>,
     pub(crate) warnings: Vec<String>,
     files: Vec<(Layer, PathBuf)>,
+    host: String,
 }
 
 impl Settings {
@@ -84,6 +88,7 @@ impl Settings {
             strongest: BTreeMap::new(),
             warnings: Vec::new(),
             files: Vec::new(),
+            host: sources.host.clone(),
         };
         let system = sources.prefix.as_ref().map(|p| p.join(naming.system_dir));
         let user = sources.home.as_ref().map(|p| p.join(naming.user_dir));
@@ -99,6 +104,7 @@ impl Settings {
         let files = all.resolve(&all.param_files())?;
         if files.value.is_empty() {
             all.add_standard_files(user.as_deref(), "", Layer::UserFile)?;
+            system.iter().try_for_each(|it| all.add_drop_ins(it))?;
             all.add_standard_files(system.as_deref(), "", Layer::SystemFile)?;
         } else if !files.value.eq_ignore_ascii_case("none") {
             for path in Vec::<PathBuf>::parse(&files.value).unwrap_or_default() {
@@ -200,6 +206,31 @@ impl Settings {
         Ok(())
     }
 
+    /// The last by name is the strongest. Editors' and package managers' copies are passed over.
+    fn add_drop_ins(&mut self, system: &Path) -> Result<(), Error> {
+        let path = system.join(format!("{}.d", self.naming.file_stem));
+        let listed = fs::read_dir(&path).and_then(|all| all.map(|it| Ok(it?.path())).collect());
+        let mut files: Vec<PathBuf> = match listed {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound || !path.exists() => {
+                return Ok(());
+            }
+            listed => listed.map_err(|cause| Error::File { path, cause })?,
+        };
+        files.retain(|file| {
+            let name = file
+                .file_name()
+                .unwrap_or_default()
+                .as_bytes()
+                .to_ascii_lowercase();
+            !name.starts_with(b".") && (name.ends_with(b".toml") || name.ends_with(b".conf"))
+        });
+        files.sort();
+        files
+            .iter()
+            .rev()
+            .try_for_each(|file| self.add_file(file, Layer::SystemFile))
+    }
+
     /// Such a list is often shared by machines that each have only some of its files.
     fn add_listed_file(&mut self, path: &Path, listed_at: &Source) -> Result<(), Error> {
         if path.exists() {
@@ -212,7 +243,11 @@ impl Settings {
     }
 
     fn add_file(&mut self, path: &Path, layer: Layer) -> Result<(), Error> {
-        let contents = Contents::read(path, layer)?;
+        // It has been read as a stronger source.
+        if self.files.iter().any(|(_, known)| known == path) {
+            return Ok(());
+        }
+        let contents = Contents::read(path, layer, &self.host)?;
         self.files.push((layer, path.to_owned()));
         self.warnings.extend(contents.warnings);
         let param_files = self.param_files().name();
@@ -227,6 +262,8 @@ impl Settings {
                 self.add(setting);
             }
         }
+        // These never win, but a mistake in them is found on every host.
+        self.settings.extend(contents.elsewhere);
         Ok(())
     }
 }

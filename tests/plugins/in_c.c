@@ -61,7 +61,7 @@ static Status quiet(This self) {
 }
 
 static Status quiet_pe(This self, uint32_t pe) { return quiet(self); }
-static Status put_signal(This self, const Remote *d, Span s, const Remote *signal, Amo amo) { return &unsupported; }
+static Status put_signal(This self, const Remote *d, Span s, bool deferred, const Remote *signal, Amo amo) { return &unsupported; }
 static Status put_strided(This self, const Remote *d, Span s, Strided shape) { return &unsupported; }
 static Status get_strided(This self, Span d, const Remote *s, Strided shape) { return &unsupported; }
 static ListReply request(This self, uint32_t pe, Span message) { return (ListReply){&unsupported}; }

@@ -105,6 +105,36 @@ echo "completed ${{COMPREPLY[*]}}.""#
 }
 
 #[test]
+fn a_staged_prefix_serves_a_vendor() {
+    let shell = user_with_hello();
+    let [stage] = documented("a_staged_prefix_serves_a_vendor");
+    shell.script_with_cargo(&stage).run().assert_success();
+    let plugins = shell.path("stage/opt/oxshmem/lib/oxshmem");
+    assert!(
+        plugins.join("liboxshmem_ofi_rma.so").exists()
+            && !plugins.join("liboxshmem_ucx_rma.so").exists()
+    );
+
+    let [guide] = manual::left_to(
+        "docs/plugins.md",
+        "packages::a_staged_prefix_serves_a_vendor",
+    );
+    let script = format!(
+        r#"eval "$(modulecmd bash use ~/stage/opt/oxshmem/share/modulefiles)"
+eval "$(modulecmd bash load oxshmem)"
+test "$(command -v oshrun)" -ef ~/stage/opt/oxshmem/bin/oshrun
+oshcc hello.c -o hello
+{guide}
+cmake -S "$prefix/share/oxshmem/examples/c-plugin" -B build
+cmake --build build
+oshinfo --conform build/libcma.so"#
+    );
+    let outcome = elsewhere(&shell, &script);
+    assert_count(&outcome, "passed  a job", 2);
+    assert_count(&outcome, "PE 0 of 4: hello from PE 3", 1);
+}
+
+#[test]
 fn another_installation_is_left_alone() {
     let shell = Shell::default();
     let script = "mkdir ~/bin; echo theirs >~/bin/oshrun; cargo xtask install --prefix ~";
@@ -121,6 +151,10 @@ fn a_bad_prefix_is_refused_before_the_build() {
         ("--prefix ~/file/under", "cannot write to"),
         ("--prefix=~/new", "write $HOME"),
         ("--prefix=", "needs a directory"),
+        (
+            "--prefix ~/new --without ucx,gasnet",
+            "\"gasnet\" is not one of",
+        ),
     ] {
         let script = format!("touch ~/file; cargo xtask install {option}");
         let outcome = shell.script_with_cargo(&script).run();
@@ -220,8 +254,8 @@ git ls-files -z --cached --others --exclude-standard |
     snapshot --work-tree=. update-index --add --remove -z --stdin
 # With a fixed date, the same sources are the same commit and are not compiled again.
 GIT_COMMITTER_DATE='@0 +0000' snapshot --work-tree=. commit --quiet -m snapshot --date='@0 +0000'
-# `cargo install` takes what it built from another commit at the same URL for fresh.
-named=$SNAPSHOT/$(snapshot rev-parse HEAD)
+commit=$(snapshot rev-parse HEAD)
+named=$SNAPSHOT/$commit
 ln -s . "$named"
 cd
 unset CARGO_TARGET_DIR
@@ -234,8 +268,10 @@ fn cargo_alone_runs_a_rust_job() {
     // Each step reuses the dependencies of an earlier build. What it cannot is not optimized.
     let script = format!(
         r#"{FROM_A_SNAPSHOT}
-for crate in oxshmem oxshmem-{{bootstrap,components,framework,params,tools}} rustix toml; do
+for crate in oxshmem oxshmem-{{abi,bootstrap,components,framework,manual,params,tools}} rustix toml; do
     echo "profile.release.package.$crate.opt-level = 0"
+    # `cargo install` takes what it built from another commit for fresh, unless the profile differs.
+    [[ $crate != oxshmem* ]] || echo "profile.release.package.$crate.codegen-units = $((16 + 0x${{commit:0:4}}))"
 done >quick.toml
 cargo() {{ command cargo "$@" --config ~/quick.toml; }}
 export CARGO_BUILD_BUILD_DIR=$TARGET

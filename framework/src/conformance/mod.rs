@@ -15,6 +15,7 @@ mod host;
 mod job;
 mod memkind;
 mod memory;
+mod plugin;
 mod report;
 mod scoll;
 mod spml;
@@ -26,8 +27,10 @@ use std::thread;
 use std::time::Duration;
 
 use oxshmem_abi::Entry;
+use oxshmem_params::Declaration;
 
 use self::host::lock;
+pub use self::plugin::Plugin;
 pub use self::report::{Finding, Report};
 use crate::component::ImplementedBy;
 use crate::discovery::loader::{self, Scan};
@@ -174,8 +177,25 @@ impl<F: Framework + ?Sized> Kit<F> {
     }
 
     fn query(&self, host: Arc<dyn Host>) -> Result<Arc<F>> {
-        let settings = self.settings.iter();
-        let params: Vec<_> = settings.map(|(name, value)| (&**name, &**value)).collect();
+        // As in a job, it gets every parameter, in the usual spelling.
+        let value_of = |it: &Declaration| {
+            let set = self.settings.iter().rfind(|(name, _)| name == it.name);
+            let text = set.map_or(it.default, |(_, value)| value);
+            let wrong = || {
+                Error::failed(format_args!(
+                    "{} must be {}, not {text:?}",
+                    it.name, it.kind
+                ))
+            };
+            Ok((it.name, it.kind.normalize(text).ok_or_else(wrong)?))
+        };
+        let values = self
+            .description
+            .params
+            .iter()
+            .map(value_of)
+            .collect::<Result<Vec<_>>>()?;
+        let params = Vec::from_iter(values.iter().map(|(name, value)| (*name, &**value)));
         let answer = self
             .entry
             .clone()

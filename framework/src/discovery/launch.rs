@@ -49,6 +49,8 @@ pub struct Launch {
     pub tune: Vec<PathBuf>,
     /// The installation. Without it there are no system files and no default plugins.
     pub prefix: Option<PathBuf>,
+    /// Leaves out the site's and the user's files, for a tool that has found one broken.
+    pub skips_standard_files: bool,
 }
 
 impl Launch {
@@ -87,9 +89,10 @@ impl Launch {
     /// Reads these options, this process's environment and the parameter files.
     pub fn settings(&self) -> Result<Settings> {
         let sources = Sources {
-            prefix: self.prefix.clone(),
+            prefix: self.prefix.clone().filter(|_| !self.skips_standard_files),
             // Not `home_dir`, which without `HOME` would have every PE ask the directory service.
-            home: directory_in("HOME"),
+            home: directory_in("HOME").filter(|_| !self.skips_standard_files),
+            host: rustix::system::uname().nodename().to_string_lossy().into(),
             tune: self.tune.iter().map(|file| absolute(file)).collect(),
             env: env::vars_os().collect(),
             command_line: self.mca.clone(),
@@ -170,7 +173,7 @@ mod tests {
                 ("c".into(), String::new()),
             ],
             tune: vec![OsStr::from_bytes(b"/a:b,\xff").into()],
-            prefix: None,
+            ..Launch::default()
         };
         assert_eq!(Launch::decode(launch.encode().as_ref()), launch);
     }

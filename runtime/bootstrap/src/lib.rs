@@ -24,6 +24,7 @@ use std::time::Duration;
 use std::{env, fmt, io};
 
 pub use self::joined::{ID_BYTES, Place, UniqueId};
+pub use self::pmix::check_pmix;
 
 /// The largest value that [`Bootstrap::put`] takes, in bytes.
 pub const MAX_VALUE: usize = 64 << 10;

@@ -1,6 +1,7 @@
 //! Jobs under the launchers that clusters have, each in a cluster of namespaces of its own.
 
 mod endings;
+mod health;
 mod options;
 mod placing;
 mod starting;

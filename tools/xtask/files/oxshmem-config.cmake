@@ -1,4 +1,5 @@
-# find_package(oxshmem) gives the library oxshmem::oxshmem and the launcher oxshmem::oshrun.
+# find_package(oxshmem) gives the library oxshmem::oxshmem, the launcher oxshmem::oshrun, and
+# oxshmem::plugin, which is for plugins and links nothing.
 
 if(NOT TARGET oxshmem::oxshmem)
   # In two steps, because CMake drops `..` before it follows links.
@@ -9,6 +10,10 @@ if(NOT TARGET oxshmem::oxshmem)
   set_target_properties(oxshmem::oxshmem PROPERTIES
     IMPORTED_LOCATION "${_oxshmem_prefix}/lib/@SONAME@"
     IMPORTED_SONAME "@SONAME@"
+    INTERFACE_INCLUDE_DIRECTORIES "${_oxshmem_prefix}/include")
+
+  add_library(oxshmem::plugin INTERFACE IMPORTED)
+  set_target_properties(oxshmem::plugin PROPERTIES
     INTERFACE_INCLUDE_DIRECTORIES "${_oxshmem_prefix}/include")
 
   add_executable(oxshmem::oshrun IMPORTED)

@@ -24,7 +24,23 @@ pub fn commands() -> impl Iterator<Item = &'static str> {
         .chain(["oshrun", "oshinfo", "oshtrace", "oshbench"])
 }
 
-pub fn install(prefix: &Path) -> Result<()> {
+/// `without` names plugins' parts, as in `ucx`.
+pub fn install(started_in: &Path, prefix: &str, without: &[&str]) -> Result<()> {
+    let short = |part: &Part| part.name.trim_start_matches("oxshmem-");
+    let known = Vec::from_iter(PLUGINS.iter().map(short));
+    for name in without {
+        ensure!(
+            known.contains(name),
+            "--without: {name:?} is not one of {}",
+            known.join(", ")
+        );
+    }
+    let prefix = started_in.join(prefix);
+    // As packagers stage an installation.
+    let prefix = &match std::env::var_os("DESTDIR").filter(|it| !it.is_empty()) {
+        Some(stage) => started_in.join(stage).join(prefix.strip_prefix("/")?),
+        None => prefix,
+    };
     let is_ours = prefix.join("lib").join(SONAME).exists();
     for file in ["bin/oshcc", "bin/oshrun", "include/shmem.h"].map(|file| prefix.join(file)) {
         ensure!(
@@ -38,8 +54,10 @@ pub fn install(prefix: &Path) -> Result<()> {
         let prefix = prefix.display();
         format!("cannot write to {prefix}; make it yours, or install elsewhere and move that")
     })?;
-    for (_, tree) in build_parts(&Workspace::read()?)? {
-        tree.write(prefix)?;
+    for (part, tree) in build_parts(&Workspace::read()?)? {
+        if !without.contains(&short(part)) {
+            tree.write(prefix)?;
+        }
     }
     let bin = prefix.join("bin");
     eprintln!("xtask: installed; put {} on PATH", bin.display());
@@ -100,9 +118,15 @@ fn base(workspace: &Workspace) -> Result<Tree> {
     let version = filled(include_str!("../files/oxshmem-config-version.cmake"));
     tree.add("lib/cmake/oxshmem/oxshmem-config-version.cmake", version);
 
+    tree.add(
+        "share/modulefiles/oxshmem",
+        filled(include_str!("../files/modulefile")),
+    );
+
     add_nvshmem(&mut tree)?;
 
     tree.copy("share/doc/oxshmem", "docs")?;
+    tree.copy("share/oxshmem/examples/c-plugin", "examples/c-plugin")?;
     for name in names_in("examples".as_ref())? {
         let example = Path::new("examples").join(name);
         let is_c = |ending: &_| ["c", "h", "cu"].iter().any(|it| ending == *it);

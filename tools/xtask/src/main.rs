@@ -31,7 +31,8 @@ usage: cargo xtask COMMAND
   setup                 install the missing Debian packages that plugins and tests need
   build                 build everything whose packages are there
   example NAME          build that, and run examples/NAME.c on 4 PEs
-  install --prefix DIR  build that, and install it in DIR
+  install --prefix DIR [--without PLUGIN,...]
+                        build that, and install it in DIR, under $DESTDIR if that is set
   dist [--partial]      make a tarball and Debian packages in target/dist; with --partial, even
                         if some plugins cannot be built
   test [ARG...]         set up, build and run the tests; the arguments go to `cargo test`
@@ -54,19 +55,11 @@ fn main() -> ExitCode {
 fn task(arguments: &[&str]) -> Result<()> {
     let started_in = env::current_dir()?;
     env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."))?;
-    let install = |prefix: &str| {
-        ensure!(!prefix.is_empty(), "--prefix needs a directory");
-        // As in `--prefix=~/oxshmem`.
-        let is_unexpanded = prefix.starts_with('~');
-        ensure!(!is_unexpanded, "the shell left ~ in {prefix}; write $HOME");
-        install::install(&started_in.join(prefix))
-    };
     match arguments {
         ["setup"] => packages::install_missing(),
         ["build"] => build(),
         ["example", name] => example(name),
-        ["install", "--prefix", prefix] => install(prefix),
-        ["install", option] => install(option.strip_prefix("--prefix=").context(USAGE)?),
+        ["install", options @ ..] => install(&started_in, options),
         ["dist"] => dist::dist(false),
         ["dist", "--partial"] => dist::dist(true),
         ["test", rest @ ..] => test(rest),
@@ -85,6 +78,25 @@ fn task(arguments: &[&str]) -> Result<()> {
         }
         _ => bail!("{USAGE}"),
     }
+}
+
+fn install(started_in: &Path, options: &[&str]) -> Result<()> {
+    let (mut prefix, mut without, mut words) = (None, Vec::new(), options.iter().copied());
+    while let Some(word) = words.next() {
+        match word.split_once('=').or_else(|| Some((word, words.next()?))) {
+            Some(("--prefix", value)) => prefix = Some(value),
+            Some(("--without", names)) => without.extend(names.split(',')),
+            _ => bail!("{USAGE}"),
+        }
+    }
+    let prefix = prefix.context(USAGE)?;
+    ensure!(!prefix.is_empty(), "--prefix needs a directory");
+    // As in `--prefix=~/oxshmem`.
+    ensure!(
+        !prefix.starts_with('~'),
+        "the shell left ~ in {prefix}; write $HOME"
+    );
+    install::install(started_in, prefix, &without)
 }
 
 fn example(name: &str) -> Result<()> {

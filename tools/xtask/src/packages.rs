@@ -43,7 +43,14 @@ const TOOLS: &[&[&str]] = &[
     &["openmpi-bin", "libopenmpi-dev", "mpich", "libmpich-dev"],
     &["slurmctld", "slurmd", "slurm-client"],
     // `cargo xtask dist`, and using what it makes.
-    &["dpkg-dev", "cmake", "make", "pkgconf", "man-db"],
+    &[
+        "dpkg-dev",
+        "cmake",
+        "make",
+        "pkgconf",
+        "man-db",
+        "environment-modules",
+    ],
     // Counting the system calls of start-up.
     &["strace"],
     // Fortran programs, and `oshrun --gdb` on a terminal.

@@ -331,6 +331,11 @@ impl Bootstrap for Pmix {
     }
 }
 
+/// Fails as a PE would that needs PMIx and cannot load it.
+pub fn check_pmix() -> Result<()> {
+    load().map(drop)
+}
+
 /// The library is never unloaded: it runs a thread.
 fn load() -> Result<&'static sys::Pmix> {
     // By this name, a copy that MPI has already loaded is the one that is found.

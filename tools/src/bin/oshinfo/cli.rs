@@ -66,6 +66,18 @@ pub struct Options {
     /// Print what a parameter file sets; fail if it is malformed or has an unknown name
     #[arg(long, value_name = "FILE", group = "format")]
     pub check: Option<PathBuf>,
+
+    /// Check what a job on --nodes would need; under a launcher, check every node and time the links
+    #[arg(long, group = "format")]
+    pub health: bool,
+
+    /// Run the conformance kit on each component of a plugin, and then a job over it
+    #[arg(long, value_name = "PLUGIN", group = "format")]
+    pub conform: Option<PathBuf>,
+
+    /// Be a PE of that job
+    #[arg(long, hide = true)]
+    pub conforming_pe: bool,
 }
 
 impl Options {
@@ -79,6 +91,10 @@ impl Options {
 
     /// Whether components have to be queried. That can take long: a GPU driver may start.
     pub fn needs_trial(&self) -> bool {
-        self.shows_summary() || self.explain || self.show_failed || self.selected_only
+        self.shows_summary()
+            || self.explain
+            || self.show_failed
+            || self.selected_only
+            || self.health
     }
 }

@@ -1,8 +1,14 @@
 //! `oshinfo`: what is installed, how it is set, and what a job would use.
 
 mod cli;
+mod conform;
+mod exercise;
+mod health;
+#[path = "../../launchers.rs"]
+mod launchers;
 mod print;
 mod report;
+mod survey;
 mod trial;
 
 use std::io::{self, BufWriter, Write};
@@ -29,6 +35,10 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
+    if options.conforming_pe {
+        oxshmem::run(exercise::run);
+        return Ok(());
+    }
     // Under oshrun, start from what the job's PEs were given.
     let mut launch = Launch::from_env();
     let own_prefix = prefix_of(&std::env::current_exe()?);
@@ -41,7 +51,21 @@ fn run(options: &Options) -> Result<()> {
         .tune
         .extend(options.tune.iter().chain(&options.check).cloned());
 
-    let registry = oxshmem::mca::registry(&launch)?;
+    if let Some(plugin) = &options.conform {
+        return conform::run(plugin, &launch);
+    }
+    let registry = oxshmem::mca::registry(&launch).or_else(|error| {
+        // These are how a broken file is found and mended.
+        if options.check.is_none()
+            && (options.needs_trial() || options.path.is_empty() && !options.template)
+        {
+            return Err(error);
+        }
+        launch.skips_standard_files = true;
+        let registry = oxshmem::mca::registry(&launch)?;
+        eprintln!("oshinfo: warning: going on without the site's and the user's files: {error}");
+        Ok(registry)
+    })?;
     let trial = match options.needs_trial() && options.check.is_none() {
         true => Trial::run(&registry, options.nodes),
         false => Trial::default(),
@@ -50,6 +74,9 @@ fn run(options: &Options) -> Result<()> {
         eprintln!("oshinfo: warning: {warning}");
     }
 
+    if options.health {
+        return survey::run(&health::check(&trial, options.nodes.get()));
+    }
     let out = &mut BufWriter::new(io::stdout().lock());
     let report = Report::new(options, &prefix, &registry, &trial)?;
     if let Some(file) = &options.check {

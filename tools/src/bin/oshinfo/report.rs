@@ -79,7 +79,12 @@ impl Report {
     ) -> Result<Self> {
         let fate = |framework, name| trial.outcome(framework, name).map(|outcome| outcome.fate);
         let is_shown = |framework, name| {
-            !options.selected_only || matches!(fate(framework, name), None | Some(Fate::Won))
+            let is_component = || {
+                registry
+                    .components(framework)
+                    .any(|it| it.description().name == name)
+            };
+            !options.selected_only || fate(framework, name) == Some(Fate::Won) || !is_component()
         };
         let groups = match options.shows_parameters() {
             true => chosen_groups(&options.param, registry)?,

@@ -61,7 +61,6 @@ impl Trial {
         trial.ask_losers::<dyn MemKind>(registry, &made);
         trial.pass_over::<dyn DeviceClass>(registry, "the symmetric heap has to be host memory");
         trial.pass_over::<dyn DeviceCtx>(registry, "it makes contexts for kernels only");
-        trial.ask_losers::<dyn DeviceCtx>(registry, &made);
         for (name, kind) in trial.ask_losers::<dyn DeviceClass>(registry, &made) {
             match kind.devices() {
                 Ok(devices) => drop(trial.devices.insert(name, devices)),
@@ -71,6 +70,8 @@ impl Trial {
                     .push(format!("memkind {name}: {error}")),
             }
         }
+        trial.decline_without_devices(registry);
+        trial.ask_losers::<dyn DeviceCtx>(registry, &made);
         trial.ask_losers::<dyn Ctx>(registry, &made);
         trial.ask_losers::<dyn Scoll>(registry, &made);
         trial.pass_over::<dyn DeviceScoll>(
@@ -98,6 +99,24 @@ impl Trial {
         {
             let components = registry.implementing::<F>();
             outcomes.extend(components.map(|it| Outcome::new(it, Fate::Lost, reason)));
+        }
+    }
+
+    /// A kernel's context is opened for the class of devices that has its name.
+    fn decline_without_devices(&mut self, registry: &Registry) {
+        let ours = self
+            .record
+            .outcomes
+            .iter_mut()
+            .filter(|all| all.0 == <dyn DeviceCtx>::NAME);
+        for outcome in ours.flat_map(|all| &mut all.1) {
+            let name = outcome.component;
+            if registry.provides::<dyn DeviceCtx>(name)
+                && self.devices.get(name).is_none_or(Vec::is_empty)
+            {
+                (outcome.fate, outcome.reason) =
+                    (Fate::Declined, format!("memkind {name} has no device here"));
+            }
         }
     }
 

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
 use std::os::fd::IntoRawFd;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use oxshmem_bootstrap::wire::LINK_VARIABLE;
@@ -17,30 +17,16 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use crate::allocation;
 use crate::cli::Options;
 use crate::hosts::Host;
+use crate::launchers::{CANDIDATES, Kind, LAUNCHER_VARIABLE, identify};
 use crate::mpi::{Family, Mpi};
 use crate::placement::Placement;
 use crate::program::Program;
 use crate::remote::{self, PLAN_VARIABLE, Plan};
 
-const LAUNCHER_VARIABLE: &str = "OXSHMEM_LAUNCHER";
-const CANDIDATES: [&str; 5] = [
-    "mpirun",
-    "mpiexec",
-    "mpirun.openmpi",
-    "mpiexec.hydra",
-    "srun",
-];
 /// Variables that start like this describe this host or a launcher, and are wrong elsewhere.
 const NOT_FORWARDED: [&str; 8] = [
     "HOSTNAME", "DISPLAY", "SSH_", "SLURM_", "OMPI_", "PRTE_", "PMIX_", "PMI_",
 ];
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    OpenMpi,
-    Hydra,
-    Slurm,
-}
 
 /// Replaces this process, so that signals, input and the status need no passing on.
 pub fn run(
@@ -269,26 +255,6 @@ fn find_launcher(mpi: Option<&Mpi>, is_local: bool) -> Result<(OsString, Kind)> 
             mpi.program.display()
         )
     })
-}
-
-/// The name does not tell: `mpirun` may be Open MPI's or Hydra.
-fn identify(program: &OsStr) -> Option<Kind> {
-    let output = Command::new(program)
-        .arg("--version")
-        .stdin(Stdio::null())
-        .output()
-        .ok()?;
-    let version = String::from_utf8_lossy(&output.stdout);
-    let signs = [
-        ("Open MPI", Kind::OpenMpi),
-        ("OpenRTE", Kind::OpenMpi),
-        ("HYDRA", Kind::Hydra),
-        ("slurm", Kind::Slurm),
-    ];
-    signs
-        .into_iter()
-        .find(|(sign, _)| version.contains(sign))
-        .map(|(_, kind)| kind)
 }
 
 fn forwarded(added: &[(OsString, OsString)]) -> BTreeSet<OsString> {

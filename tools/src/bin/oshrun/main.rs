@@ -10,6 +10,8 @@ mod handover;
 mod hosts;
 mod job;
 mod labels;
+#[path = "../../launchers.rs"]
+mod launchers;
 mod lines;
 mod link;
 mod local;
