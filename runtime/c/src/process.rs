@@ -1,6 +1,6 @@
 //! What the library does to the process that loads it, and the routines that start and end a PE.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 use std::sync::Once;
 
@@ -29,6 +29,10 @@ extern "C" fn finalize_if_successful(status: c_int, _: *mut c_void) {
         setup::finalize(routine!("the finalization that start_pes implies"), unused);
     }
 }
+
+/// Of the standard.
+pub const VERSION: (c_int, c_int) = (1, 6);
+pub const VENDOR: &CStr = c"oxshmem";
 
 pub const LEVELS: [ThreadLevel; 4] = [
     ThreadLevel::Single,
@@ -76,11 +80,11 @@ export! {
         setup::n_pes(routine)
     }
     fn ["shmem_info_get_version"](_, major: *mut c_int, minor: *mut c_int) {
-        major.write(1);
-        minor.write(6);
+        major.write(VERSION.0);
+        minor.write(VERSION.1);
     }
     fn ["shmem_info_get_name"](_, name: *mut c_char) {
-        libc::strcpy(name, c"oxshmem".as_ptr());
+        libc::strcpy(name, VENDOR.as_ptr());
     }
 }
 

@@ -7,6 +7,7 @@ use runtime::routines::setup::{self, ThreadLevel};
 use runtime::routines::{Call, CtxHandle, Routine, TeamHandle, Unused, contexts, memory};
 
 use crate::arguments::Symmetric;
+use crate::process::{VENDOR, VERSION};
 
 /// Exports each function under the name that compilers give it. Parameters in brackets are inputs,
 /// which the body gets by value.
@@ -67,12 +68,12 @@ fortran! {
         setup::n_pes(routine)
     }
     fn ["shmem_info_get_version"](_, major: Out, minor: Out) {
-        major.write(1);
-        minor.write(6);
+        major.write(VERSION.0);
+        minor.write(VERSION.1);
     }
     // The compiler adds a string's length, and expects it padded.
     fn ["shmem_info_get_name"](_, name: Bytes, len: usize) {
-        let padded = "oxshmem".bytes().chain(std::iter::repeat(b' '));
+        let padded = VENDOR.to_bytes().iter().copied().chain(std::iter::repeat(b' '));
         slice::from_raw_parts_mut(name, len).iter_mut().zip(padded).for_each(|(to, from)| *to = from);
     }
     fn ["shmem_pe_accessible"](routine, pe: [c_int]) -> c_int {

@@ -7,6 +7,7 @@ use oxshmem::mca::Machine;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
+use crate::hosts::OWN_NAME;
 use crate::mapping::{MapBy, Unit};
 use crate::pe::ranges;
 
@@ -170,10 +171,7 @@ impl Topology {
         if binding.is_reported {
             let [cpus, cores, _, numa, sockets, _] =
                 std::array::from_fn(|level| ranges(place.iter().map(|cpu: &Cpu| cpu[level])));
-            let host = rustix::system::uname()
-                .nodename()
-                .to_string_lossy()
-                .into_owned();
+            let host = &*OWN_NAME;
             crate::say(&format!(
                 "oshrun: PE {pe} on {host} has CPUs {cpus} (cores {cores}; NUMA domains {numa}; sockets {sockets})"
             ));

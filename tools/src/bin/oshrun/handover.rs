@@ -16,7 +16,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::allocation;
 use crate::cli::Options;
-use crate::hosts::Host;
+use crate::hosts::{Host, OWN_NAME};
 use crate::launchers::{CANDIDATES, Kind, LAUNCHER_VARIABLE, identify};
 use crate::mpi::{Family, Mpi};
 use crate::placement::Placement;
@@ -36,7 +36,7 @@ pub fn run(
     environment: &[(OsString, OsString)],
     mpi: Option<&Mpi>,
 ) -> Result<Infallible> {
-    let is_local = placement.hosts.iter().all(Host::is_this_machine);
+    let is_local = placement.is_local();
     let (program, kind) = find_launcher(mpi, is_local)?;
     let plan = Plan {
         programs,
@@ -123,13 +123,9 @@ fn place_with_open_mpi(launcher: &mut Command, placement: &Placement) -> Result<
     let Placement { hosts, of_pe, .. } = placement;
     let (lines, mapper) = if hosts.len() > 1 && hosts.iter().all(|host| host.user.is_none()) {
         // This mapper knows its own host by no other name.
-        let own = rustix::system::uname()
-            .nodename()
-            .to_string_lossy()
-            .into_owned();
         let names = Vec::from_iter(hosts.iter().map(|host| {
             if host.is_this_machine() {
-                &own
+                &*OWN_NAME
             } else {
                 &host.name
             }
@@ -182,10 +178,11 @@ fn place_with_slurm(
         pattern[0].1,
     );
     // Slurm takes hosts in its own order, which is that of its allocation.
-    let allocated = allocation::find()?
-        .filter(|_| allocation::is_slurms())
-        .map(|it| it.into_list());
-    let is_in_order = allocated.as_ref().is_none_or(|all| {
+    let allocated = placement
+        .allocation
+        .as_ref()
+        .filter(|_| allocation::is_slurms());
+    let is_in_order = allocated.is_none_or(|all| {
         let mut all = all.iter();
         names.iter().all(|name| all.any(|host| host.name == *name))
     });
@@ -193,7 +190,7 @@ fn place_with_slurm(
         .iter()
         .enumerate()
         .all(|(pe, &host)| host == pe / block % hosts.len());
-    let slots = allocated.iter().flatten().map(|host| host.slots);
+    let slots = allocated.into_iter().flatten().map(|host| host.slots);
     let distribution = match is_in_order {
         true if is_regular => format!("plane={block}"),
         true if pattern.iter().map(|run| run.1).eq(slots) && of_pe.is_sorted() => "block".into(),

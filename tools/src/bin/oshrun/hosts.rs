@@ -7,6 +7,9 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub static OWN_NAME: LazyLock<String> =
+    LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into());
+
 #[derive(Clone, Debug)]
 pub struct Host {
     pub name: String,
@@ -216,11 +219,9 @@ impl Host {
 
     /// Goes by the name alone: asking a name server could take seconds.
     pub fn is_this_machine(&self) -> bool {
-        static NAMES: LazyLock<[String; 2]> = LazyLock::new(|| {
-            let own = rustix::system::uname().nodename().to_string_lossy().into();
-            [own, std::env::var("SLURMD_NODENAME").unwrap_or_default()]
-        });
-        let [full, in_slurm] = &*NAMES;
+        static IN_SLURM: LazyLock<String> =
+            LazyLock::new(|| std::env::var("SLURMD_NODENAME").unwrap_or_default());
+        let (full, in_slurm) = (&*OWN_NAME, &*IN_SLURM);
         let short = full.split('.').next().unwrap_or_default();
         ["localhost", full, short, in_slurm]
             .iter()

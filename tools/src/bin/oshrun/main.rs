@@ -33,7 +33,6 @@ use anyhow::{Result, ensure};
 use rustix::event::{PollFd, Timespec};
 
 use crate::cli::Options;
-use crate::hosts::Host;
 use crate::mpi::Mpi;
 use crate::placement::Placement;
 use crate::program::Program;
@@ -81,9 +80,7 @@ fn run(options: &Options) -> Result<Verdict> {
     let mpi = programs
         .iter()
         .find_map(|program| Mpi::of(&program.command));
-    if placement.hosts.iter().all(Host::is_this_machine)
-        && (mpi.is_none() || placement.of_pe.len() == 1)
-    {
+    if placement.is_local() && (mpi.is_none() || placement.of_pe.len() == 1) {
         return local::run(options, &programs, &environment);
     }
     ensure!(

@@ -21,6 +21,8 @@ pub struct Placement {
     pub of_pe: Vec<usize>,
     /// The number of PEs of each program.
     pub sizes: Vec<usize>,
+    /// What a batch system has given the job, in its order.
+    pub allocation: Option<Vec<Host>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,7 +67,12 @@ impl Placement {
             }
             placement.sizes.extend(sizes);
         }
+        placement.allocation = allocation.map(Hosts::into_list);
         Ok(placement)
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.hosts.iter().all(Host::is_this_machine)
     }
 
     /// Runs of PEs with one host, as few as repeat to give them all.
