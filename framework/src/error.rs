@@ -6,6 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use oxshmem_abi::ErrorKind;
 
+use crate::Description;
+
 /// A value, or an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -19,7 +21,7 @@ impl Error {
         Self(Box::new((kind, message.to_string())))
     }
 
-    /// From [`Component::query`](crate::Component::query): this component cannot run here.
+    /// From [`Component::query`](crate::Component::query) or `start`: this component cannot run here.
     pub fn declined(reason: impl Display) -> Self {
         Self::new(ErrorKind::Declined, reason)
     }
@@ -48,6 +50,18 @@ impl Error {
     #[must_use]
     pub fn context(self, doing: impl Display) -> Self {
         Self::new(self.kind(), format_args!("{doing}: {self}"))
+    }
+
+    /// Names the component that it came from, unless it does already. A decline is shown with the name.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn of(self, component: Option<&Description>) -> Self {
+        match component.map(|it| format!("{it}: ")) {
+            Some(name) if self.kind() != ErrorKind::Declined && !self.0.1.contains(&name) => {
+                Self::new(self.kind(), name + &self.0.1)
+            }
+            _ => self,
+        }
     }
 
     /// What sort of failure it is.

@@ -10,6 +10,8 @@ mod bridge;
 mod component;
 pub mod conformance;
 mod discovery;
+#[doc(hidden)]
+pub mod environment;
 mod error;
 mod interfaces;
 mod plugin;
@@ -43,7 +45,9 @@ pub use standalone::Standalone;
 #[doc(hidden)]
 pub use {
     component::FRAMEWORKS,
-    discovery::launch::{Launch, NAMING, prefix_of},
+    discovery::launch::{
+        Launch, LauncherParams, NAMING, installation_on_path, library_directory, prefix_of,
+    },
     discovery::loader::Skipped,
     discovery::registry::{Installed, ParameterGroup, Registry},
     discovery::select::{Fate, Outcome, Selection, Verdict},

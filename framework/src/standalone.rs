@@ -11,7 +11,7 @@ pub struct Standalone {
     job: Job,
     is_named: bool,
     transport: Option<Arc<dyn Spml>>,
-    warnings: Mutex<Vec<String>>,
+    logged: Mutex<Vec<(u32, String)>>,
 }
 
 impl Standalone {
@@ -21,7 +21,7 @@ impl Standalone {
             job,
             is_named: true,
             transport,
-            warnings: Mutex::default(),
+            logged: Mutex::default(),
         }
     }
 
@@ -30,13 +30,27 @@ impl Standalone {
         Self { is_named, ..self }
     }
 
-    /// What was logged at level 0. Other levels are dropped.
-    pub fn warnings(&self) -> Vec<String> {
-        self.logged().clone()
+    /// One with the same answers, and nothing logged.
+    pub fn fresh(&self) -> Self {
+        Self::new(self.job, self.transport.clone()).named(self.is_named)
     }
 
-    fn logged(&self) -> MutexGuard<'_, Vec<String>> {
-        self.warnings.lock().unwrap_or_else(PoisonError::into_inner)
+    /// What was logged at level 0.
+    pub fn warnings(&self) -> Vec<String> {
+        self.logged_at(0)
+    }
+
+    /// What was logged at `level`.
+    pub fn logged_at(&self, level: u32) -> Vec<String> {
+        self.logged()
+            .iter()
+            .filter(|it| it.0 == level)
+            .map(|it| it.1.clone())
+            .collect()
+    }
+
+    fn logged(&self) -> MutexGuard<'_, Vec<(u32, String)>> {
+        self.logged.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -68,7 +82,7 @@ impl Host for Standalone {
     }
 
     fn log(&self, level: u32, text: &str) -> Result<()> {
-        self.logged().extend((level == 0).then(|| text.to_owned()));
+        self.logged().push((level, text.to_owned()));
         Ok(())
     }
 

@@ -85,7 +85,7 @@ fn an_atomic_request_does_what_the_cpu_would_but_only_within_a_region() {
             operand,
             compare: 6,
         };
-        let ask = |range| Message::read(Message::atomic(remote.part(range), amo).bytes());
+        let ask = |range| Message::read(Message::atomic(remote.part(range), amo).unwrap().bytes());
         let word = |range| ask(range).serve(&Standalone::default(), &regions).word();
         assert_eq!(word(0..4).unwrap(), beside.apply(amo).unwrap(), "{kind:?}");
         assert!(

@@ -43,7 +43,11 @@ impl Settings {
             .collect();
         let mut seen = BTreeSet::new();
         let mut foreign = Vec::new();
-        for setting in &self.settings {
+        for setting in self.settings.iter().chain(&self.elsewhere) {
+            if let Some(variable) = &setting.variable {
+                self.check_variable(variable, setting)?;
+                continue;
+            }
             let is_new = seen.insert(&setting.name);
             match known.get(&setting.name) {
                 Some(parameter) => self.check_known(setting, parameter, is_new, &mut report)?,
@@ -97,6 +101,23 @@ impl Settings {
             });
         }
         Ok(())
+    }
+
+    fn check_variable(&self, variable: &str, setting: &Setting) -> Result<(), Error> {
+        let is_name = !variable.is_empty()
+            && variable
+                .bytes()
+                .all(|it| it.is_ascii_alphanumeric() || it == b'_');
+        let (text, expected) = match () {
+            () if !is_name => (variable, "a variable's name, of letters, digits and _"),
+            () if variable.starts_with(self.naming.env_prefix) => (
+                variable,
+                "a variable that is no parameter; set that by its own name",
+            ),
+            () if setting.value.contains('\0') => (&*setting.value, "text with no null character"),
+            () => return Ok(()),
+        };
+        Err(Error::bad_value(&setting.source, "env", text, expected))
     }
 
     fn is_foreign(&self, name: &str) -> bool {

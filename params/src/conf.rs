@@ -76,7 +76,7 @@ fn options(line: &str, number: usize, contents: &mut Contents) -> Result<(), Err
             ["-x", variable, rest @ ..] => {
                 let (source, variable) = (contents.source(number), excerpt(variable));
                 contents.warnings.push(format!(
-                    "{source}: -x {variable:?} is ignored in a file; give it to the launcher"
+                    "{source}: -x {variable:?} is ignored in a file; give it to the launcher, or write env_NAME = VALUE"
                 ));
                 rest
             }

@@ -72,6 +72,8 @@ pub struct Settings {
     pub(crate) naming: Naming,
     /// The strongest first.
     pub(crate) settings: Vec<Setting>,
+    /// Those for other hosts. They never win, but a mistake in them is found on every host.
+    pub(crate) elsewhere: Vec<Setting>,
     /// For each name, the place of its strongest setting.
     strongest: BTreeMap<String, usize>,
     pub(crate) warnings: Vec<String>,
@@ -85,6 +87,7 @@ impl Settings {
         let mut all = Self {
             naming: *naming,
             settings: Vec::new(),
+            elsewhere: Vec::new(),
             strongest: BTreeMap::new(),
             warnings: Vec::new(),
             files: Vec::new(),
@@ -145,6 +148,35 @@ impl Settings {
             Some(value) => Ok(Resolved { value, source }),
             None => Err(Error::bad_value(&source, &parameter.name(), text, kind)),
         }
+    }
+
+    /// Whether this name is set by a source that is stronger than the environment.
+    pub fn beats_environment(&self, name: &str) -> bool {
+        self.strongest
+            .get(name)
+            .is_some_and(|&place| self.settings[place].source.layer() > Layer::Environment)
+    }
+
+    /// The environment variables that are set by names of the form `env_VARIABLE`.
+    pub fn variables(&self) -> BTreeMap<&str, Resolved> {
+        let weakest_first = self.settings.iter().rev();
+        let all = weakest_first.filter_map(
+            |Setting {
+                 variable,
+                 value,
+                 source,
+                 ..
+             }| {
+                Some((
+                    variable.as_deref()?,
+                    Resolved {
+                        value: value.clone(),
+                        source: source.clone(),
+                    },
+                ))
+            },
+        );
+        all.collect()
     }
 
     /// The files that were read, the strongest first.
@@ -262,8 +294,7 @@ impl Settings {
                 self.add(setting);
             }
         }
-        // These never win, but a mistake in them is found on every host.
-        self.settings.extend(contents.elsewhere);
+        self.elsewhere.extend(contents.elsewhere);
         Ok(())
     }
 }

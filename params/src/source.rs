@@ -94,14 +94,21 @@ impl fmt::Display for Source {
 #[derive(Clone, Debug)]
 pub(crate) struct Setting {
     pub name: String,
+    /// The variable that it sets, as spelt, if its name starts with `env_`.
+    pub variable: Option<String>,
     pub value: String,
     pub source: Source,
 }
 
 impl Setting {
     pub fn new(name: &str, value: &str, source: Source) -> Self {
+        let (start, rest) = name.trim().split_at_checked(4).unwrap_or_default();
+        let is_variable = ["env_", "env."]
+            .iter()
+            .any(|it| it.eq_ignore_ascii_case(start));
         Self {
             name: name.trim().to_ascii_lowercase(),
+            variable: is_variable.then(|| rest.into()),
             value: value.to_owned(),
             source,
         }

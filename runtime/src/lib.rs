@@ -50,5 +50,5 @@ pub mod op {
 /// How a PE selects its components and sees its node, for `oshinfo` and `oshrun`.
 #[doc(hidden)]
 pub mod mca {
-    pub use crate::job::{Components, Machine, Record, registry};
+    pub use crate::job::{Components, Machine, Record, must_agree, registry};
 }

@@ -116,6 +116,12 @@ DeviceGetCommandQueueGroupProperties(ze_device_handle_t device, uint32_t *count,
     DONE;
 }
 
+static ze_result_t DriverGetApiVersion(ze_driver_handle_t driver, ze_api_version_t *version) {
+    (void)driver;
+    *version = ZE_API_VERSION_1_3;
+    return ZE_RESULT_SUCCESS;
+}
+
 static ze_result_t DeviceGetP2PProperties(ze_device_handle_t device, ze_device_handle_t peer,
                                           ze_device_p2p_properties_t *link) {
     CALL;
@@ -370,7 +376,7 @@ static ze_result_t KernelSetArgumentValue(ze_kernel_handle_t kernel, uint32_t in
 #define F(Name, Function) .pfn##Function = Name##Function
 
 TABLE(Global, global, F(, Init))
-TABLE(Driver, driver, F(Driver, Get))
+TABLE(Driver, driver, F(Driver, Get), F(Driver, GetApiVersion))
 TABLE(Device, device, F(Device, Get), F(Device, GetProperties), F(Device, GetMemoryProperties),
       F(Device, GetCommandQueueGroupProperties), F(Device, GetP2PProperties))
 TABLE(Context, context, F(Context, Create), F(Context, Destroy))

@@ -17,6 +17,15 @@ enumeration! {
         Decline = "decline",
         PanicInQuery = "panic_in_query",
         PanicInPut = "panic_in_put",
+        AbortInQuery = "abort_in_query",
+        DeclineInStart = "decline_in_start",
+        LookUpInStart = "look_up_in_start",
+        FailInOpen = "fail_in_open",
+        FailInQuiet = "fail_in_quiet",
+        UseAddress = "use_address",
+        LookUpUnknownKey = "look_up_unknown_key",
+        LookUpUnknownPe = "look_up_unknown_pe",
+        PublishLate = "publish_late",
         ShowParams = "show_params",
     }
 }
@@ -40,17 +49,18 @@ params! {
 }
 
 #[derive(Clone)]
-struct Faulty(FaultyParams);
+struct Faulty(FaultyParams, Arc<dyn Host>);
 
 impl Component for Faulty {
     type Params = FaultyParams;
 
-    fn query(params: FaultyParams, _: Arc<dyn Host>) -> Result<Self> {
+    fn query(params: FaultyParams, host: Arc<dyn Host>) -> Result<Self> {
         match params.fault {
             Fault::Decline => Err(Error::declined("no device is plugged in")),
             Fault::PanicInQuery => panic!("the query broke"),
+            Fault::AbortInQuery => std::process::abort(),
             Fault::ShowParams => Err(Error::failed(format_args!("{params:?}"))),
-            _ => Ok(Self(params)),
+            _ => Ok(Self(params, host)),
         }
     }
 }
@@ -64,14 +74,32 @@ impl Spml for Faulty {
         })
     }
 
+    fn start(&self) -> Result<()> {
+        match self.0.fault {
+            Fault::DeclineInStart => Err(Error::declined("the device is busy")),
+            Fault::LookUpInStart => self.1.lookup(0, "port").map(drop),
+            _ => Ok(()),
+        }
+    }
+
     fn open_channel(&self, _: Sharing) -> Result<Arc<dyn Channel>> {
-        Ok(Arc::new(self.clone()))
+        match self.0.fault {
+            Fault::FailInOpen => Err(Error::failed("no queue is left")),
+            _ => Ok(Arc::new(self.clone())),
+        }
     }
 }
 
 impl Channel for Faulty {
     fn put(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
         assert!(self.0.fault != Fault::PanicInPut, "the transport broke");
+        match self.0.fault {
+            Fault::UseAddress => _ = dest.address()?,
+            Fault::LookUpUnknownKey => drop(self.1.lookup(dest.pe(), "port")?),
+            Fault::LookUpUnknownPe => drop(self.1.lookup(99, "port")?),
+            Fault::PublishLate => self.1.publish("port", &[])?,
+            _ => {}
+        }
         dest.mapped()?.copy_from(source);
         Ok(())
     }
@@ -83,7 +111,10 @@ impl Channel for Faulty {
 
     fn quiet(&self) -> Result<()> {
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
-        Ok(())
+        match self.0.fault {
+            Fault::FailInQuiet => Err(Error::failed("the link is down")),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -32,7 +32,7 @@ impl Target {
     /// Refuses, as an adapter does, bytes that the key does not cover.
     pub fn of(remote: Remote<'_>) -> Result<Self> {
         let words = remote.key().as_chunks().0.iter().copied();
-        let address = remote.address() as usize;
+        let address = remote.address()? as usize;
         match words.map(usize::from_ne_bytes).collect::<Vec<_>>()[..] {
             [process, region, start, end, on_bus]
                 if region == remote.region() as usize

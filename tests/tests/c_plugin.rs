@@ -14,6 +14,10 @@ fn build(name: &str, changes: &[(&str, &str)]) -> PathBuf {
         assert!(source.contains(old), "{old}");
         source = source.replacen(old, new, 1);
     }
+    compile(name, source)
+}
+
+fn compile(name: &str, source: String) -> PathBuf {
     let directory = Path::new(env!("CARGO_TARGET_TMPDIR"))
         .join("c-plugin")
         .join(name);
@@ -141,6 +145,31 @@ fn plugins_in_either_language_conform() {
         assert_eq!(
             outcome.stdout.matches("passed  a job").count(),
             jobs,
+            "{outcome}"
+        );
+    }
+}
+
+#[test]
+fn the_other_frameworks_can_be_written_in_c() {
+    let source = fs::read_to_string(repository().join("tests/plugins/other_frameworks.c"));
+    let plugin = compile("others", source.unwrap());
+    let outcome = conform(&plugin).run().assert_success();
+    assert_eq!(
+        outcome.stdout.matches("passed  a job").count(),
+        4,
+        "{outcome}"
+    );
+    let job = Job::new(Program::new("transfers_arrive").build(), 3)
+        .mca("mca_base_component_path", path_of(&plugin));
+    let frameworks = ["atomic", "memkind", "ctx", "scoll"];
+    let job = frameworks
+        .iter()
+        .fold(job, |job, it| job.mca(&format!("{it}_base_verbose"), "1"));
+    let outcome = job.run().assert_success();
+    for framework in frameworks {
+        assert!(
+            outcome.stderr.contains(&format!("{framework} plain: won")),
             "{outcome}"
         );
     }

@@ -109,13 +109,13 @@ fn a_staged_prefix_serves_a_vendor() {
     let shell = user_with_hello();
     let [stage] = documented("a_staged_prefix_serves_a_vendor");
     shell.script_with_cargo(&stage).run().assert_success();
-    let plugins = shell.path("stage/opt/oxshmem/lib/oxshmem");
+    let plugins = shell.path("stage/opt/oxshmem/lib64/oxshmem");
     assert!(
         plugins.join("liboxshmem_ofi_rma.so").exists()
             && !plugins.join("liboxshmem_ucx_rma.so").exists()
     );
 
-    let [guide] = manual::left_to(
+    let [guide, new_crate, in_rust] = manual::left_to(
         "docs/plugins.md",
         "packages::a_staged_prefix_serves_a_vendor",
     );
@@ -127,11 +127,55 @@ oshcc hello.c -o hello
 {guide}
 cmake -S "$prefix/share/oxshmem/examples/c-plugin" -B build
 cmake --build build
-oshinfo --conform build/libcma.so"#
+oshinfo --conform build/libcma.so
+oshrun -n 2 --mca spml ofi ./hello
+eval cc hello.c "$(pkg-config --cflags --libs oxshmem)"
+./a.out"#
     );
     let outcome = elsewhere(&shell, &script);
     assert_count(&outcome, "passed  a job", 2);
     assert_count(&outcome, "PE 0 of 4: hello from PE 3", 1);
+
+    // The example plugin's build has most of the dependencies.
+    let script = format!(
+        r#"cd
+export PATH=~/stage/opt/oxshmem/bin:$PATH CARGO_BUILD_BUILD_DIR=$TARGET/example-plugin CARGO_PROFILE_DEV_DEBUG=false
+unset CARGO_TARGET_DIR
+{new_crate}
+cp "$CHECKOUT/examples/plugin/Cargo.lock" .
+{in_rust}"#
+    );
+    let process = shell
+        .script_with_cargo(&script)
+        .env("TARGET", target_directory());
+    let outcome = process
+        .run()
+        .assert_success_saying(&["PE 3: spml acme: won"]);
+    assert_count(&outcome, "passed  a job", 1);
+}
+
+#[test]
+fn an_rpm_is_built_and_runs_a_job() {
+    let shell = user_with_hello();
+    let [build] = documented("an_rpm_is_built_and_runs_a_job");
+    // Packing is most of the time that it takes.
+    let script = format!("echo '%_binary_payload w0.ufdio' >~/.rpmmacros\n{build}");
+    shell.script_with_cargo(&script).run().assert_success();
+    let script = format!(
+        r#"rpm=$(echo ~/rpmbuild/RPMS/*/oxshmem-{}-*.rpm)
+rpm --query --package --configfiles "$rpm"
+rpm2archive - <"$rpm" | tar --extract --gzip
+echo '{SITE_SETTING}' >etc/oxshmem/mca-params.toml
+PATH=$HOME$(sed -n 's/^prepend-path PATH //p' usr/share/modulefiles/oxshmem):$PATH
+oshcc hello.c -o hello
+oshrun -n 4 ./hello
+oshinfo {SHOW_SETTING}"#,
+        env!("CARGO_PKG_VERSION")
+    );
+    let outcome = elsewhere(&shell, &script);
+    assert_count(&outcome, "/etc/oxshmem/mca-params.toml\n", 1);
+    assert_count(&outcome, "PE 0 of 4: hello from PE 3", 1);
+    assert_count(&outcome, SETTING_SHOWN, 1);
 }
 
 #[test]
@@ -150,6 +194,10 @@ fn a_bad_prefix_is_refused_before_the_build() {
     for (option, complaint) in [
         ("--prefix ~/file/under", "cannot write to"),
         ("--prefix=~/new", "write $HOME"),
+        (
+            "--prefix ~/new --libdir libs",
+            "none of the prefix's lib, lib64",
+        ),
         ("--prefix=", "needs a directory"),
         (
             "--prefix ~/new --without ucx,gasnet",

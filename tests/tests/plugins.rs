@@ -92,6 +92,51 @@ fn a_plugin_carries_a_job_and_its_panic_ends_the_job() {
 }
 
 #[test]
+fn an_error_from_any_method_names_its_component() {
+    let site = installed();
+    for (fault, words) in [
+        ("look_up_in_start", "\"port\" is looked up too early"),
+        ("fail_in_open", "no queue is left"),
+        ("fail_in_quiet", "the link is down"),
+        ("use_address", "a target's address is not known"),
+        ("look_up_unknown_key", "cannot look up \"port\" of PE"),
+        ("look_up_unknown_pe", "there is no PE 99 in a job of 3"),
+        ("publish_late", "\"port\" is published too late"),
+    ] {
+        let job = site.job(&format!("{FIRST} --mca spml_faulty_fault {fault}"));
+        let outcome = job
+            .run()
+            .assert_failure_saying(&[&format!("spml faulty: {words}")]);
+        assert_eq!(outcome.stderr.matches("spml faulty").count(), 1, "{outcome}");
+    }
+}
+
+#[test]
+fn declining_in_start_lets_the_next_one_try() {
+    let options =
+        format!("{FIRST} --mca spml_faulty_fault decline_in_start --mca spml_base_verbose 1");
+    let outcome = installed().job(&options).run().assert_success();
+    for words in ["spml faulty: declined: the device is busy", "spml shm: won"] {
+        assert_eq!(outcome.stderr.matches(words).count(), 3, "{outcome}");
+    }
+}
+
+#[test]
+fn a_plugin_that_aborts_does_not_stop_its_own_cure() {
+    let site = installed().with(
+        "etc/oxshmem/mca-params.conf",
+        "spml_faulty_fault = abort_in_query",
+    );
+    assert!(!site.oshinfo("").run().status.success());
+    for arguments in ["--path", "--template", "--check cure.conf"] {
+        site.oshinfo(arguments)
+            .file("cure.conf", "spml = ^faulty")
+            .run()
+            .assert_success();
+    }
+}
+
+#[test]
 fn a_plugin_gets_values_of_every_type_from_every_source() {
     let site = installed().with(
         "etc/oxshmem/mca-params.toml",

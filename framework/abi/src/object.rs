@@ -130,6 +130,7 @@ pub struct RawSpan {
 pub struct RawRemote {
     pub pe: u32,
     pub region: u32,
+    /// In the owner's process. Zero for an spml that serves only the node and does not ask for keys.
     pub address: u64,
     pub len: usize,
     pub key: RawSpan,

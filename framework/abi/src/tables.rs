@@ -105,6 +105,7 @@ pub struct DeviceClassTable {
     pub ordinal_of: unsafe extern "C" fn(This, usize) -> Reply<u32>,
     pub current: unsafe extern "C" fn(This) -> Reply<Maybe<u32>>,
     pub finish_current: unsafe extern "C" fn(This) -> Status,
+    pub peers: unsafe extern "C" fn(This) -> Reply<List<List<u32>>>,
 }
 
 #[repr(C)]

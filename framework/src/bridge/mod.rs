@@ -15,8 +15,11 @@ use oxshmem_abi::{Header, Object, This};
 
 pub(crate) use self::value::cross;
 pub use self::value::{Argument, Cross, Output, items, span};
-use crate::Result;
 use crate::error::{catch_panic, ensure};
+use crate::{Description, Result};
+
+/// The component that made an object, if a component did. The object's errors name it.
+pub type Owner = Option<&'static Description>;
 
 /// The trait object of an interface.
 pub trait Interface: Send + Sync + 'static {
@@ -24,12 +27,29 @@ pub trait Interface: Send + Sync + 'static {
 
     /// # Safety
     /// `object` is as the ABI says, but for its table's size and null entries, which this checks.
-    unsafe fn proxy(object: Object<Self::Table>) -> Result<Arc<Self>>;
+    unsafe fn proxy(object: Object<Self::Table>, owner: Owner) -> Result<Arc<Self>>;
 
     fn lend(object: Arc<Self>) -> Object<Self::Table>;
 }
 
-cross!([F: Interface + ?Sized] Arc<F> as Object<F::Table>, |object| F::lend(object), |abi| F::proxy(abi)?;);
+// SAFETY: zero is valid for two pointers.
+unsafe impl<F: Interface + ?Sized> Cross for Arc<F> {
+    type Abi = Object<F::Table>;
+
+    fn into_abi(self) -> Self::Abi {
+        F::lend(self)
+    }
+
+    unsafe fn from_abi(abi: Self::Abi) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { F::proxy(abi, None) }
+    }
+
+    unsafe fn from_owner(abi: Self::Abi, owner: Owner) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { F::proxy(abi, owner) }
+    }
+}
 
 /// Finds the table of the type behind a trait object. Every implementation has it already.
 pub trait Lend<Table> {
@@ -76,7 +96,7 @@ pub unsafe fn check_table(table: *const Header, layout: &'static TypeLayout) -> 
 }
 
 /// Another library's object.
-pub struct Proxy<Table>(Object<Table>);
+pub struct Proxy<Table>(Object<Table>, Owner);
 
 // SAFETY: every interface's objects may be called from any thread.
 unsafe impl<Table> Send for Proxy<Table> {}
@@ -86,16 +106,24 @@ unsafe impl<Table> Sync for Proxy<Table> {}
 impl<Table: StableAbi> Proxy<Table> {
     /// # Safety
     /// As for [`Interface::proxy`].
-    pub unsafe fn new(object: Object<Table>) -> Result<Arc<Self>> {
+    pub unsafe fn new(object: Object<Table>, owner: Owner) -> Result<Arc<Self>> {
         // SAFETY: the caller's promise.
         unsafe { check_table(object.table.cast(), Table::LAYOUT) }?;
-        Ok(Arc::new(Self(object)))
+        Ok(Arc::new(Self(object, owner)))
     }
 
     #[inline]
     pub fn parts(&self) -> (This, &Table) {
         // SAFETY: `new` has checked the table.
         (self.0.this, unsafe { &*self.0.table })
+    }
+
+    /// # Safety
+    /// As for [`Output::from_reply`].
+    #[inline]
+    pub unsafe fn take<T: Output>(&self, reply: T::Reply) -> Result<T> {
+        // SAFETY: the caller's promise.
+        unsafe { T::from_reply(reply, self.1) }.map_err(|error| error.of(self.1))
     }
 }
 
@@ -137,7 +165,7 @@ macro_rules! interface {
         const _: () = {
             use oxshmem_abi::{ExtensionId, Header, Maybe, Object, RawHandle, Reply, This, $table};
             use std::sync::Arc;
-            use $crate::bridge::{Argument, Borrowed, Interface, Lend, Output, Proxy, answer};
+            use $crate::bridge::{Argument, Borrowed, Interface, Lend, Output, Owner, Proxy, answer};
             use $crate::{Handle, Result};
 
             $(unsafe extern "C" fn $method<T: $name>(
@@ -172,22 +200,22 @@ macro_rules! interface {
                     let reply = unsafe { (table.$method)(this $(, Argument::pass(&$arg))*) };
                     $(std::mem::forget($arg);)*
                     // SAFETY: a reply borrows from the object at most.
-                    unsafe { Output::from_reply(reply) }
+                    unsafe { self.take(reply) }
                 })*
 
                 fn extension(&self, id: ExtensionId) -> Result<Option<Handle<'_>>> {
                     let (this, table) = self.parts();
                     // SAFETY: as above.
-                    unsafe { Output::from_reply((table.header.extension)(this, id)) }
+                    unsafe { self.take((table.header.extension)(this, id)) }
                 }
             }
 
             impl Interface for dyn $name {
                 type Table = $table;
 
-                unsafe fn proxy(object: Object<$table>) -> Result<Arc<Self>> {
+                unsafe fn proxy(object: Object<$table>, owner: Owner) -> Result<Arc<Self>> {
                     // SAFETY: the caller's promise.
-                    Ok(unsafe { Proxy::new(object) }?)
+                    Ok(unsafe { Proxy::new(object, owner) }?)
                 }
 
                 fn lend(object: Arc<Self>) -> Object<$table> {

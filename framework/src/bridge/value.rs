@@ -9,6 +9,7 @@ use std::{ptr, slice};
 use bytemuck::CheckedBitPattern;
 use oxshmem_abi::*;
 
+use super::Owner;
 use crate::{Error, Result};
 
 /// A value with a form that two libraries agree on.
@@ -23,6 +24,16 @@ pub unsafe trait Cross: Sized {
     /// # Safety
     /// `abi` is as the ABI says, and what it borrows outlives the result.
     unsafe fn from_abi(abi: Self::Abi) -> Result<Self>;
+
+    /// The same, for what an object of `owner` returned.
+    ///
+    /// # Safety
+    /// As for `from_abi`.
+    #[inline]
+    unsafe fn from_owner(abi: Self::Abi, _owner: Owner) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::from_abi(abi) }
+    }
 }
 
 /// Implements [`Cross`] from a type's form and its conversions to and from that.
@@ -78,9 +89,33 @@ cross! {
     [] String as List<u8>, |text| text.into_bytes().into_abi(),
         |abi| String::from_utf8_lossy(&Vec::from_abi(abi)?).into();
     [T: Cross] Vec<T> as List<T::Abi>, |all| list(all), |abi| take(abi)?;
-    [T: Cross] Option<T> as Maybe<T::Abi>,
-        |maybe| Maybe { is_some: maybe.is_some().into(), value: or_zero(maybe) },
-        |abi| (abi.is_some != 0).then(|| T::from_abi(abi.value)).transpose()?;
+}
+
+// SAFETY: zero is `None`.
+unsafe impl<T: Cross> Cross for Option<T> {
+    type Abi = Maybe<T::Abi>;
+
+    #[inline]
+    fn into_abi(self) -> Self::Abi {
+        Maybe {
+            is_some: self.is_some().into(),
+            value: or_zero(self),
+        }
+    }
+
+    #[inline]
+    unsafe fn from_abi(abi: Self::Abi) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::from_owner(abi, None) }
+    }
+
+    #[inline]
+    unsafe fn from_owner(abi: Self::Abi, owner: Owner) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        (abi.is_some != 0)
+            .then(|| unsafe { T::from_owner(abi.value, owner) })
+            .transpose()
+    }
 }
 
 /// # Safety
@@ -188,7 +223,7 @@ pub trait Output: Sized {
 
     /// # Safety
     /// As for [`Cross::from_abi`].
-    unsafe fn from_reply(reply: Self::Reply) -> Result<Self>;
+    unsafe fn from_reply(reply: Self::Reply, owner: Owner) -> Result<Self>;
 }
 
 impl Output for () {
@@ -200,7 +235,7 @@ impl Output for () {
     }
 
     #[inline]
-    unsafe fn from_reply(status: Status) -> Result<()> {
+    unsafe fn from_reply(status: Status, _: Owner) -> Result<()> {
         // SAFETY: the caller's promise.
         let error = (!status.is_null()).then(|| unsafe { take_error(status) });
         error.map_or(Ok(()), Err)
@@ -220,9 +255,11 @@ impl<T: Cross> Output for T {
     }
 
     #[inline]
-    unsafe fn from_reply(reply: Self::Reply) -> Result<T> {
+    unsafe fn from_reply(reply: Self::Reply, owner: Owner) -> Result<T> {
         // SAFETY: the caller's promise covers both parts.
-        unsafe { <()>::from_reply(reply.error).and_then(|()| T::from_abi(reply.value)) }
+        unsafe {
+            <()>::from_reply(reply.error, owner).and_then(|()| T::from_owner(reply.value, owner))
+        }
     }
 }
 

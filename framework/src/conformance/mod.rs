@@ -107,7 +107,7 @@ impl<F: Framework + ?Sized> Kit<F> {
         let Some(found) = library.components.iter().find(|it| it.is::<F>(name)) else {
             panic!("{} has no {} {name}", file.display(), F::INTERFACE);
         };
-        Self::new(*found, library.open(found).copied())
+        Self::new(*found, library.open(found).map(|it| *it.0))
     }
 
     /// The kit for the component `name` in a list that [`plugin!`] made.
@@ -199,7 +199,7 @@ impl<F: Framework + ?Sized> Kit<F> {
         let answer = self
             .entry
             .clone()
-            .and_then(|it| loader::query(&it, &params, host));
+            .and_then(|it| loader::query(&it, None, &params, host));
         answer.map_err(|error| error.context(self.description))
     }
 

@@ -64,7 +64,7 @@ impl Plugin {
         )?;
         Ok(values
             .into_iter()
-            .fold(Kit::new(*component, Ok(*entry)), |kit, (name, value)| {
+            .fold(Kit::new(*component, Ok(*entry.0)), |kit, (name, value)| {
                 kit.set(name, value)
             }))
     }

@@ -5,13 +5,34 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{self, Path, PathBuf};
 
-use oxshmem_params::{Naming, Settings, Sources};
+use oxshmem_params::{Naming, Settings, Sources, params};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode, percent_encode};
 
 use crate::Result;
 
 pub(crate) const PREFIX_VARIABLE: &str = "OXSHMEM_PREFIX";
-const PLUGIN_DIR: &str = "lib/oxshmem";
+/// Under the library's directory.
+const PLUGIN_DIR: &str = "oxshmem";
+/// Where a prefix may have its library.
+const LIBRARY_DIRS: [&str; 4] = [
+    "lib",
+    "lib64",
+    "lib/x86_64-linux-gnu",
+    "lib/aarch64-linux-gnu",
+];
+
+params! {
+    /// What `oshrun` does where its options are silent.
+    pub struct LauncherParams {
+        /// The default of oshrun's --bind-to. It is not used if --map-by is given.
+        bind_to: String = "", level = 2;
+        /// The default of oshrun's --map-by. It is not used if --bind-to is given.
+        map_by: String = "", level = 2;
+        /// The mpirun, Hydra or srun to which oshrun hands a job on other hosts, as
+        /// OXSHMEM_LAUNCHER names it. If empty, the first that suits the job.
+        launcher: PathBuf = "", level = 2;
+    }
+}
 
 /// Holds `mca:NAME:VALUE` and `tune:FILE` items, separated by commas. The parts are
 /// percent-encoded, so that they pass through any launcher and remote shell.
@@ -66,10 +87,6 @@ impl Launch {
     ///
     /// One from `cargo install` has none, and must not hide that of the program's library.
     pub fn for_launcher(file: &Path) -> Self {
-        let is_installation = |prefix: &PathBuf| {
-            let has = |directory| prefix.join(directory).is_dir();
-            has(PLUGIN_DIR) || has(NAMING.system_dir) || is_build_tree(prefix)
-        };
         let own = || Some(prefix_of(file)).filter(is_installation);
         Self {
             prefix: directory_in(PREFIX_VARIABLE).or_else(own),
@@ -102,7 +119,10 @@ impl Launch {
 
     /// The directories that `SYSTEM_DEFAULT` stands for in `mca_base_component_path`.
     pub(crate) fn plugin_directories(&self) -> impl Iterator<Item = PathBuf> {
-        let installed = self.prefix.iter().map(|prefix| prefix.join(PLUGIN_DIR));
+        let installed = self
+            .prefix
+            .iter()
+            .map(|prefix| library_directory(prefix).join(PLUGIN_DIR));
         installed.chain(self.prefix.clone().filter(|prefix| is_build_tree(prefix)))
     }
 
@@ -150,10 +170,37 @@ pub fn prefix_of(file: &Path) -> PathBuf {
     let directory = file.parent().unwrap_or(&file);
     let prefix = match directory.file_name().and_then(OsStr::to_str) {
         Some("bin" | "lib" | "lib64") => directory.parent(),
+        _ if LIBRARY_DIRS.iter().any(|it| directory.ends_with(it)) => directory.ancestors().nth(2),
         Some("deps" | "examples") => directory.parent().filter(|up| is_build_tree(up)),
         _ => None,
     };
     prefix.unwrap_or(directory).to_owned()
+}
+
+/// Where `prefix` has the library, beside the plugins' directory.
+pub fn library_directory(prefix: &Path) -> PathBuf {
+    let mut all = LIBRARY_DIRS.iter().map(|it| prefix.join(it));
+    all.find(|it| it.join(PLUGIN_DIR).is_dir())
+        .unwrap_or_else(|| prefix.join(LIBRARY_DIRS[0]))
+}
+
+/// The prefix of the first `oshinfo` on `PATH` that has one. Other libraries have an `oshrun` too.
+pub fn installation_on_path() -> Option<PathBuf> {
+    let path = env::var_os("PATH")?;
+    let tools = env::split_paths(&path)
+        .filter(|it| it.is_absolute())
+        .map(|it| it.join("oshinfo"));
+    tools
+        .filter(|it| it.exists())
+        .map(|it| prefix_of(&it))
+        .find(is_installation)
+}
+
+#[allow(clippy::ptr_arg, reason = "it filters paths that are owned")]
+fn is_installation(prefix: &PathBuf) -> bool {
+    library_directory(prefix).join(PLUGIN_DIR).is_dir()
+        || prefix.join(NAMING.system_dir).is_dir()
+        || is_build_tree(prefix)
 }
 
 /// Whether Cargo puts its products in `directory`.

@@ -14,7 +14,7 @@ use oxshmem_abi::{Entry, Object, Root};
 use super::elf::{self, NO_MANIFEST};
 use super::launch::is_build_tree;
 use super::manifest::check_version;
-use crate::bridge::{Cross, Output, check_table, items};
+use crate::bridge::{Cross, Output, Owner, check_table, items};
 use crate::component::TABLES;
 use crate::error::ensure;
 use crate::{Description, Error, Framework, Host, Result};
@@ -41,6 +41,9 @@ pub(crate) struct Library {
     pub components: &'static [Description],
     entries: OnceLock<Result<&'static [Entry]>>,
 }
+
+/// A component's code, and what its manifest says of it.
+pub(crate) type Opened = (&'static Entry, &'static Description);
 
 /// What the directories of a search path hold.
 #[derive(Default)]
@@ -95,17 +98,21 @@ impl Scan {
 
 impl Library {
     /// Opens the plugin, once and for good. The lack of a library that it needs is a decline.
-    pub fn open(&self, component: &Description) -> Result<&'static Entry> {
+    pub fn open(&self, component: &Description) -> Result<Opened> {
         let entries = self.entries.get_or_init(|| open(&self.file)).clone()?;
         let wanted = [component.interface, component.name].map(str::as_bytes);
         let entry = entries.iter().find(|entry| names(entry) == wanted);
-        entry.ok_or_else(|| Error::failed("its manifest lists it, but its code does not"))
+        let listed = self.components.iter().find(|it| *it == component);
+        entry
+            .zip(listed)
+            .ok_or_else(|| Error::failed("its manifest lists it, but its code does not"))
     }
 }
 
 /// Asks the component of `entry`, whose interface is `F`, whether it can run.
 pub(crate) fn query<F: Framework + ?Sized>(
     entry: &Entry,
+    owner: Owner,
     params: &[(&str, &str)],
     host: Arc<dyn Host>,
 ) -> Result<Arc<F>> {
@@ -116,9 +123,9 @@ pub(crate) fn query<F: Framework + ?Sized>(
     // SAFETY: the words outlive the call, and the object is of the entry's interface.
     unsafe {
         let reply = query(words.as_ptr(), words.len(), host.into_abi());
-        <()>::from_reply(reply.error)?;
+        <()>::from_reply(reply.error, None)?;
         let (this, table) = (reply.value.this, reply.value.table.cast());
-        F::proxy(Object { this, table })
+        F::proxy(Object { this, table }, owner)
     }
 }
 

@@ -9,8 +9,7 @@ use oxshmem_params::{
 };
 
 use super::filter::Filter;
-use super::launch::FOREIGN_COMPONENTS;
-use super::launch::PREFIX_VARIABLE;
+use super::launch::{FOREIGN_COMPONENTS, LauncherParams, PREFIX_VARIABLE};
 use super::loader::{Library, Scan};
 use crate::component::KNOWN;
 use crate::{BuiltIn, Description, Error, FRAMEWORKS, Launch, NAMING, Result, Skipped};
@@ -344,7 +343,10 @@ fn base_groups(runtime: &[(&'static str, &'static [Declaration])]) -> Vec<Parame
     };
     let loader = [LoaderParams::DECLARATIONS, &[PARAM_FILES]].concat();
     let mut groups = vec![base("mca", parameters(NAMING.base, &loader).collect())];
-    for (prefix, declarations) in runtime {
+    for (prefix, declarations) in runtime
+        .iter()
+        .chain(&[("oshrun", LauncherParams::DECLARATIONS)])
+    {
         groups.push(base(prefix, parameters(prefix, declarations).collect()));
     }
     for framework in FRAMEWORKS {

@@ -90,7 +90,7 @@ impl Registry {
     /// Offers `judge` the allowed components that can run, by falling priority, until it has
     /// enough. A plugin is opened only if it is reached, or the user listed its component.
     ///
-    /// `host_for` and `judge` are given the component's name.
+    /// `host_for` and `judge` are given the component's name. `judge` may decline for it.
     #[allow(clippy::type_complexity, reason = "an alias would hide the signature")]
     pub fn select<F: Framework + ?Sized>(
         &self,
@@ -115,9 +115,13 @@ impl Registry {
                 (None, _) => match (self.attempt(component, host_for(name))?, last_needed) {
                     (Err(failure), _) => failure,
                     (Ok(_), Some(winner)) => lost_to(winner),
-                    (Ok(ready), None) => match judge(name, &ready).map_err(blame(component))? {
-                        Verdict::Unsuitable(reason) => outcome(Fate::Lost, reason),
-                        taken => {
+                    (Ok(ready), None) => match judge(name, &ready) {
+                        Err(error) if error.kind() == ErrorKind::Declined => {
+                            outcome(Fate::Declined, error.to_string())
+                        }
+                        Err(error) => return Err(error.of(Some(component.description()))),
+                        Ok(Verdict::Unsuitable(reason)) => outcome(Fate::Lost, reason),
+                        Ok(taken) => {
                             selection.chosen.push((name.to_owned(), ready));
                             last_needed = (taken == Verdict::Enough).then_some(name);
                             let alone = last_needed.map_or(", but is not enough alone", |_| "");
@@ -203,7 +207,7 @@ impl Registry {
         let (answer, was_asked) = match &component.origin {
             Origin::Linked(linked) => (catch_panic(|| linked.query()(&params, host)), true),
             Origin::Plugin(library) => match library.open(description) {
-                Ok(entry) => (loader::query(entry, &params, host), true),
+                Ok((entry, owner)) => (loader::query(entry, Some(owner), &params, host), true),
                 Err(error) => (Err(error), false),
             },
         };
@@ -214,7 +218,7 @@ impl Registry {
         let fate = match error.kind() {
             ErrorKind::Declined => Fate::Declined,
             ErrorKind::Failed | ErrorKind::Unsupported if was_asked => {
-                return Err(blame(component)(error));
+                return Err(error.of(Some(description)));
             }
             _ => Fate::Skipped,
         };
@@ -231,15 +235,5 @@ impl Registry {
         let mut message = format!("no {framework} component can run this job");
         message.extend(outcomes.iter().map(|outcome| format!("\n  {outcome}")));
         Error::failed(self.with_skipped(message))
-    }
-}
-
-fn blame(component: &Installed) -> impl Fn(Error) -> Error {
-    let description = component.description();
-    move |error| {
-        error.context(format_args!(
-            "{} {}",
-            description.framework, description.name
-        ))
     }
 }

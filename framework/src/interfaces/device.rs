@@ -36,6 +36,11 @@ interface! {
         fn finish_current(&self) -> Result<()> {
             Ok(())
         }
+
+        /// For each device, the others on whose memory it can load, store and use atomics.
+        fn peers(&self) -> Result<Vec<Vec<u32>>> {
+            Err(Error::unsupported("this class does not know its devices' peers"))
+        }
     }
 }
 

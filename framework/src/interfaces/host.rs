@@ -16,7 +16,8 @@ interface! {
         fn is_named(&self) -> Result<bool>;
 
         /// Prints `text` if `<framework>_base_verbose` is at least `level`. Level 0 is a warning,
-        /// shown once per job.
+        /// shown once per job. `oshinfo` shows what a query logs at level 1, so name the library's
+        /// release and the devices there.
         fn log(&self, level: u32, text: &str) -> Result<()>;
 
         /// Makes `value`, of at most 64 KiB, known to this component on other PEs. Call it in

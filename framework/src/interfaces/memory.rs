@@ -288,8 +288,10 @@ impl<'a> Remote<'a> {
             range.start <= range.end && range.end <= self.len(),
             "not a part"
         );
-        self.0.address += range.start as u64;
         self.0.len = range.len();
+        if self.0.address != 0 {
+            self.0.address += range.start as u64;
+        }
         if !self.0.mapped.is_null() {
             self.0.mapped = self.0.mapped.wrapping_add(range.start);
         }
@@ -320,8 +322,13 @@ impl<'a> Remote<'a> {
 
     /// The address in the owner's process. It is known only where the key is.
     #[inline]
-    pub fn address(self) -> u64 {
-        self.0.address
+    pub fn address(self) -> Result<u64> {
+        match self.0.address {
+            0 => Err(Error::unsupported(
+                "a target's address is not known to an spml that serves only the node; set Offers::keys",
+            )),
+            address => Ok(address),
+        }
     }
 
     /// The same bytes in this process, if the owner is on this node.

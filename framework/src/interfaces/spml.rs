@@ -11,7 +11,8 @@ interface! {
         /// Which PEs it can serve.
         fn reach(&self) -> Result<Reach>;
 
-        /// Called once it is selected: the time to publish an address and start a thread.
+        /// Called once it is selected: the time to publish an address and start a thread. It may
+        /// still [decline](Error::declined), as may the `start` of any framework.
         fn start(&self) -> Result<()> {
             Ok(())
         }

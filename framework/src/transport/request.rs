@@ -43,10 +43,13 @@ impl Message {
     }
 
     /// Asks the target's processor to perform `amo`. The answer is a [`word`](Self::word).
-    pub fn atomic(target: Remote<'_>, amo: Amo) -> Self {
+    pub fn atomic(target: Remote<'_>, amo: Amo) -> Result<Self> {
         let action = (target.len() as u64) << 8 | amo.kind as u64;
-        let words = [action, target.address(), amo.operand, amo.compare];
-        Self::new(ATOMIC, words.map(u64::to_le_bytes).as_flattened())
+        let words = [action, target.address()?, amo.operand, amo.compare];
+        Ok(Self::new(
+            ATOMIC,
+            words.map(u64::to_le_bytes).as_flattened(),
+        ))
     }
 
     /// Copies one that has arrived.

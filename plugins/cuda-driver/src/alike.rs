@@ -20,7 +20,7 @@ unsafe impl Send for Device {}
 unsafe impl Sync for Device {}
 
 /// Lists the devices of a library that has been initialized.
-pub fn driver(more_queues: &'static str) -> Result<Driver> {
+pub fn driver(library: String, more_queues: &'static str) -> Result<Driver> {
     // SAFETY: the pointer is to a local.
     let count = answer(|it| unsafe { call!(cuDeviceGetCount | hipGetDeviceCount(it)) })?;
     let name_of = |ordinal| {
@@ -31,6 +31,7 @@ pub fn driver(more_queues: &'static str) -> Result<Driver> {
     };
     const NO_CHOICE: &str = "this class takes a device's ordinal only";
     Ok(Driver {
+        library,
         names: (0..count).map(name_of).collect::<Result<_>>()?,
         open: |choice| match (choice.native_context, choice.memory_ordinal) {
             (0, 0) => Ok(Box::new(Device::open(choice.ordinal as c_int)?)),

@@ -37,13 +37,16 @@ pub fn load() -> Result<Driver> {
     // SAFETY: the only pointer is to a local.
     let version =
         answer(|it| unsafe { call!(cuInit(0)).and_then(|()| call!(cuDriverGetVersion(it))) })?;
+    let (major, minor) = (version / 1000, version % 1000 / 10);
     if version < OLDEST_VERSION {
-        let (major, minor) = (version / 1000, version % 1000 / 10);
         return Err(Error::declined(format_args!(
             "the driver is for CUDA {major}.{minor}, and 11.7 or later is needed"
         )));
     }
-    alike::driver("set CUDA_DEVICE_MAX_CONNECTIONS above the number of streams with such a kernel")
+    alike::driver(
+        format!("the driver for CUDA {major}.{minor}"),
+        "set CUDA_DEVICE_MAX_CONNECTIONS above the number of streams with such a kernel",
+    )
 }
 
 #[inline]

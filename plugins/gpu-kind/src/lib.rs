@@ -41,6 +41,7 @@ impl<V: Vendor> Component for Kind<V> {
         if driver.names.is_empty() {
             return Err(Error::declined("the driver finds no device"));
         }
+        host.log(1, &format!("using {}", driver.library))?;
         Ok(Self {
             driver,
             host,
@@ -81,6 +82,31 @@ impl<V: Vendor> DeviceClass for Kind<V> {
     fn finish_current(&self) -> Result<()> {
         self.current()?
             .map_or(Ok(()), |_| (self.driver.finish_current)())
+    }
+
+    fn peers(&self) -> Result<Vec<Vec<u32>>> {
+        let ordinals = 0..self.driver.names.len() as u32;
+        let open = |ordinal| {
+            let gpu = (self.driver.open)(DeviceChoice {
+                ordinal,
+                ..DeviceChoice::default()
+            })?;
+            let identity = Current::enter(&*gpu).and_then(|_current| gpu.identity())?;
+            Ok((ordinal, gpu, identity))
+        };
+        let all = ordinals.map(open).collect::<Result<Vec<_>>>()?;
+        let peers_of = |(own, gpu, _): &(u32, Box<dyn Gpu>, _)| {
+            let _current = Current::enter(&**gpu)?;
+            let others = all.iter().filter(|it| it.0 != *own);
+            others
+                .filter_map(|(other, _, identity)| {
+                    gpu.reaches(identity)
+                        .map(|yes| yes.then_some(*other))
+                        .transpose()
+                })
+                .collect()
+        };
+        all.iter().map(peers_of).collect()
     }
 }
 

@@ -18,6 +18,8 @@ pub trait Vendor: 'static {
 
 /// An initialized library.
 pub struct Driver {
+    /// Its name and release.
+    pub library: String,
     /// The name of each device, by ordinal.
     pub names: Vec<String>,
     /// The choice's ordinal is that of a device, also where a handle was given.

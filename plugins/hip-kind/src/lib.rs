@@ -32,7 +32,9 @@ mod sys {
 }
 
 use oxshmem_framework::{Error, Result, enumeration, params, plugin};
-use oxshmem_gpu_kind::{Driver, Kind, Vendor};
+use oxshmem_gpu_kind::{Driver, Kind, Vendor, answer, call_in};
+
+use crate::sys::hipRuntimeGetVersion;
 
 plugin! {
     /// Memory on AMD GPUs, and on NVIDIA's for programs built for HIP's NVIDIA platform.
@@ -53,7 +55,10 @@ params! {
 
 fn amd() -> Result<Driver> {
     library::initialize()?;
+    // SAFETY: the pointer is to a local.
+    let version = answer(|it| unsafe { call!(hipRuntimeGetVersion(it)) })?;
     alike::driver(
+        format!("HIP {}.{}", version / 10_000_000, version / 100_000 % 100),
         "set GPU_MAX_HW_QUEUES above the number of the program's streams of high priority",
     )
 }

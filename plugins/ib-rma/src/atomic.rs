@@ -85,8 +85,8 @@ impl Atomics {
             result.inspect(|result| result.store_word(old));
             return Ok(());
         } else {
-            request = Message::atomic(word, amo);
-            Work::Word(word.address(), request.bytes(), result)
+            request = Message::atomic(word, amo)?;
+            Work::Word(word.address()?, request.bytes(), result)
         };
         // SAFETY: the result is the only span that must outlast the call.
         unsafe { self.channel.issue(word.pe(), [work], wait) }

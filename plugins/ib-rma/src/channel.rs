@@ -185,7 +185,7 @@ pub fn target(remote: Remote<'_>) -> Result<Target> {
     let key = remote.key().try_into();
     let key = key.map_err(|_| Error::failed("the target's key is not from spml ib"))?;
     Ok(Target {
-        address: remote.address(),
+        address: remote.address()?,
         key: u32::from_le_bytes(key),
     })
 }

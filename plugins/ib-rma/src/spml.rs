@@ -56,6 +56,14 @@ impl Component for Ib {
             host.log(1, &warning)?;
         }
         let network = Arc::new(Network::new(device, host).map_err(Error::declined)?);
+        let (name, gid) = (
+            &network.device.name,
+            Ipv6Addr::from(network.info.address.gid),
+        );
+        network
+            .base
+            .host
+            .log(1, &format!("using {name} with GID {gid}"))?;
         Ok(Self {
             thread: OnceLock::new(),
             lanes: Pool::new(&network.base, params.lanes.get() as usize),
@@ -100,8 +108,6 @@ impl Spml for Ib {
         let (base, info) = (&self.network.base, &self.network.info);
         let thread = ProgressThread::spawn("oxshmem-ib", base, self.progress()?)?;
         self.thread.get_or_init(|| thread);
-        let (name, gid) = (&self.network.device.name, Ipv6Addr::from(info.address.gid));
-        base.host.log(1, &format!("using {name} with GID {gid}"))?;
         base.host.publish(PEER_INFO, &encode(info)?)
     }
 

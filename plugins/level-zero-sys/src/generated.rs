@@ -207,6 +207,15 @@ pub const ZE_INIT_FLAG_VPU_ONLY: _ze_init_flag_t = 2;
 pub const ZE_INIT_FLAG_FORCE_UINT32: _ze_init_flag_t = 2147483647;
 pub type _ze_init_flag_t = ::std::os::raw::c_uint;
 pub use self::_ze_init_flag_t as ze_init_flag_t;
+pub const ZE_API_VERSION_1_0: _ze_api_version_t = 65536;
+pub const ZE_API_VERSION_1_1: _ze_api_version_t = 65537;
+pub const ZE_API_VERSION_1_2: _ze_api_version_t = 65538;
+pub const ZE_API_VERSION_1_3: _ze_api_version_t = 65539;
+pub const ZE_API_VERSION_1_4: _ze_api_version_t = 65540;
+pub const ZE_API_VERSION_CURRENT: _ze_api_version_t = 65540;
+pub const ZE_API_VERSION_FORCE_UINT32: _ze_api_version_t = 2147483647;
+pub type _ze_api_version_t = ::std::os::raw::c_uint;
+pub use self::_ze_api_version_t as ze_api_version_t;
 pub const ZE_DEVICE_TYPE_GPU: _ze_device_type_t = 1;
 pub const ZE_DEVICE_TYPE_CPU: _ze_device_type_t = 2;
 pub const ZE_DEVICE_TYPE_FPGA: _ze_device_type_t = 3;
@@ -465,6 +474,10 @@ pub struct _ze_relaxed_allocation_limits_exp_desc_t {
 unsafe extern "C" {
     pub fn zeInit(flags: ze_init_flags_t) -> ze_result_t;
     pub fn zeDriverGet(pCount: *mut u32, phDrivers: *mut ze_driver_handle_t) -> ze_result_t;
+    pub fn zeDriverGetApiVersion(
+        hDriver: ze_driver_handle_t,
+        version: *mut ze_api_version_t,
+    ) -> ze_result_t;
     pub fn zeDeviceGet(
         hDriver: ze_driver_handle_t,
         pCount: *mut u32,

@@ -1,8 +1,7 @@
 //! Opens a network library without letting it disturb the program.
 
 mod descriptors;
-mod environment;
 mod imports;
 
 pub use descriptors::keep_from_children;
-pub use environment::with_settings;
+pub use oxshmem_framework::environment::with_defaults;

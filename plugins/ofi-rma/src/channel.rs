@@ -217,7 +217,7 @@ impl OfiChannel {
                 .piece
                 .min(if is_in_place { usize::MAX } else { BOUNCE }),
         ) {
-            let target: Target = key.target(remote.address() + range.start as u64);
+            let target: Target = key.target(remote.address()? + range.start as u64);
             let verb = if dest.is_some() {
                 Verb::Read(target)
             } else {
@@ -263,7 +263,7 @@ impl OfiChannel {
     /// Over TCP a PE reaches its own memory without a message.
     #[inline(always)]
     fn own_memory<'a>(&self, target: Remote<'a>) -> Option<SpanMut<'a>> {
-        let start = std::ptr::with_exposed_provenance_mut(target.address() as usize);
+        let start = std::ptr::with_exposed_provenance_mut(target.address().ok()? as usize);
         // SAFETY: the address is in its owner's process, which is this one.
         (self.network().is_stream() && target.pe() == self.network().base.job.pe)
             .then(|| unsafe { SpanMut::new(start, target.len()) })
@@ -296,7 +296,7 @@ impl OfiChannel {
         // SAFETY: the caller's promise.
         unsafe {
             match self.network().is_stream() && source.len() <= self.network().eager {
-                true => self.tell(dest.pe(), &[Entry::Put(dest.address(), source)], urgency),
+                true => self.tell(dest.pe(), &[Entry::Put(dest.address()?, source)], urgency),
                 false => self.transfer(dest, (source, None), waits, urgency),
             }
         }
@@ -313,7 +313,7 @@ impl OfiChannel {
         // SAFETY: the caller's promise.
         unsafe {
             match self.network().is_stream() && dest.len() <= LONGEST_GET {
-                true => self.tell(source.pe(), &[Entry::Get(source.address(), dest)], urgency),
+                true => self.tell(source.pe(), &[Entry::Get(source.address()?, dest)], urgency),
                 false => self.transfer(
                     source,
                     (dest.read_only(), Some(dest)),
@@ -334,7 +334,7 @@ impl OfiChannel {
         result: Option<SpanMut<'_>>,
         urgency: Urgency,
     ) -> Result<()> {
-        let (pe, address, width) = (word.pe(), word.address(), word.len());
+        let (pe, address, width) = (word.pe(), word.address()?, word.len());
         if let Some(word) = self.own_memory(word) {
             let old = word.apply(amo)?;
             result.inspect(|result| result.store_word(old));
@@ -451,10 +451,10 @@ impl Channel for OfiChannel {
         // SAFETY: the caller's promise, and there is no result.
         unsafe {
             if is_one_message {
-                let signal = Entry::Atomic(signal.address(), 8, amo, None);
+                let signal = Entry::Atomic(signal.address()?, 8, amo, None);
                 return self.tell(
                     dest.pe(),
-                    &[Entry::Put(dest.address(), source), signal],
+                    &[Entry::Put(dest.address()?, source), signal],
                     Urgency::Signal,
                 );
             }
@@ -490,7 +490,7 @@ impl Channel for OfiChannel {
             unsafe {
                 self.tell(
                     dest.pe(),
-                    &[Entry::Scatter(dest.address() + to as u64, source, part)],
+                    &[Entry::Scatter(dest.address()? + to as u64, source, part)],
                     urgency,
                 )
             }
@@ -528,7 +528,7 @@ impl Channel for OfiChannel {
             unsafe {
                 self.tell(
                     source.pe(),
-                    &[Entry::Gather(source.address() + from as u64, dest, part)],
+                    &[Entry::Gather(source.address()? + from as u64, dest, part)],
                     urgency(is_last),
                 )
             }

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use libfabric_sys::*;
 use oxshmem_framework::transport::lock;
 use oxshmem_framework::{Error, Result};
-use oxshmem_loading::{keep_from_children, with_settings};
+use oxshmem_loading::{keep_from_children, with_defaults};
 use rustix::process::{Resource, getrlimit};
 
 const OLDEST: u32 = 1 << 16 | 15;
@@ -33,7 +33,7 @@ impl Library {
         // A build with PSM brings a library whose constructor would take six signals.
         let settings = vec![c"IPATH_NO_BACKTRACE=1"];
         // SAFETY: the user names a libfabric, whose constructors are fit to run at any time.
-        let calls = with_settings(settings, || unsafe { Fabric::new(name) }).map_err(|error| {
+        let calls = with_defaults(settings, || unsafe { Fabric::new(name) }).map_err(|error| {
             let cause = std::error::Error::source(&error).unwrap_or(&error);
             Error::declined(format_args!(
                 "cannot load libfabric: {cause}; install it (libfabric1 on Debian), or set \

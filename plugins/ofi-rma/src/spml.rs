@@ -38,6 +38,10 @@ impl Component for Ofi {
     fn query(params: OfiParams, host: Arc<dyn Host>) -> Result<Self> {
         // Some providers start threads.
         let network = Arc::new(without_signals(|| Network::new(params, host))?);
+        network
+            .base
+            .host
+            .log(1, &format!("using {}", network.provider))?;
         Ok(Self {
             thread: OnceLock::new(),
             pool: Pool::new(&network.base, network.params.workers.get() as usize),
@@ -127,12 +131,12 @@ impl Spml for Ofi {
     }
 
     fn start(&self) -> Result<()> {
-        let (network, provider) = (&self.network, &self.network.provider);
+        let network = &self.network;
         let address = self.assign_worker()?.lock().port.endpoint.name()?;
         network.publish(address)?;
         let thread = ProgressThread::spawn("oxshmem-ofi", &network.base, self.progress())?;
         self.thread.get_or_init(|| thread);
-        network.base.host.log(1, &format!("using {provider}"))
+        Ok(())
     }
 
     fn offers(&self) -> Result<Offers> {

@@ -37,7 +37,10 @@ impl Component for UccScoll {
 
     fn query(params: UccParams, host: Arc<dyn Host>) -> Result<Self> {
         let choice = Choice::new(&params)?;
-        let context = Context::new(library::open(&params.library)?, host, &params.devices)?;
+        let library = library::open(&params.library)?;
+        let [major, minor, patch] = library.release;
+        host.log(1, &format!("using UCC {major}.{minor}.{patch}"))?;
+        let context = Context::new(library, host, &params.devices)?;
         Ok(Self {
             thread: OnceLock::new(),
             context: context.into(),

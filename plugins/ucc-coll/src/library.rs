@@ -23,6 +23,7 @@ const QUIET: &CStr = c"UCC_TL_UCP_LOG_LEVEL=fatal";
 pub struct Library {
     pub ucc: Ucc,
     pub raw: ucc_lib_h,
+    pub release: [u32; 3],
 }
 
 // SAFETY: it is initialized for `UCC_THREAD_MULTIPLE`.
@@ -73,10 +74,12 @@ impl Library {
         let library = Box::leak(Box::new(Self {
             ucc,
             raw: ptr::null_mut(),
+            release: [0; 3],
         }));
         let (mut major, mut minor, mut patch) = (0, 0, 0);
         // SAFETY: the three pointers are valid.
         unsafe { (library.ucc.ucc_get_version)(&mut major, &mut minor, &mut patch) };
+        library.release = [major, minor, patch];
         // Earlier releases cannot be told their devices.
         if major != UCC_API_MAJOR || minor < UCC_API_MINOR {
             return Err(Error::declined(format_args!(

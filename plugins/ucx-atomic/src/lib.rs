@@ -90,7 +90,7 @@ impl UcxAtomicChannel {
         result: Option<SpanMut>,
         wait: bool,
     ) -> Result<()> {
-        let (endpoints, address, width) = (self.endpoints, target.address(), target.len());
+        let (endpoints, address, width) = (self.endpoints, target.address()?, target.len());
         // Where puts are messages, the CPU performs every atomic on this PE's memory anyway.
         if endpoints.puts_are_messages && target.pe() == self.pe {
             let word = ptr::with_exposed_provenance_mut(address as usize);

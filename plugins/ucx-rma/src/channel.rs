@@ -80,7 +80,7 @@ impl UcxChannel {
     /// Over TCP a PE reaches its own memory without a message. So do its atomics.
     fn own_memory<'a>(&self, target: Remote<'a>) -> Option<SpanMut<'a>> {
         let network = &self.worker.network;
-        let start = ptr::with_exposed_provenance_mut(target.address() as usize);
+        let start = ptr::with_exposed_provenance_mut(target.address().ok()? as usize);
         // SAFETY: the address is in its owner's process, which is this one.
         (network.puts_are_messages && target.pe() == network.base.job.pe)
             .then(|| unsafe { SpanMut::new(start, target.len()) })
@@ -158,7 +158,7 @@ impl UcxChannel {
         }
         if self.worker.network.puts_are_messages && source.len() <= batch::LARGEST_ENTRY {
             let entry = Entry {
-                address: dest.address(),
+                address: dest.address()?,
                 atomic: None,
                 data: source,
             };
@@ -173,7 +173,7 @@ impl UcxChannel {
             let locked = self.worker.lock_for(endpoint);
             for range in pieces(source.len(), message::LARGEST_PUT) {
                 let arrived = (is_alone && range.end == source.len()).then_some(&peer.unfinished);
-                let address = dest.address() + range.start as u64;
+                let address = dest.address()? + range.start as u64;
                 let piece = Content::Put(address, source.part(range), sent(wait));
                 // SAFETY: `source` and `own` stay valid until this call, or else the next quiet,
                 // has waited. The peer's counter stays until that quiet.
@@ -256,7 +256,7 @@ impl UcxChannel {
             let operand = SpanMut::from(&mut bytes[..call.target.len()]);
             operand.store_word(call.amo.operand);
             let entry = Entry {
-                address: call.target.address(),
+                address: call.target.address()?,
                 atomic: Some(call.amo.kind),
                 data: operand.read_only(),
             };

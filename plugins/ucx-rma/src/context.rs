@@ -122,7 +122,11 @@ impl Context {
         warnings
             .iter()
             .try_for_each(|it| host.log(0, &format!("UCX: {it}")))?;
-        host.log(10, &format!("devices: {}", context.devices))?;
+        let (major, minor) = release(ucx);
+        host.log(
+            1,
+            &format!("using UCX {major}.{minor}; devices: {}", context.devices),
+        )?;
         Ok(context)
     }
 

@@ -66,7 +66,7 @@ pub unsafe fn start(
         false => PIECE_IN_PLACE,
     };
     for range in pieces(remote.len(), if is_bounced { PIECE_COPIED } else { usual }) {
-        let (address, len) = (remote.address() + range.start as u64, range.len());
+        let (address, len) = (remote.address()? + range.start as u64, range.len());
         let mut operation = Operation::on(endpoint, Some(counter));
         if is_bounced {
             worker.wait(|| {
@@ -134,7 +134,7 @@ pub unsafe fn atomic(
     let (locked, target, width) = (worker.lock_for(endpoint), call.target, call.target.len());
     let key = endpoint.key(&locked, target.region(), target.key())?;
     let (raw, submit) = (endpoint.raw(), worker.network.ucx.ucp_atomic_op_nbx);
-    let (mut operation, address) = (Operation::on(endpoint, Some(counter)), target.address());
+    let (mut operation, address) = (Operation::on(endpoint, Some(counter)), target.address()?);
     // SAFETY: the worker is locked, the words are the operation's, and as the caller promises.
     unsafe {
         operation.result = (!call.result.is_null()).then(|| SpanMut::new(call.result, width));

@@ -16,5 +16,5 @@ pub fn with_unobtrusive_settings<T>(more: &[&'static CStr], load: impl FnOnce() 
     if !has_rdma_driver() {
         settings.push(c"UCX_MEM_EVENTS=n");
     }
-    oxshmem_loading::with_settings(settings, load)
+    oxshmem_loading::with_defaults(settings, load)
 }

@@ -26,7 +26,7 @@ use std::sync::LazyLock;
 
 use level_zero_sys::*;
 use oxshmem_framework::{Error, Result, plugin};
-use oxshmem_gpu_kind::{Driver, Kind, Library, Vendor, call_in, open, text_in};
+use oxshmem_gpu_kind::{Driver, Kind, Library, Vendor, answer, call_in, open, text_in};
 
 plugin! {
     /// Memory on Intel GPUs, through Level Zero.
@@ -109,7 +109,17 @@ impl Vendor for LevelZero {
     type Params = ();
 
     fn load((): ()) -> Result<Driver> {
+        let version = |it: &Listed| {
+            // SAFETY: the handle is a driver's, and the pointer is to a local.
+            answer(|version| unsafe { call!(zeDriverGetApiVersion(it.driver, version)) })
+        };
+        let version = devices()?
+            .first()
+            .map(version)
+            .transpose()?
+            .unwrap_or_default();
         Ok(Driver {
+            library: format!("Level Zero {}.{}", version >> 16, version as u16),
             current: || Ok(None),
             finish_current: || Ok(()),
             names: devices()?.iter().map(|it| it.name.clone()).collect(),

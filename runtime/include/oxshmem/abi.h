@@ -82,6 +82,8 @@ typedef struct OxshmemReplyObjectDeviceTable OxshmemReplyObjectDeviceTable;
 typedef struct OxshmemDeviceChoice OxshmemDeviceChoice;
 typedef struct OxshmemMaybeU32 OxshmemMaybeU32;
 typedef struct OxshmemReplyMaybeU32 OxshmemReplyMaybeU32;
+typedef struct OxshmemListListU32 OxshmemListListU32;
+typedef struct OxshmemReplyListListU32 OxshmemReplyListListU32;
 typedef struct OxshmemDeviceClassTable OxshmemDeviceClassTable;
 typedef struct OxshmemContextTable OxshmemContextTable;
 typedef struct OxshmemObjectContextTable OxshmemObjectContextTable;
@@ -516,6 +518,9 @@ struct OxshmemReplyMaybeListU8 {
 struct OxshmemRawRemote {
   uint32_t pe;
   uint32_t region;
+  /**
+   * In the owner's process. Zero for an spml that serves only the node and does not ask for keys.
+   */
   uint64_t address;
   size_t len;
   OxshmemRawSpan key;
@@ -696,7 +701,8 @@ struct OxshmemSpmlTable {
   OxshmemReplyReach (*reach)(OxshmemThis);
   /**
    * (this)
-   * Called once it is selected: the time to publish an address and start a thread.
+   * Called once it is selected: the time to publish an address and start a thread. It may
+   * still decline, as may the `start` of any framework.
    */
   OxshmemStatus (*start)(OxshmemThis);
   /**
@@ -794,7 +800,8 @@ struct OxshmemHostTable {
   /**
    * (this, level, text)
    * Prints `text` if `<framework>_base_verbose` is at least `level`. Level 0 is a warning,
-   * shown once per job.
+   * shown once per job. `oshinfo` shows what a query logs at level 1, so name the library's
+   * release and the devices there.
    */
   OxshmemStatus (*log)(OxshmemThis, uint32_t, OxshmemRawSpan);
   /**
@@ -1540,6 +1547,24 @@ struct OxshmemReplyMaybeU32 {
 };
 
 /**
+ * Its receiver moves the items out, and then passes `items` and `len` to `release` unless that is
+ * null.
+ */
+struct OxshmemListListU32 {
+  OxshmemListU32 *items;
+  size_t len;
+  void (*release)(void*, size_t);
+};
+
+struct OxshmemReplyListListU32 {
+  OxshmemStatus error;
+  /**
+   * Ignored after an error.
+   */
+  OxshmemListListU32 value;
+};
+
+/**
  * A vendor's devices. The component's name is the class that programs ask for.
  */
 struct OxshmemDeviceClassTable {
@@ -1574,6 +1599,11 @@ struct OxshmemDeviceClassTable {
    * Waits for all the process's work on that device, the program's too.
    */
   OxshmemStatus (*finish_current)(OxshmemThis);
+  /**
+   * (this)
+   * For each device, the others on whose memory it can load, store and use atomics.
+   */
+  OxshmemReplyListListU32 (*peers)(OxshmemThis);
 };
 
 /**

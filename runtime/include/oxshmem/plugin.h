@@ -66,6 +66,9 @@ static inline OxshmemReplyMaybeRawHandle oxshmem_no_extension(OxshmemThis self, 
 /* Gives up an object that a call has handed over, such as the host. */
 #define OXSHMEM_RELEASE(object) (object).table->header.release((object).this_)
 
+/* The same for a list. Objects in it are released one by one, before. */
+#define OXSHMEM_RELEASE_LIST(list) ((list).release ? (list).release((list).items, (list).len) : (void)0)
+
 /* ---- Errors and lists, which their receivers release ---- */
 
 static inline void oxshmem_free_error(OxshmemRawError *error) { free(error); }

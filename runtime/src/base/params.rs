@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use oxshmem_framework::{ByteSize, Ranged, params};
+use oxshmem_framework::{ByteSize, Ranged, Settings, params};
 
 use super::error::{Result, bail};
 
@@ -36,6 +36,8 @@ params! {
         /// Teams that a PE can belong to at once. Each takes 2 KiB of registered memory, and a
         /// team that spans nodes 192 KiB more.
         max_teams: Ranged<2, 1_000_000> = "2048", level = 5;
+        /// Limits the symmetric heap of each PE, as SHMEM_SYMMETRIC_SIZE does. With 0 it grows as needed.
+        symmetric_size: ByteSize = "0", level = 2;
         /// Size of the symmetric heap's first chunk. Each later one doubles the heap.
         heap_first_chunk: ByteSize = "16M", level = 5;
         /// Move the ranges of a large heap or growing space that are wholly resident onto huge pages.
@@ -57,6 +59,15 @@ params! {
 }
 
 impl RuntimeParams {
+    /// The heap's limit, if one is set, and what sets it.
+    pub fn heap_limit(&self, settings: &Settings) -> Result<Option<(usize, &'static str)>> {
+        const NAME: &str = "shmem_symmetric_size";
+        let variable =
+            size_variable("SYMMETRIC_SIZE")?.filter(|_| !settings.beats_environment(NAME));
+        let own = Some((self.symmetric_size.get() as usize, NAME)).filter(|it| it.0 > 0);
+        Ok(variable.map(|size| (size, "SHMEM_SYMMETRIC_SIZE")).or(own))
+    }
+
     /// Those of teams, and then those of active sets.
     pub fn slots(&self) -> usize {
         self.max_teams.get() as usize + ACTIVE_SETS
@@ -97,11 +108,6 @@ pub(crate) fn print_requested_information() {
         let value = standard_variable(name).map_or("unset".into(), |set| format!("{:?}", set.1));
         println!("SHMEM_{name} ({value}): {meaning}");
     }
-}
-
-/// The heap's limit, if the user set one.
-pub(crate) fn symmetric_size() -> Result<Option<usize>> {
-    size_variable("SYMMETRIC_SIZE")
 }
 
 /// The default size of a segment.

@@ -59,17 +59,27 @@ struct Chooser<'a> {
     hosts: Hosts<'a>,
     record: &'a mut Record,
     transport: Option<Arc<dyn Spml>>,
+    starts: bool,
 }
 
 impl Chooser<'_> {
+    /// `judge` is told whether none has been taken yet.
     fn choose<F: Framework + ?Sized>(
         &mut self,
-        mut judge: impl FnMut(&F) -> Result<Verdict>,
+        start: fn(&F) -> Result<()>,
+        mut judge: impl FnMut(&F, bool) -> Result<Verdict>,
     ) -> Result<Vec<Arc<F>>> {
+        let mut is_first = true;
+        let mut take = |_: &str, component: &Arc<F>| {
+            let verdict = judge(component, is_first)?;
+            if !matches!(verdict, Verdict::Unsuitable(_)) {
+                self.starts.then(|| start(component)).transpose()?;
+                is_first = false;
+            }
+            Ok(verdict)
+        };
         let host_for = |name: &str| (self.hosts)(F::NAME, name, self.transport.clone());
-        let selection = self
-            .registry
-            .select::<F>(&host_for, &mut |_, component| judge(component))?;
+        let selection = self.registry.select::<F>(&host_for, &mut take)?;
         let (names, chosen): (Vec<_>, Vec<_>) = selection.chosen.into_iter().unzip();
         self.record.chosen.push((F::NAME, names.join(",")));
         self.record.outcomes.push((F::NAME, selection.outcomes));
@@ -82,42 +92,38 @@ impl Chooser<'_> {
         self.record.chosen.last().map_or("", |it| &it.1)
     }
 
-    fn choose_one<F: Framework + ?Sized>(
-        &mut self,
-        judge: impl FnMut(&F) -> Result<Verdict>,
-    ) -> Result<Arc<F>> {
-        Ok(self.choose(judge)?.remove(0))
+    fn choose_one<F: Framework + ?Sized>(&mut self, start: fn(&F) -> Result<()>) -> Result<Arc<F>> {
+        Ok(self.choose(start, |_, _| Ok(Verdict::Enough))?.remove(0))
     }
 }
 
 impl Components {
-    /// Queries the components for `job`, and starts none.
+    /// Queries the components for `job`. If it `starts` those that it takes, they may still decline.
     pub fn select(
         registry: &Registry,
         job: Job,
         hosts: Hosts<'_>,
         record: &mut Record,
+        starts: bool,
     ) -> Result<Self> {
         let mut chooser = Chooser {
             registry,
             hosts,
             record,
             transport: None,
+            starts,
         };
-        let mut node_is_served = false;
-        let spmls = chooser.choose::<dyn Spml>(|spml| {
-            Ok(match spml.reach()? {
-                Reach::Everywhere => Verdict::Enough,
-                Reach::Node if job.node_pes == job.n_pes => Verdict::Enough,
-                Reach::Node if node_is_served => {
-                    Verdict::Unsuitable("the node is served already".into())
-                }
-                Reach::Node => {
-                    node_is_served = true;
-                    Verdict::More
-                }
-            })
-        })?;
+        let spmls = chooser.choose::<dyn Spml>(
+            |it| it.start(),
+            |spml, is_first| {
+                Ok(match spml.reach()? {
+                    Reach::Everywhere => Verdict::Enough,
+                    Reach::Node if job.node_pes == job.n_pes => Verdict::Enough,
+                    Reach::Node if is_first => Verdict::More,
+                    Reach::Node => Verdict::Unsuitable("the node is served already".into()),
+                })
+            },
+        )?;
         let transport = |spml: Arc<dyn Spml>| {
             let (offers, is_network) = (spml.offers()?, spml.reach()? == Reach::Everywhere);
             Ok(Transport {
@@ -149,23 +155,32 @@ impl Components {
             chooser.record.warnings.push(warning);
         }
         chooser.transport = spmls.last().map(|it| it.spml.clone());
-        let atomic = chooser.choose_one::<dyn Atomic>(|_| Ok(Verdict::Enough))?;
+        let atomic = chooser.choose_one::<dyn Atomic>(|it| it.start())?;
         chooser.transport = None;
-        let heap_kind = chooser.choose_one::<dyn MemKind>(|_| Ok(Verdict::Enough))?;
+        let heap_kind = chooser.choose_one::<dyn MemKind>(|it| it.start())?;
         let heap_class = chooser.last_chosen().to_owned();
-        let ctx = chooser.choose_one::<dyn Ctx>(|_| Ok(Verdict::Enough))?;
-        let mut scolls = chooser.choose::<dyn Scoll>(|it| {
-            Ok(if it.serves_all()? {
-                Verdict::Enough
-            } else {
-                Verdict::More
-            })
-        })?;
+        let ctx = chooser.choose_one::<dyn Ctx>(|it| it.start())?;
+        let mut scolls = chooser.choose::<dyn Scoll>(
+            |it| it.start(),
+            |it, _| {
+                Ok(if it.serves_all()? {
+                    Verdict::Enough
+                } else {
+                    Verdict::More
+                })
+            },
+        )?;
         let is_chosen = chooser.last_chosen().rsplit(',').next() == Some(LAST_SCOLL);
         let last_scoll = match scolls.pop_if(|_| is_chosen) {
             Some(chosen) => chosen,
             None => registry.query(LAST_SCOLL, hosts("scoll", LAST_SCOLL, None))?,
         };
+        let host_kind: Arc<dyn MemKind> =
+            registry.query(HOST_CLASS, hosts("memkind", HOST_CLASS, None))?;
+        if starts {
+            host_kind.start()?;
+            (!is_chosen).then(|| last_scoll.start()).transpose()?;
+        }
         Ok(Self {
             scolls,
             last_scoll,
@@ -174,20 +189,8 @@ impl Components {
             atomic,
             spmls,
             heap_kind: (heap_class, heap_kind),
-            host_kind: registry.query(HOST_CLASS, hosts("memkind", HOST_CLASS, None))?,
+            host_kind,
         })
-    }
-
-    pub(crate) fn start(&self) -> Result<()> {
-        self.host_kind.start()?;
-        self.heap_kind.1.start()?;
-        self.spmls.iter().try_for_each(|it| it.spml.start())?;
-        self.atomic.start()?;
-        self.ctx.start()?;
-        self.scolls
-            .iter()
-            .chain([&self.last_scoll])
-            .try_for_each(|it| it.start())
     }
 
     /// The spml with the widest reach.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 
 use oxshmem_framework::{Error, Host, Job, Registry, Result, Spml};
@@ -22,6 +22,7 @@ pub(crate) struct Hosts {
     node_pes: Arc<[u32]>,
     /// From then on PE 0 need not meet what another warns of.
     pub is_started: AtomicBool,
+    has_published: AtomicBool,
     services: Mutex<BTreeMap<u64, Service>>,
 }
 
@@ -33,6 +34,7 @@ impl Hosts {
             job,
             node_pes: node.pes.clone(),
             is_started: AtomicBool::new(false),
+            has_published: AtomicBool::new(false),
             services: Mutex::new([(exit::SERVICE, verdicts)].into()),
         })
     }
@@ -52,6 +54,11 @@ impl Hosts {
             verbosity: registry.verbosity(framework),
             transport,
         })
+    }
+
+    /// Every PE has published what it will.
+    pub(super) fn end_publishing(&self) {
+        self.has_published.store(true, Release);
     }
 
     pub fn add_service(&self, id: u64, service: Service) {
@@ -87,6 +94,15 @@ impl JobHost {
         format!("{}.{}.{key}", &self.framework[..1], self.component)
     }
 
+    fn check(&self, pe: u32) -> Result<u32> {
+        match self.all.job.n_pes {
+            n_pes if pe < n_pes => Ok(pe),
+            n_pes => Err(Error::failed(format_args!(
+                "there is no PE {pe} in a job of {n_pes}"
+            ))),
+        }
+    }
+
     fn about_component(&self, text: &str) -> String {
         format!("{} {}: {text}", self.framework, self.component)
     }
@@ -117,15 +133,27 @@ impl Host for JobHost {
     }
 
     fn publish(&self, key: &str, value: &[u8]) -> Result<()> {
+        if self.all.has_published.load(Acquire) {
+            return Err(Error::failed(format_args!(
+                "{key:?} is published too late; do it in start"
+            )));
+        }
         Ok(self.all.launcher.put(&self.key(key), value)?)
     }
 
     fn lookup(&self, pe: u32, key: &str) -> Result<Vec<u8>> {
-        Ok(self.all.launcher.get(pe, &self.key(key))?)
+        if !self.all.has_published.load(Acquire) {
+            return Err(Error::failed(format_args!(
+                "{key:?} is looked up too early, while PEs are still publishing; do it on first use"
+            )));
+        }
+        let found = self.all.launcher.get(self.check(pe)?, &self.key(key));
+        Ok(found
+            .map_err(|error| error.context(format_args!("cannot look up {key:?} of PE {pe}")))?)
     }
 
     fn host_name(&self, pe: u32) -> Result<String> {
-        Ok(node::host_name(self.all.launcher, pe)?)
+        Ok(node::host_name(self.all.launcher, self.check(pe)?)?)
     }
 
     fn node_pes(&self) -> Result<Vec<u32>> {

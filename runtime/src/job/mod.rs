@@ -26,8 +26,8 @@ pub(crate) use self::launcher::Launcher;
 pub(crate) use self::link::{Invitation, Link, Listener};
 pub(crate) use self::node::Node;
 pub(crate) use self::records::{PeRecord, Records};
-pub use self::settings::registry;
 pub(crate) use self::settings::{Settings, own_launch};
+pub use self::settings::{must_agree, registry};
 pub use self::topology::Machine;
 use crate::base::Result;
 use crate::base::params::{self, RuntimeParams};
@@ -67,7 +67,7 @@ impl Job {
         limits::raise_soft_limits(n_pes);
         with_mpi::watch(launcher)?;
         let warn = |warnings: &[String]| warnings.iter().for_each(|it| launcher.link.warn(it));
-        params::symmetric_size()?;
+        params.heap_limit(registry.settings())?;
         warn(&registry.warnings());
         if pe == 0 {
             params::print_requested_information();
@@ -85,10 +85,9 @@ impl Job {
         interfaces::exchange_addresses(launcher, facts)?;
         let (hosts, mut record) = (Hosts::new(launcher, facts, &node), Record::default());
         let host = |of, name: &str, transport| hosts.host(&registry, of, name, transport);
-        let components = Components::select(&registry, facts, &host, &mut record);
+        let components = Components::select(&registry, facts, &host, &mut record, true);
         warn(&record.warnings);
         let components = components?;
-        components.start()?;
         let job = Self {
             pe,
             n_pes,
@@ -96,7 +95,7 @@ impl Job {
             has_threads: facts.threads,
             node,
             launcher,
-            choices: settings::choices(record.chosen, &registry, &params)?,
+            choices: settings::choices(record.chosen, &registry)?,
             params,
             components,
             hosts,
@@ -107,7 +106,7 @@ impl Job {
 
     /// Ends start-up's publishing with a fence, and fails on a PE whose choices are not PE 0's.
     pub fn agree(&self) -> Result<()> {
-        settings::agree(self.launcher, &self.choices)?;
+        settings::agree(self.launcher, &self.choices, || self.hosts.end_publishing())?;
         // Or a PE that agrees would turn to one that does not, and fail first, for a lesser reason.
         // On one node, sharing memory holds it back.
         if self.spans_nodes() {

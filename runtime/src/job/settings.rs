@@ -5,7 +5,10 @@ use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use oxshmem_framework::{self as framework, Launch, Params, Registry, prefix_of};
+use oxshmem_framework::{
+    self as framework, Launch, Parameter, ParameterGroup, Params, Registry, installation_on_path,
+    prefix_of,
+};
 
 use super::components::LAST_SCOLL;
 use super::launcher::Launcher;
@@ -20,7 +23,8 @@ pub fn registry(launch: &Launch) -> framework::Result<Registry> {
 }
 
 /// What the launcher exported. Without a prefix from it, the library's own place gives one, except
-/// in a Rust program: the runtime is linked into that, and its place is no installation.
+/// in a Rust program: the runtime is linked into that, and its place is no installation. It
+/// takes the one whose commands are on `PATH`.
 pub(crate) fn own_launch() -> Launch {
     let mut launch = Launch::from_env();
     let own = || {
@@ -28,7 +32,10 @@ pub(crate) fn own_launch() -> Launch {
             process::library_file()?.to_bytes(),
         )))
     };
-    launch.prefix = launch.prefix.or_else(|| own().map(prefix_of));
+    launch.prefix = launch
+        .prefix
+        .or_else(|| own().map(prefix_of))
+        .or_else(installation_on_path);
     launch
 }
 
@@ -42,6 +49,7 @@ impl Settings {
         let mut launch = own_launch();
         launch.mca.splice(..0, parameters);
         let registry = registry(&launch)?;
+        framework::environment::apply(registry.settings());
         let params = registry.settings().read("shmem").map_err(Error::failed)?;
         Ok(Self { registry, params })
     }
@@ -50,58 +58,55 @@ impl Settings {
 /// What PEs must have in common, as (setting, value).
 pub(super) type Choices = Vec<(String, String)>;
 
-pub(super) fn choices(
-    components: Vec<(&str, String)>,
-    registry: &Registry,
-    params: &RuntimeParams,
-) -> Result<Choices> {
-    let settings = [
-        ("shmem_max_teams", params.max_teams.get().to_string()),
-        (
-            "shmem_heap_first_chunk",
-            params.heap_first_chunk.get().to_string(),
-        ),
-        ("shmem_check", params.check.to_string()),
-        ("shmem_trace", format!("{:?}", params.trace)),
-    ];
+/// Whether all PEs need the same value of a parameter, if its component is in use. Priorities and
+/// lists count only by the choice that they lead to.
+pub fn must_agree(group: &ParameterGroup, parameter: &Parameter) -> bool {
+    match (
+        group.framework,
+        group.component,
+        parameter.declaration().name,
+    ) {
+        ("shmem", _, name) => ["check", "trace", "max_teams", "heap_first_chunk"].contains(&name),
+        (framework, component, name) => {
+            framework == "scoll" && component != "base" && name != "priority"
+        }
+    }
+}
+
+pub(super) fn choices(components: Vec<(&str, String)>, registry: &Registry) -> Result<Choices> {
     let scolls = components
         .iter()
         .find(|it| it.0 == "scoll")
         .map_or("", |it| &it.1);
     let is_in_use = |name| name == LAST_SCOLL || scolls.split(',').any(|it| it == name);
-    let groups = registry
+    let mut all = Vec::new();
+    for group in registry
         .groups()
         .iter()
-        .filter(|it| it.framework == "scoll" && is_in_use(it.component));
-    // Priorities count only by the order that they give.
-    let parameters = groups
-        .flat_map(|group| &group.parameters)
-        .filter(|it| it.declaration().name != "priority");
-    let of_scolls = parameters.map(|it| {
-        Ok((
-            it.name(),
-            registry
+        .filter(|it| it.component == "base" || is_in_use(it.component))
+    {
+        for parameter in group.parameters.iter().filter(|it| must_agree(group, it)) {
+            let resolved = registry
                 .settings()
-                .resolve(it)
-                .map_err(Error::failed)?
-                .value,
-        ))
-    });
-    let of_scolls = of_scolls.collect::<Result<Vec<_>>>()?;
-    let all = components.into_iter().chain(settings);
-    Ok(all
-        .map(|(name, value)| (name.into(), value))
-        .chain(of_scolls)
-        .collect())
+                .resolve(parameter)
+                .map_err(Error::failed)?;
+            all.push((parameter.name(), resolved.value));
+        }
+    }
+    let components = components
+        .into_iter()
+        .map(|(name, value)| (name.into(), value));
+    Ok(components.chain(all).collect())
 }
 
-pub(super) fn agree(launcher: Launcher, own: &Choices) -> Result<()> {
+pub(super) fn agree(launcher: Launcher, own: &Choices, fenced: impl FnOnce()) -> Result<()> {
     const CHOICES: &str = "choices";
     let pe = launcher.link.rank();
     if pe == 0 {
         launcher.publish(CHOICES, own)?;
     }
     launcher.fence()?;
+    fenced();
     let first: Choices = launcher.lookup(0, CHOICES)?;
     let Some(((name, own), (_, first))) = own.iter().zip(&first).find(|(a, b)| a != b) else {
         return Ok(());

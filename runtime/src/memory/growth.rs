@@ -10,7 +10,6 @@ use crate::job::headroom::{self, Neighbours};
 pub(crate) const CHUNK_ALIGN: usize = 2 << 20;
 /// The addresses that a device's growing segment gets, if the program names no limit.
 const DEVICE_LIMIT: usize = 512 << 30;
-const SIZE_VARIABLE: &str = "SHMEM_SYMMETRIC_SIZE";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Growth {
@@ -57,23 +56,16 @@ impl Growth {
         }
     }
 
-    pub(super) fn of_heap(size: Option<usize>, node_pes: usize, is_pinned: bool) -> Self {
-        Self::new(
-            size.map(|size| (size, SIZE_VARIABLE)),
-            false,
-            node_pes,
-            is_pinned,
-        )
-    }
-
     /// For a failure to reserve or to map a segment.
     pub(super) fn blame_size(&self, error: Error) -> Error {
         match self.limited_by {
-            SIZE_VARIABLE => error.context(format_args!(
-                "each PE maps every heap of its node, and {SIZE_VARIABLE} asks for {} bytes each \
+            setting if setting.eq_ignore_ascii_case("shmem_symmetric_size") => {
+                error.context(format_args!(
+                    "each PE maps every heap of its node, and {setting} asks for {} bytes each \
                  (unset, the heap grows as needed)",
-                self.limit
-            )),
+                    self.limit
+                ))
+            }
             _ => error,
         }
     }

@@ -250,7 +250,7 @@ impl Region {
                 spml,
                 number: remote.region(),
                 key: remote.key().into(),
-                address: remote.address().wrapping_sub(into as u64),
+                address: remote.address().map_or(0, |it| it - into as u64),
                 mapped: remote
                     .mapped()
                     .map_or(0, |it| it.as_ptr().expose_provenance() - into),
@@ -269,7 +269,11 @@ impl Region {
             .get(pe)
             .filter(|_| offset < self.offsets.end && len <= self.offsets.end - offset)?;
         let (address, mapped) = (
-            path.address.wrapping_add(into as u64),
+            if path.address == 0 {
+                0
+            } else {
+                path.address + into as u64
+            },
             if path.mapped == 0 {
                 0
             } else {

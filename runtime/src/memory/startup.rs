@@ -11,7 +11,7 @@ use super::rings::Rings;
 use super::segment::Segment;
 use super::sharing::{Extras, Meeting, share};
 use super::{control, dump, fast, placement, statics};
-use crate::base::{Pes, PublishedList, Result, SharedMemory, bail, params};
+use crate::base::{Pes, PublishedList, Result, SharedMemory, bail};
 use crate::job::{HOST_CLASS, Job, Link};
 
 /// The alignment of the heap's base on every PE, and so the largest that a block can have.
@@ -25,7 +25,12 @@ impl Memory {
         let (variables, kinds) = (statics::get()?, Kinds::new(job));
         dump::install_handlers();
         let is_pinned = kinds.may_be_pinned(&kinds.heap, true)?;
-        let mut growth = Growth::of_heap(params::symmetric_size()?, job.node.pes.len(), is_pinned);
+        let mut growth = Growth::new(
+            job.params.heap_limit(job.registry.settings())?,
+            false,
+            job.node.pes.len(),
+            is_pinned,
+        );
         growth.first_chunk = job.params.heap_first_chunk.get() as usize;
         let heap = Segment::reserve(&kinds.heap, growth.limit, HEAP_ALIGN);
         let heap = heap.map_err(|error| growth.blame_size(error))?;

@@ -193,7 +193,8 @@ impl Installation {
                 libraries: directory.to_owned(),
             });
         }
-        let libraries = directory.with_file_name("lib");
+        let libraries =
+            oxshmem_framework::library_directory(directory.parent().unwrap_or(directory));
         ensure!(
             libraries.join(LIBRARY).exists(),
             "{LIBRARY} is in neither {} nor {}; `cargo install` brings no C library or headers, \

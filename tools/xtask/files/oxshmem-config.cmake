@@ -4,11 +4,11 @@
 if(NOT TARGET oxshmem::oxshmem)
   # In two steps, because CMake drops `..` before it follows links.
   get_filename_component(_oxshmem_prefix "${CMAKE_CURRENT_LIST_DIR}" REALPATH)
-  get_filename_component(_oxshmem_prefix "${_oxshmem_prefix}/../../.." ABSOLUTE)
+  get_filename_component(_oxshmem_prefix "${_oxshmem_prefix}/../../@UP@" ABSOLUTE)
 
   add_library(oxshmem::oxshmem SHARED IMPORTED)
   set_target_properties(oxshmem::oxshmem PROPERTIES
-    IMPORTED_LOCATION "${_oxshmem_prefix}/lib/@SONAME@"
+    IMPORTED_LOCATION "${_oxshmem_prefix}/@LIBDIR@/@SONAME@"
     IMPORTED_SONAME "@SONAME@"
     INTERFACE_INCLUDE_DIRECTORIES "${_oxshmem_prefix}/include")
 

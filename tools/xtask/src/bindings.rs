@@ -49,7 +49,7 @@ const LIBRARIES: &[Library] = &[
         pkg_config: "level-zero",
         headers: &["ze_api.h"],
         items: &[
-            "ze(Init|DriverGet|DeviceGet|Context(Create|Destroy))",
+            "ze(Init|DriverGet|DriverGetApiVersion|DeviceGet|Context(Create|Destroy))",
             "zeDeviceGet(|Memory|P2P|CommandQueueGroup)Properties",
             "zeMem(Alloc(Device|Host)|Free|GetAllocProperties|GetAddressRange)",
             "zeCommandList(CreateImmediate|Destroy|Append(Barrier|MemoryCopy|MemoryFill|LaunchKernel))",

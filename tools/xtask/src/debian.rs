@@ -60,7 +60,7 @@ fn add_to_system(tree: &mut Tree, workspace: &Workspace) -> Result<()> {
     // For programs that have no run path, such as those that CMake has installed.
     let library = link(&format!("oxshmem/lib/{SONAME}"));
     tree.add(format!("usr/lib/{SONAME}"), library);
-    let flags = pkg_config(&format!("/{PREFIX}"));
+    let flags = pkg_config(&format!("/{PREFIX}"), "lib");
     tree.add("usr/lib/pkgconfig/oxshmem.pc", flags);
 
     let mut manual = Tree::default();

@@ -22,7 +22,7 @@ pub fn dist(may_be_partial: bool) -> Result<()> {
         bail!("{lacks}: install those Debian packages, or give --partial to go without");
     }
     let workspace = Workspace::read()?;
-    let parts = build_parts(&workspace)?;
+    let parts = build_parts(&workspace, "lib")?;
 
     let [staging, out] = ["staging", "dist"].map(|name| workspace.target.join(name));
     for directory in [&staging, &out] {

@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::command::output;
 use crate::parts::{BASE, PLUGINS, Part};
@@ -15,6 +15,13 @@ use crate::{copyright, packages};
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// As `runtime/c/build.rs` has it.
 pub const SONAME: &str = "liboxshmem.so.1";
+/// As `framework/src/discovery/launch.rs` has them.
+const LIBRARY_DIRS: [&str; 4] = [
+    "lib",
+    "lib64",
+    "lib/x86_64-linux-gnu",
+    "lib/aarch64-linux-gnu",
+];
 /// They are one program, under its own name first.
 pub const WRAPPERS: [&str; 5] = ["oshcc", "oshc++", "oshcxx", "oshCC", "oshfort"];
 
@@ -25,7 +32,7 @@ pub fn commands() -> impl Iterator<Item = &'static str> {
 }
 
 /// `without` names plugins' parts, as in `ucx`.
-pub fn install(started_in: &Path, prefix: &str, without: &[&str]) -> Result<()> {
+pub fn install(started_in: &Path, prefix: &str, libdir: &str, without: &[&str]) -> Result<()> {
     let short = |part: &Part| part.name.trim_start_matches("oxshmem-");
     let known = Vec::from_iter(PLUGINS.iter().map(short));
     for name in without {
@@ -36,12 +43,22 @@ pub fn install(started_in: &Path, prefix: &str, without: &[&str]) -> Result<()> 
         );
     }
     let prefix = started_in.join(prefix);
+    let libdir = Path::new(libdir)
+        .strip_prefix(&prefix)
+        .unwrap_or(libdir.as_ref());
+    let Some(&libdir) = LIBRARY_DIRS.iter().find(|it| Path::new(it) == libdir) else {
+        bail!(
+            "--libdir: {} is none of the prefix's {}, where the commands look",
+            libdir.display(),
+            LIBRARY_DIRS.join(", ")
+        );
+    };
     // As packagers stage an installation.
     let prefix = &match std::env::var_os("DESTDIR").filter(|it| !it.is_empty()) {
         Some(stage) => started_in.join(stage).join(prefix.strip_prefix("/")?),
         None => prefix,
     };
-    let is_ours = prefix.join("lib").join(SONAME).exists();
+    let is_ours = prefix.join(libdir).join(SONAME).exists();
     for file in ["bin/oshcc", "bin/oshrun", "include/shmem.h"].map(|file| prefix.join(file)) {
         ensure!(
             is_ours || file.symlink_metadata().is_err(),
@@ -54,7 +71,7 @@ pub fn install(started_in: &Path, prefix: &str, without: &[&str]) -> Result<()> 
         let prefix = prefix.display();
         format!("cannot write to {prefix}; make it yours, or install elsewhere and move that")
     })?;
-    for (part, tree) in build_parts(&Workspace::read()?)? {
+    for (part, tree) in build_parts(&Workspace::read()?, libdir)? {
         if !without.contains(&short(part)) {
             tree.write(prefix)?;
         }
@@ -65,9 +82,9 @@ pub fn install(started_in: &Path, prefix: &str, without: &[&str]) -> Result<()> 
 }
 
 /// Builds every part that can be built here, and gives the files of each.
-pub fn build_parts(workspace: &Workspace) -> Result<Vec<(&'static Part, Tree)>> {
+pub fn build_parts(workspace: &Workspace, libdir: &str) -> Result<Vec<(&'static Part, Tree)>> {
     build()?;
-    let mut parts = vec![(&BASE, base(workspace)?)];
+    let mut parts = vec![(&BASE, base(workspace, libdir)?)];
     // What an earlier build left of the others may be out of date.
     let left_out = packages::unbuildable();
     let is_built = |part: &&Part| !left_out.iter().any(|(name, _)| part.crates.contains(name));
@@ -75,7 +92,7 @@ pub fn build_parts(workspace: &Workspace) -> Result<Vec<(&'static Part, Tree)>> 
         let mut tree = Tree::default();
         for name in part.crates {
             let file = format!("lib{}.so", name.replace('-', "_"));
-            tree.copy(format!("lib/oxshmem/{file}"), workspace.built(&file))?;
+            tree.copy(format!("{libdir}/oxshmem/{file}"), workspace.built(&file))?;
         }
         parts.push((part, tree));
     }
@@ -86,15 +103,21 @@ pub fn build_parts(workspace: &Workspace) -> Result<Vec<(&'static Part, Tree)>> 
     Ok(parts)
 }
 
-fn base(workspace: &Workspace) -> Result<Tree> {
+fn base(workspace: &Workspace, libdir: &str) -> Result<Tree> {
     let mut tree = Tree::default();
+    let up = Vec::from_iter(libdir.split('/').map(|_| "..")).join("/");
+    let placed =
+        |template: &str| filled(&template.replace("@LIBDIR@", libdir).replace("@UP@", &up));
     // First, since it marks the prefix as ours should the rest fail.
-    tree.copy(format!("lib/{SONAME}"), workspace.built("liboxshmem.so"))?;
+    tree.copy(
+        format!("{libdir}/{SONAME}"),
+        workspace.built("liboxshmem.so"),
+    )?;
     // Build systems look for the other two, and would go on to find another library's.
     for name in ["oxshmem", "oshmem", "sma"] {
-        tree.add(format!("lib/lib{name}.so"), Node::Link(SONAME.into()));
+        tree.add(format!("{libdir}/lib{name}.so"), Node::Link(SONAME.into()));
     }
-    tree.add("lib/oxshmem", Node::Directory);
+    tree.add(format!("{libdir}/oxshmem"), Node::Directory);
     tree.copy("include", "runtime/include")?;
     for command in commands() {
         let node = match command {
@@ -112,18 +135,28 @@ fn base(workspace: &Workspace) -> Result<Tree> {
     let settings = Node::Setting(include_bytes!("../files/mca-params.toml").into());
     tree.add("etc/oxshmem/mca-params.toml", settings);
 
-    tree.add("lib/pkgconfig/oxshmem.pc", pkg_config("${pcfiledir}/../.."));
-    let config = filled(include_str!("../files/oxshmem-config.cmake"));
-    tree.add("lib/cmake/oxshmem/oxshmem-config.cmake", config);
+    tree.add(
+        format!("{libdir}/pkgconfig/oxshmem.pc"),
+        pkg_config(&format!("${{pcfiledir}}/../{up}"), libdir),
+    );
+    let config = placed(include_str!("../files/oxshmem-config.cmake"));
+    tree.add(
+        format!("{libdir}/cmake/oxshmem/oxshmem-config.cmake"),
+        config,
+    );
     let version = filled(include_str!("../files/oxshmem-config-version.cmake"));
-    tree.add("lib/cmake/oxshmem/oxshmem-config-version.cmake", version);
+    tree.add(
+        format!("{libdir}/cmake/oxshmem/oxshmem-config-version.cmake"),
+        version,
+    );
 
     tree.add(
         "share/modulefiles/oxshmem",
-        filled(include_str!("../files/modulefile")),
+        placed(include_str!("../files/modulefile")),
     );
 
-    add_nvshmem(&mut tree)?;
+    add_nvshmem(&mut tree, libdir)?;
+    add_framework(&mut tree)?;
 
     tree.copy("share/doc/oxshmem", "docs")?;
     tree.copy("share/oxshmem/examples/c-plugin", "examples/c-plugin")?;
@@ -138,12 +171,12 @@ fn base(workspace: &Workspace) -> Result<Tree> {
 }
 
 /// What serves as `NVSHMEM_HOME`. Its libraries are other names for ours, whose SONAME programs get.
-fn add_nvshmem(tree: &mut Tree) -> Result<()> {
+fn add_nvshmem(tree: &mut Tree, libdir: &str) -> Result<()> {
     tree.copy("nvshmem/include", "runtime/nvshmem/include")?;
     for name in ["libnvshmem.so", "libnvshmem_host.so", SONAME] {
         tree.add(
             format!("nvshmem/lib/{name}"),
-            Node::Link(format!("../../lib/{SONAME}").into()),
+            Node::Link(format!("../../{libdir}/{SONAME}").into()),
         );
     }
     // The device code is all in the headers.
@@ -169,8 +202,33 @@ fn add_nvshmem(tree: &mut Tree) -> Result<()> {
     Ok(())
 }
 
-pub fn pkg_config(prefix: &str) -> Node {
-    filled(&include_str!("../files/oxshmem.pc").replace("@PREFIX@", prefix))
+/// The sources that a plugin in Rust is built on, as a workspace.
+fn add_framework(tree: &mut Tree) -> Result<()> {
+    let root = Path::new("share/oxshmem/rust");
+    let members = ["framework", "framework/abi", "params"];
+    for path in members
+        .iter()
+        .flat_map(|it| ["Cargo.toml", "src"].map(|name| Path::new(it).join(name)))
+    {
+        tree.copy(root.join(&path), &path)?;
+    }
+    let ours = include_str!("../../../Cargo.toml");
+    let inherited = ours.find("[workspace.package]").zip(ours.find("[profile."));
+    let (start, end) = inherited.context("Cargo.toml has changed its order")?;
+    let manifest = format!(
+        "[workspace]\nresolver = \"3\"\nmembers = {members:?}\n\n{}",
+        &ours[start..end]
+    );
+    tree.add(root.join("Cargo.toml"), Node::Data(manifest.into()));
+    Ok(())
+}
+
+pub fn pkg_config(prefix: &str, libdir: &str) -> Node {
+    filled(
+        &include_str!("../files/oxshmem.pc")
+            .replace("@PREFIX@", prefix)
+            .replace("@LIBDIR@", libdir),
+    )
 }
 
 /// Adds the man page and the completions of `command`, for when it is run as `name`.

@@ -31,7 +31,7 @@ usage: cargo xtask COMMAND
   setup                 install the missing Debian packages that plugins and tests need
   build                 build everything whose packages are there
   example NAME          build that, and run examples/NAME.c on 4 PEs
-  install --prefix DIR [--without PLUGIN,...]
+  install --prefix DIR [--libdir DIR] [--without PLUGIN,...]
                         build that, and install it in DIR, under $DESTDIR if that is set
   dist [--partial]      make a tarball and Debian packages in target/dist; with --partial, even
                         if some plugins cannot be built
@@ -82,9 +82,11 @@ fn task(arguments: &[&str]) -> Result<()> {
 
 fn install(started_in: &Path, options: &[&str]) -> Result<()> {
     let (mut prefix, mut without, mut words) = (None, Vec::new(), options.iter().copied());
+    let mut libdir = "lib";
     while let Some(word) = words.next() {
         match word.split_once('=').or_else(|| Some((word, words.next()?))) {
             Some(("--prefix", value)) => prefix = Some(value),
+            Some(("--libdir", value)) => libdir = value,
             Some(("--without", names)) => without.extend(names.split(',')),
             _ => bail!("{USAGE}"),
         }
@@ -96,7 +98,7 @@ fn install(started_in: &Path, options: &[&str]) -> Result<()> {
         !prefix.starts_with('~'),
         "the shell left ~ in {prefix}; write $HOME"
     );
-    install::install(started_in, prefix, &without)
+    install::install(started_in, prefix, libdir, &without)
 }
 
 fn example(name: &str) -> Result<()> {

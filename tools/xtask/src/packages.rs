@@ -45,6 +45,7 @@ const TOOLS: &[&[&str]] = &[
     // `cargo xtask dist`, and using what it makes.
     &[
         "dpkg-dev",
+        "rpm",
         "cmake",
         "make",
         "pkgconf",

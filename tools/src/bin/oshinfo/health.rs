@@ -2,13 +2,14 @@
 
 use std::fmt::{self, Display};
 use std::path::Path;
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use bytesize::ByteSize;
 use oxshmem_framework::transport::active_rdma_ports;
+use oxshmem_framework::{ErrorKind, Settings};
 use rustix::process::{Resource, getrlimit};
 
-use crate::launchers::{CANDIDATES, Kind, LAUNCHER_VARIABLE, identify};
+use crate::launchers::{CANDIDATES, Kind, identify, named};
 use crate::trial::Trial;
 
 /// An estimate: a process's own files, and a few sockets or memory files for each other PE.
@@ -42,12 +43,12 @@ impl Display for Finding {
     }
 }
 
-pub fn check(trial: &Trial, nodes: u32) -> Vec<Finding> {
+pub fn check(trial: &Trial, settings: &Settings, nodes: u32) -> Vec<Finding> {
     let mut all = vec![Finding("components", components(trial))];
     if nodes > 1 {
         all.push(Finding("network", network()));
         if !oxshmem_bootstrap::is_launched() {
-            all.push(Finding("launcher", launcher()));
+            all.push(Finding("launcher", launcher(settings)));
         }
     }
     all.extend([
@@ -56,6 +57,9 @@ pub fn check(trial: &Trial, nodes: u32) -> Vec<Finding> {
         Finding("huge pages", huge_pages()),
         Finding("GPUs", gpus(trial)),
     ]);
+    if trial.devices.values().any(|it| it.len() > 1) {
+        all.push(Finding("peer access", peer_access(trial)));
+    }
     all
 }
 
@@ -99,18 +103,18 @@ fn network() -> Outcome {
     }
 }
 
-fn launcher() -> Outcome {
-    let named = env::var_os(LAUNCHER_VARIABLE).filter(|it| !it.is_empty());
+fn launcher(settings: &Settings) -> Outcome {
+    let named = named(settings);
     let programs = named
         .clone()
-        .map_or(CANDIDATES.map(Into::into).into(), |it| vec![it]);
+        .map_or(CANDIDATES.map(Into::into).into(), |it| vec![it.0]);
     let Some((kind, program)) = programs
         .iter()
         .find_map(|it| Some((identify(it)?, it.display())))
     else {
         return Err(match named {
-            Some(it) => format!(
-                "{LAUNCHER_VARIABLE}={} does not run as mpirun, Hydra or srun; correct or unset it",
+            Some((it, by)) => format!(
+                "{by}={} does not run as mpirun, Hydra or srun; correct or unset it",
                 it.display()
             ),
             None => {
@@ -191,4 +195,24 @@ fn gpus(trial: &Trial) -> Outcome {
     } else {
         found.join("; ")
     })
+}
+
+fn peer_access(trial: &Trial) -> Outcome {
+    for (name, class) in &trial.classes {
+        let peers = match class.peers() {
+            Err(error) if error.kind() == ErrorKind::Unsupported => continue,
+            peers => peers.map_err(|error| error.to_string())?,
+        };
+        let mut pairs =
+            (0..peers.len()).flat_map(|from| (0..peers.len()).map(move |to| (from, to)));
+        if let Some((from, to)) =
+            pairs.find(|&(from, to)| from != to && !peers[from].contains(&(to as u32)))
+        {
+            return Err(format!(
+                "{name} device {from} cannot load, store and use atomics on device {to}, so their data is staged through the host; \
+                 check the links between them, and PCIe's ACS and the IOMMU, or show a job only devices that are linked"
+            ));
+        }
+    }
+    Ok("every GPU reaches every other".into())
 }

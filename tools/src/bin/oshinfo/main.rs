@@ -16,7 +16,7 @@ use std::path::{self, Path};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use oxshmem_framework::{Launch, Registry, Source, prefix_of};
+use oxshmem_framework::{Launch, Registry, Source, environment, prefix_of};
 
 use crate::cli::Options;
 use crate::report::{Report, parameters_of};
@@ -66,6 +66,7 @@ fn run(options: &Options) -> Result<()> {
         eprintln!("oshinfo: warning: going on without the site's and the user's files: {error}");
         Ok(registry)
     })?;
+    environment::apply(registry.settings());
     let trial = match options.needs_trial() && options.check.is_none() {
         true => Trial::run(&registry, options.nodes),
         false => Trial::default(),
@@ -75,7 +76,11 @@ fn run(options: &Options) -> Result<()> {
     }
 
     if options.health {
-        return survey::run(&health::check(&trial, options.nodes.get()));
+        return survey::run(&health::check(
+            &trial,
+            registry.settings(),
+            options.nodes.get(),
+        ));
     }
     let out = &mut BufWriter::new(io::stdout().lock());
     let report = Report::new(options, &prefix, &registry, &trial)?;
@@ -103,6 +108,18 @@ fn check(out: &mut impl Write, file: &Path, registry: &Registry) -> Result<()> {
         "{}: settings with unknown names: {unknown}",
         file.display()
     );
+    for (name, it) in registry
+        .settings()
+        .variables()
+        .iter()
+        .filter(|it| is_here(&&it.1.source))
+    {
+        writeln!(
+            out,
+            "{}",
+            print::assignment(&format!("env_{name}"), &it.value)
+        )?;
+    }
     for group in registry.groups() {
         for parameter in parameters_of(group, registry)? {
             if is_here(&&parameter.origin) {

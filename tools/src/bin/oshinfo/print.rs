@@ -3,7 +3,7 @@
 use std::io::{Result, Write};
 
 use crate::cli::Options;
-use crate::report::{ComponentFact, ParameterFact, Report};
+use crate::report::{ComponentFact, ParameterFact, Report, VariableFact};
 
 const LABEL_WIDTH: usize = 24;
 const PAGE_WIDTH: usize = 100;
@@ -15,6 +15,8 @@ pub fn pretty(out: &mut impl Write, report: &Report, options: &Options) -> Resul
     };
     if options.all || options.shows_summary() {
         line("oxshmem", report.version)?;
+        line("commit", report.commit)?;
+        line("build", report.build)?;
         line("OpenSHMEM", "1.6")?;
     }
     for path in &report.paths {
@@ -33,6 +35,15 @@ pub fn pretty(out: &mut impl Write, report: &Report, options: &Options) -> Resul
         for (ordinal, name) in component.devices.iter().enumerate() {
             line("", &format!("device {ordinal}: {name}"))?;
         }
+        component.notes.iter().try_for_each(|note| line("", note))?;
+    }
+    for VariableFact {
+        name,
+        value,
+        source,
+    } in &report.variables
+    {
+        line("Variable", &format!("{name}={value:?}, from {source}"))?;
     }
     let has_plugins = report.components.iter().any(|it| it.file.is_some());
     if options.shows_summary() && !options.selected_only && !has_plugins {
@@ -92,6 +103,9 @@ fn description(parameter: &ParameterFact) -> String {
         ..
     } = parameter;
     let mut text = format!("{help}\nTakes {expects}. Default: {default:?}.");
+    if parameter.must_agree {
+        text += " All PEs must have the same value.";
+    }
     for (label, names) in [
         ("Synonyms", &parameter.synonyms),
         ("Deprecated names", &parameter.deprecated_names),
@@ -111,6 +125,11 @@ pub fn parsable(out: &mut impl Write, report: &Report, options: &Options) -> Res
     };
     if options.all || options.shows_summary() {
         fact("oxshmem:version:full".into(), report.version)?;
+        fact("oxshmem:version:repo".into(), report.commit)?;
+        fact("oxshmem:build".into(), report.build)?;
+    }
+    for variable in &report.variables {
+        fact(format!("env:{}", variable.name), &variable.value)?;
     }
     for path in &report.paths {
         fact(format!("path:{}", path.name), &path.path)?;
@@ -128,6 +147,10 @@ pub fn parsable(out: &mut impl Write, report: &Report, options: &Options) -> Res
         for (ordinal, name) in component.devices.iter().enumerate() {
             fact(format!("{}:{ordinal}", key("device")), name)?;
         }
+        component
+            .notes
+            .iter()
+            .try_for_each(|note| fact(key("note"), note))?;
     }
     for skipped in &report.skipped {
         fact("skipped:file".into(), &skipped.file)?;
@@ -150,6 +173,7 @@ pub fn parsable(out: &mut impl Write, report: &Report, options: &Options) -> Res
             fact(key(&format!("enumerator:value:{number}")), word)?;
         }
         fact(key("type"), parameter.kind)?;
+        fact(key("must_agree"), &parameter.must_agree.to_string())?;
         for synonym in parameter.synonyms.iter().chain(&parameter.deprecated_names) {
             fact(key("synonym:name"), synonym)?;
         }

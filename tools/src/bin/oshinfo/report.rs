@@ -16,10 +16,21 @@ pub struct Report {
     /// Raised when a field goes or changes its meaning.
     format: u32,
     pub version: &'static str,
+    pub commit: &'static str,
+    /// The profile, the target and the compiler.
+    pub build: &'static str,
     pub paths: Vec<PathFact>,
     pub components: Vec<ComponentFact>,
     pub parameters: Vec<ParameterFact>,
+    pub variables: Vec<VariableFact>,
     pub skipped: Vec<SkippedFact>,
+}
+
+#[derive(Serialize)]
+pub struct VariableFact {
+    pub name: String,
+    pub value: String,
+    pub source: String,
 }
 
 #[derive(Serialize)]
@@ -42,6 +53,8 @@ pub struct ComponentFact {
     pub reason: Option<String>,
     /// A memory kind's devices, by ordinal.
     pub devices: Vec<String>,
+    /// What it says of its library and devices.
+    pub notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -60,6 +73,7 @@ pub struct ParameterFact {
     pub help: &'static str,
     pub synonyms: Vec<String>,
     pub deprecated_names: Vec<String>,
+    pub must_agree: bool,
     #[serde(skip)]
     pub origin: Source,
 }
@@ -119,9 +133,21 @@ impl Report {
             file: skipped.file.display().to_string(),
             reason: skipped.reason.clone(),
         });
+        let variables = registry
+            .settings()
+            .variables()
+            .into_iter()
+            .map(|(name, it)| VariableFact {
+                name: name.into(),
+                value: it.value,
+                source: it.source.to_string(),
+            });
         Ok(Self {
             format: 1,
             version: env!("CARGO_PKG_VERSION"),
+            commit: env!("OXSHMEM_COMMIT"),
+            build: env!("OXSHMEM_BUILD"),
+            variables: variables.filter(|_| lists_all).collect(),
             paths: chosen_paths(options, prefix, registry)?,
             components,
             parameters,
@@ -144,6 +170,7 @@ fn component(component: &Installed, trial: &Trial) -> ComponentFact {
         file: component.file().map(|file| file.display().to_string()),
         outcome: outcome.map(|outcome| outcome.fate.to_string()),
         reason: outcome.map(|outcome| outcome.reason.clone()),
+        notes: trial.notes(description.framework, description.name),
         devices: match (description.framework, trial.devices.get(description.name)) {
             ("memkind", Some(devices)) => devices.clone(),
             _ => Vec::new(),
@@ -172,6 +199,7 @@ pub fn parameters_of(group: &ParameterGroup, registry: &Registry) -> Result<Vec<
             help: declaration.help,
             synonyms: parameter.synonyms().collect(),
             deprecated_names: parameter.deprecated().collect(),
+            must_agree: oxshmem::mca::must_agree(group, parameter),
             origin: resolved.source,
         })
     };

@@ -21,6 +21,10 @@ pub struct Trial {
     pub failure: Option<Error>,
     /// The names of the devices of each kind that can run.
     pub devices: BTreeMap<&'static str, Vec<String>>,
+    /// Those kinds.
+    pub classes: Vec<(&'static str, Arc<dyn DeviceClass>)>,
+    /// The host of each component that was asked, by its framework and name.
+    hosts: Vec<(&'static str, String, Arc<Standalone>)>,
 }
 
 impl Trial {
@@ -42,7 +46,7 @@ impl Trial {
             host
         };
         let mut record = Record::default();
-        let failure = Components::select(registry, job, &hosts, &mut record).err();
+        let failure = Components::select(registry, job, &hosts, &mut record, false).err();
         let made = made.into_inner();
         for (framework, name, host) in &made {
             let warnings = host.warnings().into_iter();
@@ -54,14 +58,16 @@ impl Trial {
         let mut trial = Self {
             record,
             failure,
+            hosts: made,
             ..Self::default()
         };
-        trial.ask_losers::<dyn Spml>(registry, &made);
-        trial.ask_losers::<dyn Atomic>(registry, &made);
-        trial.ask_losers::<dyn MemKind>(registry, &made);
+        trial.ask_losers::<dyn Spml>(registry);
+        trial.ask_losers::<dyn Atomic>(registry);
+        trial.ask_losers::<dyn MemKind>(registry);
         trial.pass_over::<dyn DeviceClass>(registry, "the symmetric heap has to be host memory");
         trial.pass_over::<dyn DeviceCtx>(registry, "it makes contexts for kernels only");
-        for (name, kind) in trial.ask_losers::<dyn DeviceClass>(registry, &made) {
+        trial.classes = trial.ask_losers(registry);
+        for &(name, ref kind) in &trial.classes {
             match kind.devices() {
                 Ok(devices) => drop(trial.devices.insert(name, devices)),
                 Err(error) => trial
@@ -71,14 +77,14 @@ impl Trial {
             }
         }
         trial.decline_without_devices(registry);
-        trial.ask_losers::<dyn DeviceCtx>(registry, &made);
-        trial.ask_losers::<dyn Ctx>(registry, &made);
-        trial.ask_losers::<dyn Scoll>(registry, &made);
+        trial.ask_losers::<dyn DeviceCtx>(registry);
+        trial.ask_losers::<dyn Ctx>(registry);
+        trial.ask_losers::<dyn Scoll>(registry);
         trial.pass_over::<dyn DeviceScoll>(
             registry,
             "it is loaded for a collective on device memory",
         );
-        trial.ask_losers::<dyn DeviceScoll>(registry, &made);
+        trial.ask_losers::<dyn DeviceScoll>(registry);
         trial
     }
 
@@ -87,6 +93,17 @@ impl Trial {
         outcomes
             .iter()
             .find(|outcome| outcome.component == component)
+    }
+
+    /// What a component said of its library and devices.
+    pub fn notes(&self, framework: &str, component: &str) -> Vec<String> {
+        let own = self
+            .hosts
+            .iter()
+            .filter(|it| (it.0, &*it.1) == (framework, component));
+        let mut all = own.map(|it| it.2.logged_at(1));
+        // Selection logs the outcome through a later one.
+        all.next().unwrap_or_default()
     }
 
     /// Gives an outcome to each component of an interface that is opened only on first use.
@@ -125,10 +142,9 @@ impl Trial {
     fn ask_losers<F: Framework + ?Sized>(
         &mut self,
         registry: &Registry,
-        hosts: &[(&str, String, Arc<Standalone>)],
     ) -> Vec<(&'static str, Arc<F>)> {
         let mut able = Vec::new();
-        let Some((_, _, host)) = hosts.iter().find(|host| host.0 == F::NAME) else {
+        let Some((_, _, first)) = self.hosts.iter().find(|host| host.0 == F::NAME).cloned() else {
             return able;
         };
         let ours = self
@@ -140,7 +156,10 @@ impl Trial {
             .flat_map(|all| &mut all.1)
             .filter(|o| o.fate == Fate::Lost && registry.provides::<F>(o.component))
         {
-            match registry.probe::<F>(outcome.component, host.clone()) {
+            let host = Arc::new(first.fresh());
+            self.hosts
+                .push((F::NAME, outcome.component.into(), host.clone()));
+            match registry.probe::<F>(outcome.component, host) {
                 Ok(Ok(ready)) => {
                     outcome.reason += "; it can run here";
                     able.push((outcome.component, ready));

@@ -6,11 +6,14 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use anyhow::{Result, anyhow};
 use clap::{CommandFactory, Parser, ValueHint};
+use oxshmem_framework::{LauncherParams, Settings};
 
 use crate::binding::Binding;
 use crate::labels::{Files, Labels, Style};
-use crate::mapping::{BindTo, MapBy, Unit};
+use crate::launchers;
+use crate::mapping::{BindTo, MapBy, Unit, bind_to};
 
 /// Starts an OpenSHMEM job.
 #[derive(Parser)]
@@ -91,6 +94,9 @@ pub struct Options {
     genvall: bool,
 
     #[arg(skip)]
+    pub launcher: launchers::Named,
+
+    #[arg(skip)]
     others: Vec<Part>,
 }
 
@@ -158,6 +164,29 @@ impl Options {
             others: parts.map(oxshmem_manual::parse_from).collect(),
             ..options
         }
+    }
+
+    /// Fills in what the options leave open.
+    pub fn complete(&mut self, settings: &Settings) -> Result<()> {
+        self.launcher = launchers::named(settings);
+        let params: LauncherParams = settings.read("oshrun")?;
+        let is_silent = self.map_by.is_none() && self.bind_to.is_none();
+        let wrong = |name, text: &str, why| {
+            anyhow!(
+                "oshrun_{name} is {text:?}: {why}; `oshinfo --param oshrun all` says where it is set"
+            )
+        };
+        if is_silent && !params.bind_to.is_empty() {
+            self.bind_to = Some(
+                bind_to(&params.bind_to).map_err(|why| wrong("bind_to", &params.bind_to, why))?,
+            );
+        }
+        if is_silent && !params.map_by.is_empty() {
+            self.map_by = Some(
+                MapBy::parse(&params.map_by).map_err(|why| wrong("map_by", &params.map_by, why))?,
+            );
+        }
+        Ok(())
     }
 
     pub fn parts(&self) -> Vec<&Part> {

@@ -12,15 +12,19 @@ use crate::say;
 
 pub type Variables = Vec<(OsString, OsString)>;
 
-/// Those of every program.
-pub fn of_job(options: &Options) -> Result<Variables> {
+/// What the PEs are told of parameters.
+pub fn launch(options: &Options) -> Result<Launch> {
     let oshrun = env::current_exe().context("cannot find this program's own path")?;
     let (pairs, _) = options.mca.as_chunks::<2>();
-    let launch = Launch {
+    Ok(Launch {
         mca: pairs.iter().cloned().map(Into::into).collect(),
         tune: options.tune.clone(),
         ..Launch::for_launcher(&oshrun)
-    };
+    })
+}
+
+/// Those of every program.
+pub fn of_job(options: &Options, launch: &Launch) -> Result<Variables> {
     Ok([launch.to_env(), pairs_of("-genv", &options.genv)?].concat())
 }
 

@@ -37,7 +37,7 @@ pub fn run(
     mpi: Option<&Mpi>,
 ) -> Result<Infallible> {
     let is_local = placement.is_local();
-    let (program, kind) = find_launcher(mpi, is_local)?;
+    let (program, kind) = find_launcher(options, mpi, is_local)?;
     let plan = Plan {
         programs,
         pattern: placement.pattern(),
@@ -208,17 +208,17 @@ fn place_with_slurm(
     Ok(())
 }
 
-fn find_launcher(mpi: Option<&Mpi>, is_local: bool) -> Result<(OsString, Kind)> {
+fn find_launcher(options: &Options, mpi: Option<&Mpi>, is_local: bool) -> Result<(OsString, Kind)> {
     let family = mpi.and_then(|mpi| mpi.family);
     let suits = |&kind: &Kind| match kind {
         Kind::OpenMpi => family != Some(Family::Mpich),
         Kind::Hydra => family != Some(Family::OpenMpi),
         Kind::Slurm => !is_local,
     };
-    if let Some(program) = env::var_os(LAUNCHER_VARIABLE).filter(|program| !program.is_empty()) {
+    if let Some((program, by)) = options.launcher.clone() {
         let kind = identify(&program).with_context(|| {
             format!(
-                "{LAUNCHER_VARIABLE}={} does not run as Open MPI's mpirun, Hydra or srun",
+                "{by}={} does not run as Open MPI's mpirun, Hydra or srun",
                 program.display()
             )
         })?;

@@ -30,6 +30,7 @@ use std::io::{self, Write};
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use oxshmem_framework::Launch;
 use rustix::event::{PollFd, Timespec};
 
 use crate::cli::Options;
@@ -65,7 +66,7 @@ fn main() {
         .is_some_and(|first| first == remote::FLAG)
     {
         true => remote::become_pe(),
-        false => run(&Options::from_command_line()),
+        false => run(Options::from_command_line()),
     };
     let verdict = outcome.unwrap_or_else(|error| Verdict::failure(1, format!("{error:#}")));
     if let Some(message) = &verdict.message {
@@ -74,8 +75,25 @@ fn main() {
     std::process::exit(verdict.status);
 }
 
-fn run(options: &Options) -> Result<Verdict> {
-    let (environment, placement) = (environment::of_job(options)?, Placement::of(options)?);
+fn run(mut options: Options) -> Result<Verdict> {
+    let launch = environment::launch(&options)?;
+    // The PEs report a broken file, and a program that is none of ours can do without.
+    match launch.settings() {
+        Ok(settings) => options.complete(&settings)?,
+        Err(_) => options.complete(
+            &Launch {
+                skips_standard_files: true,
+                tune: Vec::new(),
+                ..launch.clone()
+            }
+            .settings()?,
+        )?,
+    }
+    let options = &options;
+    let (environment, placement) = (
+        environment::of_job(options, &launch)?,
+        Placement::of(options)?,
+    );
     let programs = Program::all(options, &placement.sizes)?;
     let mpi = programs
         .iter()

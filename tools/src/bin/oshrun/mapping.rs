@@ -45,7 +45,7 @@ impl TypedValueParser for BindTo {
 }
 
 /// Takes Open MPI's `core:overload-allowed` too, which is always so here.
-fn bind_to(text: &str) -> Result<Unit, String> {
+pub fn bind_to(text: &str) -> Result<Unit, String> {
     let (unit, qualifiers) = text.split_once(':').unwrap_or((text, ""));
     let is_known =
         |it: &str| ["", "overload-allowed", "if-supported"].contains(&&*it.to_lowercase());

@@ -1,0 +1,3 @@
+repo:
+  namespace: oxshmem
+  api: v2.0
