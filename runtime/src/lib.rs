@@ -16,6 +16,8 @@ mod coll;
 
 mod team;
 
+mod comm;
+
 mod world;
 
 mod observe;

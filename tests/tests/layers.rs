@@ -8,8 +8,8 @@ use oxshmem_tests::repository;
 use proc_macro2::{TokenStream, TokenTree};
 
 /// From the lowest.
-const LAYERS: [&str; 10] = [
-    "base", "job", "wait", "memory", "rma", "coll", "team", "world", "observe", "routines",
+const LAYERS: [&str; 11] = [
+    "base", "job", "wait", "memory", "rma", "coll", "team", "comm", "world", "observe", "routines",
 ];
 
 fn sources(directory: &Path) -> Vec<PathBuf> {

@@ -107,7 +107,11 @@ fn an_error_from_any_method_names_its_component() {
         let outcome = job
             .run()
             .assert_failure_saying(&[&format!("spml faulty: {words}")]);
-        assert_eq!(outcome.stderr.matches("spml faulty").count(), 1, "{outcome}");
+        assert_eq!(
+            outcome.stderr.matches("spml faulty").count(),
+            1,
+            "{outcome}"
+        );
     }
 }
 

@@ -8,8 +8,17 @@ macro_rules! constants {
     ($($(#[$doc:meta])* $type:ident { $($(#[$each:meta])* $name:ident = $value:literal,)* })*) => {$(
         $(#[$doc])*
         #[repr(transparent)]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+        #[derive(Clone, Copy, PartialEq, Eq, StableAbi)]
         pub struct $type(pub u8);
+
+        impl std::fmt::Debug for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                match self.0 {
+                    $($value => f.write_str(stringify!($name)),)*
+                    later => write!(f, "{}({later})", stringify!($type)),
+                }
+            }
+        }
 
         #[allow(missing_docs, reason = "some names say it all")]
         impl $type {

@@ -46,7 +46,7 @@ interface! {
         fn serve(&self, message: &[u8]) -> Result<Vec<u8>>;
 
         /// Ends the job with `message`, for a thread that has no caller to return an error to.
-        /// In a job it does not return.
+        /// It returns only where the program outlives its job, as a Python program does.
         fn end_job(&self, message: &str) -> Result<()>;
     }
 }

@@ -66,6 +66,9 @@ pub trait Bootstrap: Send + Sync {
     /// the last `shmem_finalize`. Then no PE gets the values that were put so far any more.
     fn set_active(&self, active: bool);
 
+    /// Leaves a job that was joined, without finalizing. The process goes on.
+    fn walk_out(&self, _has_failed: bool) {}
+
     /// Shows a warning once per job.
     fn warn(&self, text: &str) {
         if self.rank() == 0 {
@@ -142,6 +145,8 @@ pub struct Notices {
     pub departed: Vec<u32>,
     /// The job's time is up, and the launcher awaits [`Bootstrap::describe_wait`].
     pub timed_out: bool,
+    /// Why a job that this process outlives has ended.
+    pub failure: Option<String>,
 }
 
 /// Why the launcher could not be reached or did not do as asked.
@@ -178,9 +183,15 @@ pub fn connected() -> Option<&'static dyn Bootstrap> {
 }
 
 /// Waits up to `patience` for the other members of a job, which then takes the launcher's place until
-/// this PE is no longer active. `on_exit` is told the status of another's global exit.
-pub fn join(place: Place, patience: Duration, on_exit: fn(i32)) -> Result<()> {
-    let member = joined::Member::join(place, patience, on_exit)?;
+/// this PE is no longer active. `on_exit` is told the status of another's global exit. Without
+/// it the process outlives the job, and learns of its end from [`Notices::failure`].
+pub fn join(
+    place: Place,
+    patience: Duration,
+    on_exit: Option<fn(i32)>,
+    is_given_up: &dyn Fn() -> bool,
+) -> Result<()> {
+    let member = joined::Member::join(place, patience, on_exit, is_given_up)?;
     *lock(&JOINED) = Some(member);
     Ok(())
 }

@@ -18,6 +18,8 @@ pub enum Cause {
     Failed = 4,
     /// A wait was cut short, by its caller or by the end of the job.
     Cancelled = 5,
+    /// A wait outlasted the time that its caller gave it.
+    TimedOut = 6,
 }
 
 /// A failure, with a message for the user.
@@ -36,7 +38,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     #[cold]
-    pub(crate) fn new(cause: Cause, message: impl Display) -> Self {
+    #[doc(hidden)]
+    pub fn new(cause: Cause, message: impl Display) -> Self {
         Self(Box::new(Details {
             cause,
             message: message.to_string(),

@@ -52,6 +52,13 @@ params! {
         /// Map the segments that other PEs of the node have in a space, where the driver allows.
         /// If false, their data is staged through host memory.
         space_mapping: bool = "true", level = 4;
+        /// The piece in which a communicator's data passes between two members on a node. Across
+        /// nodes it is four times this, and with many members less.
+        comm_chunk: ByteSize = "256K", level = 6;
+        /// The device memory that a communicator takes for its first long call on device buffers.
+        comm_device_buffer: ByteSize = "32M", level = 5;
+        /// A communicator passes device buffers that are shorter than this through host memory.
+        comm_device_least: ByteSize = "128K", level = 6;
         /// The largest piece in which data is staged to another PE's segment. Each member of a
         /// space pins four times this if it needs staging.
         space_chunk: ByteSize = "4M", level = 6;

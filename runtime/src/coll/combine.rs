@@ -12,7 +12,7 @@ pub const fn reduction<T: Copy, O: Operator<T>>() -> Reduction {
 }
 
 /// The same by the framework's numbers, if there is one.
-pub(crate) fn reduction_of(element: Element, operator: framework::Operator) -> Option<Reduction> {
+pub fn reduction_of(element: Element, operator: framework::Operator) -> Option<Reduction> {
     macro_rules! all {
         ($([$($type:ty),*] $operators:tt)*) => { [$($(all!(@one $type, $operators)),*),*] };
         (@one $type:ty, [$($operator:ty),*]) => { &[$(reduction::<$type, $operator>()),*] as &[_] };

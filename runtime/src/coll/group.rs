@@ -116,6 +116,11 @@ impl Group {
             .unwrap_or(&self.first)
             .barrier()
             .map_err(returned)?;
+        self.clear()
+    }
+
+    /// The same, for a member that knows that no other will touch its slot again.
+    pub fn clear(&self) -> Result<()> {
         let (members, memory) = (&self.members, self.memory());
         let Storage::Slots(slots, _) = &members.storage else {
             return Ok(());

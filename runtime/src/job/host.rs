@@ -173,6 +173,10 @@ impl Host for JobHost {
     }
 
     fn end_job(&self, message: &str) -> Result<()> {
-        exit::end_job(self.about_component(message))
+        if !exit::hosted::is_hosted() {
+            exit::end_job(self.about_component(message));
+        }
+        exit::hosted::fail(self.about_component(message));
+        Ok(())
     }
 }

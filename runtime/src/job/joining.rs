@@ -24,7 +24,11 @@ pub(crate) fn new_id(settings: &Settings) -> Result<UniqueId> {
 }
 
 /// Returns once all the members have come. Initialization then finds that job, and not a launcher's.
-pub(crate) fn join(settings: &Settings, how: Rendezvous<'_>) -> Result<()> {
+pub(crate) fn join(
+    settings: &Settings,
+    how: Rendezvous<'_>,
+    is_given_up: &dyn Fn() -> bool,
+) -> Result<()> {
     let (Rendezvous::Id { pe, n_pes, .. } | Rendezvous::Shared { pe, n_pes, .. }) = how;
     if !(0..n_pes).contains(&pe) {
         bail!(
@@ -54,6 +58,7 @@ pub(crate) fn join(settings: &Settings, how: Rendezvous<'_>) -> Result<()> {
         rank: pe as u32,
         size: n_pes as u32,
     };
-    oxshmem_bootstrap::join(place, settings.params.join_timeout, exit::hear_of_exit)
+    let on_exit = (!exit::hosted::is_hosted()).then_some(exit::hear_of_exit as fn(i32));
+    oxshmem_bootstrap::join(place, settings.params.join_timeout, on_exit, is_given_up)
         .map_err(Error::failed)
 }

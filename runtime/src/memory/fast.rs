@@ -108,7 +108,7 @@ pub(super) fn open(heap: &Arena, statics: &Arena, main_run: usize, is_plain: boo
     }
 }
 
-pub(super) fn close() {
+pub(crate) fn close() {
     inline::close();
     TABLE.state.store(0, Relaxed);
     (0..2).for_each(|number| TABLE.ranges[number][1].store(0, Relaxed));

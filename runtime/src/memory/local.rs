@@ -8,6 +8,7 @@ use oxshmem_framework::{Amo, AtomicChannel, Channel, Remote, Span, SpanMut, Stri
 use serde::{Deserialize, Serialize};
 
 use super::gpu::Gpu;
+use super::kind::{Class, Kind};
 use crate::base::{Plain, Result, Shape};
 
 /// Which way bytes go, as the local buffer sees it.
@@ -362,6 +363,13 @@ impl<'a> Placed<'a> {
             gpu: self.1.as_deref(),
             ..self.0
         }
+    }
+}
+
+impl Placed<'_> {
+    /// That of its device, if it is on one.
+    pub fn device_kind(&self) -> Option<Kind> {
+        self.1.clone().map(|gpu| Kind(Class::Device(gpu)))
     }
 }
 

@@ -23,7 +23,9 @@ impl Memory {
     /// This PE's own arenas, registered, with an empty heap. The launcher's next fence publishes them.
     pub fn create(job: &Arc<Job>) -> Result<Self> {
         let (variables, kinds) = (statics::get()?, Kinds::new(job));
-        dump::install_handlers();
+        if !crate::job::exit::hosted::is_hosted() {
+            dump::install_handlers();
+        }
         let is_pinned = kinds.may_be_pinned(&kinds.heap, true)?;
         let mut growth = Growth::new(
             job.params.heap_limit(job.registry.settings())?,

@@ -94,6 +94,12 @@ impl CtxHandle {
             .is_some_and(|slot| slot.idle.is_idle.load(Acquire))
     }
 
+    /// For a job that has been abandoned. One that is `kept` is never dropped.
+    pub(crate) fn forget_default(is_kept: bool, unused: Unused) {
+        std::mem::forget(is_kept.then(|| DEFAULT.context.take(unused)));
+        DEFAULT.clear(unused);
+    }
+
     #[inline]
     pub(crate) fn context(self) -> Result<&'static Context> {
         match self.slot().map(|slot| slot.context.get()) {

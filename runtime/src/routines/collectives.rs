@@ -9,7 +9,7 @@ use super::library::{LIBRARY, QUICK_TEAM};
 use crate::base::{Routine, bail};
 pub use crate::coll::Scan;
 pub use crate::coll::combine::{
-    And, Complex, Max, Min, Operator, Or, Prod, Sum, Xor, bf16, f16, reduction,
+    And, Complex, Max, Min, Operator, Or, Prod, Sum, Xor, bf16, f16, reduction, reduction_of,
 };
 use crate::coll::{Blocks, Collective, Group, Operation};
 use crate::memory::fast::{self, Target, own};

@@ -92,7 +92,8 @@ impl Routine {
         })
     }
 
-    /// For a routine that returns its errors. One that only follows from the job's end is not returned.
+    /// For a routine that returns its errors. One that only follows from the job's end is not returned,
+    /// unless the program outlives the job.
     pub(super) fn attempt<T>(
         self,
         what: What,
@@ -105,7 +106,9 @@ impl Routine {
             || what,
             result,
             |library| match catch(|| body(library)) {
-                Err(error) if error.cause() == Cause::Cancelled => Err(error),
+                Err(error) if error.cause() == Cause::Cancelled && !exit::hosted::is_hosted() => {
+                    Err(error)
+                }
                 outcome => Ok(outcome),
             },
         )

@@ -1,10 +1,13 @@
 //! The state of an initialized library, which has this one owner.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use super::comm::Comm;
 use super::extensions::handles::Handles;
 use super::kernels::live::Live;
 use crate::base::{Published, Result, bail};
+use crate::comm::Communicator;
 use crate::observe::Observers;
 use crate::team::Team;
 use crate::world::World;
@@ -14,6 +17,7 @@ pub(crate) struct Library {
     pub observers: Observers,
     pub handles: Mutex<Handles>,
     pub device_contexts: Mutex<Vec<Live>>,
+    pub communicators: Mutex<BTreeMap<Comm, Arc<Communicator>>>,
 }
 
 pub(super) static LIBRARY: Published<Library> = Published::none();

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 pub use oxshmem_bootstrap::mpi::Communicator;
 pub use oxshmem_bootstrap::{ID_BYTES, UniqueId};
 
+use super::comm;
 use super::extensions::handles::Handles;
 use super::kernels::live;
 use super::library::{LIBRARY, Library, QUICK_TEAM, library};
@@ -23,7 +24,7 @@ use crate::world::World;
 static PE: AtomicI32 = AtomicI32::new(-1);
 static N_PES: AtomicI32 = AtomicI32::new(-1);
 /// Initializations that no finalization has matched yet.
-static DEPTH: Mutex<usize> = Mutex::new(0);
+pub(super) static DEPTH: Mutex<usize> = Mutex::new(0);
 
 /// Does early, and once, what is safe only before the program has threads.
 pub fn prepare() {
@@ -88,7 +89,7 @@ pub fn initialize_with(
     if *depth == 0 {
         os::reserve_standard_descriptors();
         let settings = Settings::read(parameters)?;
-        job.map_or(Ok(()), |job| joining::join(&settings, job))?;
+        job.map_or(Ok(()), |job| joining::join(&settings, job, &|| false))?;
         routine.guard(|| start(settings, level));
     } else if job.is_some() && !exit::takes_part() {
         bail!(
@@ -99,12 +100,14 @@ pub fn initialize_with(
     Ok(library()?.job.thread_level)
 }
 
-fn start(settings: Settings, level: ThreadLevel) -> Result<()> {
+pub(super) fn start(settings: Settings, level: ThreadLevel) -> Result<()> {
     static STARTS: AtomicUsize = AtomicUsize::new(0);
     let wanted = Wanted::by(&settings);
     let observation = wanted.observation;
     let world = Arc::new(World::start(settings, level, observation)?);
-    exit::show_stacks();
+    if !exit::hosted::is_hosted() {
+        exit::show_stacks();
+    }
     PE.store(world.job.pe as i32, Relaxed);
     N_PES.store(world.job.n_pes as i32, Relaxed);
     if fast::is_open() {
@@ -114,6 +117,7 @@ fn start(settings: Settings, level: ThreadLevel) -> Result<()> {
         observers: Observers::start(wanted, &world)?,
         handles: Mutex::new(Handles::new(STARTS.fetch_add(1, Relaxed) + 1)),
         device_contexts: Mutex::default(),
+        communicators: Mutex::default(),
         world,
     }));
     observe::set_on(observation.sees_every_call);
@@ -122,40 +126,43 @@ fn start(settings: Settings, level: ThreadLevel) -> Result<()> {
 
 /// Collective. One finalization too many does nothing. The last one needs the library to be `unused`.
 pub fn finalize(routine: Routine, unused: Unused) {
-    routine.guard(|| {
-        if !exit::takes_part() {
-            return Ok(());
-        }
-        let mut depth = lock(&DEPTH);
-        let Some(library) = LIBRARY.get() else {
-            return Ok(());
-        };
-        let what = || Together::Finalize.over_job();
-        *depth -= 1;
-        if *depth > 0 {
-            routine.observe(what, |library| library.barrier_all());
-            return Ok(());
-        }
-        with_mpi::check(library.job.launcher.link)?;
-        if library.observers.are_job_wide() {
-            routine.observe(what, |library| library.presence.await_finalization());
-        }
-        library.observers.finish(library)?;
-        library.memory.kinds.settle();
-        live::end_all(library)?;
-        // What a space still needs lives on in that space.
-        let handles = std::mem::replace(&mut *lock(&library.handles), Handles::new(0));
-        drop(handles);
-        let spaces = library.leave(unused)?;
+    routine.guard(|| try_finalize(routine, unused));
+}
 
-        observe::set_on(true);
-        QUICK_TEAM.take(unused);
-        let world = LIBRARY.take(unused).map(|library| library.world.clone());
-        match world.and_then(Arc::into_inner) {
-            Some(world) => world.close(spaces, unused),
-            None => bail!("another thread is still in the library"),
-        }
-    });
+pub(super) fn try_finalize(routine: Routine, unused: Unused) -> Result<()> {
+    if !exit::takes_part() {
+        return Ok(());
+    }
+    let mut depth = lock(&DEPTH);
+    let Some(library) = LIBRARY.get() else {
+        return Ok(());
+    };
+    let what = || Together::Finalize.over_job();
+    *depth -= 1;
+    if *depth > 0 {
+        routine.observe(what, |library| library.barrier_all());
+        return Ok(());
+    }
+    with_mpi::check(library.job.launcher.link)?;
+    if library.observers.are_job_wide() {
+        routine.observe(what, |library| library.presence.await_finalization());
+    }
+    comm::stop_all(library);
+    library.observers.finish(library)?;
+    library.memory.kinds.settle();
+    live::end_all(library)?;
+    // What a space still needs lives on in that space.
+    let handles = std::mem::replace(&mut *lock(&library.handles), Handles::new(0));
+    drop(handles);
+    let spaces = library.leave(unused)?;
+
+    observe::set_on(true);
+    QUICK_TEAM.take(unused);
+    let world = LIBRARY.take(unused).map(|library| library.world.clone());
+    match world.and_then(Arc::into_inner) {
+        Some(world) => world.close(spaces, unused),
+        None => bail!("another thread is still in the library"),
+    }
 }
 
 pub fn is_initialized() -> bool {

@@ -2,6 +2,7 @@
 //! and is given hooks to make progress and to look at a wait that has stalled.
 
 mod alone;
+mod interrupt;
 mod yielding;
 
 use std::cell::RefCell;
@@ -16,6 +17,7 @@ use oxshmem_bootstrap::Notices;
 use oxshmem_framework::{Extension, Traffic};
 
 use self::alone::Usage;
+pub use self::interrupt::interruptible;
 use crate::base::{Chain, Error, Result, bail, os};
 use crate::job::{Job, Records, exit};
 
@@ -299,6 +301,7 @@ impl<'a> Waiter<'a> {
             return Ok(());
         }
 
+        interrupt::check()?;
         let notices = exit::notices(waits.job.launcher.link, self.awaited)?;
         if self.is_for_service {
             if self

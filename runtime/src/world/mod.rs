@@ -114,6 +114,23 @@ impl World {
         Ok(spaces)
     }
 
+    /// Ends it without the other PEs, which may be dead or may never come.
+    pub fn abandon(self, unused: Unused) {
+        let Self {
+            teams,
+            presence,
+            contexts,
+            memory,
+            ..
+        } = self;
+        // A channel is quieted before it is dropped, if it can be.
+        let _ = contexts.destroy_all(None, unused).and(presence.complete());
+        exit::detach();
+        let _spaces = memory.remove_spaces(None, unused);
+        drop((teams, presence));
+        contexts.close(unused);
+    }
+
     pub fn close(self, spaces: Vec<Arc<Arena>>, unused: Unused) -> Result<()> {
         let Self {
             teams,

@@ -15,6 +15,7 @@ mod lint;
 mod packages;
 mod parts;
 mod tree;
+mod wheel;
 mod workspace;
 
 use std::env;
@@ -35,6 +36,7 @@ usage: cargo xtask COMMAND
                         build that, and install it in DIR, under $DESTDIR if that is set
   dist [--partial]      make a tarball and Debian packages in target/dist; with --partial, even
                         if some plugins cannot be built
+  wheel                 make the Python wheel in target/dist
   test [ARG...]         set up, build and run the tests; the arguments go to `cargo test`
   lint                  run rustfmt, clippy and shellcheck, and check that the PTX is current
   kernels               regenerate the checked-in PTX, after a change to the device headers
@@ -62,6 +64,8 @@ fn task(arguments: &[&str]) -> Result<()> {
         ["install", options @ ..] => install(&started_in, options),
         ["dist"] => dist::dist(false),
         ["dist", "--partial"] => dist::dist(true),
+        ["wheel"] => wheel::wheel(),
+        ["wheel", "--stage", directory] => wheel::stage(&started_in.join(directory)),
         ["test", rest @ ..] => test(rest),
         ["lint"] => lint::lint().and(kernels::check()),
         ["kernels"] => kernels::regenerate(),

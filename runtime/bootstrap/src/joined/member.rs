@@ -20,6 +20,8 @@ use crate::{
 const CONNECT_TIME: Duration = Duration::from_secs(5);
 /// How long a PE that is ending waits for the others to have been told.
 const LAST_WORD_TIME: Duration = Duration::from_secs(1);
+/// How often one that waits for the others to join asks whether to give up.
+const GIVE_UP_PERIOD: Duration = Duration::from_millis(50);
 
 /// Who a process is to be, in which job.
 #[derive(Clone, Copy)]
@@ -36,6 +38,7 @@ pub(crate) struct Member {
     rank: u32,
     size: u32,
     earlier: u32,
+    on_exit: Option<fn(i32)>,
     /// Whoever holds it may send. It is gone once the PE has left.
     stream: Mutex<Option<Arc<Private<TcpStream>>>>,
     state: Mutex<State>,
@@ -104,9 +107,28 @@ fn receive(inbox: &mut Inbox, stream: &TcpStream) -> io::Result<Reply> {
     }
 }
 
+fn await_welcome(
+    inbox: &mut Inbox,
+    stream: &TcpStream,
+    is_given_up: &dyn Fn() -> bool,
+) -> io::Result<Reply> {
+    stream.set_read_timeout(Some(GIVE_UP_PERIOD))?;
+    loop {
+        match receive(inbox, stream) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock && !is_given_up() => {}
+            reply => return stream.set_read_timeout(None).and(reply),
+        }
+    }
+}
+
 impl Member {
     /// Returns once all have joined. `on_exit` is told of another PE's global exit, on any thread.
-    pub fn join(place: Place, patience: Duration, on_exit: fn(i32)) -> Result<&'static Self> {
+    pub fn join(
+        place: Place,
+        patience: Duration,
+        on_exit: Option<fn(i32)>,
+        is_given_up: &dyn Fn() -> bool,
+    ) -> Result<&'static Self> {
         let (Place { id, rank, size }, mut inbox) = (place, Inbox::default());
         let contents = id.contents()?;
         let stream = Arc::new(Private::new(reach(&contents)?));
@@ -119,7 +141,7 @@ impl Member {
             process: (own_network(), process::id()),
         };
         let earlier = match send(&stream, &framed(&hello))
-            .and_then(|()| receive(&mut inbox, &stream))
+            .and_then(|()| await_welcome(&mut inbox, &stream, is_given_up))
         {
             Ok(Reply::Welcome(earlier)) => earlier,
             Ok(Reply::Refused(why)) => return Err(Error(why)),
@@ -134,13 +156,14 @@ impl Member {
             rank,
             size,
             earlier,
+            on_exit,
             stream: Mutex::new(Some(stream.clone())),
             state: Mutex::default(),
             changed: Condvar::new(),
         }));
         let listen = move || {
             while let Ok(reply) = receive(&mut inbox, &stream) {
-                member.heed(reply, on_exit);
+                member.heed(reply);
             }
             if !lock(&member.state).is_closing {
                 member.fail(
@@ -161,7 +184,7 @@ impl Member {
         self.changed.notify_all();
     }
 
-    fn heed(&self, reply: Reply, on_exit: fn(i32)) {
+    fn heed(&self, reply: Reply) {
         match reply {
             Reply::Fenced(entries) => self.change(|state| {
                 state.entries.extend(
@@ -173,8 +196,13 @@ impl Member {
             }),
             Reply::Exit(status) => {
                 self.change(|state| (state.notices.exit, state.is_closing) = (Some(status), true));
-                if !lock(&self.state).is_ending {
-                    on_exit(status);
+                match self.on_exit {
+                    Some(_) if lock(&self.state).is_ending => {}
+                    Some(on_exit) => on_exit(status),
+                    None => self.fail(
+                        status,
+                        &format!("another PE called shmem_global_exit({status})"),
+                    ),
                 }
             }
             Reply::Failed(status, why) => self.fail(status, &why),
@@ -187,7 +215,9 @@ impl Member {
 
     /// No launcher will kill this process, so it ends itself.
     fn fail(&self, status: i32, why: &str) {
-        if !mem::replace(&mut lock(&self.state).is_ending, true) {
+        if self.on_exit.is_none() {
+            self.change(|state| _ = state.notices.failure.get_or_insert_with(|| why.into()));
+        } else if !mem::replace(&mut lock(&self.state).is_ending, true) {
             streams::seal();
             print(&format!("PE {}: {why}", self.rank));
             exit_now(status);
@@ -207,6 +237,15 @@ impl Member {
             .changed
             .wait_timeout_while(lock(&self.state), limit, goes_on);
         waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn leave(&self, last_word: &Request) {
+        self.say_last(last_word);
+        lock(&self.stream)
+            .take()
+            .map(|it| it.shutdown(Shutdown::Both));
+        lock(&self.state).entries = BTreeMap::new();
+        *lock(&crate::JOINED) = None;
     }
 
     fn say_last(&self, request: &Request) {
@@ -252,14 +291,18 @@ impl Bootstrap for Member {
         };
         self.send(&Request::Fence(unsent));
         let state = self.wait(Duration::MAX, |it| {
-            it.fences > before || it.notices.exit.is_some()
+            it.fences > before || it.notices.exit.is_some() || it.notices.failure.is_some()
         });
         match state.notices.exit {
             _ if state.fences > before => Ok(()),
             Some(status) => Err(Error(format!(
                 "another PE called shmem_global_exit({status})"
             ))),
-            None => Err(Error("the process that made the job's id has left".into())),
+            None => {
+                Err(Error(state.notices.failure.clone().unwrap_or(
+                    "the process that made the job's id has left".into(),
+                )))
+            }
         }
     }
 
@@ -270,15 +313,20 @@ impl Bootstrap for Member {
 
     fn set_active(&self, active: bool) {
         if !active {
-            self.say_last(&Request::Leave {
+            self.leave(&Request::Leave {
                 has_finalized: true,
             });
-            lock(&self.stream)
-                .take()
-                .map(|it| it.shutdown(Shutdown::Both));
-            lock(&self.state).entries = BTreeMap::new();
-            *lock(&crate::JOINED) = None;
         }
+    }
+
+    fn walk_out(&self, has_failed: bool) {
+        self.leave(&if has_failed {
+            Request::Fail(1)
+        } else {
+            Request::Leave {
+                has_finalized: false,
+            }
+        });
     }
 
     fn warn(&self, text: &str) {

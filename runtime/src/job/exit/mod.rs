@@ -4,6 +4,7 @@
 //! waiting in the library, and otherwise has the watcher thread flush its streams. A foreign launcher
 //! kills the rest when the first PE exits, so under one they all meet in its fence before they do.
 
+pub(crate) mod hosted;
 mod sigterm;
 mod stacks;
 mod verdict;
@@ -51,7 +52,7 @@ thread_local!(static IS_EXITING_THREAD: Cell<bool> = const { Cell::new(false) })
 /// Has C's streams flushed when the job is ended, or the process gets SIGTERM.
 pub(crate) fn keep_streams() {
     // Without the thread the process dies of the signal, as any other does.
-    if watcher::start().is_ok() {
+    if !hosted::is_hosted() && watcher::start().is_ok() {
         sigterm::catch();
     }
 }
@@ -135,6 +136,9 @@ fn poll(launcher: &dyn Bootstrap) -> (Notices, Option<i32>) {
 
 /// What the launcher has said, unless that cancels a wait. The routine then calls [`heed`].
 pub(crate) fn notices(launcher: &dyn Bootstrap, awaited: Option<u32>) -> Result<Notices> {
+    if let Some(why) = hosted::is_hosted().then(hosted::failure).flatten() {
+        return Err(Error::cancelled(&why, awaited));
+    }
     match poll(launcher) {
         (_, Some(_)) => Err(Error::cancelled("a PE has ended the job", awaited)),
         (notices, _) if notices.timed_out => Err(Error::cancelled("the job's time is up", awaited)),

@@ -79,6 +79,15 @@ pub(in crate::routines) fn destroy_team(
     unused: Unused,
 ) -> Result<()> {
     library.teams.get(team)?.group.retire()?;
+    remove_team(library, team, unused)
+}
+
+/// For a team whose slot is ready for another.
+pub(in crate::routines) fn remove_team(
+    library: &Library,
+    team: TeamHandle,
+    unused: Unused,
+) -> Result<()> {
     // A new context goes through the teams under this lock.
     let all = lock(&library.device_contexts);
     all.iter()

@@ -9,6 +9,7 @@ use crate::coll::{Collective, Operation, Scan};
 use crate::memory::fast::Target;
 use crate::observe::What;
 use crate::routines::collectives::{self, Participants};
+use crate::routines::library::Library;
 use crate::team::TeamHandle;
 
 /// The collective that moves data, if the task is one.
@@ -42,29 +43,57 @@ fn operation(task: &Task) -> Result<Option<Operation>> {
 /// `stream` is one of that context's device, and a local buffer is valid until the call is done. The
 /// program destroys the context only after that. `task` is read once `handle` is known to be current.
 pub unsafe fn enqueue(routine: Routine, handle: &[u8], task: impl FnOnce() -> Task, stream: usize) {
+    // SAFETY: as the caller promises.
     routine.observe(
         || What::Other,
-        |library| {
-            let context = find(library, handle)?;
-            let task = task();
-            let Some(operation) = operation(&task)? else {
-                // SAFETY: as the caller promises.
-                return Ok(unsafe { context.enqueue(task, stream) }?);
-            };
-            let call = Collective {
-                dest: task.dest,
-                source: task.source,
-                operation,
-            };
-            // SAFETY: as above.
-            let stream = unsafe { Stream::new(stream, task.team, handle) };
-            library
-                .teams
-                .get(TeamHandle(task.team))?
-                .group
-                .enqueue(&call, &stream)
-        },
+        |library| unsafe { start(library, handle, task, stream) },
     );
+}
+
+/// The same, but it returns a failure.
+///
+/// # Safety
+/// As for [`enqueue`].
+pub unsafe fn try_enqueue(
+    routine: Routine,
+    handle: &[u8],
+    task: Task,
+    stream: usize,
+) -> Result<()> {
+    // SAFETY: as the caller promises.
+    routine.attempt(
+        What::Other,
+        |()| 0,
+        |library| unsafe { start(library, handle, || task, stream) },
+    )
+}
+
+/// # Safety
+/// As for [`enqueue`].
+unsafe fn start(
+    library: &Library,
+    handle: &[u8],
+    task: impl FnOnce() -> Task,
+    stream: usize,
+) -> Result<()> {
+    let context = find(library, handle)?;
+    let task = task();
+    let Some(operation) = operation(&task)? else {
+        // SAFETY: as the caller promises.
+        return Ok(unsafe { context.enqueue(task, stream) }?);
+    };
+    let call = Collective {
+        dest: task.dest,
+        source: task.source,
+        operation,
+    };
+    // SAFETY: as above.
+    let stream = unsafe { Stream::new(stream, task.team, handle) };
+    library
+        .teams
+        .get(TeamHandle(task.team))?
+        .group
+        .enqueue(&call, &stream)
 }
 
 /// The host's form of a task that is a collective which moves data.

@@ -1,0 +1,174 @@
+"""What a call returns, and the thread that does the asynchronous ones."""
+
+import queue
+import threading
+from collections.abc import Callable
+from concurrent import futures
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _native
+from .._errors import Error, Timeout
+
+NO_TIMEOUT = timedelta(0)
+
+
+def seconds(timeout: timedelta | None) -> float | None:
+    return timeout.total_seconds() if timeout is not None and timeout > NO_TIMEOUT else None
+
+
+class Work(torch.distributed.Work):
+    """A collective. It is complete unless it has a `pending` future."""
+
+    def __init__(self, tensors: list[Tensor], pending: "futures.Future[None] | None" = None) -> None:
+        super().__init__()
+        self._tensors, self._pending = tensors, pending
+
+    def wait(self, timeout: timedelta = NO_TIMEOUT) -> bool:
+        if self._pending:
+            try:
+                error = self._pending.exception(seconds(timeout))
+            except TimeoutError:
+                raise Timeout(f"the call has not finished after {timeout}") from None
+            if error:
+                raise error
+        return True
+
+    def is_completed(self) -> bool:
+        return self._pending is None or self._pending.done()
+
+    def exception(self) -> BaseException | None:
+        return self._pending.exception() if self._pending and self._pending.done() else None
+
+    def is_success(self) -> bool:
+        return self.exception() is None
+
+    def result(self) -> list[Tensor]:
+        return self._tensors
+
+    def synchronize(self) -> None:
+        """No stream has to wait: a call is complete on the GPU before it is on the host."""
+
+    def _when_done(self, callback: Callable[[], None]) -> None:
+        if self._pending:
+            self._pending.add_done_callback(lambda _: callback())
+        else:
+            callback()
+
+    def get_future(self) -> "torch.futures.Future[list[Tensor]]":
+        # Only an exception from a callback is an error to PyTorch's C++ code.
+        done: torch.futures.Future[None] = torch.futures.Future()
+        outcome = done.then(lambda _: self.wait() and self._tensors)
+        self._when_done(lambda: done.set_result(None))
+        return outcome  # type: ignore[return-value]
+
+
+class Message(Work):
+    """A send or a receive, which the runtime moves along by itself."""
+
+    def __init__(self, tensor: Tensor, group: _native.Group, timeout: float, finish: Callable[["Message"], None]) -> None:
+        super().__init__([tensor])
+        self.request = 0
+        self._group, self._timeout, self._finish = group, timeout, finish
+        self._lock = threading.Lock()
+        self._peer: int | None = None
+        self._error: Error | None = None
+
+    def _ask(self, question: Callable[[], int | None]) -> None:
+        if self._peer is None and self._error is None:
+            try:
+                self._peer = question()
+            except Error as error:
+                self._error = error
+            if self._peer is not None or self._error:
+                self._finish(self)
+
+    def wait(self, timeout: timedelta = NO_TIMEOUT) -> bool:
+        with self._lock:
+            self._ask(lambda: self._group.wait(self.request, seconds(timeout) or self._timeout))
+        if self._error:
+            raise self._error
+        return True
+
+    def is_completed(self) -> bool:
+        # A thread that has the lock is waiting for it.
+        if self._lock.acquire(blocking=False):
+            try:
+                self._ask(lambda: self._group.test(self.request))
+            finally:
+                self._lock.release()
+        return self._peer is not None or self._error is not None
+
+    def exception(self) -> BaseException | None:
+        return self._error
+
+    def source_rank(self) -> int:
+        if self._peer is None:
+            raise Error("the receive is not complete; wait for it first")
+        return self._peer
+
+    _source_rank = source_rank
+
+    def _when_done(self, callback: Callable[[], None]) -> None:
+        def wait() -> None:
+            with suppress(Error):
+                self.wait()
+            callback()
+
+        threading.Thread(target=wait, name="oxshmem-message", daemon=True).start()
+
+
+class Worker:
+    """Runs one group's calls in their order. Its thread starts with the first."""
+
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[tuple[Callable[[], None], futures.Future[None]] | None] = queue.SimpleQueue()
+        self._lock = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self.unfinished = 0
+
+    def submit(self, call: Callable[[], None]) -> "futures.Future[None]":
+        future: futures.Future[None] = futures.Future()
+        with self._lock:
+            self.unfinished += 1
+            self._calls.put((call, future))
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._serve, name="oxshmem-worker", daemon=True)
+                self._thread.start()
+        # A future's callback runs on this thread, and may wait for a call of its own.
+        while threading.current_thread() is self._thread and not future.done():
+            self._run_next()
+        return future
+
+    def _run_next(self) -> bool:
+        item = self._calls.get()
+        if item is None:
+            return False
+        error = None
+        try:
+            item[0]()
+        except Exception as failure:
+            error = failure
+        with self._lock:
+            self.unfinished -= 1
+        if error:
+            item[1].set_exception(error)
+        else:
+            item[1].set_result(None)
+        return True
+
+    def _serve(self) -> None:
+        while self._run_next():
+            pass
+
+    def stop(self) -> None:
+        """Returns once the calls so far have finished."""
+        if self._thread and self._thread is not threading.current_thread():
+            self.submit(lambda: None).result()
+            self._calls.put(None)
+            self._thread.join()
+            self._thread = None
