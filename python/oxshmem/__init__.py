@@ -3,11 +3,42 @@
 from ._array import Array, View
 from ._dtypes import DType
 from ._errors import ArgumentError, Error, Timeout
-from ._program import barrier, current_stream, empty, fence, finalize, init, n_pes, pe, quiet, unique_id, world, zeros
+from ._program import (
+    barrier,
+    current_stream,
+    empty,
+    fence,
+    finalize,
+    init,
+    n_pes,
+    pe,
+    quiet,
+    unique_id,
+    world,
+    zeros,
+)
 from ._stream import Stream
 from ._team import Team
 
 __all__ = [
-    "ArgumentError", "Array", "DType", "Error", "Stream", "Team", "Timeout", "View", "barrier", "current_stream", "empty",
-    "fence", "finalize", "init", "n_pes", "pe", "quiet", "unique_id", "world", "zeros",
+    "ArgumentError",
+    "Array",
+    "DType",
+    "Error",
+    "Stream",
+    "Team",
+    "Timeout",
+    "View",
+    "barrier",
+    "current_stream",
+    "empty",
+    "fence",
+    "finalize",
+    "init",
+    "n_pes",
+    "pe",
+    "quiet",
+    "unique_id",
+    "world",
+    "zeros",
 ]

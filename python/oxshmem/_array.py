@@ -24,7 +24,13 @@ _ORDERS = {
     ">=": (False, True, True),
 }
 _SIGNAL_OPS = {"set": "swap", "add": "add"}
-_NUMPY_KINDS = {_dtypes.SIGNED: "i", _dtypes.UNSIGNED: "u", _dtypes.FLOAT: "f", _dtypes.COMPLEX: "c", _dtypes.BOOL: "b"}
+_NUMPY_KINDS = {
+    _dtypes.SIGNED: "i",
+    _dtypes.UNSIGNED: "u",
+    _dtypes.FLOAT: "f",
+    _dtypes.COMPLEX: "c",
+    _dtypes.BOOL: "b",
+}
 
 
 def choose(table: dict[str, Any], key: str) -> Any:
@@ -44,7 +50,9 @@ class Block:
 class View:
     """Contiguous elements that NumPy, PyTorch and CuPy can use without a copy, by their `from_dlpack`."""
 
-    def __init__(self, block: Block, address: int, shape: tuple[int, ...], dtype: DType, lease: object = None) -> None:
+    def __init__(
+        self, block: Block, address: int, shape: tuple[int, ...], dtype: DType, lease: object = None
+    ) -> None:
         self.shape = shape
         self.dtype = dtype
         self._block = block
@@ -89,7 +97,12 @@ class View:
     def _borrow(self) -> Borrowed:
         if self._block.memory is None:
             raise Error("the array has been freed")
-        return Borrowed((self._address, self.nbytes), self.dtype, self._block.heap.device, (self._block.memory, self._lease))
+        return Borrowed(
+            (self._address, self.nbytes),
+            self.dtype,
+            self._block.heap.device,
+            (self._block.memory, self._lease),
+        )
 
     def data_ptr(self) -> int:
         """The address of the first element, which is valid while the array is."""
@@ -109,14 +122,20 @@ class View:
     ) -> object:
         device, dtype = self.__dlpack_device__(), (self.dtype.code, 8 * self.dtype.itemsize)
         if copy or (dl_device and tuple(dl_device) != device):
-            raise BufferError(f"it can only be shared where it is, on {self.device}; copy the view that results")
-        return _native.export(self._borrow().owner, self._address, self.shape, dtype, device, (max_version or (0, 0)) >= (1, 0))
+            raise BufferError(
+                f"it can only be shared where it is, on {self.device}; copy the view that results"
+            )
+        return _native.export(
+            self._borrow().owner, self._address, self.shape, dtype, device, (max_version or (0, 0)) >= (1, 0)
+        )
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> Any:
         import numpy
 
         if self._block.heap.device or self.dtype.code not in _NUMPY_KINDS:
-            raise TypeError(f"NumPy cannot use {self.dtype} on {self.device}; use torch.from_dlpack or cupy.from_dlpack")
+            raise TypeError(
+                f"NumPy cannot use {self.dtype} on {self.device}; use torch.from_dlpack or cupy.from_dlpack"
+            )
         typestr = f"<{_NUMPY_KINDS[self.dtype.code]}{self.dtype.itemsize}"
         interface = {"version": 3, "shape": self.shape, "typestr": typestr, "data": (self._address, False)}
         shared = numpy.asarray(SimpleNamespace(__array_interface__=interface, owner=self._borrow().owner))
@@ -158,7 +177,9 @@ class Array(View):
         each = (self._job.map(own.range[0], pe) for pe in range(self._job.n_pes))
         return [mapped[0] if mapped else 0 for mapped in each]
 
-    def put(self, source: Buffer, pe: int, *, signal: "Array | None" = None, value: int = 1, op: SignalOp = "set") -> None:
+    def put(
+        self, source: Buffer, pe: int, *, signal: "Array | None" = None, value: int = 1, op: SignalOp = "set"
+    ) -> None:
         """Copies `source` into that PE's copy, where it has arrived after `quiet` or a barrier.
 
         With a `signal`, one element of 64 bits, it then sets that PE's to `value`, or adds that.
@@ -208,7 +229,9 @@ class Array(View):
     def _atomic(self, name: str, pe: int, value: float = 0, compare: int = 0, *, fetches: bool = True) -> Any:
         word = self._word(is_integer=name not in ("fetch", "swap"))
         settle(word.device)
-        return self._number(self._job.atomic(word.range, (name, self._bits(value), self._bits(compare)), fetches, pe))
+        return self._number(
+            self._job.atomic(word.range, (name, self._bits(value), self._bits(compare)), fetches, pe)
+        )
 
     def fetch(self, pe: int) -> Any:
         """Reads that PE's element atomically."""
@@ -245,4 +268,6 @@ class Array(View):
     def wait_until(self, comparison: Comparison, value: int, *, timeout: float | None = None) -> int:
         """Waits until this PE's element compares so with `value`, and returns it."""
         word, is_signed = self._word(is_integer=True), self.dtype.code == _dtypes.SIGNED
-        return int(self._number(self._job.wait(word.range, is_signed, choose(_ORDERS, comparison), value, timeout)))
+        return int(
+            self._number(self._job.wait(word.range, is_signed, choose(_ORDERS, comparison), value, timeout))
+        )

@@ -43,7 +43,9 @@ def settle(device: Device) -> None:
 def _by_dlpack(buffer: Buffer) -> tuple[Borrowed, bool]:
     kind, ordinal = buffer.__dlpack_device__()
     if kind not in _HOST_TYPES and kind not in _CLASSES:
-        raise ArgumentError(f"the buffer is on a device of DLPack's type {kind}, and not on the host or a CUDA or HIP GPU")
+        raise ArgumentError(
+            f"the buffer is on a device of DLPack's type {kind}, and not on the host or a CUDA or HIP GPU"
+        )
     device = (_CLASSES[kind], ordinal) if kind in _CLASSES else None
     options = {"stream": -1} if device else {}
     try:
@@ -61,7 +63,10 @@ def borrow(session: Session, buffer: Buffer, *, writes: bool, waits: bool = True
     else:
         view = memoryview(buffer)
         dtype = _dtypes.BY_LETTER.get(view.format.removeprefix("@"))
-        borrowed, is_read_only = Borrowed((_native.address_of(view), view.nbytes), dtype, None, view), view.readonly
+        borrowed, is_read_only = (
+            Borrowed((_native.address_of(view), view.nbytes), dtype, None, view),
+            view.readonly,
+        )
     if writes and is_read_only:
         raise ArgumentError("the destination is read-only")
     if borrowed.device:

@@ -35,10 +35,18 @@ def _from_torchrun(parameters: Mapping[str, object] | None) -> _session.Session:
 
     store, rank, size = next(torch.distributed.rendezvous("env://"))
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "")
-    return meet(torch.distributed.PrefixStore(f"init{attempt}", store), rank, size, _JOIN_TIMEOUT, parameters)[0]
+    return meet(
+        torch.distributed.PrefixStore(f"init{attempt}", store), rank, size, _JOIN_TIMEOUT, parameters
+    )[0]
 
 
-def init(id: bytes | None = None, pe: int | None = None, n_pes: int | None = None, *, parameters: Mapping[str, object] | None = None) -> None:
+def init(
+    id: bytes | None = None,
+    pe: int | None = None,
+    n_pes: int | None = None,
+    *,
+    parameters: Mapping[str, object] | None = None,
+) -> None:
     """Makes this process a PE. All PEs call it.
 
     The job is that of the `id`, if one is given. Otherwise it is that of PyTorch's groups, or else of
@@ -137,7 +145,7 @@ def _allocate(shape: int | Sequence[int], dtype: object, device: object, *, zero
 
 
 def empty(shape: int | Sequence[int], dtype: object = "float64", device: object = "cpu") -> Array:
-    """Makes a symmetric array. All PEs call it, with the same size, and all for the host or all for a GPU."""
+    """Makes a symmetric array. All PEs call it, with one size, and all for the host or all for a GPU."""
     return _allocate(shape, dtype, device, zeroed=False)
 
 

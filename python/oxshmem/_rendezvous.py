@@ -57,7 +57,9 @@ def meet(
     meeting = (store.add(f"oxshmem/{size}", 1) - 1) // size
     prefix = f"oxshmem/{size}/{meeting}"
     store.set(f"{prefix}/{rank}", json.dumps(_own()))
-    members = [_Member(*json.loads(it)) for it in _get(store, {f"{prefix}/{it}": it for it in range(size)}, timeout)]
+    members = [
+        _Member(*json.loads(it)) for it in _get(store, {f"{prefix}/{it}": it for it in range(size)}, timeout)
+    ]
     failed = {it.token for it in members if it.has_failed}
     tokens = {None if it.token in failed else it.token for it in members}
     tag, session = members[0].tag, _session.current()

@@ -63,13 +63,24 @@ class Stream:
         self._own(signal)
         return signal._signal().range[0], value % (1 << 64), how
 
-    def put(self, dest: Array, source: Buffer, pe: int, *, signal: Array | None = None, value: int = 1, op: SignalOp = "set") -> None:
+    def put(
+        self,
+        dest: Array,
+        source: Buffer,
+        pe: int,
+        *,
+        signal: Array | None = None,
+        value: int = 1,
+        op: SignalOp = "set",
+    ) -> None:
         """As `Array.put`."""
         to, of = self._own(dest), self._local(source, writes=False)
         check_alike(to, of, in_size=True)
         task = _Task(_PUT, to.range[0], of.range[0], dest.nbytes, pe=pe)
         if signal is not None:
-            task = task._replace(step=_PUT_SIGNAL, signal=self._signal(signal, value, choose(_SIGNAL_OPS, op)))
+            task = task._replace(
+                step=_PUT_SIGNAL, signal=self._signal(signal, value, choose(_SIGNAL_OPS, op))
+            )
         self._start(task)
 
     def get(self, dest: Buffer, source: Array, pe: int) -> None:
@@ -84,13 +95,17 @@ class Stream:
 
     def wait_until(self, signal: Array, comparison: Comparison, value: int) -> None:
         """Holds the stream until this PE's signal, as an unsigned number, compares so with `value`."""
-        self._start(_Task(_WAIT, signal=self._signal(signal, value, choose(_COMPARISONS, comparison)), waits=True))
+        self._start(
+            _Task(_WAIT, signal=self._signal(signal, value, choose(_COMPARISONS, comparison)), waits=True)
+        )
 
     def _together(self, task: _Task, team: Team | None) -> None:
         team = team or self._heap.world
         self._start(task._replace(team=team._group.team, waits=True), team.size)
 
-    def _between(self, step: int, dest: Array, source: Array, team: Team | None, op: Operator | None = None) -> None:
+    def _between(
+        self, step: int, dest: Array, source: Array, team: Team | None, op: Operator | None = None
+    ) -> None:
         to, of, members = self._own(dest), self._own(source), (team or self._heap.world).size
         check_alike(to, of, in_size=False)
         parts = {_FCOLLECT: (members, 1), _REDUCE_SCATTER: (1, members), _ALLTOALL: (members, members)}[step]
@@ -112,7 +127,9 @@ class Stream:
         address, how = self._own(array).range[0], _dtypes.reduction(array.dtype, op)
         self._together(_Task(_REDUCE, address, address, array.size, array.dtype.itemsize, how=how), team)
 
-    def reduce_scatter(self, dest: Array, source: Array, op: Operator = "sum", team: Team | None = None) -> None:
+    def reduce_scatter(
+        self, dest: Array, source: Array, op: Operator = "sum", team: Team | None = None
+    ) -> None:
         self._between(_REDUCE_SCATTER, dest, source, team, op)
 
     def all_gather(self, dest: Array, source: Array, team: Team | None = None) -> None:

@@ -16,7 +16,9 @@ def _cut(buffer: Borrowed, counts: Sequence[int] | None) -> list[tuple[int, int]
         return [buffer.range]
     sizes = [count * (buffer.dtype.itemsize if buffer.dtype else 1) for count in counts]
     if min(sizes, default=0) < 0 or sum(sizes) != buffer.range[1]:
-        raise ArgumentError(f"the counts {list(counts)} do not add up to the buffer's {buffer.range[1]} bytes")
+        raise ArgumentError(
+            f"the counts {list(counts)} do not add up to the buffer's {buffer.range[1]} bytes"
+        )
     return list(zip(accumulate(sizes, initial=buffer.range[0]), sizes, strict=False))
 
 
@@ -54,15 +56,21 @@ class Team:
 
     def _in_place(self, name: str, buffer: Buffer, root: int, op: Operator | None, *, writes: bool) -> None:
         data = borrow(self._session, buffer, writes=writes)
-        self._group.run(name, root, _dtypes.reduction(data.dtype, op) if op else None, [data.range], [], self.timeout)
+        self._group.run(
+            name, root, _dtypes.reduction(data.dtype, op) if op else None, [data.range], [], self.timeout
+        )
 
-    def _between(self, name: str, dest: Buffer | None, source: Buffer | None, root: int = 0, op: Operator | None = None) -> None:
+    def _between(
+        self, name: str, dest: Buffer | None, source: Buffer | None, root: int = 0, op: Operator | None = None
+    ) -> None:
         dests = [] if dest is None else [borrow(self._session, dest, writes=True)]
         sources = [] if source is None else [borrow(self._session, source, writes=False)]
         if dests and sources:
             check_alike(dests[0], sources[0], in_size=False)
         how = _dtypes.reduction(dests[0].dtype, op) if op else None
-        self._group.run(name, root, how, [it.range for it in dests], [it.range for it in sources], self.timeout)
+        self._group.run(
+            name, root, how, [it.range for it in dests], [it.range for it in sources], self.timeout
+        )
 
     def barrier(self) -> None:
         """Completes this PE's puts and atomics, and waits for all members to have done so."""
@@ -98,7 +106,11 @@ class Team:
         self._between("scatter", dest, source, root)
 
     def all_to_all(
-        self, dest: Buffer, source: Buffer, dest_counts: Sequence[int] | None = None, source_counts: Sequence[int] | None = None
+        self,
+        dest: Buffer,
+        source: Buffer,
+        dest_counts: Sequence[int] | None = None,
+        source_counts: Sequence[int] | None = None,
     ) -> None:
         """Gives each member its part of `source`. Parts are equal unless their elements are counted."""
         to, of = borrow(self._session, dest, writes=True), borrow(self._session, source, writes=False)
@@ -108,7 +120,11 @@ class Team:
     def _finish(self, buffer: Buffer, rank: int | None, tag: int, *, sends: bool) -> int:
         data, group = borrow(self._session, buffer, writes=not sends), self._group
         try:
-            request = group.send(data.range, rank, tag) if sends and rank is not None else group.receive(data.range, rank, tag)
+            request = (
+                group.send(data.range, rank, tag)
+                if sends and rank is not None
+                else group.receive(data.range, rank, tag)
+            )
             return group.wait(request, self.timeout)
         except ArgumentError:
             raise

@@ -10,10 +10,10 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any
 
+import oxshmem
+import pytest
 import torch
 import torch.distributed as dist
-
-import oxshmem
 
 # "cuda" on a machine that has a GPU, for the same tests on its tensors.
 DEVICE = os.environ.get("TEST_DEVICE", "cpu")
@@ -50,6 +50,9 @@ def run(body: Callable[[int], Any], size: int, *, nodes: int = 1, env: Mapping[s
             results.send((False, f"rank {rank}: {traceback.format_exc()}"))
             raise SystemExit(1) from None
 
+    if nodes > 1 and not os.path.exists("/run/netns/node1"):
+        assert DEVICE != "cpu", "run the tests inside tests/rigs/cluster/run"
+        pytest.skip("this GPU's machine has no cluster of namespaces")
     global _directory
     with tempfile.TemporaryDirectory() as _directory:
         started, outcomes = [], []

@@ -5,11 +5,10 @@ import gc
 import os
 
 import numpy
+import oxshmem
 import pytest
 import torch
 from jobs import DEVICE, in_job, join
-
-import oxshmem
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
@@ -19,15 +18,30 @@ def test_puts_gets_signals_and_atomics(nodes: int) -> None:
         rows, words = oxshmem.zeros((3, 50_000), numpy.float32, DEVICE), oxshmem.zeros(3, int, DEVICE)
         rows[pe].put(torch.full((50_000,), pe + 1.0, device=DEVICE), right, signal=words[0], value=-5)
         assert words[0].wait_until("<", 0) == -5
-        assert torch.from_dlpack(rows).sum(1).tolist() == [50_000 * (left + 1) * (row == left) for row in range(3)]
+        assert torch.from_dlpack(rows).sum(1).tolist() == [
+            50_000 * (left + 1) * (row == left) for row in range(3)
+        ]
         tickets = array.array("q", [words[1].fetch_add(1, 0)])
         oxshmem.world().all_gather(everyone := numpy.empty(3, "int64"), tickets)
         assert sorted(everyone) == [0, 1, 2]
         rows[pe][-2:].get(got := numpy.empty(2, "float32"), right)
         assert got.tolist() == [pe + 1] * 2
         word = words[-1]
-        old = [word.swap(12, right), word.compare_swap(0, 1, right), word.compare_swap(12, 6, right), word.fetch_and(3, right)]
-        assert [*old, word.fetch_or(8, right), word.fetch_xor(-1, right), word.fetch(right)] == [0, 12, 12, 6, 2, 10, -11]
+        old = [
+            word.swap(12, right),
+            word.compare_swap(0, 1, right),
+            word.compare_swap(12, 6, right),
+            word.fetch_and(3, right),
+        ]
+        assert [*old, word.fetch_or(8, right), word.fetch_xor(-1, right), word.fetch(right)] == [
+            0,
+            12,
+            12,
+            6,
+            2,
+            10,
+            -11,
+        ]
         oxshmem.barrier()
         word.add(1, 0)
         rows[0][0].set(0.5, right)
@@ -69,7 +83,11 @@ def test_nothing_dangles() -> None:
         kept.clear()
         # An array that is merely dropped is reused too.
         assert [oxshmem.empty(1 << 20, "uint8", DEVICE).data_ptr() for _ in range(3)] == [address] * 3
-        views = [torch.from_dlpack(second), torch.from_dlpack(second.on(1 - pe)), numpy.asarray(oxshmem.zeros(9, "uint8"))]
+        views = [
+            torch.from_dlpack(second),
+            torch.from_dlpack(second.on(1 - pe)),
+            numpy.asarray(oxshmem.zeros(9, "uint8")),
+        ]
         oxshmem.finalize()
         torch.distributed.destroy_process_group()
         with pytest.raises(oxshmem.Error, match="the job has ended"):
@@ -95,7 +113,12 @@ def test_a_team_takes_any_array() -> None:
             team.reduce_scatter(share := array.array("d", [0]), numpy.array([1.0, 2.0]))
             team.scatter(part := bytearray(1), b"xy" if rank else None, 1)
             team.gather(parts := bytearray(2), part, 0)
-            team.all_to_all(mixed := bytearray(1 + 2 * rank), b"c" if rank == 0 else b"def", [[0, 1], [1, 2]][rank], [[0, 1], [1, 2]][rank])
+            team.all_to_all(
+                mixed := bytearray(1 + 2 * rank),
+                b"c" if rank == 0 else b"def",
+                [[0, 1], [1, 2]][rank],
+                [[0, 1], [1, 2]][rank],
+            )
             assert (text, most.tolist(), share[0]) == (b"ab", [1, 5], 2 + 2 * rank)
             assert (product.item(), parts, mixed) == [(2, b"xy", b"d"), (4 + 2j, b"\0\0", b"cef")][rank]
             team.send(b"%d" % rank, 1 - rank, tag=-3)

@@ -4,13 +4,12 @@ import os
 import threading
 import time
 
+import oxshmem
 import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from jobs import DEVICE, in_group, join, run
-
-import oxshmem
 
 
 def full(value: float, count: int = 4) -> torch.Tensor:
@@ -38,9 +37,13 @@ def test_what_gloo_lacks_or_the_seeded_calls_leave_out() -> None:
         assert (mean.tolist(), scaled.tolist()) == ([1] * 4, [1.5] * 4)
         dist.all_gather(uneven := [full(-1, count) for count in range(3)], full(rank, rank))
         assert [it.tolist() for it in uneven] == [[], [1], [2, 2]]
-        dist.reduce_scatter(share := full(0, rank * 70_000), [full(rank, count * 70_000) for count in range(3)])
+        dist.reduce_scatter(
+            share := full(0, rank * 70_000), [full(rank, count * 70_000) for count in range(3)]
+        )
         assert torch.equal(share, full(3, rank * 70_000))
-        sparse = torch.sparse_coo_tensor([[0, rank + 1]], [1.0, 2.0], (5,), device=DEVICE, check_invariants=True)
+        sparse = torch.sparse_coo_tensor(
+            [[0, rank + 1]], [1.0, 2.0], (5,), device=DEVICE, check_invariants=True
+        )
         dist.all_reduce(sparse)
         assert sparse.to_dense().tolist() == [3, 2, 2, 2, 0]
         dist.all_gather_object(objects := [None] * 3, "x" * rank)
@@ -71,7 +74,9 @@ def test_an_asynchronous_call_does_not_wait_for_the_others() -> None:
             dist.recv(full(0), 0)
         work = dist.all_reduce(data := full(rank + 1), async_op=True)
         # Its callback waits for a call of its own, as PowerSGD's does.
-        again = work.get_future().then(lambda it: dist.all_reduce(it.value()[0], async_op=True).get_future().wait())
+        again = work.get_future().then(
+            lambda it: dist.all_reduce(it.value()[0], async_op=True).get_future().wait()
+        )
         if rank == 0:
             assert not work.is_completed()
             dist.send(full(0), 1)
@@ -93,7 +98,10 @@ def test_messages_move_while_their_sender_does_something_else(nodes: int) -> Non
             dist.barrier()
             work.get_future().wait()
             assert work.is_completed()
-        calls = [dist.P2POp(dist.isend, full(rank), (rank + 1) % 3), dist.P2POp(dist.irecv, got := full(9), (rank - 1) % 3)]
+        calls = [
+            dist.P2POp(dist.isend, full(rank), (rank + 1) % 3),
+            dist.P2POp(dist.irecv, got := full(9), (rank - 1) % 3),
+        ]
         for work in dist.batch_isend_irecv(calls):
             work.wait()
         assert got.tolist() == [(rank - 1) % 3] * 4
@@ -137,7 +145,11 @@ def test_it_serves_groups_beside_another_default_backend() -> None:
 
 def held() -> tuple[int, int, int]:
     with open("/proc/self/maps") as maps:
-        return maps.read().count("memfd:"), len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))
+        return (
+            maps.read().count("memfd:"),
+            len(os.listdir("/proc/self/fd")),
+            len(os.listdir("/proc/self/task")),
+        )
 
 
 @pytest.mark.parametrize("nodes", [1, 2])

@@ -6,12 +6,11 @@ import threading
 import time
 from datetime import timedelta
 
+import oxshmem
 import pytest
 import torch
 import torch.distributed as dist
 from jobs import DEVICE, Died, in_group, in_job, join, run
-
-import oxshmem
 
 
 def ones(count: int = 4, dtype: torch.dtype = torch.float32) -> torch.Tensor:
@@ -32,7 +31,10 @@ def test_ranks_that_disagree_all_hear_of_it_and_go_on() -> None:
             (lambda: dist.all_reduce(ones(), dist.ReduceOp.MAX if odd else dist.ReduceOp.SUM), "MAX of F32"),
             (lambda: dist.broadcast(ones(), int(odd), async_op=True).wait(), "with root 1"),
             (lambda: dist.barrier() if odd else dist.broadcast(ones(), 0), "calls barrier"),
-            (lambda: dist.gather(ones(4 + odd), [ones() for _ in range(3)] if rank == 0 else None), "ranks disagree"),
+            (
+                lambda: dist.gather(ones(4 + odd), [ones() for _ in range(3)] if rank == 0 else None),
+                "ranks disagree",
+            ),
         ]:
             with pytest.raises(oxshmem.ArgumentError, match=words):
                 call()
@@ -58,14 +60,16 @@ def test_ranks_that_disagree_all_hear_of_it_and_go_on() -> None:
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_a_time_out_ends_its_group_alone(nodes: int) -> None:
     def body(rank: int) -> None:
-        for call in (lambda: ranks_in(group), lambda: dist.recv(ones(), 1, group)):
+        for call in (ranks_in, lambda group: dist.recv(ones(), 1, group)):
             group = dist.new_group()
             group.set_timeout(timedelta(seconds=0.2))
             if rank == 0:
                 with pytest.raises(oxshmem.Timeout, match="waiting for rank 1: timed out after 200ms"):
-                    call()
+                    call(group)
             dist.barrier()
-            with pytest.raises(oxshmem.Error, match="cannot be used any more" if rank == 0 else "rank 0 has given up"):
+            with pytest.raises(
+                oxshmem.Error, match="cannot be used any more" if rank == 0 else "rank 0 has given up"
+            ):
                 group.set_timeout(timedelta(seconds=30))
                 ranks_in(group)
             assert ranks_in(dist.new_group()) == 2
@@ -84,7 +88,9 @@ def test_a_rank_that_never_comes_is_named() -> None:
     run(body, 1)
 
 
-@pytest.mark.parametrize(("victim", "nodes", "spml"), [(0, 1, ""), (2, 1, ""), (0, 3, ""), (2, 2, ""), (2, 3, "shm,ucx")])
+@pytest.mark.parametrize(
+    ("victim", "nodes", "spml"), [(0, 1, ""), (2, 1, ""), (0, 3, ""), (2, 2, ""), (2, 3, "shm,ucx")]
+)
 def test_the_survivors_of_a_death_make_a_new_group(victim: int, nodes: int, spml: str) -> None:
     def body(rank: int) -> float:
         join(rank, 3)

@@ -1,11 +1,10 @@
 """What needs a real GPU."""
 
+import oxshmem
 import pytest
 import torch
 import torch.distributed as dist
 from jobs import DEVICE, in_group, in_job
-
-import oxshmem
 
 pytestmark = pytest.mark.skipif(DEVICE == "cpu", reason="it needs a GPU")
 # About 50 ms.

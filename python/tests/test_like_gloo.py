@@ -4,12 +4,11 @@ import random
 from collections.abc import Callable
 from typing import Any
 
+import oxshmem
 import pytest
 import torch
 import torch.distributed as dist
 from jobs import DEVICE, in_group
-
-import oxshmem
 
 Op = dist.ReduceOp
 INTEGERS = [torch.uint8, torch.int8, torch.int32, torch.int64]
@@ -17,9 +16,11 @@ FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 
 
 class Case:
-    """Every rank draws the same choices, and its own numbers. They are small, so that no order of summing rounds."""
+    """Every rank draws the same choices and its own numbers, which are too small to be rounded."""
 
-    def __init__(self, seed: int, rank: int, size: int, longest: int, *, is_ours: bool, is_symmetric: bool) -> None:
+    def __init__(
+        self, seed: int, rank: int, size: int, longest: int, *, is_ours: bool, is_symmetric: bool
+    ) -> None:
         self.draw, self.numbers = random.Random(seed), torch.Generator().manual_seed(seed * size + rank)
         # Ranks differ in their layouts too.
         self.layouts = random.Random(seed * size + rank)
@@ -32,13 +33,17 @@ class Case:
 
     def tensor(self, rows: int | None = None) -> torch.Tensor:
         shape = (self.rows if rows is None else rows, 3)
-        values = torch.randint(0, 2 if self.dtype == torch.bool else 4, shape, generator=self.numbers).to(self.dtype)
+        values = torch.randint(0, 2 if self.dtype == torch.bool else 4, shape, generator=self.numbers).to(
+            self.dtype
+        )
         if not self.is_ours:
             return values
         if self.is_symmetric and rows in (None, self.rows * self.size):
             return torch.from_dlpack(oxshmem.empty(shape, self.dtype, DEVICE)).copy_(values)
         values = values.to(DEVICE)
-        return self.layouts.choice([values, values, values.T.contiguous().T, values.repeat(2, 1)[::2].copy_(values)])
+        return self.layouts.choice(
+            [values, values, values.T.contiguous().T, values.repeat(2, 1)[::2].copy_(values)]
+        )
 
     def each(self) -> list[torch.Tensor]:
         return [self.tensor() for _ in range(self.size)]
@@ -65,7 +70,6 @@ def all_reduce_coalesced(case: Case) -> Call:
 
 
 def reduce(case: Case) -> Call:
-    case.dtype = torch.float32 if case.dtype.is_complex else case.dtype
     return dist.reduce, [data := case.tensor(), case.root, case.op], [data] * (case.rank == case.root)
 
 
@@ -79,7 +83,11 @@ def all_gather_into_tensor(case: Case) -> Call:
 
 def all_gather_coalesced(case: Case) -> Call:
     dests = [[case.tensor(), case.tensor(2)] for _ in range(case.size)]
-    return dist.all_gather_coalesced, [dests, [case.tensor(), case.tensor(2)]], [it for pair in dests for it in pair]
+    return (
+        dist.all_gather_coalesced,
+        [dests, [case.tensor(), case.tensor(2)]],
+        [it for pair in dests for it in pair],
+    )
 
 
 def gather(case: Case) -> Call:
@@ -97,7 +105,11 @@ def reduce_scatter(case: Case) -> Call:
 
 
 def reduce_scatter_tensor(case: Case) -> Call:
-    return dist.reduce_scatter_tensor, [dest := case.tensor(), source := case.tensor(case.rows * case.size), case.op], [dest, source]
+    return (
+        dist.reduce_scatter_tensor,
+        [dest := case.tensor(), source := case.tensor(case.rows * case.size), case.op],
+        [dest, source],
+    )
 
 
 def all_to_all_single(case: Case) -> Call:
@@ -107,7 +119,11 @@ def all_to_all_single(case: Case) -> Call:
 
 def uneven_all_to_all_single(case: Case) -> Call:
     (takes, gives), case.is_symmetric = case.splits(), False
-    return dist.all_to_all_single, [dest := case.tensor(sum(takes)), case.tensor(sum(gives)), takes, gives], [dest]
+    return (
+        dist.all_to_all_single,
+        [dest := case.tensor(sum(takes)), case.tensor(sum(gives)), takes, gives],
+        [dest],
+    )
 
 
 def all_to_all(case: Case) -> Call:
@@ -135,15 +151,28 @@ def messages(case: Case) -> Call:
 
 
 CALLS = [
-    broadcast, all_reduce, all_reduce_coalesced, reduce, all_gather, all_gather_into_tensor, all_gather_coalesced, gather, scatter,
-    reduce_scatter, reduce_scatter_tensor, all_to_all_single, uneven_all_to_all_single, all_to_all, messages,
+    broadcast,
+    all_reduce,
+    all_reduce_coalesced,
+    reduce,
+    all_gather,
+    all_gather_into_tensor,
+    all_gather_coalesced,
+    gather,
+    scatter,
+    reduce_scatter,
+    reduce_scatter_tensor,
+    all_to_all_single,
+    uneven_all_to_all_single,
+    all_to_all,
+    messages,
 ]
 # Gloo takes complex numbers only where torch.distributed makes real ones of them.
-REAL_ONLY = (reduce_scatter, reduce_scatter_tensor)
+REAL_ONLY = (reduce, gather, reduce_scatter, reduce_scatter_tensor)
 SMALL_BUFFERS = {
     "OXSHMEM_MCA_shmem_comm_chunk": "4K",
     "OXSHMEM_MCA_shmem_comm_device_buffer": "64K",
-    "OXSHMEM_MCA_shmem_comm_device_least": "8K",
+    "OXSHMEM_MCA_shmem_comm_device_least": "256",
 }
 
 

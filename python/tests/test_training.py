@@ -29,7 +29,9 @@ def data(rank: int) -> TensorDataset:
 
 def model(seed: int) -> nn.Sequential:
     torch.manual_seed(seed)
-    return nn.Sequential(nn.Linear(50, 301), nn.Tanh(), nn.Linear(301, 401), nn.LayerNorm(401), nn.Linear(401, 3)).to(DEVICE)
+    return nn.Sequential(
+        nn.Linear(50, 301), nn.Tanh(), nn.Linear(301, 401), nn.LayerNorm(401), nn.Linear(401, 3)
+    ).to(DEVICE)
 
 
 def both_ways(rank: int, group: dist.ProcessGroup) -> list[float]:

@@ -226,6 +226,65 @@ int shmemx_team_create(const int *_pes, int _count, uint64_t _tag, shmem_team_t 
 #include "oxshmem/extended_collectives.h"
 
 /*
+ * ---- Communicators: collectives and messages on ordinary buffers, of any live kind. ----
+ *
+ * Members are ranked as `pes` lists them. They call the collectives in the same order, and each call
+ * is complete on return. If members differ in a call or a size, all get SHMEMX_ERR_ARGUMENT, and may
+ * go on. Sizes are in bytes and counts in elements, and both are one member's share.
+ */
+
+typedef struct oxshmem_comm *shmemx_comm_t;
+
+#define SHMEMX_TYPE_INT8 1
+#define SHMEMX_TYPE_INT16 2
+#define SHMEMX_TYPE_INT32 3
+#define SHMEMX_TYPE_INT64 4
+#define SHMEMX_TYPE_UINT8 5
+#define SHMEMX_TYPE_UINT16 6
+#define SHMEMX_TYPE_UINT32 7
+#define SHMEMX_TYPE_UINT64 8
+#define SHMEMX_TYPE_HALF 9
+#define SHMEMX_TYPE_BFLOAT16 10
+#define SHMEMX_TYPE_FLOAT 11
+#define SHMEMX_TYPE_DOUBLE 12
+#define SHMEMX_TYPE_COMPLEXF 14
+#define SHMEMX_TYPE_COMPLEXD 15
+
+#define SHMEMX_OP_AND 1
+#define SHMEMX_OP_OR 2
+#define SHMEMX_OP_XOR 3
+#define SHMEMX_OP_MAX 4
+#define SHMEMX_OP_MIN 5
+#define SHMEMX_OP_SUM 6
+#define SHMEMX_OP_PROD 7
+
+#define SHMEMX_ANY_RANK (-1)
+
+/* Collective as shmemx_team_create is. */
+int shmemx_comm_create(const int *_pes, int _count, uint64_t _tag, shmemx_comm_t *_comm);
+/* It waits for nobody. A member that goes on to wait for this one gets an error. */
+int shmemx_comm_destroy(shmemx_comm_t _comm);
+
+int shmemx_comm_barrier(shmemx_comm_t _comm);
+int shmemx_comm_broadcast(shmemx_comm_t _comm, void *_data, size_t _size, int _root);
+int shmemx_comm_allreduce(shmemx_comm_t _comm, void *_data, size_t _count, int _type, int _op);
+/* Only the root's data changes. */
+int shmemx_comm_reduce(shmemx_comm_t _comm, void *_data, size_t _count, int _type, int _op, int _root);
+int shmemx_comm_reduce_scatter(shmemx_comm_t _comm, void *_dest, const void *_source, size_t _count,
+                               int _type, int _op);
+int shmemx_comm_allgather(shmemx_comm_t _comm, void *_dest, const void *_source, size_t _size);
+int shmemx_comm_gather(shmemx_comm_t _comm, void *_dest, const void *_source, size_t _size, int _root);
+int shmemx_comm_scatter(shmemx_comm_t _comm, void *_dest, const void *_source, size_t _size, int _root);
+/* Each buffer has a block for each member, one after another. */
+int shmemx_comm_alltoallv(shmemx_comm_t _comm, void *_dest, const size_t *_dest_sizes,
+                          const void *_source, const size_t *_source_sizes);
+
+/* Returns once the source can be reused. A long message waits for its receiver. */
+int shmemx_comm_send(shmemx_comm_t _comm, const void *_source, size_t _size, int _rank, int _tag);
+/* The oldest message with this tag, which has to have this size. `sender` may be NULL. */
+int shmemx_comm_recv(shmemx_comm_t _comm, void *_dest, size_t _size, int _rank, int _tag, int *_sender);
+
+/*
  * ---- Mirrors: one buffer with a host side and a device side, copied only when stale. ----
  *
  * Nothing here is collective. While a write is outstanding only its release and the three

@@ -32,9 +32,9 @@ mod api;
 pub use bytemuck::Pod;
 
 pub use self::api::{
-    Atomic, AtomicInteger, Cmp, Context, Holds, Job, Local, Lock, LockGuard, Outcome, Scope,
-    Signal, Sink, Space, Strides, Sym, SymArray, SymCell, Symmetric, Team, UniqueId, Waitable,
-    Watch, kinds, run, test,
+    Atomic, AtomicInteger, Cmp, Communicator, Context, Holds, Job, Local, Lock, LockGuard, Outcome,
+    Scope, Signal, Sink, Space, Strides, Sym, SymArray, SymCell, Symmetric, Team, UniqueId,
+    Waitable, Watch, kinds, run, test,
 };
 pub use self::base::{Cause, Error};
 pub use self::coll::combine::Complex;

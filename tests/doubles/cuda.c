@@ -296,11 +296,13 @@ static bool is_a_device(struct location it) {
 
 EXPORT int cuDeviceGetAttribute(int *value, int attribute, int device) {
     enum { VIRTUAL_MEMORY = 102, POSIX_DESCRIPTORS = 103, RDMA_WITH_VIRTUAL_MEMORY = 110 };
-    enum { MULTIPROCESSOR_COUNT = 16, CAPABILITY_MAJOR = 75, RDMA_WRITES_ORDERING = 118 };
+    enum { MULTIPROCESSOR_COUNT = 16, CAPABILITY_MAJOR = 75, RDMA_WRITES_ORDERING = 118, MPS_ENABLED = 133 };
     CALL;
     REQUIRE(device >= 0 && device < device_count(), INVALID_DEVICE);
     if (attribute == MULTIPROCESSOR_COUNT)
         return *value = MULTIPROCESSORS, OK;
+    if (attribute == MPS_ENABLED)
+        return *value = setting("GPU_DOUBLE_MPS", 1), OK;
     if (attribute == CAPABILITY_MAJOR)
         return *value = setting("GPU_DOUBLE_CAPABILITY", 9), OK;
     if (attribute == RDMA_WRITES_ORDERING)

@@ -7,6 +7,7 @@
  *   GPU_DOUBLE_DEVICES  how many devices there are (2)
  *   GPU_DOUBLE_MEMORY   the largest allocation, in bytes (4 GiB)
  *   GPU_DOUBLE_PEERS    0 if devices have no atomics on each other, so that importing is a misuse
+ *   GPU_DOUBLE_MPS      0: CUDA says that processes take turns at a device
  *   GPU_DOUBLE_ISOLATED 1: each PE has devices of its own, and sees no others, as under Slurm
  *   GPU_DOUBLE_FAIL     N: the Nth call fails. NAME: every call of that function fails.
  *                       Calls that give something back, and so could only leak, do not count.

@@ -18,6 +18,7 @@ const FOR_BUILDS: &[&str] = &[
     "CLANG",
     "HIP_PATH",
     "BUILD_ALSO",
+    "PIP_",
     "PROXY",
     "SSL_CERT",
 ];

@@ -45,6 +45,7 @@ fn spaces_and_mirrors_work(gpu: Gpu) {
         for program in [
             "atomics_in_a_space",
             "collectives_in_a_space",
+            "communicators",
             "finalize_after_the_driver",
             "kinds_check_their_use",
             "long_copies_with_the_heap",
@@ -337,4 +338,31 @@ fn everything_passes_on_a_real_gpu() {
     pack.deadline(long).run().assert_success();
     let check = Gpu::RealNvidia.process(packed.path().join("check"));
     check.deadline(long).run().assert_success();
+}
+
+#[test]
+fn a_communicator_keeps_short_calls_off_a_device_that_its_members_take_turns_at() {
+    for (mps, devices, least, uses_device) in [
+        ("1", "1", "4K", true),
+        ("0", "1", "4K", false),
+        ("0", "1", "256", true),
+        ("0", "3", "4K", true),
+    ] {
+        // The device has no room for the communicator's own space, so a warning shows that it was wanted.
+        let job = job(&strict(Gpu::Cuda), "device/communicators")
+            .mca("shmem_comm_device_buffer", "1T")
+            .mca("shmem_comm_device_least", least);
+        let outcome = job
+            .env("GPU_DOUBLE_MPS", mps)
+            .env("GPU_DOUBLE_DEVICES", devices)
+            .assert_passes();
+        assert_eq!(
+            outcome.stderr.contains("pass through the host"),
+            uses_device,
+            "{outcome}"
+        );
+    }
+    let in_pieces =
+        job(&strict(Gpu::Cuda), "device/communicators").mca("shmem_comm_device_buffer", "100K");
+    in_pieces.mca("shmem_comm_chunk", "4K").assert_passes();
 }

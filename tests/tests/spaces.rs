@@ -40,6 +40,7 @@ macro_rules! on_each {
             on_each!(@tests $backend, $pes,
                 atomics_in_a_space
                 collectives_in_a_space
+                communicators
                 finalize_after_the_driver
                 locks_in_a_space
                 spaces_allocate_alike

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 
 Call = Callable[[Any], object]
 SIZES = {"4K": 4 << 10, "64K": 64 << 10, "1M": 1 << 20, "32M": 32 << 20, "64M": 64 << 20}
@@ -31,6 +32,7 @@ def calls(size: int, device: str) -> dict[str, Call]:
     return {
         "all_reduce": lambda group: dist.all_reduce(one, group=group),
         "all_reduce bfloat16": lambda group: dist.all_reduce(halves, group=group),
+        "all_reduce float16": lambda group: dist.all_reduce(halves.view(torch.float16), group=group),
         "all_reduce async": asynchronous,
         "broadcast": lambda group: dist.broadcast(one, 0, group),
         "reduce": lambda group: dist.reduce(one, 0, group=group),
@@ -45,14 +47,17 @@ def calls(size: int, device: str) -> dict[str, Call]:
     }
 
 
-def training_step(groups: list[Any], device: str) -> Call:
-    """Of 64 MiB of weights and a batch of one."""
+def training_step(groups: list[Any], device: str, *, has_views: bool) -> Call:
+    """Of 64 MiB of weights and a batch of one. With no group it leaves out the reduction."""
 
-    def model(group: Any) -> torch.nn.Module:
+    def model(group: Any) -> Any:
         layers = torch.nn.Sequential(*(torch.nn.Linear(2048, 2048) for _ in range(4)))
-        return torch.nn.parallel.DistributedDataParallel(layers.to(device), process_group=group)
+        return torch.nn.parallel.DistributedDataParallel(
+            layers.to(device), process_group=group, gradient_as_bucket_view=has_views
+        )
 
-    models, batch = {group: model(group) for group in groups}, torch.ones(1, 2048, device=device)
+    models, batch = {group: model(group) for group in [*groups, None]}, torch.ones(1, 2048, device=device)
+    models[None].register_comm_hook(None, noop_hook)
     optimizers = {group: torch.optim.SGD(it.parameters(), lr=1e-9) for group, it in models.items()}
 
     def step(group: Any) -> None:
@@ -69,7 +74,7 @@ def seconds(call: Call, group: Any, repeats: int) -> float:
     start = time.perf_counter()
     for _ in range(repeats):
         call(group)
-    if torch.cuda.is_initialized():
+    if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
         torch.cuda.synchronize()
     taken = torch.tensor([(time.perf_counter() - start) / repeats])
     dist.all_reduce(taken, dist.ReduceOp.MAX)
@@ -79,7 +84,9 @@ def seconds(call: Call, group: Any, repeats: int) -> float:
 def compare(name: str, call: Call, groups: list[Any], floor: Call, turns: int) -> None:
     contenders = [(call, group) for group in groups] + [(floor, None)]
     repeats = [max(2, min(2000, int(0.04 / min(seconds(*it, 2), seconds(*it, 2))))) for it in contenders]
-    rounds = [[seconds(*it, count) for it, count in zip(contenders, repeats, strict=True)] for _ in range(turns)]
+    rounds = [
+        [seconds(*it, count) for it, count in zip(contenders, repeats, strict=True)] for _ in range(turns)
+    ]
     gloo, ours, copy = (1e6 * statistics.median(it) for it in zip(*rounds, strict=True))
     if dist.get_rank() == 0:
         print(f"{name:30}{gloo:10.1f}{ours:10.1f}{gloo / ours:8.2f}{copy:10.1f}", flush=True)
@@ -96,7 +103,7 @@ def main() -> None:
     dist.init_process_group("oxshmem")
     groups = [dist.new_group(backend="gloo"), dist.group.WORLD]
     if dist.get_rank() == 0:
-        print(f"{'microseconds':30}{'Gloo':>10}{'oxshmem':>10}{'ratio':>8}{'one copy':>10}")
+        print(f"{'microseconds':30}{'Gloo':>10}{'oxshmem':>10}{'ratio':>8}{'floor':>10}")
 
     def copy_of(size: int) -> Call:
         dest, source = torch.zeros(2, size, dtype=torch.uint8, device=options.device)
@@ -106,8 +113,10 @@ def main() -> None:
         for name, call in calls(SIZES[size], options.device).items():
             if name in (options.only or [name]) and (name != "barrier" or size == options.sizes[0]):
                 compare(f"{name} {size}", call, groups, copy_of(SIZES[size]), options.turns)
-    if "step" in (options.only or ["step"]):
-        compare("step", training_step(groups, options.device), groups, copy_of(64 << 20), options.turns)
+    for name in ("step", "step with bucket views"):
+        if name in (options.only or [name]):
+            step = training_step(groups, options.device, has_views=name != "step")
+            compare(name, step, groups, step, options.turns)
     dist.destroy_process_group()
 
 

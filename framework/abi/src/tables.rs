@@ -133,6 +133,7 @@ pub struct DeviceTable {
     pub import: unsafe extern "C" fn(This, RawTicket) -> Reply<Object<BufferTable>>,
     pub open_queue: unsafe extern "C" fn(This) -> Reply<Object<QueueTable>>,
     pub flush_remote_writes: unsafe extern "C" fn(This) -> Reply<Checked<bool>>,
+    pub time_sliced_as: unsafe extern "C" fn(This) -> Reply<List<u8>>,
     pub language: unsafe extern "C" fn(This) -> Reply<Language>,
     pub load: unsafe extern "C" fn(This, RawSpan, RawSpan) -> Reply<u32>,
     pub launch: unsafe extern "C" fn(This, RawSpan, Grid, RawSpan, Maybe<usize>) -> Status,

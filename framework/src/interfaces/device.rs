@@ -111,6 +111,12 @@ interface! {
             Ok(false)
         }
 
+        /// If processes take turns at it, as at an NVIDIA GPU without MPS, a name that it has in all of
+        /// the node's. Otherwise it is empty.
+        fn time_sliced_as(&self) -> Result<String> {
+            Ok(String::new())
+        }
+
         /// What [`load`](Self::load) takes.
         fn language(&self) -> Result<Language> {
             Ok(Language::NONE)

@@ -172,6 +172,16 @@ impl Gpu for Device {
         unsafe { call!(cuFlushGPUDirectRDMAWrites(target, scope)) }.map(|()| true)
     }
 
+    /// A driver before CUDA 12.3 refuses the question.
+    fn is_time_sliced(&self) -> bool {
+        let question = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED;
+        // SAFETY: the pointer is to a local.
+        !matches!(
+            answer(|it| unsafe { call!(cuDeviceGetAttribute(it, question, self.handle)) }),
+            Ok(1)
+        )
+    }
+
     fn language(&self) -> Language {
         self.language
     }

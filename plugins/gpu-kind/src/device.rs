@@ -208,6 +208,16 @@ unsafe impl Device for GpuDevice {
         self.shared.with(|gpu| gpu.flush_remote_writes())
     }
 
+    fn time_sliced_as(&self) -> Result<String> {
+        self.shared.with(|gpu| {
+            if gpu.is_time_sliced() {
+                gpu.identity()
+            } else {
+                Ok(String::new())
+            }
+        })
+    }
+
     fn language(&self) -> Result<Language> {
         Ok(self.shared.gpu.language())
     }

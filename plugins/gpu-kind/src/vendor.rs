@@ -96,6 +96,11 @@ pub trait Gpu: Allocator + Send + Sync {
         Ok(false)
     }
 
+    /// Whether the kernels of different processes take turns at it.
+    fn is_time_sliced(&self) -> bool {
+        false
+    }
+
     /// If it has one, it has the next three too.
     fn language(&self) -> Language {
         Language::NONE

@@ -23,7 +23,9 @@ Options = Any
 
 def _only(items: Sequence[_T]) -> _T:
     if len(items) != 1:
-        raise ArgumentError(f"the oxshmem backend takes one tensor from each process, and was given {len(items)}")
+        raise ArgumentError(
+            f"the oxshmem backend takes one tensor from each process, and was given {len(items)}"
+        )
     return items[0]
 
 
@@ -37,7 +39,7 @@ def _root(options: Options) -> int:
 
 class ProcessGroup(torch.distributed.ProcessGroup):
     def __init__(self, store: torch.distributed.Store, rank: int, size: int, timeout: timedelta) -> None:
-        super().__init__(rank, size)  # type: ignore[call-arg, arg-type]
+        super().__init__(rank, size)  # type: ignore[call-arg]
         self._store, self._rank, self._timeout = store, rank, timeout.total_seconds()
         self._name = self._description = ""
         self._worker = Worker()
@@ -83,12 +85,13 @@ class ProcessGroup(torch.distributed.ProcessGroup):
             self._group.abort()
         self.close()
 
-    def _streams(self, tensors: Sequence[Tensor]) -> list[torch.cuda.Stream]:
+    def _streams(self, tensors: Sequence[Tensor]) -> list[torch.Stream]:
         """The current one of each GPU that has any of them."""
         ordinals = {it.get_device() for it in tensors if it.is_cuda}
         for ordinal in ordinals:
             self._session.open_device((_GPU_CLASS, ordinal))
-        return [torch.cuda.current_stream(ordinal) for ordinal in ordinals]
+        # It takes a fraction of the time that torch.cuda.current_stream does.
+        return [torch.accelerator.current_stream(ordinal) for ordinal in ordinals]
 
     def _side_stream(self, ordinal: int) -> torch.cuda.Stream:
         if ordinal not in self._side_streams:
@@ -128,7 +131,9 @@ class ProcessGroup(torch.distributed.ProcessGroup):
 
     def broadcast(self, tensors: list[Tensor], opts: Options = None) -> Work:
         root = _root(opts)
-        return self._start(opts, tensors, Step("broadcast", [_only(tensors)], root=root, writes=root != self._rank))
+        return self._start(
+            opts, tensors, Step("broadcast", [_only(tensors)], root=root, writes=root != self._rank)
+        )
 
     def allreduce(self, tensors: list[Tensor], opts: Options = None) -> Work:
         _only(tensors)
@@ -136,21 +141,33 @@ class ProcessGroup(torch.distributed.ProcessGroup):
 
     def allreduce_coalesced(self, tensors: list[Tensor], opts: Options = None) -> Work:
         op = _op(opts)
-        return self._start(opts, tensors, *[SparseSum(it, op) if it.is_sparse else Step("all_reduce", [it], op=op) for it in tensors])
+        return self._start(
+            opts,
+            tensors,
+            *[SparseSum(it, op) if it.is_sparse else Step("all_reduce", [it], op=op) for it in tensors],
+        )
 
     def reduce(self, tensors: list[Tensor], opts: Options = None) -> Work:
         root = _root(opts)
-        return self._start(opts, tensors, Step("reduce", [_only(tensors)], root=root, op=_op(opts), writes=root == self._rank))
+        return self._start(
+            opts,
+            tensors,
+            Step("reduce", [_only(tensors)], root=root, op=_op(opts), writes=root == self._rank),
+        )
 
     def _each(self, tensors: list[Tensor]) -> list[Tensor]:
         if len(tensors) != self._group.size:
-            raise ArgumentError(f"it takes a list of {self._group.size} tensors, one for each rank, and was given {len(tensors)}")
+            raise ArgumentError(
+                f"it takes a list of {self._group.size} tensors, one a rank, and was given {len(tensors)}"
+            )
         return tensors
 
     def allgather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Options = None) -> Work:
         return self._start(opts, _only(outputs), Step("all_gather", self._each(outputs[0]), [_only(inputs)]))
 
-    def allgather_coalesced(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Options = None) -> Work:
+    def allgather_coalesced(
+        self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Options = None
+    ) -> Work:
         pairs = zip(zip(*outputs, strict=True), inputs, strict=True)
         steps = [Step("all_gather", self._each(list(dests)), [source]) for dests, source in pairs]
         return self._start(opts, [it for of_rank in outputs for it in of_rank], *steps)
@@ -158,8 +175,14 @@ class ProcessGroup(torch.distributed.ProcessGroup):
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Options = None) -> Work:
         return self._start(opts, [output], Step("all_gather", [output], [input]))
 
-    def all_gather_single_coalesced(self, outputs: list[Tensor], inputs: list[Tensor], opts: Options = None) -> Work:
-        return self._start(opts, outputs, *[Step("all_gather", [dest], [source]) for dest, source in zip(outputs, inputs, strict=True)])
+    def all_gather_single_coalesced(
+        self, outputs: list[Tensor], inputs: list[Tensor], opts: Options = None
+    ) -> Work:
+        return self._start(
+            opts,
+            outputs,
+            *[Step("all_gather", [dest], [source]) for dest, source in zip(outputs, inputs, strict=True)],
+        )
 
     def gather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Options = None) -> Work:
         dests = self._each(_only(outputs)) if _root(opts) == self._rank else []
@@ -170,19 +193,32 @@ class ProcessGroup(torch.distributed.ProcessGroup):
         return self._start(opts, outputs, Step("scatter", [_only(outputs)], sources, _root(opts)))
 
     def reduce_scatter(self, outputs: list[Tensor], inputs: list[list[Tensor]], opts: Options = None) -> Work:
-        return self._start(opts, outputs, Step("reduce_scatter", [_only(outputs)], self._each(_only(inputs)), op=_op(opts)))
+        return self._start(
+            opts, outputs, Step("reduce_scatter", [_only(outputs)], self._each(_only(inputs)), op=_op(opts))
+        )
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Options = None) -> Work:
         return self._start(opts, [output], Step("reduce_scatter", [output], [input], op=_op(opts)))
 
-    def reduce_scatter_single_coalesced(self, outputs: list[Tensor], inputs: list[Tensor], opts: Options = None) -> Work:
+    def reduce_scatter_single_coalesced(
+        self, outputs: list[Tensor], inputs: list[Tensor], opts: Options = None
+    ) -> Work:
         pairs = zip(outputs, inputs, strict=True)
-        return self._start(opts, outputs, *[Step("reduce_scatter", [dest], [source], op=_op(opts)) for dest, source in pairs])
+        return self._start(
+            opts, outputs, *[Step("reduce_scatter", [dest], [source], op=_op(opts)) for dest, source in pairs]
+        )
 
     def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], opts: Options = None) -> Work:
         return self._start(opts, outputs, Step("all_to_all", self._each(outputs), self._each(inputs)))
 
-    def all_to_all_single(self, output: Tensor, input: Tensor, output_splits: list[int], input_splits: list[int], opts: Options = None) -> Work:
+    def all_to_all_single(
+        self,
+        output: Tensor,
+        input: Tensor,
+        output_splits: list[int],
+        input_splits: list[int],
+        opts: Options = None,
+    ) -> Work:
         step, size = Step("all_to_all", [output], [input]), self._group.size
         step.spans = rows(step.dests[0], output_splits, size), rows(step.sources[0], input_splits, size)
         return self._start(opts, [output], step)
@@ -211,7 +247,11 @@ class ProcessGroup(torch.distributed.ProcessGroup):
         message, group = Message(tensor, self._group, self._timeout, finish), self._group
         self._messages[message] = data
         try:
-            message.request = group.send(span(data), rank, tag) if sends and rank is not None else group.receive(span(data), rank, tag)
+            message.request = (
+                group.send(span(data), rank, tag)
+                if sends and rank is not None
+                else group.receive(span(data), rank, tag)
+            )
         except Error:
             del self._messages[message]
             raise

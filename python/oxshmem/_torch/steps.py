@@ -12,16 +12,27 @@ from .. import _dtypes, _native
 from .._errors import ArgumentError
 
 _OPERATORS = {
-    "SUM": "sum", "AVG": "sum", "PREMUL_SUM": "sum", "PRODUCT": "prod", "MIN": "min", "MAX": "max",
-    "BAND": "and", "BOR": "or", "BXOR": "xor",
+    "SUM": "sum",
+    "AVG": "sum",
+    "PREMUL_SUM": "sum",
+    "PRODUCT": "prod",
+    "MIN": "min",
+    "MAX": "max",
+    "BAND": "and",
+    "BOR": "or",
+    "BXOR": "xor",
 }
-_NAMES = {int(value): name for name, value in cast(Any, torch.distributed.ReduceOp.RedOpType).__members__.items()}
+_NAMES = {
+    int(value): name for name, value in cast(Any, torch.distributed.ReduceOp.RedOpType).__members__.items()
+}
 
 
 def dense(tensor: Tensor) -> Tensor:
-    """The tensor itself if its memory is just its elements in order, and otherwise a copy of which that is so."""
+    """The tensor itself if its memory is just its elements in order, and otherwise such a copy."""
     if tensor.layout is not torch.strided:
-        raise ArgumentError(f"only all_reduce takes a sparse tensor, in COO form, and this call has {tensor.layout}")
+        raise ArgumentError(
+            f"only all_reduce takes a sparse tensor, in COO form, and this call has {tensor.layout}"
+        )
     if not (tensor.is_cpu or tensor.is_cuda):
         raise ArgumentError(f"the oxshmem backend takes tensors on cpu and cuda, and not on {tensor.device}")
     if hasattr(tensor, "trigger_wait"):
@@ -61,7 +72,14 @@ class Step:
     __slots__ = ("averages", "dests", "how", "name", "root", "sources", "spans", "written")
 
     def __init__(
-        self, name: str, dests: Sequence[Tensor], sources: Sequence[Tensor] = (), root: int = 0, op: Any = None, *, writes: bool = True
+        self,
+        name: str,
+        dests: Sequence[Tensor],
+        sources: Sequence[Tensor] = (),
+        root: int = 0,
+        op: Any = None,
+        *,
+        writes: bool = True,
     ) -> None:
         self.name, self.root = name, root
         self.dests, self.sources = list(map(dense, dests)), list(map(dense, sources))

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from concurrent import futures
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -70,7 +69,9 @@ class Work(torch.distributed.Work):
 class Message(Work):
     """A send or a receive, which the runtime moves along by itself."""
 
-    def __init__(self, tensor: Tensor, group: _native.Group, timeout: float, finish: Callable[["Message"], None]) -> None:
+    def __init__(
+        self, tensor: Tensor, group: _native.Group, timeout: float, finish: Callable[["Message"], None]
+    ) -> None:
         super().__init__([tensor])
         self.request = 0
         self._group, self._timeout, self._finish = group, timeout, finish
@@ -126,7 +127,9 @@ class Worker:
     """Runs one group's calls in their order. Its thread starts with the first."""
 
     def __init__(self) -> None:
-        self._calls: queue.SimpleQueue[tuple[Callable[[], None], futures.Future[None]] | None] = queue.SimpleQueue()
+        self._calls: queue.SimpleQueue[tuple[Callable[[], None], futures.Future[None]] | None] = (
+            queue.SimpleQueue()
+        )
         self._lock = threading.Lock()
         self._thread: threading.Thread | None = None
         self.unfinished = 0

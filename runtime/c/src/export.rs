@@ -70,3 +70,14 @@ macro_rules! family {
         }
     };
 }
+
+/// Exports each body, which gives a `Result<()>`, as `shmemx_<name>`.
+macro_rules! extensions {
+    ($(fn $name:ident($routine:pat_param $(, $arg:ident: $type:ty)*) $body:block)*) => {$(
+        export!(@as ["shmemx_", stringify!($name)] ["shmemx_", stringify!($name)]
+            (routine $(, $arg: $type)*) -> std::ffi::c_int {
+                let $routine = routine;
+                runtime::routines::extensions::status(routine, || $body)
+            });
+    )*};
+}

@@ -10,17 +10,6 @@ use runtime::routines::{Dest, Lent, Result, Routine, Source, TeamHandle, Unused,
 
 use crate::arguments::{array, pointer};
 
-/// Exports each body, which gives a `Result<()>`, as `shmemx_<name>`.
-macro_rules! extensions {
-    ($(fn $name:ident($routine:pat_param $(, $arg:ident: $type:ty)*) $body:block)*) => {$(
-        export!(@as ["shmemx_", stringify!($name)] ["shmemx_", stringify!($name)]
-            (routine $(, $arg: $type)*) -> c_int {
-                let $routine = routine;
-                status(routine, || $body)
-            });
-    )*};
-}
-
 /// `shmemx_kind_args_t`.
 #[repr(C)]
 struct KindArgs {
@@ -55,21 +44,21 @@ unsafe fn name(class: *const c_char) -> Result<String> {
         .ok_or_else(|| bad_argument("the class is NULL"))
 }
 
-fn has_place<T>(result: &Out<'_, T>) -> Result<()> {
+pub fn has_place<T>(result: &Out<'_, T>) -> Result<()> {
     let missing = || bad_argument("the place for the result is NULL");
     result.as_ref().map(drop).ok_or_else(missing)
 }
 
 /// A pointer to where a result goes.
-type Out<'a, T> = Option<&'a mut std::mem::MaybeUninit<T>>;
+pub type Out<'a, T> = Option<&'a mut std::mem::MaybeUninit<T>>;
 
-fn give_if_wanted<T>(result: Out<'_, T>, value: T) {
+pub fn give_if_wanted<T>(result: Out<'_, T>, value: T) {
     if let Some(result) = result {
         result.write(value);
     }
 }
 
-fn give<T>(result: Out<'_, T>, value: impl FnOnce() -> Result<T>) -> Result<()> {
+pub fn give<T>(result: Out<'_, T>, value: impl FnOnce() -> Result<T>) -> Result<()> {
     has_place(&result)?;
     value().map(|value| give_if_wanted(result, value))
 }

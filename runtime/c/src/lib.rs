@@ -10,6 +10,7 @@ mod types;
 mod arguments;
 mod atomics;
 mod collectives;
+mod comm;
 mod extensions;
 mod fork;
 mod fortran;

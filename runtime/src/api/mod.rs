@@ -15,6 +15,7 @@ macro_rules! implement {
 mod array;
 mod atomics;
 mod collectives;
+mod comm;
 mod context;
 
 mod job;
@@ -37,6 +38,7 @@ pub mod kinds {
 
 pub use self::array::{SymArray, SymCell, Symmetric};
 pub use self::atomics::{Atomic, AtomicInteger};
+pub use self::comm::Communicator;
 pub use self::context::Context;
 pub use self::job::{Job, Outcome, UniqueId, run};
 pub use self::lock::{Lock, LockGuard};

@@ -57,8 +57,9 @@ params! {
         comm_chunk: ByteSize = "256K", level = 6;
         /// The device memory that a communicator takes for its first long call on device buffers.
         comm_device_buffer: ByteSize = "32M", level = 5;
-        /// A communicator passes device buffers that are shorter than this through host memory.
-        comm_device_least: ByteSize = "128K", level = 6;
+        /// A communicator passes device buffers that are shorter than this through host memory. Where
+        /// members take turns at one device, as without MPS, the limit is 256 times this.
+        comm_device_least: ByteSize = "4K", level = 6;
         /// The largest piece in which data is staged to another PE's segment. Each member of a
         /// space pins four times this if it needs staging.
         space_chunk: ByteSize = "4M", level = 6;

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 pub use half::{bf16, f16};
 use oxshmem_framework::{self as framework, Element, Reduction};
 
+use super::halves::Half;
 use crate::base::Routine;
 
 pub const fn reduction<T: Copy, O: Operator<T>>() -> Reduction {
@@ -124,24 +125,28 @@ operators! {
     Xor = XOR { [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a ^ b; }
     /// The greatest, of integers or floats.
     Max = MAX {
-        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f16, bf16, f32, f64]
+        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64]
         |a, b| if a > b { a } else { b };
+        [f16, bf16] |a, b| if a.widen() > b.widen() { a } else { b };
     }
     /// The least, of integers or floats.
     Min = MIN {
-        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f16, bf16, f32, f64]
+        [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64]
         |a, b| if a < b { a } else { b };
+        [f16, bf16] |a, b| if a.widen() < b.widen() { a } else { b };
     }
     /// The sum, of integers, which wrap around, or of floats, real or [`Complex`].
     Sum = SUM {
         [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a.wrapping_add(b);
-        [f16, bf16, f32, f64] |a, b| a + b;
+        [f32, f64] |a, b| a + b;
+        [f16, bf16] |a, b| Half::narrow(a.widen() + b.widen());
         [Complex<f32>, Complex<f64>] |a, b| Complex { re: a.re + b.re, im: a.im + b.im };
     }
     /// The product, of the same types as [`Sum`].
     Prod = PROD {
         [i8, i16, i32, i64, isize, u8, u16, u32, u64, usize] |a, b| a.wrapping_mul(b);
-        [f16, bf16, f32, f64] |a, b| a * b;
+        [f32, f64] |a, b| a * b;
+        [f16, bf16] |a, b| Half::narrow(a.widen() * b.widen());
         [Complex<f32>, Complex<f64>]
         |a, b| Complex { re: a.re * b.re - a.im * b.im, im: a.re * b.im + a.im * b.re };
     }

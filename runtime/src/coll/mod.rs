@@ -5,6 +5,7 @@ mod call;
 pub(crate) mod combine;
 mod device;
 mod group;
+mod halves;
 mod members;
 mod nodes;
 mod ring;

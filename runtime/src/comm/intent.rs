@@ -9,6 +9,9 @@ use crate::base::{Cause, Error, Result, hash};
 use crate::coll::Collective;
 use crate::memory::{Local, Memory, STATICS, Symmetric};
 
+/// How many times as long a device takes to start on a piece of work, if it has to change processes.
+const TIME_SLICE: u32 = 256;
+
 /// An arena and one more than an offset in it, or zeros.
 type Place = [u64; 2];
 
@@ -32,8 +35,10 @@ struct Intent {
     balance: u64,
     /// The most that any one member is to give this one through the inbox.
     longest: u64,
-    is_on_device: u32,
+    /// How many times its longest buffer has `shmem_comm_device_least`, if all are on a device.
+    on_device: u32,
     has_targets: u32,
+    time_sliced_as: u64,
     /// The destination and the source, if the team's components could take the call.
     on_team: [Place; 2],
     gives: u64,
@@ -97,7 +102,7 @@ impl<'a> Agreement<'a> {
         Ok(Ok(Self {
             on_team: on_team
                 .filter(|_| !places.contains(&[0; 2]) && all.iter().all(|it| it.on_team == places)),
-            is_on_devices: all.iter().all(|it| it.is_on_device != 0),
+            is_on_devices: are_for_devices(&all),
             longest: all.iter().map(|it| it.longest as usize).max().unwrap_or(0),
             has_targets: all.iter().any(|it| it.has_targets != 0),
             targets: all
@@ -106,6 +111,20 @@ impl<'a> Agreement<'a> {
                 .map(|(theirs, own)| (target(theirs), own.target != [0; 2]))
                 .collect(),
         }))
+    }
+}
+
+fn are_for_devices(all: &[Intent]) -> bool {
+    let shares = |at: usize| {
+        all[at].time_sliced_as != 0
+            && all[..at]
+                .iter()
+                .any(|it| it.time_sliced_as == all[at].time_sliced_as)
+    };
+    match all.iter().map(|it| it.on_device).min().unwrap_or(0) {
+        0 => false,
+        TIME_SLICE => true,
+        _ => !(0..all.len()).any(shares),
     }
 }
 
@@ -118,6 +137,7 @@ fn intents(
     (rank, size): (u32, u32),
 ) -> Vec<Intent> {
     let longest = buffers.all().map(Local::len).max().unwrap_or(0) as u64;
+    let gpu = buffers.all().map(Local::gpu).reduce(Option::and).flatten();
     let mut common = Intent {
         signature: Signature {
             operation: call.operation as u32,
@@ -126,9 +146,11 @@ fn intents(
             operator: call.how.operator().0.into(),
             len: buffers.own.len() as u64,
         },
-        is_on_device: (longest >= memory.job.params.comm_device_least.get().max(1)
-            && buffers.all().all(|it| it.gpu().is_some()))
-        .into(),
+        on_device: gpu.map_or(0, |_| {
+            (longest / memory.job.params.comm_device_least.get().max(1)).min(TIME_SLICE.into())
+                as u32
+        }),
+        time_sliced_as: gpu.map_or(0, |it| it.time_sliced_as()),
         on_team: on_team.map_or([[0; 2]; 2], |it| {
             let [dest, source] = it.ranges(size, call.root);
             [place(memory, dest), place(memory, source)]

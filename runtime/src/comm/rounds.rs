@@ -16,6 +16,8 @@ pub(super) struct Rounds<'a> {
     pub inbox: Inbox<'a>,
     /// Those so far.
     count: &'a mut u64,
+    /// The call's. Members are in the call once they have been heard from in that.
+    first: u64,
     queues: Queues,
 }
 
@@ -30,6 +32,7 @@ impl<'a> Rounds<'a> {
             comm,
             memory,
             inbox: memory.inbox(),
+            first: *count + 1,
             count,
             queues: Queues::default(),
         }
@@ -65,10 +68,11 @@ impl<'a> Rounds<'a> {
                     false => (state != 0).then(|| Err(gone(other, state))),
                 }
             };
-            let waited = comm
-                .context
-                .waits
-                .until(Some(comm.members.at(other)), has_come);
+            let (waits, pe) = (&comm.context.waits, Some(comm.members.at(other)));
+            let waited = match round == self.first {
+                true => waits.until(pe, has_come),
+                false => waits.until_soon(pe, has_come),
+            };
             waited.map_err(|error| error.context(format_args!("waiting for rank {other}")))
         })
     }

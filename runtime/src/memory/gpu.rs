@@ -17,6 +17,7 @@ pub(crate) struct Gpu {
     pub description: String,
     pub(super) notice: Notice,
     needs_flush: OnceLock<Option<bool>>,
+    time_sliced_as: OnceLock<u64>,
 }
 
 /// A queue of the device's, and what one user keeps beside it.
@@ -57,6 +58,7 @@ impl Gpu {
             description: format!("{class} device {ordinal} ({model})"),
             notice: Notice::default(),
             needs_flush: OnceLock::new(),
+            time_sliced_as: OnceLock::new(),
         })
     }
 
@@ -69,6 +71,19 @@ impl Gpu {
         *self
             .needs_flush
             .get_or_init(|| self.device.flush_remote_writes().map_err(refusal).ok())
+    }
+
+    /// A number that is equal in the node's PEs which take turns at one device, and otherwise 0.
+    pub fn time_sliced_as(&self) -> u64 {
+        let name = || {
+            self.device
+                .time_sliced_as()
+                .ok()
+                .filter(|it| !it.is_empty())
+        };
+        *self
+            .time_sliced_as
+            .get_or_init(|| name().map_or(0, crate::base::hash))
     }
 
     /// A queue that is the caller's for as long as it keeps the pointer.

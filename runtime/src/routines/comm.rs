@@ -146,6 +146,35 @@ impl Comm {
         })
     }
 
+    /// A send that returns once `source` can be reused.
+    pub fn send_now(
+        self,
+        routine: Routine,
+        source: Source<'_, false>,
+        rank: u32,
+        tag: u32,
+    ) -> Result<()> {
+        let (address, len) = source.range();
+        // SAFETY: the request is over when `wait` returns, and there is none after an error.
+        let source = unsafe { Source::new(std::ptr::with_exposed_provenance::<u8>(address), len) };
+        self.wait(routine, self.send(routine, source, rank, tag)?)
+            .map(drop)
+    }
+
+    /// A receive that returns its sender.
+    pub fn receive_now(
+        self,
+        routine: Routine,
+        dest: Dest<'_, false>,
+        rank: Option<u32>,
+        tag: u32,
+    ) -> Result<u32> {
+        let (address, len) = dest.range();
+        // SAFETY: as above.
+        let dest = unsafe { Lent::new(std::ptr::with_exposed_provenance::<u8>(address), len) };
+        self.wait(routine, self.receive(routine, dest, rank, tag)?)
+    }
+
     /// Has the requests so far complete whatever the program does next.
     pub fn go_on_in_background(self, routine: Routine) -> Result<()> {
         self.with(routine, |library, comm| match library.job.has_threads {

@@ -183,6 +183,23 @@ impl Waits {
         }
     }
 
+    /// The same for a PE that is known to be about to act. A thread that has learnt not to yield
+    /// would sleep at once, and then two PEs that take turns would each always find the other asleep.
+    pub fn until_soon<T>(
+        &self,
+        awaited: Option<u32>,
+        mut ready: impl FnMut() -> Option<Result<T>>,
+    ) -> Result<T> {
+        let start = Instant::now();
+        while self.spins > 0 && start.elapsed() < 4 * FIRST_SLEEP {
+            if let Some(outcome) = self.poll(&mut ready) {
+                return outcome;
+            }
+            self.progress()?;
+        }
+        self.until(awaited, ready)
+    }
+
     /// `awaited` is the PE that has to act, if that is known.
     #[inline]
     pub fn waiter(&self, awaited: Option<u32>) -> Waiter<'_> {

@@ -133,3 +133,34 @@ fn threads_run_collectives_of_different_teams() {
         Ok(())
     });
 }
+
+#[test]
+fn a_communicator_takes_ordinary_slices() {
+    at_every_size(|job| {
+        let comm = job.create_comm(&Vec::from_iter((0..job.n_pes()).rev()), 0)?;
+        let (rank, size) = (comm.rank(), comm.size());
+        assert_eq!(rank, size - 1 - job.pe());
+        let (mut all, mut own) = (vec![0; size], [0]);
+        comm.gather(&mut all, &[rank + 1], 0)?;
+        comm.broadcast(&mut all, 0)?;
+        comm.reduce(op::Max, &mut all, 0)?;
+        comm.scatter(&mut own, &all, 0)?;
+        comm.all_gather(&mut all, &[2 * own[0]])?;
+        comm.reduce_scatter(op::Sum, &mut own, &all)?;
+        assert_eq!(own, [2 * (rank + 1) * size]);
+        comm.all_to_all(
+            &mut Vec::from_iter(all.chunks_mut(1)),
+            &vec![&[rank][..]; size],
+        )?;
+        comm.send(&all, (rank + 1) % size, 3)?;
+        all.fill(9);
+        assert_eq!(comm.recv(&mut all, None, 3)?, (rank + size - 1) % size);
+        assert_eq!(all, Vec::from_iter(0..size));
+        let uneven = comm.all_reduce(op::Sum, &mut all[..rank.min(1)]);
+        assert_eq!(
+            uneven.err().map(|it| it.cause()),
+            (size > 1).then_some(Cause::Argument)
+        );
+        comm.barrier()
+    });
+}

@@ -162,8 +162,8 @@ fn base(workspace: &Workspace, libdir: &str) -> Result<Tree> {
     tree.copy("share/oxshmem/examples/c-plugin", "examples/c-plugin")?;
     for name in names_in("examples".as_ref())? {
         let example = Path::new("examples").join(name);
-        let is_c = |ending: &_| ["c", "h", "cu"].iter().any(|it| ending == *it);
-        if example.extension().is_some_and(is_c) {
+        let is_shipped = |ending: &_| ["c", "h", "cu", "py"].iter().any(|it| ending == *it);
+        if example.extension().is_some_and(is_shipped) {
             tree.copy(Path::new("share/oxshmem").join(&example), &example)?;
         }
     }

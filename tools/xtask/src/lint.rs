@@ -1,4 +1,4 @@
-//! The checks of form: rustfmt, clippy and shellcheck.
+//! The checks of form: rustfmt, clippy, shellcheck, ruff and mypy.
 
 use std::fs;
 use std::process::Command;
@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::command::{cargo, output, run};
+use crate::packages::place_of;
 use crate::workspace::buildable;
 
 const WORKSPACES_APART: [&str; 2] = ["examples/plugin", "fuzz"];
@@ -22,7 +23,27 @@ pub fn lint() -> Result<()> {
         .args(["--edition=2024", "--check"])
         .args(KEPT));
     let apart = WORKSPACES_APART.map(|folder| lint_apart(folder, &strict));
-    Result::from_iter([format, shell, clippy, kept].into_iter().chain(apart))
+    Result::from_iter(
+        [format, shell, clippy, kept, lint_python()]
+            .into_iter()
+            .chain(apart),
+    )
+}
+
+fn lint_python() -> Result<()> {
+    let tools = place_of("python").join("bin");
+    if !tools.exists() {
+        eprintln!(
+            "xtask: ruff and mypy are skipped; `cargo xtask setup` installs them by micromamba"
+        );
+        return Ok(());
+    }
+    let lint = |tool, arguments: &[&str]| run(Command::new(tools.join(tool)).args(arguments));
+    Result::from_iter([
+        lint("ruff", &["format", "--check"]),
+        lint("ruff", &["check"]),
+        lint("mypy", &[]),
+    ])
 }
 
 fn lint_apart(folder: &str, strict: &[&str]) -> Result<()> {

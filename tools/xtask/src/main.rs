@@ -38,7 +38,7 @@ usage: cargo xtask COMMAND
                         if some plugins cannot be built
   wheel                 make the Python wheel in target/dist
   test [ARG...]         set up, build and run the tests; the arguments go to `cargo test`
-  lint                  run rustfmt, clippy and shellcheck, and check that the PTX is current
+  lint                  run the formatters, linters and mypy, and check that the PTX is current
   kernels               regenerate the checked-in PTX, after a change to the device headers
   bindings [NAME...]    regenerate the checked-in bindings to C libraries";
 

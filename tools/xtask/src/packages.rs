@@ -52,6 +52,8 @@ const TOOLS: &[&[&str]] = &[
         "man-db",
         "environment-modules",
     ],
+    // The wheel, in a fresh environment.
+    &["python3-venv"],
     // Counting the system calls of start-up.
     &["strace"],
     // Fortran programs, and `oshrun --gdb` on a terminal.
@@ -88,13 +90,19 @@ const WHEELS: &[&str] = &[
     "nvidia-nvvm==13.0.88",
 ];
 
-/// From conda-forge: each one's directory, its package, and a file that it has.
+/// From conda-forge: each one's directory, its packages, and a file that it has.
 const FROM_CONDA: &[[&str; 3]] = &[
     // Its Hydra describes a job in another way than Debian's. Its `external` builds are empty.
     ["mpich", "mpich=5.*=h*", "bin/mpiexec.hydra"],
     // It brings a current UCX.
     ["ucc", "ucc=1.8.*", "lib/libucc.so.1"],
     ["fabric", "libfabric=2.*", "lib/libfabric.so.1"],
+    // For the Python package's tests and lints.
+    [
+        "python",
+        "python=3.11 pytorch-cpu=2.13 numpy pytest pip hatchling mypy=2.3 ruff=0.16",
+        "bin/torchrun",
+    ],
 ];
 
 pub fn install_missing() -> Result<()> {
@@ -122,7 +130,7 @@ fn install_from_conda([name, package, file]: &[&str; 3]) -> Result<()> {
     run(Command::new("micromamba")
         .args(create.split(' '))
         .arg(std::path::absolute(place)?)
-        .arg(package))
+        .args(package.split(' ')))
     .with_context(|| format!("cannot install {name} from conda-forge"))
 }
 
