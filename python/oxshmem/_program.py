@@ -155,7 +155,7 @@ def zeros(shape: int | Sequence[int], dtype: object = "float64", device: object 
 
 
 def current_stream(stream: Any = None) -> Stream:
-    """PyTorch's current stream, or else CuPy's, or else the default. Or `stream`, of either or as a handle."""
+    """PyTorch's current stream, or else CuPy's or the default. Or `stream`, of either or as a handle."""
     heap = _heaps.get(True)
     if heap is None or heap.device is None:
         raise Error("make an array on the GPU first")

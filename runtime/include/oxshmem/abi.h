@@ -846,7 +846,7 @@ struct OxshmemHostTable {
   /**
    * (this, message)
    * Ends the job with `message`, for a thread that has no caller to return an error to.
-   * In a job it does not return.
+   * It returns only where the program outlives its job, as a Python program does.
    */
   OxshmemStatus (*end_job)(OxshmemThis, OxshmemRawSpan);
 };
@@ -1467,6 +1467,12 @@ struct OxshmemDeviceTable {
    * that never needs doing. After an error no transport is offered the device's memory.
    */
   OxshmemReplyBool (*flush_remote_writes)(OxshmemThis);
+  /**
+   * (this)
+   * If processes take turns at it, as at an NVIDIA GPU without MPS, a name that it has in all of
+   * the node's. Otherwise it is empty.
+   */
+  OxshmemReplyListU8 (*time_sliced_as)(OxshmemThis);
   /**
    * (this)
    * What `load` takes.
