@@ -34,10 +34,7 @@ def _from_torchrun(parameters: Mapping[str, object] | None) -> _session.Session:
     from ._rendezvous import meet
 
     store, rank, size = next(torch.distributed.rendezvous("env://"))
-    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "")
-    return meet(
-        torch.distributed.PrefixStore(f"init{attempt}", store), rank, size, _JOIN_TIMEOUT, parameters
-    )[0]
+    return meet(store, rank, size, _JOIN_TIMEOUT, parameters)[0]
 
 
 def init(

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -15,7 +15,6 @@ class Store(Protocol):
     """What is needed of a torch.distributed.Store."""
 
     def set(self, key: str, value: str, /) -> None: ...
-    def add(self, key: str, value: int, /) -> int: ...
     def check(self, keys: list[str], /) -> bool: ...
     def multi_get(self, keys: list[str], /) -> list[bytes]: ...
 
@@ -37,29 +36,56 @@ def _own() -> _Member:
     return _Member(network, None, 0, False, tag)
 
 
-def _get(store: Store, keys: dict[str, int], timeout: float) -> list[bytes]:
-    """Each key has the rank that sets it. It polls, since a store's own wait ignores Ctrl-C."""
+def _turns(timeout: float) -> Iterator[None]:
+    """For polling, since a store's own wait ignores Ctrl-C."""
     start = time.monotonic()
-    while not store.check(list(keys)):
-        waited = time.monotonic() - start
-        if waited > timeout:
-            missing = [rank for key, rank in keys.items() if not store.check([key])]
-            raise Timeout(f"ranks {missing} did not come within {timeout:g} s")
+    while (waited := time.monotonic() - start) <= timeout:
+        yield
         time.sleep(min(0.05, 0.0002 + waited / 10))
-    return store.multi_get(list(keys))
+
+
+def _peek(store: Store, key: str) -> str | None:
+    return store.multi_get([key])[0].decode() if store.check([key]) else None
+
+
+def _gather(store: Store, rank: int, size: int, timeout: float) -> list[_Member]:
+    """A store may have an earlier attempt's keys. So rank 0 names this one, and each looks for itself."""
+    own, name = _own(), None
+    if rank == 0:
+        store.set("oxshmem", str(own.tag))
+    for _ in _turns(timeout):
+        if (latest := _peek(store, "oxshmem")) != name:
+            name = latest
+            store.set(f"oxshmem/{name}/{rank}", json.dumps(own))
+        if rank == 0 and store.check(keys := [f"oxshmem/{name}/{it}" for it in range(size)]):
+            store.set(f"oxshmem/{name}/all", json.dumps([json.loads(it) for it in store.multi_get(keys)]))
+        members = [_Member(*it) for it in json.loads(_peek(store, f"oxshmem/{name}/all") or "[]")]
+        if own in members:
+            return members
+    missing = [it for it in range(size) if not store.check([f"oxshmem/{name}/{it}"])]
+    raise Timeout(
+        f"ranks {missing if name and missing else [0]} did not come within the timeout of {timeout:g} s"
+    )
+
+
+def _share_id(store: Store, key: str, rank: int, timeout: float, parameters: Mapping[str, object]) -> bytes:
+    if rank == 0:
+        unique = b""
+        try:
+            unique = _native.unique_id(_session.pairs(parameters))
+        finally:
+            store.set(key, json.dumps(unique.hex()))
+    text = next(filter(None, (_peek(store, key) for _ in _turns(timeout))), '""')
+    if unique := bytes.fromhex(json.loads(text)):
+        return unique
+    raise Error("rank 0 could not make the job's id")
 
 
 def meet(
     store: Store, rank: int, size: int, timeout: float, parameters: Mapping[str, object] | None = None
 ) -> tuple[_session.Session, list[int], int]:
     """Returns the job that all are in, which may be new, each rank's PE, and a tag for their group."""
-    # A store may outlive a group, and be given to the next.
-    meeting = (store.add(f"oxshmem/{size}", 1) - 1) // size
-    prefix = f"oxshmem/{size}/{meeting}"
-    store.set(f"{prefix}/{rank}", json.dumps(_own()))
-    members = [
-        _Member(*json.loads(it)) for it in _get(store, {f"{prefix}/{it}": it for it in range(size)}, timeout)
-    ]
+    members = _gather(store, rank, size, timeout)
     failed = {it.token for it in members if it.has_failed}
     tokens = {None if it.token in failed else it.token for it in members}
     tag, session = members[0].tag, _session.current()
@@ -77,15 +103,7 @@ def meet(
     with _session.lock:
         if session:
             session.abandon()
-        if rank == 0:
-            unique = b""
-            try:
-                unique = _native.unique_id(_session.pairs(parameters))
-            finally:
-                store.set(f"{prefix}/id", "id " + unique.hex())
-        unique = bytes.fromhex(_get(store, {f"{prefix}/id": 0}, timeout)[0].decode().removeprefix("id "))
-        if not unique:
-            raise Error("rank 0 could not make the job's id")
+        unique = _share_id(store, f"oxshmem/{tag}/id", rank, timeout, parameters)
         session = _session.Session(parameters, (unique, rank, size))
         session.token, session.timeout = str(tag), timeout
     return session, list(range(size)), tag

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
+use oxshmem::routines::hosted::Leaving;
 use oxshmem::routines::{Cause, Dest, Error, Result, Source, Unused, UserBuffer, hosted, setup};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -76,7 +77,7 @@ impl Watch {
             )),
             Some(timeout) if waited >= timeout => Err(Error::new(
                 Cause::TimedOut,
-                format_args!("timed out after {timeout:?}"),
+                format_args!("the timeout of {timeout:?} has passed"),
             )),
             _ => Ok(()),
         }
@@ -125,6 +126,8 @@ pub struct Life {
     /// Every call holds it.
     has_ended: RwLock<bool>,
     is_ending: AtomicBool,
+    /// A signal's handler has asked for the end, in the middle of a call.
+    owes_end: AtomicBool,
     /// A kernel that waits for other PEs has been started.
     pub has_waiting_kernels: AtomicBool,
 }
@@ -140,7 +143,7 @@ impl Life {
         timeout: Option<f64>,
         body: impl FnOnce() -> Result<T> + Send,
     ) -> PyResult<T> {
-        watched(py, timeout, |_| {
+        let outcome = watched(py, timeout, |_| {
             // Before the lock, which a thread of the parent may have had.
             if !setup::takes_part() {
                 return Err(Error::new(
@@ -166,7 +169,22 @@ impl Life {
             } else {
                 hosted::interruptible(goes_on, body)
             }
-        })
+        });
+        if self.owes_end.load(Relaxed) && !IS_IN_CALL.get() {
+            self.end(py, None, |unused| {
+                hosted::abandon(self.how_to_leave(true), unused);
+                Ok(())
+            })?;
+        }
+        outcome
+    }
+
+    pub fn how_to_leave(&self, fails_others: bool) -> Leaving {
+        match fails_others {
+            _ if self.has_waiting_kernels.load(Relaxed) => Leaving::Stuck,
+            true => Leaving::Failed,
+            false => Leaving::Done,
+        }
     }
 
     /// The same for a collective over the job, which cannot be taken up again once it is cut short.
@@ -187,11 +205,15 @@ impl Life {
         timeout: Option<f64>,
         body: impl FnOnce(Unused) -> Result<()> + Send,
     ) -> PyResult<()> {
+        self.is_ending.store(true, Relaxed);
+        if IS_IN_CALL.get() {
+            self.owes_end.store(true, Relaxed);
+            return Ok(());
+        }
         watched(py, timeout, |_| {
             if !setup::takes_part() {
                 return Ok(());
             }
-            self.is_ending.store(true, Relaxed);
             let mut has_ended = self
                 .has_ended
                 .write()

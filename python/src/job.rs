@@ -1,13 +1,12 @@
 //! A job, and its one-sided operations.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use oxshmem::routines::Result;
 use oxshmem::routines::extensions::Handle;
 use oxshmem::routines::extensions::kinds::{self, DeviceChoice};
-use oxshmem::routines::hosted::{self, Amo, AmoKind, Leaving};
+use oxshmem::routines::hosted::{self, Amo, AmoKind};
 use oxshmem::routines::setup::{self, Rendezvous, UniqueId};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -127,12 +126,7 @@ impl Job {
             let waits =
                 is_sound && hosted::failure().is_none() && (always_waits || hosted::facts()?.2);
             if !waits || hosted::finalize(routine!("finalize"), unused).is_err() {
-                let how = match always_waits {
-                    _ if self.life.has_waiting_kernels.load(Relaxed) => Leaving::Stuck,
-                    true => Leaving::Failed,
-                    false => Leaving::Done,
-                };
-                hosted::abandon(how, unused);
+                hosted::abandon(self.life.how_to_leave(always_waits), unused);
             }
             Ok(())
         })

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from datetime import timedelta
 
 import oxshmem
 import pytest
@@ -10,6 +11,8 @@ import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
 from jobs import DEVICE, in_group, join, run
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import Shard, distribute_tensor
 
 
 def full(value: float, count: int = 4) -> torch.Tensor:
@@ -54,6 +57,22 @@ def test_what_gloo_lacks_or_the_seeded_calls_leave_out() -> None:
         assert column.tolist() == [3] * 4
 
     in_group(body, 3)
+
+
+def test_a_group_s_methods_have_their_short_forms() -> None:
+    def body(rank: int) -> None:
+        group, data, both = dist.group.WORLD, full(rank + 1, 1), [full(0, 1), full(0, 1)]
+        group.allgather(both, data).wait()
+        group.reduce_scatter(data, both, dist.ReduceOp.PRODUCT).wait()
+        group.allreduce(data, op=dist.ReduceOp.SUM).wait()
+        group.reduce(data, 1).wait()
+        group.gather(both, data, 0).wait()
+        group.scatter(data, both[::-1], root=0).wait()
+        group.barrier(timeout=timedelta(seconds=30)).wait()
+        assert data.item() == [10, 5][rank]
+        assert group.broadcast(data, 1).get_future().wait()[0].item() == 5
+
+    in_group(body, 2)
 
 
 def test_all_ranks_get_the_same_bits() -> None:
@@ -133,6 +152,15 @@ def test_groups_are_made_by_their_members_and_used_from_threads(nodes: int) -> N
 
     in_group(body, 4, nodes=nodes)
     assert in_group(alone, 4, nodes=nodes) == [None, 4, None, 4]
+
+
+def test_a_mesh_of_two_dimensions() -> None:
+    def body(rank: int) -> list[float]:
+        whole = torch.arange(16.0, device=DEVICE).view(4, 4)
+        spread = distribute_tensor(whole, init_device_mesh(DEVICE, (2, 2)), [Shard(0), Shard(1)])
+        return (spread @ spread).full_tensor()[3].tolist()
+
+    assert in_group(body, 4) == [[344, 398, 452, 506]] * 4
 
 
 def test_it_serves_groups_beside_another_default_backend() -> None:

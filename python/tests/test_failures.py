@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import oxshmem
 import pytest
@@ -64,7 +65,7 @@ def test_a_time_out_ends_its_group_alone(nodes: int) -> None:
             group = dist.new_group()
             group.set_timeout(timedelta(seconds=0.2))
             if rank == 0:
-                with pytest.raises(oxshmem.Timeout, match="waiting for rank 1: timed out after 200ms"):
+                with pytest.raises(oxshmem.Timeout, match="waiting for rank 1: the timeout of 200ms"):
                     call(group)
             dist.barrier()
             with pytest.raises(
@@ -162,6 +163,43 @@ def test_ctrl_c_interrupts_every_wait() -> None:
 
     in_job(body, 2)
     run(joining, 1)
+
+
+def test_a_signal_s_handler_can_destroy_the_group() -> None:
+    def body(rank: int) -> float:
+        def handler(*_: object) -> None:
+            dist.destroy_process_group()
+            raise SystemExit
+
+        join(rank, 2)
+        with pytest.raises(SystemExit if rank == 0 else oxshmem.Error):
+            signal.signal(signal.SIGALRM, handler)
+            signal.setitimer(signal.ITIMER_REAL, 0.1 * (rank == 0))
+            dist.recv(ones(), 1 - rank)
+        if rank == 1:
+            dist.destroy_process_group()
+        join(rank, 2, store="second")
+        return ranks_in()
+
+    assert run(body, 2) == [2, 2]
+
+
+def test_a_store_may_have_the_keys_of_earlier_attempts(tmp_path: Path) -> None:
+    """Under torchrun it lasts from one restart to the next."""
+
+    def attempt(rank: int, delay: float = 0, timeout: float = 60) -> float:
+        time.sleep(delay)
+        store = dist.FileStore(str(tmp_path / "store"), -1)
+        dist.init_process_group("oxshmem", None, timedelta(seconds=timeout), 2, rank, store)
+        return ranks_in()
+
+    def alone(_: int) -> None:
+        with pytest.raises(oxshmem.Timeout):
+            attempt(0, timeout=0.05)
+
+    run(alone, 1)
+    for late in (0, 0, 1):
+        assert run(lambda rank, late=late: attempt(rank, 0.1 * (rank == late)), 2) == [2, 2]
 
 
 def test_no_signal_is_taken() -> None:

@@ -1,10 +1,12 @@
 """What needs a real GPU."""
 
+from pathlib import Path
+
 import oxshmem
 import pytest
 import torch
 import torch.distributed as dist
-from jobs import DEVICE, in_group, in_job
+from jobs import DEVICE, in_group, in_job, run
 
 pytestmark = pytest.mark.skipif(DEVICE == "cpu", reason="it needs a GPU")
 # About 50 ms.
@@ -23,6 +25,19 @@ def test_calls_are_ordered_with_the_caller_s_stream() -> None:
                 assert (data == 3).all()
 
     in_group(body, 2)
+
+
+def test_a_group_can_be_bound_to_a_device(tmp_path: Path) -> None:
+    def body(rank: int) -> list[int]:
+        device = torch.device("cuda", 0)
+        dist.init_process_group(
+            "oxshmem", f"file://{tmp_path}/store", rank=rank, world_size=2, device_id=device
+        )
+        dist.barrier()
+        dist.all_reduce(data := torch.tensor([rank + 1], device=device), group=dist.new_group())
+        return data.tolist()
+
+    assert run(body, 2) == [[3], [3]]
 
 
 def test_a_stream_s_calls() -> None:

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch._C import _distributed_c10d as c10d
 
 from .._errors import ArgumentError, Error
 from .._rendezvous import meet
 from . import NAME
+from .overloads import overloaded
 from .steps import SparseSum, Step, dense, rows, span
 from .work import Message, Work, Worker, seconds
 
@@ -31,10 +34,6 @@ def _only(items: Sequence[_T]) -> _T:
 
 def _op(options: Options) -> Any:
     return _SUM if options is None else options.reduceOp
-
-
-def _root(options: Options) -> int:
-    return 0 if options is None else int(options.rootRank)
 
 
 class ProcessGroup(torch.distributed.ProcessGroup):
@@ -70,13 +69,16 @@ class ProcessGroup(torch.distributed.ProcessGroup):
     def get_group_store(self) -> torch.distributed.Store:
         return self._store
 
+    def _get_backend(self, device: torch.device) -> Any:
+        """A group that is written in Python has none, but `init_process_group` asks if given a device."""
+        return SimpleNamespace(supports_splitting=False, supports_coalescing=False)
+
     def set_timeout(self, timeout: timedelta) -> None:
         self._timeout = timeout.total_seconds()
 
     def close(self) -> None:
         self._worker.stop()
         self._session.close_group(self._group)
-        self._messages.clear()
 
     shutdown = close
 
@@ -126,16 +128,19 @@ class ProcessGroup(torch.distributed.ProcessGroup):
 
         return Work(result, self._worker.submit(run))
 
-    def barrier(self, opts: Options = None) -> Work:
+    @overloaded(c10d.BarrierOptions, 0)
+    def barrier(self, opts: Options) -> Work:
         return self._start(opts, [], Step("barrier", []))
 
-    def broadcast(self, tensors: list[Tensor], opts: Options = None) -> Work:
-        root = _root(opts)
+    @overloaded(c10d.BroadcastOptions, 1, "root")
+    def broadcast(self, tensors: list[Tensor], opts: Options) -> Work:
+        root = opts.rootRank
         return self._start(
             opts, tensors, Step("broadcast", [_only(tensors)], root=root, writes=root != self._rank)
         )
 
-    def allreduce(self, tensors: list[Tensor], opts: Options = None) -> Work:
+    @overloaded(c10d.AllreduceOptions, 1, "op")
+    def allreduce(self, tensors: list[Tensor], opts: Options) -> Work:
         _only(tensors)
         return self.allreduce_coalesced(tensors, opts)
 
@@ -147,8 +152,9 @@ class ProcessGroup(torch.distributed.ProcessGroup):
             *[SparseSum(it, op) if it.is_sparse else Step("all_reduce", [it], op=op) for it in tensors],
         )
 
-    def reduce(self, tensors: list[Tensor], opts: Options = None) -> Work:
-        root = _root(opts)
+    @overloaded(c10d.ReduceOptions, 1, "root", "op")
+    def reduce(self, tensors: list[Tensor], opts: Options) -> Work:
+        root = opts.rootRank
         return self._start(
             opts,
             tensors,
@@ -162,7 +168,8 @@ class ProcessGroup(torch.distributed.ProcessGroup):
             )
         return tensors
 
-    def allgather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Options = None) -> Work:
+    @overloaded(c10d.AllgatherOptions, 2)
+    def allgather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Options) -> Work:
         return self._start(opts, _only(outputs), Step("all_gather", self._each(outputs[0]), [_only(inputs)]))
 
     def allgather_coalesced(
@@ -184,15 +191,18 @@ class ProcessGroup(torch.distributed.ProcessGroup):
             *[Step("all_gather", [dest], [source]) for dest, source in zip(outputs, inputs, strict=True)],
         )
 
-    def gather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Options = None) -> Work:
-        dests = self._each(_only(outputs)) if _root(opts) == self._rank else []
-        return self._start(opts, dests, Step("gather", dests, [_only(inputs)], _root(opts)))
+    @overloaded(c10d.GatherOptions, 2, "root")
+    def gather(self, outputs: list[list[Tensor]], inputs: list[Tensor], opts: Options) -> Work:
+        dests = self._each(_only(outputs)) if opts.rootRank == self._rank else []
+        return self._start(opts, dests, Step("gather", dests, [_only(inputs)], opts.rootRank))
 
-    def scatter(self, outputs: list[Tensor], inputs: list[list[Tensor]], opts: Options = None) -> Work:
-        sources = self._each(_only(inputs)) if _root(opts) == self._rank else []
-        return self._start(opts, outputs, Step("scatter", [_only(outputs)], sources, _root(opts)))
+    @overloaded(c10d.ScatterOptions, 2, "root")
+    def scatter(self, outputs: list[Tensor], inputs: list[list[Tensor]], opts: Options) -> Work:
+        sources = self._each(_only(inputs)) if opts.rootRank == self._rank else []
+        return self._start(opts, outputs, Step("scatter", [_only(outputs)], sources, opts.rootRank))
 
-    def reduce_scatter(self, outputs: list[Tensor], inputs: list[list[Tensor]], opts: Options = None) -> Work:
+    @overloaded(c10d.ReduceScatterOptions, 2, "op")
+    def reduce_scatter(self, outputs: list[Tensor], inputs: list[list[Tensor]], opts: Options) -> Work:
         return self._start(
             opts, outputs, Step("reduce_scatter", [_only(outputs)], self._each(_only(inputs)), op=_op(opts))
         )
