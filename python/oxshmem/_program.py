@@ -5,6 +5,7 @@ import math
 import operator
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from . import _dtypes, _native, _session
@@ -19,7 +20,7 @@ _WORLD_TAG = (1 << 64) - 1
 _JOIN_TIMEOUT = 300.0
 
 _world: Team | None = None
-# By whether it is on a GPU.
+# By whether it is on a GPU. They last as long as the job, which PyTorch's groups can prolong.
 _heaps: dict[bool, Heap] = {}
 
 
@@ -64,8 +65,11 @@ def init(
             else:
                 session = _session.Session(parameters, place)
         session.has_arrays = True
-        _heaps.clear()
+        if any(heap.session is not session for heap in _heaps.values()):
+            _heaps.clear()
         _world = Team(range(session.job.n_pes), tag=_WORLD_TAG)
+        for heap in _heaps.values():
+            heap.world = _world
         token = array.array("Q", os.urandom(8))
         _world.broadcast(token, 0)
         session.token = session.token or str(token[0])
@@ -79,9 +83,21 @@ def finalize() -> None:
     global _world
     with _session.lock:
         ending, _world = _world, None
-        _heaps.clear()
-        if ending:
-            ending._session.close_groups(Team)
+        if ending is None:
+            return
+        session = ending._session
+        for owner in session.owners():
+            if isinstance(owner, Team) and owner is not ending:
+                owner.close()
+        try:
+            # Otherwise the job ends, which does as much.
+            if session.is_sound and len(session.owners()) > 1:
+                with suppress(Error):
+                    ending.barrier()
+                    for heap in _heaps.values():
+                        heap.collect()
+        finally:
+            ending.close()
 
 
 def world() -> Team:
@@ -154,7 +170,7 @@ def zeros(shape: int | Sequence[int], dtype: object = "float64", device: object 
 def current_stream(stream: Any = None) -> Stream:
     """PyTorch's current stream, or else CuPy's or the default. Or `stream`, of either or as a handle."""
     heap = _heaps.get(True)
-    if heap is None or heap.device is None:
+    if heap is None or heap.world is not _world or heap.device is None:
         raise Error("make an array on the GPU first")
     if stream is None:
         stream = next(iter(streams(heap.device[1])), 0)

@@ -38,9 +38,11 @@ class Session:
         # Other PEs may use its arrays until they finalize.
         self.has_arrays = False
         self.timeout: float | None = None
-        self._is_sound = True
+        self.is_sound = True
         self._process = os.getpid()
         self._groups: dict[_native.Group, Owner] = {}
+        # The runtime may use their buffers until the job has ended.
+        self._unclosed: list[Owner] = []
         self._devices: set[tuple[str, int]] = set()
         _current = self
         atexit.register(self._at_exit)
@@ -65,33 +67,41 @@ class Session:
         return group
 
     def close_group(self, group: _native.Group) -> None:
-        if os.getpid() != self._process or self._groups.pop(group, None) is None:
+        if os.getpid() != self._process or (owner := self._groups.pop(group, None)) is None:
             return
         try:
-            self._is_sound &= not group.has_failed()
+            # PEs outside a group that has failed go on, and may need this one to wait for them.
+            if group.has_failed() and (group.size == self.job.n_pes or sys.exception()):
+                self.is_sound = False
             group.destroy()
         except Error:
-            self._is_sound = False
+            # The job is lost, or this is a signal's handler in the middle of a call.
+            self._unclosed.append(owner)
+            if _current is self:
+                self.abandon()
         if not self._groups:
             self._end()
 
     def abandon(self) -> None:
         """Leaves the job at once, and cuts short all that waits in it."""
-        self._is_sound = False
+        self.is_sound = False
         self._end()
         self.close_groups()
 
-    def close_groups(self, of: type = object) -> None:
-        for owner in reversed(list(self._groups.values())):
-            if isinstance(owner, of):
-                owner.close()
+    def owners(self) -> list[Owner]:
+        """The latest first."""
+        return list(reversed(self._groups.values()))
+
+    def close_groups(self) -> None:
+        for owner in self.owners():
+            owner.close()
 
     def _end(self) -> None:
         global _current
         with lock:
             if _current is self:
                 try:
-                    self.job.end(self._is_sound, self.has_arrays, self.timeout)
+                    self.job.end(self.is_sound, self.has_arrays, self.timeout)
                 finally:
                     _current = None
                     atexit.unregister(self._at_exit)

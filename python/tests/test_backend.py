@@ -4,13 +4,17 @@ import os
 import threading
 import time
 from datetime import timedelta
+from pathlib import Path
 
+import numpy
 import oxshmem
 import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
+import torch.distributed.checkpoint as checkpoint
 from jobs import DEVICE, in_group, join, run
+from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import Shard, distribute_tensor
 
@@ -55,6 +59,11 @@ def test_what_gloo_lacks_or_the_seeded_calls_leave_out() -> None:
         with torch.inference_mode():
             dist.all_reduce(column := full(rank, 8)[::2], async_op=True).wait()
         assert column.tolist() == [3] * 4
+        dist.all_to_all_single(got := full(9, 3), full(rank, 3), numpy.ones(3, int), numpy.ones(3, int))
+        assert got.tolist() == [0, 1, 2]
+        version = (strided := full(rank, 8)[::2])._version
+        dist.broadcast(strided, 2)
+        assert (strided.tolist(), strided._version) == ([2] * 4, version)
 
     in_group(body, 3)
 
@@ -64,7 +73,7 @@ def test_a_group_s_methods_have_their_short_forms() -> None:
         group, data, both = dist.group.WORLD, full(rank + 1, 1), [full(0, 1), full(0, 1)]
         group.allgather(both, data).wait()
         group.reduce_scatter(data, both, dist.ReduceOp.PRODUCT).wait()
-        group.allreduce(data, op=dist.ReduceOp.SUM).wait()
+        group.allreduce(tensor=data, op=dist.ReduceOp.SUM).wait()
         group.reduce(data, 1).wait()
         group.gather(both, data, 0).wait()
         group.scatter(data, both[::-1], root=0).wait()
@@ -102,6 +111,32 @@ def test_an_asynchronous_call_does_not_wait_for_the_others() -> None:
         assert again.wait()[0].tolist() == data.tolist() == [6] * 4
 
     in_group(body, 2)
+
+
+def test_callbacks_may_wait_for_calls_that_are_queued() -> None:
+    def body(rank: int) -> None:
+        if rank == 1:
+            dist.recv(full(0), 0)
+        works = [dist.all_reduce(full(1), async_op=True) for _ in range(300)]
+        last = works[-1].get_future()
+        chained = [it.get_future().then(lambda _: last.wait()) for it in works[:-1]]
+        if rank == 0:
+            dist.send(full(0), 1)
+        assert {it.wait()[0][0].item() for it in chained} == {2}
+
+    in_group(body, 2)
+
+
+def test_a_checkpoint_is_saved_and_loaded(tmp_path: Path) -> None:
+    def body(rank: int) -> list[float]:
+        checkpoint.async_save({"weight": full(7, 2).view(1, 2)}, checkpoint_id=tmp_path).result()
+        checkpoint.load(state := {"weight": full(0, 2).view(1, 2)}, checkpoint_id=tmp_path)
+        model = torch.nn.Linear(2, 1, bias=False, device=DEVICE)
+        options = StateDictOptions(full_state_dict=True, broadcast_from_rank0=True)
+        set_model_state_dict(model, {} if rank else state, options=options)
+        return model.weight[0].tolist()
+
+    assert in_group(body, 2) == [[7, 7]] * 2
 
 
 @pytest.mark.parametrize("nodes", [1, 2])
@@ -216,3 +251,21 @@ def test_the_program_and_the_backend_share_one_job() -> None:
         return shared.tolist()
 
     assert run(body, 2) == [[3], [3]]
+
+
+def test_finalize_waits_and_frees_while_the_backend_keeps_the_job() -> None:
+    def body(rank: int) -> None:
+        addresses = set()
+        for turn in range(1, 4):
+            oxshmem.init()
+            shared = oxshmem.zeros(1, "int64", DEVICE)
+            addresses.add(shared.pointers()[rank])
+            view = torch.from_dlpack(shared)
+            time.sleep(0.1 * rank)
+            shared.set(turn, 1 - rank)
+            oxshmem.finalize()
+            assert view.item() == turn
+            del shared, view
+        assert len(addresses) == 1
+
+    in_group(body, 2)

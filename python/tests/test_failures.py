@@ -47,6 +47,7 @@ def test_ranks_that_disagree_all_hear_of_it_and_go_on() -> None:
                 dist.recv(ones(), 0)
         for call, words in [
             (lambda: dist.all_reduce(ones(), dist.ReduceOp.BAND), "float32 has no reduction by and"),
+            (lambda: dist.all_reduce(ones(dtype=torch.int64), dist._make_nccl_premul_sum(0.5)), "takes no"),
             (lambda: dist.all_to_all_single(ones(), ones()), "4 rows cannot be split"),
             (lambda: dist.all_gather([ones(12)], ones()), "a list of 3 tensors"),
             (lambda: dist.group.WORLD.send([ones()], 7, 0), "rank 7 is out of range"),
@@ -79,6 +80,50 @@ def test_a_time_out_ends_its_group_alone(nodes: int) -> None:
         assert ranks_in() == 2
 
     in_group(body, 2, nodes=nodes)
+
+
+def test_a_rank_that_ends_after_a_time_out_leaves_the_others_their_groups() -> None:
+    def body(rank: int) -> float:
+        lost, sound = dist.new_group([0, 1]), dist.new_group([1, 2])
+        if rank == 0:
+            lost.set_timeout(timedelta(seconds=0.1))
+            with pytest.raises(oxshmem.Timeout):
+                dist.barrier(lost)
+            return 0
+        time.sleep(0.6 + rank / 5)
+        return ranks_in(sound)
+
+    assert in_group(body, 3, nodes=3) == [0, 2, 2]
+
+
+def test_a_death_is_seen_after_rank_0_has_left() -> None:
+    def body(rank: int) -> None:
+        join(rank, 3)
+        group = dist.new_group([1, 2])
+        if rank == 2:
+            time.sleep(0.5)
+            os._exit(1)
+        if rank == 1:
+            with pytest.raises(oxshmem.Error, match="has died"):
+                dist.barrier(group)
+
+    assert run(body, 3) == [None, None, Died]
+
+
+def test_a_forked_child_s_asynchronous_call_raises() -> None:
+    def body(_: int) -> int:
+        dist.barrier(async_op=True).wait()
+        if child := os.fork():
+            return os.waitpid(child, 0)[1]
+        signal.alarm(20)
+        try:
+            dist.barrier(async_op=True).wait()
+        except oxshmem.Error:
+            dist.destroy_process_group()
+            os._exit(0)
+        os._exit(1)
+
+    assert in_group(body, 2) == [0, 0]
 
 
 def test_a_rank_that_never_comes_is_named() -> None:
@@ -152,7 +197,6 @@ def test_ctrl_c_interrupts_every_wait() -> None:
                 wait()
             assert len(ticks) == 20
         dist.barrier()
-        groups[2].abort()
 
     def joining(_: int) -> None:
         interrupt_soon()
@@ -182,6 +226,21 @@ def test_a_signal_s_handler_can_destroy_the_group() -> None:
         return ranks_in()
 
     assert run(body, 2) == [2, 2]
+
+
+def test_a_handler_that_destroys_one_group_gives_up_the_job() -> None:
+    def body(rank: int) -> None:
+        join(rank, 2)
+        group = dist.new_group()
+        if rank == 0:
+            dist.irecv(ones(), 1, group)
+            signal.signal(signal.SIGALRM, lambda *_: dist.destroy_process_group(group))
+            signal.setitimer(signal.ITIMER_REAL, 0.1)
+        with pytest.raises(oxshmem.Error) as failure:
+            dist.recv(ones(), 1 - rank)
+        assert not isinstance(failure.value, oxshmem.Timeout)
+
+    assert run(body, 2) == [None, None]
 
 
 def test_a_store_may_have_the_keys_of_earlier_attempts(tmp_path: Path) -> None:

@@ -106,7 +106,10 @@ fn with_pytorch(script: &str) -> Option<Outcome> {
     let tools = target_directory().join("python/bin");
     if !tools.exists() {
         // Past the harness, which would keep it back.
-        let _ = writeln!(stderr(), "skipped: it needs conda-forge's PyTorch, which `cargo xtask setup` installs by micromamba");
+        let _ = writeln!(
+            stderr(),
+            "skipped: it needs conda-forge's PyTorch, which `cargo xtask setup` installs by micromamba"
+        );
         return None;
     }
     let install = r#"export PATH=$TOOLS:$PATH PYTHONPATH=~/site PYTHONDONTWRITEBYTECODE=1 GLOO_SOCKET_IFNAME=lo

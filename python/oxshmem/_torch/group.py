@@ -15,7 +15,8 @@ from .._rendezvous import meet
 from . import NAME
 from .overloads import overloaded
 from .steps import SparseSum, Step, dense, rows, span
-from .work import Message, Work, Worker, seconds
+from .work import Message, Work, seconds
+from .worker import Worker
 
 _T = TypeVar("_T")
 _GPU_CLASS = "hip" if torch.version.hip else "cuda"
@@ -41,7 +42,7 @@ class ProcessGroup(torch.distributed.ProcessGroup):
         super().__init__(rank, size)  # type: ignore[call-arg]
         self._store, self._rank, self._timeout = store, rank, timeout.total_seconds()
         self._name = self._description = ""
-        self._worker = Worker()
+        self._worker = Worker(self._fail)
         # The sends and receives under way, with the memory that the runtime is using.
         self._messages: dict[Message, Tensor] = {}
         self._side_streams: dict[int, torch.cuda.Stream] = {}
@@ -69,6 +70,10 @@ class ProcessGroup(torch.distributed.ProcessGroup):
     def get_group_store(self) -> torch.distributed.Store:
         return self._store
 
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [torch.device("cpu"), torch.device("cuda")]
+
     def _get_backend(self, device: torch.device) -> Any:
         """A group that is written in Python has none, but `init_process_group` asks if given a device."""
         return SimpleNamespace(supports_splitting=False, supports_coalescing=False)
@@ -82,9 +87,12 @@ class ProcessGroup(torch.distributed.ProcessGroup):
 
     shutdown = close
 
-    def abort(self) -> None:
+    def _fail(self) -> None:
         with suppress(Error):
             self._group.abort()
+
+    def abort(self) -> None:
+        self._fail()
         self.close()
 
     def _streams(self, tensors: Sequence[Tensor]) -> list[torch.Stream]:
@@ -247,7 +255,7 @@ class ProcessGroup(torch.distributed.ProcessGroup):
 
         def finish(message: Message) -> None:
             if not sends and data is not tensor and message.is_success():
-                tensor.detach().copy_(data)
+                tensor.data.copy_(data)
             self._messages.pop(message, None)
 
         # Those that nobody waits for would pile up.

@@ -10,6 +10,17 @@ from .work import Work
 
 Method = Callable[..., Work]
 _FIELDS = {"root": "rootRank", "op": "reduceOp", "timeout": "timeout"}
+# In the order of the arguments.
+_TENSORS = (
+    "tensor",
+    "tensors",
+    "output",
+    "output_tensor",
+    "output_tensors",
+    "input",
+    "input_tensor",
+    "input_tensors",
+)
 
 
 def overloaded(options: type, lists: int, *names: str) -> Callable[[Method], Method]:
@@ -20,7 +31,8 @@ def overloaded(options: type, lists: int, *names: str) -> Callable[[Method], Met
         def call(group: object, *arguments: Any, opts: Any = None, **named: Any) -> Work:
             if arguments and isinstance(arguments[-1], options):
                 return method(group, *arguments)
-            tensors, opts = arguments[:lists], opts or options()
+            tensors = (*arguments[:lists], *[named.pop(it) for it in _TENSORS if it in named])
+            opts = opts or options()
             if any(isinstance(it, Tensor) for it in tensors):
                 tensors = tuple([it] for it in tensors)
             for name, value in (

@@ -49,7 +49,7 @@ def span(tensor: Tensor) -> tuple[int, int]:
 
 def rows(tensor: Tensor, splits: Sequence[int], size: int) -> list[tuple[int, int]]:
     """A run of rows for each rank. With no splits they are equal."""
-    count = len(tensor)
+    count, splits = len(tensor), list(map(int, splits))
     if not splits and count % size:
         raise ArgumentError(f"{count} rows cannot be split equally among {size} ranks")
     splits = splits or [count // size] * size
@@ -92,10 +92,12 @@ class Step:
             operator = _NAMES[int(getattr(op, "op", op))]
             self.how, self.averages = _reduction(dests[0].dtype, operator), operator == "AVG"
             if operator == "PREMUL_SUM":
+                if not (dests[0].is_floating_point() or dests[0].is_complex()):
+                    raise ArgumentError(f"ReduceOp.PREMUL_SUM takes no {dests[0].dtype}")
                 # Its factor is part of what is pickled, in every release.
                 factor = op.__getstate__()[1]
                 scaled = self.sources or self.dests
-                scaled[:] = [it.detach() * factor for it in scaled]
+                scaled[:] = [(it.detach() * factor).to(it.dtype) for it in scaled]
         self.spans = list(map(span, self.dests)), list(map(span, self.sources))
 
     def run(self, group: _native.Group, timeout: float) -> bool:
@@ -105,9 +107,10 @@ class Step:
         for tensor, result in zip(self.written, self.dests, strict=False):
             if self.averages:
                 is_exact = result.is_floating_point() or result.is_complex()
-                result.detach().div_(group.size, rounding_mode=None if is_exact else "trunc")
+                result.data.div_(group.size, rounding_mode=None if is_exact else "trunc")
             if result is not tensor:
-                tensor.detach().copy_(result)
+                # As a collective's own write does, it leaves autograd's version alone.
+                tensor.data.copy_(result)
             has_worked |= self.averages or result is not tensor
         return has_worked
 

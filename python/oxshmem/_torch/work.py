@@ -1,9 +1,7 @@
-"""What a call returns, and the thread that does the asynchronous ones."""
+"""What a call returns."""
 
-import queue
 import threading
 from collections.abc import Callable
-from concurrent import futures
 from contextlib import suppress
 from datetime import timedelta
 
@@ -11,7 +9,8 @@ import torch
 from torch import Tensor
 
 from .. import _native
-from .._errors import Error, Timeout
+from .._errors import Error
+from .worker import Pending
 
 NO_TIMEOUT = timedelta(0)
 
@@ -21,20 +20,15 @@ def seconds(timeout: timedelta | None) -> float | None:
 
 
 class Work(torch.distributed.Work):
-    """A collective. It is complete unless it has a `pending` future."""
+    """A collective. It is complete unless it is `pending`."""
 
-    def __init__(self, tensors: list[Tensor], pending: "futures.Future[None] | None" = None) -> None:
+    def __init__(self, tensors: list[Tensor], pending: Pending | None = None) -> None:
         super().__init__()
         self._tensors, self._pending = tensors, pending
 
     def wait(self, timeout: timedelta = NO_TIMEOUT) -> bool:
         if self._pending:
-            try:
-                error = self._pending.exception(seconds(timeout))
-            except TimeoutError:
-                raise Timeout(f"the call has not finished after {timeout}") from None
-            if error:
-                raise error
+            self._pending.wait(seconds(timeout))
         return True
 
     def is_completed(self) -> bool:
@@ -54,7 +48,7 @@ class Work(torch.distributed.Work):
 
     def _when_done(self, callback: Callable[[], None]) -> None:
         if self._pending:
-            self._pending.add_done_callback(lambda _: callback())
+            self._pending.when_done(callback)
         else:
             callback()
 
@@ -121,57 +115,3 @@ class Message(Work):
             callback()
 
         threading.Thread(target=wait, name="oxshmem-message", daemon=True).start()
-
-
-class Worker:
-    """Runs one group's calls in their order. Its thread starts with the first."""
-
-    def __init__(self) -> None:
-        self._calls: queue.SimpleQueue[tuple[Callable[[], None], futures.Future[None]] | None] = (
-            queue.SimpleQueue()
-        )
-        self._lock = threading.Lock()
-        self._thread: threading.Thread | None = None
-        self.unfinished = 0
-
-    def submit(self, call: Callable[[], None]) -> "futures.Future[None]":
-        future: futures.Future[None] = futures.Future()
-        with self._lock:
-            self.unfinished += 1
-            self._calls.put((call, future))
-            if self._thread is None:
-                self._thread = threading.Thread(target=self._serve, name="oxshmem-worker", daemon=True)
-                self._thread.start()
-        # A future's callback runs on this thread, and may wait for a call of its own.
-        while threading.current_thread() is self._thread and not future.done():
-            self._run_next()
-        return future
-
-    def _run_next(self) -> bool:
-        item = self._calls.get()
-        if item is None:
-            return False
-        error = None
-        try:
-            item[0]()
-        except Exception as failure:
-            error = failure
-        with self._lock:
-            self.unfinished -= 1
-        if error:
-            item[1].set_exception(error)
-        else:
-            item[1].set_result(None)
-        return True
-
-    def _serve(self) -> None:
-        while self._run_next():
-            pass
-
-    def stop(self) -> None:
-        """Returns once the calls so far have finished."""
-        if self._thread and self._thread is not threading.current_thread():
-            self.submit(lambda: None).result()
-            self._calls.put(None)
-            self._thread.join()
-            self._thread = None

@@ -11,8 +11,9 @@ use std::time::{Duration, Instant};
 use std::{fs, process};
 
 use oxshmem_bootstrap::Notices;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, test_kill_process};
+use rustix::process::{Pid, PidfdFlags, pidfd_open, test_kill_process};
 
 use crate::base::{Pes, Result, bail};
 use crate::coll::{Common, Group};
@@ -35,7 +36,8 @@ impl Presence {
     pub(super) fn show(collectives: &Arc<Common>) -> Result<Arc<Self>> {
         let presence = Arc::new(Self(collectives.clone()));
         let (job, waits, leaving) = (presence.job(), &presence.context().waits, presence.clone());
-        if job.launcher.link.is_foreign() {
+        // A joined job's hub may leave before the others.
+        if job.launcher.link.is_foreign() || job.launcher.link.joined_after().is_some() {
             let namespace = fs::metadata("/proc/thread-self/ns/pid").map_or(0, |file| file.ino());
             presence.own().process.store(process::id() as i32, Relaxed);
             presence.own().namespace.store(namespace, Release);
@@ -73,7 +75,16 @@ impl Presence {
             .record(pe)
             .filter(|it| namespace != 0 && it.namespace.load(Acquire) == namespace);
         let process = other.and_then(|other| Pid::from_raw(other.process.load(Relaxed)));
-        process.is_some_and(|process| test_kill_process(process) == Err(Errno::SRCH))
+        // It can be read once the process has ended, even if its parent has not yet waited for it.
+        process.is_some_and(|process| match pidfd_open(process, PidfdFlags::empty()) {
+            Ok(file) => {
+                poll(
+                    &mut [PollFd::new(&file, PollFlags::IN)],
+                    Some(&Timespec::default()),
+                ) == Ok(1)
+            }
+            Err(_) => test_kill_process(process) == Err(Errno::SRCH),
+        })
     }
 
     /// Nothing of this PE's is on its way afterwards, so whoever still waits for it waits in vain.
