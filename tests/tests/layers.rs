@@ -1,15 +1,25 @@
-//! The structure of `runtime/src` that docs/architecture.md describes.
+//! The structure that docs/architecture.md describes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use oxshmem_tests::repository;
+use oxshmem_tests::{Shell, repository};
 use proc_macro2::{TokenStream, TokenTree};
+use serde_json::Value;
 
 /// From the lowest.
 const LAYERS: [&str; 11] = [
     "base", "job", "wait", "memory", "rma", "coll", "team", "comm", "world", "observe", "routines",
+];
+
+/// Modules that import each other, as docs/architecture.md explains. No other may join them.
+const KNOTS: [(&str, &str); 2] = [
+    ("plugins/cuda-driver/src", "alike gpu stream"),
+    (
+        "plugins/ucx-rma/src",
+        "batch endpoint message operation transfer worker",
+    ),
 ];
 
 fn sources(directory: &Path) -> Vec<PathBuf> {
@@ -60,21 +70,130 @@ fn imports(code: TokenStream, depth: usize, found: &mut BTreeSet<String>) {
     }
 }
 
-/// Each file of a layer, with what it imports from outside that.
-fn imports_of(layer: &str) -> impl Iterator<Item = (PathBuf, String)> {
-    let root = repository().join("runtime/src");
-    sources(&root.join(layer))
-        .into_iter()
-        .flat_map(move |file| {
-            let parts = file.strip_prefix(&root).unwrap().iter().count();
-            let (depth, mut found) = (
-                parts - usize::from(file.ends_with("mod.rs")),
-                BTreeSet::new(),
-            );
-            imports(tokens(&file), depth, &mut found);
-            found.remove(layer);
-            found.into_iter().map(move |name| (file.clone(), name))
-        })
+/// Each file of a module that is in `root`, with what it imports from outside that module.
+fn imports_in(root: &Path, module: &str) -> Vec<(PathBuf, String)> {
+    let folder = Some(root.join(module)).filter(|it| it.is_dir());
+    let file = Some(root.join(format!("{module}.rs"))).filter(|it| it.exists());
+    let each = |file: PathBuf| {
+        let parts = file.strip_prefix(root).unwrap().iter().count();
+        let (depth, mut found) = (
+            parts - usize::from(file.ends_with("mod.rs")),
+            BTreeSet::new(),
+        );
+        imports(tokens(&file), depth, &mut found);
+        found.remove(module);
+        found.into_iter().map(move |name| (file.clone(), name))
+    };
+    let files = folder.iter().flat_map(|it| sources(it)).chain(file);
+    files.flat_map(each).collect()
+}
+
+fn imports_of(layer: &str) -> Vec<(PathBuf, String)> {
+    imports_in(&repository().join("runtime/src"), layer)
+}
+
+/// The workspace's packages, each with its folder.
+fn packages() -> Vec<(PathBuf, Value)> {
+    let shell = Shell::default();
+    let metadata = shell.script_with_cargo("cargo metadata --format-version 1 --no-deps");
+    let metadata: Value = serde_json::from_str(&metadata.run().assert_success().stdout).unwrap();
+    let placed = |package: &Value| {
+        (
+            path(&package["manifest_path"]).with_file_name(""),
+            package.clone(),
+        )
+    };
+    metadata["packages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(placed)
+        .collect()
+}
+
+/// From the root of the repository.
+fn path(absolute: &Value) -> PathBuf {
+    let absolute = fs::canonicalize(absolute.as_str().unwrap()).unwrap();
+    let root = fs::canonicalize(repository()).unwrap();
+    absolute.strip_prefix(root).unwrap().into()
+}
+
+/// What is left once every module that is in no cycle, and between none, has been taken away.
+fn tangle(mut uses: BTreeMap<String, BTreeSet<String>>) -> BTreeMap<String, BTreeSet<String>> {
+    loop {
+        let before = uses.clone();
+        uses.values_mut()
+            .for_each(|it| it.retain(|name| before.contains_key(name)));
+        uses.retain(|name, used| !used.is_empty() && before.values().any(|it| it.contains(name)));
+        if uses == before {
+            return uses;
+        }
+    }
+}
+
+#[test]
+fn a_cycle_is_seen() {
+    let uses = [("a", "b"), ("b", "c"), ("c", "b"), ("d", "e")];
+    let uses = uses.map(|(from, to)| (from.into(), [to.into()].into()));
+    assert_eq!(Vec::from_iter(tangle(uses.into()).into_keys()), ["b", "c"]);
+}
+
+#[test]
+fn each_folder_depends_only_on_those_that_it_may() {
+    for (folder, package) in packages() {
+        let own = folder.iter().next().unwrap().to_str().unwrap();
+        let allowed: &[&str] = match own {
+            "params" => &[],
+            "framework" => &["params"],
+            "components" | "plugins" => &["framework"],
+            "runtime" => &["components", "framework"],
+            "python" | "tools" => &["runtime", "framework"],
+            "tests" => continue,
+            _ => panic!("{folder:?} has no place in the layout"),
+        };
+        let dependencies = package["dependencies"].as_array().unwrap().iter();
+        for used in dependencies.filter(|it| it["path"].is_string() && it["kind"] != "dev") {
+            let used = path(&used["path"]);
+            let may = allowed.iter().chain([&own]).any(|it| used.starts_with(it));
+            assert!(may, "{folder:?} depends on {used:?}");
+        }
+    }
+}
+
+#[test]
+fn the_modules_of_a_plugin_or_a_tool_import_one_way() {
+    let (mut roots, mut tangles) = (BTreeSet::new(), BTreeMap::new());
+    for (folder, package) in packages() {
+        let targets = package["targets"].as_array().unwrap().iter();
+        let mains = targets.map(|it| path(&it["src_path"]));
+        let mains = mains.filter(|it| it.ends_with("lib.rs") || it.ends_with("main.rs"));
+        if ["plugins", "tools", "components", "python"]
+            .iter()
+            .any(|it| folder.starts_with(it))
+        {
+            roots.extend(mains.map(|it| repository().join(it).with_file_name("")));
+        }
+    }
+    assert!(roots.len() > 15, "{roots:?}");
+    for root in roots {
+        let modules = fs::read_dir(&root).unwrap().map(|it| it.unwrap().path());
+        let modules = modules.map(|it| it.file_stem().unwrap().to_str().unwrap().to_owned());
+        let uses = modules.map(|module| {
+            let used = imports_in(&root, &module).into_iter().map(|it| it.1);
+            (module, used.collect())
+        });
+        tangles.insert(
+            root.clone(),
+            Vec::from_iter(tangle(uses.collect()).into_keys()).join(" "),
+        );
+    }
+    tangles.retain(|_, it| !it.is_empty());
+    assert_eq!(
+        tangles,
+        KNOTS
+            .map(|(root, names)| (repository().join(root), names.into()))
+            .into()
+    );
 }
 
 #[test]

@@ -62,6 +62,16 @@ impl Base {
         format!("PE {pe}{}", host.unwrap_or_default())
     }
 
+    /// The answer of `register_device`: the `key` that `library` made, or none, so that the runtime
+    /// stages that memory. It logs which, and why.
+    pub fn reach_or_stage(&self, library: &str, key: Result<Vec<u8>>) -> Result<Option<Vec<u8>>> {
+        let note = match &key {
+            Ok(_) => format!("{library} reaches device memory itself"),
+            Err(error) => format!("device memory is staged: {error}"),
+        };
+        self.host.log(1, &note).map(|()| key.ok())
+    }
+
     /// Records a failure, unless there is one. From now on no worker is driven, so nothing more is
     /// written to the buffers of calls that give up.
     #[cold]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use oxshmem_framework::{Buffer, Error, Result, Ticket};
 
 use crate::Origin;
-use crate::device::Shared;
 use crate::ranges::Ranges;
+use crate::shared::Shared;
 use crate::ticket::Export;
 
 /// What is pinned in place. Pinning holds for all devices.

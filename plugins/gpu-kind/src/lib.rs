@@ -11,6 +11,7 @@ mod programs;
 mod queue;
 mod ranges;
 mod reservation;
+mod shared;
 mod ticket;
 mod vendor;
 mod watchdog;

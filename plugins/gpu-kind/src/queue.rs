@@ -7,7 +7,7 @@ use oxshmem_framework::{
 };
 
 use crate::buffer::PINNED;
-use crate::device::Shared;
+use crate::shared::Shared;
 use crate::watchdog::Calls;
 use crate::{KernelArguments, Store, Stream, Target, lock};
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use oxshmem_framework::{Error, Reservation, Result, Ticket};
 
-use crate::device::Shared;
+use crate::shared::Shared;
 use crate::ticket::{Export, wrong_ticket};
 use crate::{Piece, Target, lock};
 

@@ -182,11 +182,7 @@ impl Spml for Ofi {
         };
         // SAFETY: the caller's promise.
         let outcome = unsafe { self.open_region(region, memory, residence) };
-        let note = match &outcome {
-            Ok(_) => "libfabric reaches device memory itself".into(),
-            Err(error) => format!("device memory is staged: {error}"),
-        };
-        self.network.base.host.log(1, &note).map(|()| outcome.ok())
+        self.network.base.reach_or_stage("libfabric", outcome)
     }
 
     fn deregister(&self, region: u32) -> Result<()> {

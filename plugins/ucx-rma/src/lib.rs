@@ -166,11 +166,7 @@ impl Spml for UcxSpml {
         // SAFETY: as for `register`.
         let register = |()| context.register(region, unsafe { memory.keep() }, memory_type);
         let outcome = context.check_reach(memory_type).and_then(register);
-        let note = match &outcome {
-            Ok(_) => "UCX reaches device memory itself".into(),
-            Err(error) => format!("device memory is staged: {error}"),
-        };
-        self.network.base.host.log(1, &note).map(|()| outcome.ok())
+        self.network.base.reach_or_stage("UCX", outcome)
     }
 
     fn deregister(&self, region: u32) -> Result<()> {

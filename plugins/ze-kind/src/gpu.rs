@@ -26,12 +26,12 @@ struct Words<T: ?Sized>(T);
 static KERNEL: &Words<[u8]> = &Words(*include_bytes!("atomic.spv"));
 
 pub struct ZeGpu {
-    pub context: ze_context_handle_t,
-    pub device: &'static Listed,
+    context: ze_context_handle_t,
+    device: &'static Listed,
     /// The group of engines that can both copy and run kernels.
-    pub engines: u32,
+    engines: u32,
     /// Null unless the kernel was loaded.
-    pub module: AtomicPtr<_ze_module_handle_t>,
+    module: AtomicPtr<_ze_module_handle_t>,
     owns_context: bool,
     memory_ordinal: u32,
 }
@@ -182,7 +182,11 @@ impl Gpu for ZeGpu {
     }
 
     fn open_stream(&self, _flag: usize) -> Result<Box<dyn Stream>> {
-        Ok(Box::new(ZeStream::open(self)?))
+        let (device, module) = (self.device.handle, self.module.load(Relaxed));
+        // SAFETY: they are this device's.
+        Ok(Box::new(unsafe {
+            ZeStream::open(self.context, device, self.engines, module)
+        }?))
     }
 }
 

@@ -1,13 +1,10 @@
 //! An immediate command list. Its commands may overlap, so a barrier follows each.
 
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::Relaxed;
 
 use level_zero_sys::*;
 use oxshmem_framework::{Result, Span, SpanMut};
 use oxshmem_gpu_kind::{EVENTS, KERNEL_NAME, KernelArguments, Stream, Target, answer, call_in};
-
-use crate::gpu::ZeGpu;
 
 #[derive(Clone, Copy, Default)]
 struct Event {
@@ -29,12 +26,18 @@ pub struct ZeStream {
 unsafe impl Send for ZeStream {}
 
 impl ZeStream {
-    pub fn open(gpu: &ZeGpu) -> Result<Self> {
-        let (context, mut device) = (gpu.context, gpu.device.handle);
+    /// # Safety
+    /// The handles are those of one open device, but `module` may be null.
+    pub unsafe fn open(
+        context: ze_context_handle_t,
+        mut device: ze_device_handle_t,
+        engines: u32,
+        module: ze_module_handle_t,
+    ) -> Result<Self> {
         let mut own = Self::default();
         let queue = structure!(
             ze_command_queue_desc_t: ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
-            ordinal: gpu.engines,
+            ordinal: engines,
             mode: ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS,
         );
         let pool = structure!(
@@ -46,7 +49,6 @@ impl ZeStream {
             ze_kernel_desc_t: ZE_STRUCTURE_TYPE_KERNEL_DESC,
             pKernelName: KERNEL_NAME.as_ptr(),
         );
-        let module = gpu.module.load(Relaxed);
         // SAFETY: the pointers are to locals, and the handles are the device's.
         unsafe {
             let list = |it| call!(zeCommandListCreateImmediate(context, device, &queue, it));

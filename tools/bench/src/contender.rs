@@ -8,9 +8,8 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::peers::{Environment, Peer};
+use crate::peers::{Environment, OURS, Peer, RUST};
 use crate::process::{Fault, Process};
-use crate::report::{OURS, RUST};
 use crate::rows::{Floor, Shape, Transport};
 
 macro_rules! sources {

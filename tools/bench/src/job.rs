@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use crate::contender::{Contender, Program};
-use crate::measure::Settings;
 use crate::process::{Fault, Process};
 use crate::rows::Shape;
+use crate::settings::Settings;
 
 pub struct Job {
     pes: Vec<BufReader<UnixStream>>,

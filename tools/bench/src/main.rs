@@ -9,6 +9,7 @@ mod plot;
 mod process;
 mod report;
 mod rows;
+mod settings;
 mod socket;
 mod stats;
 mod table;
@@ -24,9 +25,10 @@ use clap::{Parser, value_parser};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use contender::{Contender, Role};
-use measure::{ROUNDS_PER_LAUNCH, Settings};
+use measure::ROUNDS_PER_LAUNCH;
 use report::Report;
 use rows::{MOST_PES, Row, Transport};
+use settings::Settings;
 
 /// Benchmarks oxshmem beside other OpenSHMEM libraries and the hardware floor
 #[derive(Parser)]

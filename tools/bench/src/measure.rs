@@ -9,6 +9,7 @@ use crate::contender::{Contender, Program, Role};
 use crate::job::Job;
 use crate::process::{Fault, Process};
 use crate::rows::{Cost, Floor, LATE_FLAG, Mode, Probe, Row, Shape};
+use crate::settings::Settings;
 use crate::stats::Samples;
 use crate::{perftest, socket};
 
@@ -18,27 +19,6 @@ pub const ROUNDS_PER_LAUNCH: u32 = 10;
 const WHOLE_JOB_PERIOD: u32 = 3;
 /// A contender that has hung this often in one shape of job is not asked again.
 const MOST_HANGS: u32 = 3;
-
-pub struct Settings {
-    pub rounds: u32,
-    pub rounds_per_launch: u32,
-    pub slice: Duration,
-    pub timeout: Duration,
-    /// How many PEs the collective rows have.
-    pub pes: usize,
-    pub reads_results: bool,
-    pub cpus: Vec<usize>,
-    pub bin_dir: PathBuf,
-    pub cache: PathBuf,
-    pub plugins: Option<PathBuf>,
-}
-
-impl Settings {
-    /// The seconds after which a PE ends itself: later than we would notice.
-    pub fn alarm(&self) -> String {
-        (self.timeout.as_secs() + 2).to_string()
-    }
-}
 
 /// One contender's results on one row.
 #[derive(Default)]

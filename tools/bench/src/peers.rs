@@ -6,7 +6,10 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 
-use crate::report::{FLOOR, OURS, RUST};
+/// The names of the other columns, which no peer may have.
+pub const OURS: &str = "oxshmem";
+pub const RUST: &str = "rust";
+pub const FLOOR: &str = "floor";
 
 pub type Environment = BTreeMap<String, String>;
 

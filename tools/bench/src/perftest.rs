@@ -5,8 +5,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use crate::contender::LOOPBACK;
-use crate::measure::Settings;
 use crate::process::{Fault, Process};
+use crate::settings::Settings;
 
 /// The nanoseconds that `count` whole operations take.
 pub fn run(test: &str, bytes: u64, count: u64, settings: &Settings) -> Result<f64, Fault> {

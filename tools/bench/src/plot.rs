@@ -3,7 +3,8 @@
 use svg::Document;
 use svg::node::element::{Circle, Line, Rectangle, Text};
 
-use crate::report::{FLOOR, Report};
+use crate::peers::FLOOR;
+use crate::report::Report;
 
 const WIDTH: f64 = 760.0;
 const LEFT: f64 = 170.0;

@@ -5,14 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::contender::{Contender, Role};
-use crate::measure::{Cell, Settings};
+use crate::measure::Cell;
+use crate::peers::{FLOOR, OURS, RUST};
 use crate::process::Fault;
 use crate::rows::{Row, Transport};
+use crate::settings::Settings;
 use crate::stats::{Samples, geometric_mean, median, paired_ratio};
-
-pub const OURS: &str = "oxshmem";
-pub const RUST: &str = "rust";
-pub const FLOOR: &str = "floor";
 
 #[derive(Serialize)]
 pub struct Report {

@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use rustix::thread::{CpuSet, sched_setaffinity};
 
-use crate::measure::Settings;
 use crate::process::Fault;
+use crate::settings::Settings;
 
 /// Who sends a row's bytes. An answer or a request is a word.
 #[derive(Clone, Copy, PartialEq)]

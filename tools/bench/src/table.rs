@@ -5,7 +5,8 @@ use std::fmt::{self, Display, Formatter};
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::report::{FLOOR, OURS, RUST, Report};
+use crate::peers::{FLOOR, OURS, RUST};
+use crate::report::Report;
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {

@@ -11,9 +11,10 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow, bail};
 
 use crate::contender::Contender;
-use crate::measure::{self, Cell, Settings};
+use crate::measure::{self, Cell};
 use crate::process::Process;
 use crate::rows::{Probe, Row, Shape, Transport, sized};
+use crate::settings::Settings;
 use destination::Destination;
 use switch_points::SwitchPoint;
 use verdict::{Contest, LEAST_GAIN, clear_gain, merit, wins_needed};

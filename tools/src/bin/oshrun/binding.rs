@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hosts::OWN_NAME;
 use crate::mapping::{MapBy, Unit};
-use crate::pe::ranges;
+use crate::ranges::ranges;
 
 /// Up to this many PEs, neither collectives nor the default binding need hwloc, which is slow to load.
 const FEW: usize = 8;

@@ -21,6 +21,8 @@ mod output;
 mod pe;
 mod placement;
 mod program;
+#[path = "../../ranges.rs"]
+mod ranges;
 mod remote;
 mod reorderings;
 mod signals;

@@ -1,6 +1,8 @@
 //! `oshtrace`: makes a job's timeline and report from the parts that its PEs recorded.
 
 mod parts;
+#[path = "../../ranges.rs"]
+mod ranges;
 mod report;
 mod symbols;
 mod thinning;

@@ -102,14 +102,10 @@ fn unfinished(page: &mut String, totals: &Totals) -> Result {
     *page += r#"<h2>Calls that never returned</h2><p>Their time is not counted below.</p>
 <table class="list"><tr><th class="text">Routine<th class="name">Called from<th class="name">PEs"#;
     for (site, pes) in &totals.unfinished {
-        let pes = Vec::from_iter(pes.iter().copied());
-        let runs = pes
-            .chunk_by(|pe, next| pe + 1 == *next)
-            .map(|run| match run {
-                [first, .., last] => format!("{first}–{last}"),
-                _ => run[0].to_string(),
-            });
-        let (site, pes) = (site_cells(site), Vec::from_iter(runs).join(", "));
+        let (site, pes) = (
+            site_cells(site),
+            crate::ranges::ranges(pes.iter().map(|&pe| pe as usize)),
+        );
         writeln!(page, r#"<tr>{site}<td class="name">{pes}"#)?;
     }
     writeln!(page, "</table>")
