@@ -12,7 +12,8 @@ class DType(NamedTuple):
 
     name: str
     itemsize: int
-    # DLPack's kind of number, the runtime's element, and the struct module's letter if it has one.
+    # The rest is for the package: DLPack's kind of number, the runtime's element, and the struct
+    # module's letter if it has one.
     code: int
     element: int
     letter: str

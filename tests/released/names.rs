@@ -3,13 +3,14 @@
 
 use std::fmt::{Debug, Display};
 use std::ptr::NonNull;
+use std::time::Duration;
 
 use oxshmem::kinds::{self, Allocation, Kind, Mirror, OnDevice, OnHost, Reading, Side, Writing};
 use oxshmem::op::{And, Max, Min, Operator, Or, Prod, Sum, Xor};
 use oxshmem::{
-    Atomic, AtomicInteger, Cause, Cmp, Complex, Context, Error, Holds, Job, Local, Lock, LockGuard,
-    Outcome, Pod, Result, Scope, Signal, Sink, Space, Strides, Sym, SymArray, SymCell, Symmetric,
-    Team, Waitable, Watch,
+    Atomic, AtomicInteger, Cause, Cmp, Communicator, Complex, Context, Error, Holds, Job, Local,
+    Lock, LockGuard, Outcome, Pod, Result, Scope, Signal, Sink, Space, Strides, Sym, SymArray,
+    SymCell, Symmetric, Team, Waitable, Watch,
 };
 
 /// Compiles if each type has all the bounds.
@@ -227,4 +228,40 @@ pub fn mirrors<'a>(side: impl Side + Copy, bytes: &'a mut [u8]) -> Result<&'a mu
     let _: *const u8 = mirror.read(OnDevice)?.as_ptr();
     let _: *mut u8 = mirror.write(OnDevice)?.as_mut_ptr();
     mirror.take()
+}
+
+pub fn teams_of_any_pes_and_growing_spaces<T: Waitable>(
+    job: &Job,
+    kind: &Kind,
+    word: &Sym<T>,
+    value: T,
+) -> Result<()> {
+    let team: Team = job.create_team(&[0usize], 0u64)?;
+    let space: Space = team.create_growing_space(kind, 0usize)?;
+    let _: Lock = space.create_lock()?;
+    let _: Option<T> = word.wait_until_timeout(Cmp::Eq, value, Duration::ZERO);
+    let _ = [Cause::Cancelled, Cause::TimedOut];
+    Ok(())
+}
+
+pub fn communicators<T: Pod, O: Operator<T> + Copy>(
+    job: &Job,
+    op: O,
+    a: &mut [T],
+    b: &[T],
+) -> Result<()> {
+    let comm: Communicator = job.create_comm(&[0usize], 0u64)?;
+    let [rank, _]: [usize; 2] = [comm.rank(), comm.size()];
+    comm.barrier()?;
+    comm.broadcast(a, rank)?;
+    comm.all_reduce(op, a)?;
+    comm.reduce(op, a, rank)?;
+    comm.reduce_scatter(op, a, b)?;
+    comm.all_gather(a, b)?;
+    comm.gather(a, b, rank)?;
+    comm.scatter(a, b, rank)?;
+    comm.all_to_all(&mut [&mut *a], &[b])?;
+    comm.send(b, rank, 0u32)?;
+    let _: usize = comm.recv(a, Some(rank), 0u32)?;
+    Ok(())
 }
