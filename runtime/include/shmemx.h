@@ -26,7 +26,7 @@ extern "C" {
 const char *shmemx_last_error(void);
 
 /*
- * ---- Jobs without a launcher. See docs/joining.md. ----
+ * ---- Jobs without a launcher. See docs/running.md. ----
  *
  * These two may be called before shmem_init.
  */

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use oxshmem_tests::kernels::toolkit;
 use oxshmem_tests::manual::{Runner, blocks, left_to};
 use oxshmem_tests::{Shell, repository, target_directory};
+use regex::Regex;
 
 /// What the pages take for granted: a prefix, the examples, and programs of the reader's own.
 const READER: &str = r#"
@@ -97,6 +98,56 @@ fn the_other_blocks_are_accounted_for() {
             }
         }
     }
+}
+
+/// The targets of a page's links, and the anchors that GitHub gives its headings.
+fn links_and_anchors(page: &Path) -> (Vec<String>, Vec<String>) {
+    let regex = |pattern| Regex::new(pattern).unwrap();
+    let text = fs::read_to_string(page).unwrap();
+    let text = regex("(?s)```.*?```").replace_all(&text, "");
+    let found = |pattern| {
+        Vec::from_iter(
+            regex(pattern)
+                .captures_iter(&text)
+                .map(|it| it[1].to_owned()),
+        )
+    };
+    let anchor = |title: &String| {
+        let title = title.to_lowercase().replace(' ', "-");
+        title.replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), "")
+    };
+    (
+        found(r"\]\(([^):]+)\)"),
+        found("(?m)^#+ (.*)").iter().map(anchor).collect(),
+    )
+}
+
+#[test]
+fn the_installed_manual_has_no_dead_link_and_its_index_has_every_page() {
+    let (root, mut dead) = (installed().join("share/doc/oxshmem"), Vec::new());
+    let (index, _) = links_and_anchors(&root.join("docs/README.md"));
+    for page in pages().into_iter().chain(["CHANGELOG.md".into()]) {
+        let name = page.strip_prefix("docs/").filter(|&it| it != "README.md");
+        assert!(
+            name.is_none_or(|it| index.contains(&it.into())),
+            "the index lacks {page}"
+        );
+        let page = root.join(page);
+        for link in links_and_anchors(&page).0 {
+            let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
+            if !target.exists()
+                || !(anchor.is_empty() || links_and_anchors(&target).1.contains(&anchor.into()))
+            {
+                dead.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert!(dead.is_empty(), "{dead:#?}");
 }
 
 #[test]

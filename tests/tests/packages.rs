@@ -312,7 +312,7 @@ export URL=file://$named CARGO_INSTALL_ROOT=$HOME PATH=$HOME/bin:$PATH
 
 #[test]
 fn cargo_alone_runs_a_rust_job() {
-    let [install, build] = documented("cargo_alone_runs_a_rust_job");
+    let [install, build] = manual::left_to("docs/rust.md", "packages::cargo_alone_runs_a_rust_job");
     // Each step reuses the dependencies of an earlier build. What it cannot is not optimized.
     let script = format!(
         r#"{FROM_A_SNAPSHOT}

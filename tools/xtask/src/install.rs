@@ -158,13 +158,24 @@ fn base(workspace: &Workspace, libdir: &str) -> Result<Tree> {
     add_nvshmem(&mut tree, libdir)?;
     add_framework(&mut tree)?;
 
-    tree.copy("share/doc/oxshmem", "docs")?;
+    // As in the checkout, so that the manual's links hold wherever a package puts it.
+    let manual = Path::new("share/doc/oxshmem");
+    for name in [
+        "README.md",
+        "CHANGELOG.md",
+        "LICENSE-APACHE",
+        "LICENSE-MIT",
+        "docs",
+    ] {
+        tree.copy(manual.join(name), name)?;
+    }
     tree.copy("share/oxshmem/examples/c-plugin", "examples/c-plugin")?;
     for name in names_in("examples".as_ref())? {
         let example = Path::new("examples").join(name);
         let is_shipped = |ending: &_| ["c", "h", "cu", "py"].iter().any(|it| ending == *it);
         if example.extension().is_some_and(is_shipped) {
             tree.copy(Path::new("share/oxshmem").join(&example), &example)?;
+            tree.copy(manual.join(&example), &example)?;
         }
     }
     Ok(tree)
