@@ -11,11 +11,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         for host in hosts.into_list() {
             assert!(host.most.is_none_or(|most| host.slots <= most), "{host:?}");
             for word in host.user.iter().chain([&host.name]) {
-                let is_safe = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-                assert!(
-                    word.chars().all(is_safe) && !word.starts_with('-'),
-                    "{word:?}"
-                );
+                oxshmem_fuzz::assert_is_safe(word);
             }
         }
     }

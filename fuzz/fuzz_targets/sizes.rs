@@ -20,7 +20,5 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
             assert_eq!(kind.normalize(&normal), Some(normal));
         }
     }
-    // SAFETY: no other thread reads the environment.
-    unsafe { std::env::set_var("SHMEM_SYMMETRIC_SIZE", text.replace('\0', "")) };
-    let _ = base::params::symmetric_size();
+    let _ = base::params::size_in("SHMEM_SYMMETRIC_SIZE", text);
 });

@@ -8,3 +8,12 @@ pub fn with_file<T>(suffix: &str, bytes: &[u8], test: impl FnOnce(&Path) -> T) -
     std::fs::write(&file, bytes).unwrap();
     test(file.path())
 }
+
+/// A remote shell takes it for one word, and for no option.
+pub fn assert_is_safe(word: &str) {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    assert!(
+        word.chars().all(is_safe) && !word.starts_with('-'),
+        "{word:?}"
+    );
+}

@@ -12,6 +12,8 @@ use crate::hosts::Hosts;
 
 /// No list of hosts or numbers is longer.
 const MOST: usize = 1 << 20;
+/// As in the DNS.
+const LONGEST_NAME: usize = 255;
 
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
@@ -66,6 +68,10 @@ fn slurm(nodes: &str) -> Result<Hosts> {
             .split_once("(x")
             .unwrap_or((run, "1"));
         slots.extend(std::iter::repeat_n(count(each)?, count(times)?));
+        ensure!(
+            slots.len() <= MOST,
+            "SLURM_TASKS_PER_NODE has too many hosts"
+        );
     }
     let names = expand(nodes)?;
     ensure!(
@@ -163,9 +169,15 @@ fn numbers(set: &str) -> Result<Vec<(u64, usize)>> {
 
 /// The names of a list such as `a[01-03,7],b[1-2]c[1-2]`.
 fn expand(list: &str) -> Result<Vec<String>> {
+    // Before a name is made a million times.
+    let check_name = |len| match len {
+        ..=LONGEST_NAME => Ok(()),
+        _ => bail!("a host's name is longer than {LONGEST_NAME} bytes"),
+    };
     let (mut names, mut started, mut rest) = (Vec::new(), vec![String::new()], list);
     loop {
         let end = rest.find(['[', ',']).unwrap_or(rest.len());
+        check_name(started[0].len() + end)?;
         started.iter_mut().for_each(|name| *name += &rest[..end]);
         let Some(inside) = rest[end..].strip_prefix('[') else {
             names.append(&mut started);
@@ -183,6 +195,7 @@ fn expand(list: &str) -> Result<Vec<String>> {
             names.len() + started.len() * set.len() <= MOST,
             "{list:?} has too many hosts"
         );
+        check_name(started[0].len() + set.iter().map(|it| it.1).max().unwrap_or(0))?;
         let each = |name: &String| {
             Vec::from_iter(set.iter().map(|&(n, width)| format!("{name}{n:0width$}")))
         };
@@ -204,6 +217,8 @@ mod tests {
             "a[x]",
             "a[0-99999999999]",
             "a[1-2000]b[1-2000]",
+            &format!("a[1-9]{}", "b".repeat(255)),
+            &format!("a[{}-9]", "0".repeat(255)),
         ] {
             assert!(expand(wrong).is_err(), "{wrong}");
         }

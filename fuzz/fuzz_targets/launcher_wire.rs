@@ -1,11 +1,15 @@
 //! A packet that is taken for a message encodes to one that means the same.
 
 #![no_main]
+#![allow(dead_code)]
 
-use oxshmem_bootstrap::wire::{Reply, Request, decode, encode};
+#[path = "../../runtime/bootstrap/src/joined/messages.rs"]
+mod hub;
+
+use oxshmem_bootstrap::wire::{self, Reply, Request, decode, encode};
 
 macro_rules! round_trip {
-    ($message:ident, $packet:expr) => {
+    ($message:ty, $packet:expr) => {
         if let Some(message) = decode::<$message>($packet) {
             let packet = encode(&message);
             assert_eq!(encode(&decode::<$message>(&packet).unwrap()), packet);
@@ -16,4 +20,7 @@ macro_rules! round_trip {
 libfuzzer_sys::fuzz_target!(|packet: &[u8]| {
     round_trip!(Request, packet);
     round_trip!(Reply, packet);
+    round_trip!(hub::Hello, packet);
+    round_trip!(hub::Request, packet);
+    round_trip!(hub::Reply, packet);
 });
