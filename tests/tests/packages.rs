@@ -115,7 +115,7 @@ fn a_staged_prefix_serves_a_vendor() {
             && !plugins.join("liboxshmem_ucx_rma.so").exists()
     );
 
-    let [guide, new_crate, in_rust] = manual::left_to(
+    let [new_crate, in_rust, guide] = manual::left_to(
         "docs/plugins.md",
         "packages::a_staged_prefix_serves_a_vendor",
     );
