@@ -1,7 +1,6 @@
 """Teams, with their collectives and messages."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import accumulate
 from typing import Self
 
@@ -117,27 +116,12 @@ class Team:
         check_alike(to, of, in_size=False)
         self._group.run("all_to_all", 0, None, _cut(to, dest_counts), _cut(of, source_counts), self.timeout)
 
-    def _finish(self, buffer: Buffer, rank: int | None, tag: int, *, sends: bool) -> int:
-        data, group = borrow(self._session, buffer, writes=not sends), self._group
-        try:
-            request = (
-                group.send(data.range, rank, tag)
-                if sends and rank is not None
-                else group.receive(data.range, rank, tag)
-            )
-            return group.wait(request, self.timeout)
-        except ArgumentError:
-            raise
-        except BaseException:
-            # A signal may have come between the two, and the request must not outlive the buffer.
-            with suppress(Error):
-                group.abort()
-            raise
-
     def send(self, buffer: Buffer, rank: int, tag: int = 0) -> None:
         """Returns once the buffer can be reused. A long message waits for its receiver."""
-        self._finish(buffer, rank, tag, sends=True)
+        data = borrow(self._session, buffer, writes=False)
+        self._group.send_now(data.range, rank, tag, self.timeout)
 
     def recv(self, buffer: Buffer, rank: int | None = None, tag: int = 0) -> int:
         """Receives a message of the buffer's size from `rank`, or from any member. Returns the sender."""
-        return self._finish(buffer, rank, tag, sends=False)
+        data = borrow(self._session, buffer, writes=True)
+        return self._group.receive_now(data.range, rank, tag, self.timeout)

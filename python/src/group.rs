@@ -109,6 +109,38 @@ impl Group {
         })
     }
 
+    fn send_now(
+        &self,
+        py: Python<'_>,
+        source: Range,
+        rank: i32,
+        tag: i32,
+        timeout: Option<f64>,
+    ) -> PyResult<()> {
+        // SAFETY: the caller keeps it for the call.
+        let source = unsafe { buffer(source) }?;
+        self.life.call(py, timeout, || {
+            self.comm
+                .send_now(routine!("send"), source, rank as u32, tag as u32)
+        })
+    }
+
+    fn receive_now(
+        &self,
+        py: Python<'_>,
+        dest: Range,
+        rank: Option<i32>,
+        tag: i32,
+        timeout: Option<f64>,
+    ) -> PyResult<u32> {
+        // SAFETY: the caller keeps it for the call.
+        let (dest, rank) = (unsafe { buffer(dest) }?, rank.map(|it| it as u32));
+        self.life.call(py, timeout, || {
+            self.comm
+                .receive_now(routine!("recv"), dest, rank, tag as u32)
+        })
+    }
+
     fn wait(&self, py: Python<'_>, request: u64, timeout: Option<f64>) -> PyResult<u32> {
         self.life.call(py, timeout, || {
             self.comm.wait(routine!("wait"), Request(request))

@@ -59,6 +59,11 @@ def rows(tensor: Tensor, splits: Sequence[int], size: int) -> list[tuple[int, in
     return list(zip(accumulate(sizes, initial=tensor.data_ptr()), sizes, strict=False))
 
 
+def _name_of(op: Any) -> str:
+    """It is a ReduceOp, or the bare type of one."""
+    return str(_NAMES[int(getattr(op, "op", op))])
+
+
 @cache
 def _reduction(dtype: torch.dtype, name: str) -> tuple[int, int]:
     if name not in _OPERATORS:
@@ -89,7 +94,7 @@ class Step:
         if sources and len({it.dtype for it in (*dests, *sources)}) > 1:
             raise ArgumentError(f"the tensors of one {name} differ in their dtypes")
         if op is not None:
-            operator = _NAMES[int(getattr(op, "op", op))]
+            operator = _name_of(op)
             self.how, self.averages = _reduction(dests[0].dtype, operator), operator == "AVG"
             if operator == "PREMUL_SUM":
                 if not (dests[0].is_floating_point() or dests[0].is_complex()):
@@ -119,7 +124,7 @@ class SparseSum:
     """Every rank gets the entries of all, and adds them up."""
 
     def __init__(self, tensor: Tensor, op: Any) -> None:
-        if op is not None and _NAMES[int(getattr(op, "op", op))] != "SUM":
+        if op is not None and _name_of(op) != "SUM":
             raise ArgumentError("a sparse all_reduce takes only ReduceOp.SUM")
         self.tensor, own = tensor, tensor.detach().coalesce()
         self.sources = [own.indices().T.contiguous(), own.values().contiguous()]

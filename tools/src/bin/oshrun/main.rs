@@ -80,17 +80,15 @@ fn main() {
 fn run(mut options: Options) -> Result<Verdict> {
     let launch = environment::launch(&options)?;
     // The PEs report a broken file, and a program that is none of ours can do without.
-    match launch.settings() {
-        Ok(settings) => options.complete(&settings)?,
-        Err(_) => options.complete(
-            &Launch {
-                skips_standard_files: true,
-                tune: Vec::new(),
-                ..launch.clone()
-            }
-            .settings()?,
-        )?,
-    }
+    let settings = launch.settings().or_else(|_| {
+        let without_files = Launch {
+            skips_standard_files: true,
+            tune: Vec::new(),
+            ..launch.clone()
+        };
+        without_files.settings()
+    })?;
+    options.complete(&settings)?;
     let options = &options;
     let (environment, placement) = (
         environment::of_job(options, &launch)?,
