@@ -13,15 +13,6 @@ const LAYERS: [&str; 11] = [
     "base", "job", "wait", "memory", "rma", "coll", "team", "comm", "world", "observe", "routines",
 ];
 
-/// Modules that import each other, as docs/architecture.md explains. No other may join them.
-const KNOTS: [(&str, &str); 2] = [
-    ("plugins/cuda-driver/src", "alike gpu stream"),
-    (
-        "plugins/ucx-rma/src",
-        "batch endpoint message operation transfer worker",
-    ),
-];
-
 fn sources(directory: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(directory).unwrap();
     let paths = entries.map(|entry| entry.unwrap().path());
@@ -188,12 +179,7 @@ fn the_modules_of_a_plugin_or_a_tool_import_one_way() {
         );
     }
     tangles.retain(|_, it| !it.is_empty());
-    assert_eq!(
-        tangles,
-        KNOTS
-            .map(|(root, names)| (repository().join(root), names.into()))
-            .into()
-    );
+    assert!(tangles.is_empty(), "{tangles:?}");
 }
 
 #[test]

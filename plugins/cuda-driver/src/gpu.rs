@@ -4,13 +4,12 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use oxshmem_framework::{Grid, Language, Result, Strided};
+use oxshmem_framework::{Grid, Language, Result};
 use oxshmem_gpu_kind::*;
 
-use crate::alike::{self, Module};
+use crate::plain::{self, Module};
 use crate::stream::{CudaStream, SCRATCH};
 use crate::sys::CUpointer_attribute::*;
-use crate::sys::CUresult::{CUDA_ERROR_INVALID_VALUE, CUDA_ERROR_NOT_SUPPORTED};
 use crate::sys::*;
 
 const KERNEL: &str = concat!(include_str!("atomic.ptx"), "\0");
@@ -192,7 +191,7 @@ impl Gpu for Device {
     }
 
     fn multiprocessors(&self) -> Result<u32> {
-        alike::multiprocessors(self)
+        plain::multiprocessors(self.handle)
     }
 
     unsafe fn launch(
@@ -206,7 +205,7 @@ impl Gpu for Device {
         // A larger grid that waited on the device could keep out the kernel that all wait for.
         if self.language != Language::PTX_90 || grid.blocks > 1 {
             // SAFETY: as the caller promises.
-            return unsafe { alike::launch(kernel, grid, &mut values, stream) };
+            return unsafe { plain::launch(kernel, grid, &mut values, stream) };
         }
         let mut early = CUlaunchAttribute {
             id: CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
@@ -236,51 +235,5 @@ impl Gpu for Device {
                 null_mut()
             ))
         }
-    }
-}
-
-/// Starts a copy of blocks whose strides are at least their length.
-///
-/// # Safety
-/// They stay valid until it is complete.
-pub unsafe fn copy_rows(stream: CUstream, [to, from]: [usize; 2], shape: Strided) -> Result<()> {
-    let rectangle = CUDA_MEMCPY2D {
-        srcXInBytes: 0,
-        srcY: 0,
-        srcMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
-        srcHost: std::ptr::null(),
-        srcDevice: from as u64,
-        srcArray: null_mut(),
-        srcPitch: shape.source_stride as usize,
-        dstXInBytes: 0,
-        dstY: 0,
-        dstMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
-        dstHost: null_mut(),
-        dstDevice: to as u64,
-        dstArray: null_mut(),
-        dstPitch: shape.dest_stride as usize,
-        WidthInBytes: shape.len,
-        Height: shape.count,
-    };
-    // SAFETY: as the caller promises.
-    unsafe { call!(cuMemcpy2DAsync_v2(&rectangle, stream)) }
-}
-
-/// Starts to store a word after the stream's earlier writes. The driver cannot in managed memory,
-/// or on some devices.
-///
-/// # Safety
-/// The word stays valid until the store is complete.
-pub unsafe fn store(stream: CUstream, to: u64, width: usize, value: u64) -> Result<Store> {
-    // SAFETY: as the caller promises. With no flag, a system-wide fence comes first.
-    let status = unsafe {
-        match width {
-            4 => cuStreamWriteValue32_v2(stream, to, value as u32, 0),
-            _ => cuStreamWriteValue64_v2(stream, to, value, 0),
-        }
-    };
-    match status {
-        CUDA_ERROR_INVALID_VALUE | CUDA_ERROR_NOT_SUPPORTED => Ok(Store::NeedsCopy),
-        _ => crate::check("cuStreamWriteValue", status).map(|()| Store::Started),
     }
 }

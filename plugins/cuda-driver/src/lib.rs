@@ -7,7 +7,7 @@ macro_rules! call {
     };
 }
 
-/// For [`alike`].
+/// For [`alike`] and [`plain`].
 macro_rules! pick {
     (type $cuda:ty, $hip:ty) => {
         $cuda
@@ -18,7 +18,9 @@ macro_rules! pick {
 }
 
 mod alike;
+mod copies;
 mod gpu;
+mod plain;
 mod rows;
 mod stream;
 mod virtual_memory;

@@ -14,8 +14,8 @@ use std::time::{Duration, Instant};
 use oxshmem_framework::{Result, Span, SpanMut, Strided, WordStore};
 use oxshmem_gpu_kind::{KernelArguments, Store, Stream, Target, answer};
 
-use crate::alike::{Module, PlainStream};
-use crate::gpu::{copy_rows, store};
+use crate::copies::{copy_rows, store};
+use crate::plain::{Module, PlainStream};
 use crate::sys::CUmemorytype::CU_MEMORYTYPE_DEVICE;
 use crate::sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
 use crate::{rows, sys};

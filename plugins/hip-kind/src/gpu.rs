@@ -5,12 +5,12 @@ use std::mem::MaybeUninit;
 use std::ptr::{self, null_mut};
 use std::sync::OnceLock;
 
-use oxshmem_framework::{Error, Grid, Language, Result, Strided};
+use oxshmem_framework::{Error, Grid, Language, Result};
 use oxshmem_gpu_kind::*;
 
-use crate::alike::{self, Module, PlainStream};
 use crate::kernel;
 use crate::library::{check, forget_error, hip};
+use crate::plain::{self, Module, PlainStream};
 use crate::sys::hipDeviceAttribute_t::hipDeviceAttributeFineGrainSupport;
 use crate::sys::*;
 
@@ -199,7 +199,7 @@ impl Gpu for Device {
     }
 
     fn multiprocessors(&self) -> Result<u32> {
-        alike::multiprocessors(self)
+        plain::multiprocessors(self.handle)
     }
 
     unsafe fn launch(
@@ -211,7 +211,7 @@ impl Gpu for Device {
     ) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe {
-            alike::launch(
+            plain::launch(
                 kernel,
                 grid,
                 &mut [argument.as_ptr().cast_mut().cast()],
@@ -219,38 +219,4 @@ impl Gpu for Device {
             )
         }
     }
-}
-
-/// Starts a copy of blocks whose strides are at least their length.
-///
-/// # Safety
-/// They stay valid until it is complete.
-pub unsafe fn copy_rows(stream: hipStream_t, [to, from]: [usize; 2], shape: Strided) -> Result<()> {
-    let (pitches, Strided { len, count, .. }) = ([shape.dest_stride, shape.source_stride], shape);
-    // SAFETY: as the caller promises.
-    unsafe {
-        call!(hipMemcpy2DAsync(
-            to as _,
-            pitches[0] as usize,
-            from as _,
-            pitches[1] as usize,
-            len,
-            count,
-            hipMemcpyDefault,
-            stream
-        ))
-    }
-}
-
-/// # Safety
-/// The word stays valid until the store is complete.
-pub unsafe fn store(stream: hipStream_t, to: usize, width: usize, value: u64) -> Result<Store> {
-    // SAFETY: as the caller promises.
-    let written = unsafe {
-        match width {
-            4 => call!(hipStreamWriteValue32(stream, to as _, value as u32, 0)),
-            _ => call!(hipStreamWriteValue64(stream, to as _, value, 0)),
-        }
-    };
-    written.map(|()| Store::Started)
 }

@@ -9,7 +9,7 @@ macro_rules! call {
     }};
 }
 
-/// For [`alike`].
+/// For [`alike`] and [`plain`].
 macro_rules! pick {
     (type $cuda:ty, $hip:ty) => {
         $hip
@@ -21,9 +21,12 @@ macro_rules! pick {
 
 #[path = "../../cuda-driver/src/alike.rs"]
 mod alike;
+mod copies;
 mod gpu;
 mod kernel;
 mod library;
+#[path = "../../cuda-driver/src/plain.rs"]
+mod plain;
 
 /// Declarations only: a function is called through `call!`.
 mod sys {

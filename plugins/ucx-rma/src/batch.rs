@@ -4,17 +4,15 @@
 //! waiting for is held back until it polls, quiets or fetches, or the progress thread next looks.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::{Ordering::Release, fence};
-use std::{mem, ptr};
 
-use oxshmem_framework::transport::AMO_KINDS;
-use oxshmem_framework::{Amo, AmoKind, Result, Span, SpanMut};
+use oxshmem_framework::transport::{Locked, Worker};
 
 use crate::endpoint::Endpoint;
+use crate::entry::Entry;
+use crate::link::Counter;
 use crate::message::{self, Content::Batch};
-use crate::operation::Counter;
-use crate::worker::Locked;
 
 /// The longest put that joins a batch.
 pub const LARGEST_ENTRY: usize = 8 << 10;
@@ -22,31 +20,6 @@ pub const LARGEST_ENTRY: usize = 8 << 10;
 const FULL: usize = 32 << 10;
 /// Blocking calls may be the flag that a peer awaits, and go at once until this many come in a row.
 const STREAK: u32 = 16;
-
-/// It travels as an address of 8 bytes, a length of 2, the kind of atomic or else 255, and the data.
-#[derive(Clone, Copy)]
-pub struct Entry<'a> {
-    pub address: u64,
-    /// `None` for a put.
-    pub atomic: Option<AmoKind>,
-    pub data: Span<'a>,
-}
-
-impl Entry<'_> {
-    fn append_to(self, batch: &mut Vec<u8>) {
-        let len = self.data.len();
-        batch.reserve(11 + len);
-        batch.extend(self.address.to_ne_bytes());
-        batch.extend((len as u16).to_ne_bytes());
-        batch.push(self.atomic.map_or(u8::MAX, |kind| kind as u8));
-        // SAFETY: room is reserved, and the span can be read.
-        unsafe {
-            let end = batch.as_mut_ptr().add(batch.len());
-            ptr::copy_nonoverlapping(self.data.as_ptr(), end, len);
-            batch.set_len(batch.len() + len);
-        }
-    }
-}
 
 /// What a worker is holding back.
 #[derive(Default)]
@@ -59,7 +32,12 @@ pub struct Batches {
 }
 
 /// Adds to the endpoint's batch. Says if the caller must [`send`] it now.
-pub fn add(worker: &mut Locked, endpoint: &Arc<Endpoint>, entry: Entry, is_blocking: bool) -> bool {
+pub fn add(
+    worker: &mut Locked<impl Worker<State = Batches>>,
+    endpoint: &Arc<Endpoint>,
+    entry: Entry,
+    is_blocking: bool,
+) -> bool {
     worker.streak = worker.streak.saturating_add(is_blocking.into());
     let is_urgent = is_blocking && worker.streak <= STREAK;
     let new = || (endpoint.clone(), Vec::new());
@@ -74,7 +52,7 @@ pub fn add(worker: &mut Locked, endpoint: &Arc<Endpoint>, entry: Entry, is_block
 }
 
 /// Sends what is held for the endpoint, which must not be overtaken.
-pub fn send(worker: &mut Locked, endpoint: &Endpoint) {
+pub fn send(worker: &mut Locked<impl Worker<State = Batches>>, endpoint: &Endpoint) {
     if let Some((_, batch)) = worker.by_pe.remove(&endpoint.pe) {
         // SAFETY: there is no counter.
         unsafe { message::send(worker, endpoint, Batch(batch), None) };
@@ -85,88 +63,23 @@ pub fn send(worker: &mut Locked, endpoint: &Endpoint) {
 ///
 /// # Safety
 /// As for [`message::send`].
-pub unsafe fn confirm(worker: &mut Locked, endpoint: &Endpoint, arrived: &Counter) {
+pub unsafe fn confirm(
+    worker: &mut Locked<impl Worker<State = Batches>>,
+    endpoint: &Endpoint,
+    arrived: &Counter,
+) {
     let batch = worker.by_pe.remove(&endpoint.pe).map_or(vec![], |it| it.1);
     // SAFETY: as the caller promises.
     unsafe { message::send(worker, endpoint, Batch(batch), Some(arrived)) };
 }
 
 #[inline]
-pub fn send_all(worker: &mut Locked) {
+pub fn send_all(worker: &mut Locked<impl Worker<State = Batches>>) {
     worker.streak = 0;
     if mem::take(&mut worker.is_holding) {
         while let Some((_, (endpoint, batch))) = worker.by_pe.pop_first() {
             // SAFETY: there is no counter.
             unsafe { message::send(worker, &endpoint, Batch(batch), None) };
         }
-    }
-}
-
-/// Performs a batch's entries in order.
-///
-/// # Safety
-/// Their addresses can be written.
-pub unsafe fn apply(mut batch: &[u8]) -> Result<()> {
-    while let Some((&[address @ .., low, high, action], rest)) = batch.split_first_chunk::<11>() {
-        let (data, rest) = rest.split_at(u16::from_ne_bytes([low, high]).into());
-        let address = u64::from_ne_bytes(address);
-        batch = rest;
-        let Some(&kind) = AMO_KINDS.get(usize::from(action)) else {
-            // SAFETY: as the caller promises.
-            unsafe { store(address, data) };
-            continue;
-        };
-        let operand = match data.try_into() {
-            Ok(word) => u32::from_ne_bytes(word).into(),
-            Err(_) => data.try_into().map_or(0, u64::from_ne_bytes),
-        };
-        let word = ptr::with_exposed_provenance_mut(address as usize);
-        // SAFETY: as the caller promises.
-        unsafe { SpanMut::new(word, data.len()) }.apply(Amo {
-            kind,
-            operand,
-            compare: 0,
-        })?;
-    }
-    Ok(())
-}
-
-/// Stores after all earlier puts.
-///
-/// # Safety
-/// That many bytes at `address` can be written.
-pub unsafe fn store(address: u64, bytes: &[u8]) {
-    let dest = ptr::with_exposed_provenance_mut::<u8>(address as usize);
-    fence(Release);
-    // SAFETY: as the caller promises; any address is valid for no bytes.
-    unsafe { SpanMut::new(dest, bytes.len()) }.copy_from(bytes.into());
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn entries_act_in_order_and_on_their_own_bytes() {
-        let mut words = [7u32; 4];
-        let start = words.as_mut_ptr().expose_provenance() as u64;
-        let mut batch = Vec::new();
-        for (index, atomic, value) in [
-            (1, None, u32::MAX),
-            (1, Some(AmoKind::Add), 3),
-            (3, Some(AmoKind::Xor), 1),
-        ] {
-            let (address, bytes) = (start + 4 * index, value.to_ne_bytes());
-            let data = bytes[..].into();
-            Entry {
-                address,
-                atomic,
-                data,
-            }
-            .append_to(&mut batch);
-        }
-        // SAFETY: the addresses are those of `words`.
-        unsafe { apply(&batch) }.unwrap();
-        assert_eq!(words, [7, 2, 7, 6]);
     }
 }

@@ -12,11 +12,13 @@ use oxshmem_framework::transport::{self, Assigned, Worker, lock, pieces};
 use oxshmem_framework::{Channel, Error, ExtensionId, Handle, Remote, Result, Span, SpanMut};
 use ucx_sys::extension::{Call, Endpoints};
 
-use crate::batch::{self, Entry};
+use crate::batch;
 use crate::endpoint::Endpoint;
+use crate::entry::Entry;
+use crate::link::Counter;
 use crate::message::{self, Content};
 use crate::network::Fence;
-use crate::operation::{Counter, Operation};
+use crate::operation::Operation;
 use crate::transfer::{self, Local};
 use crate::worker::UcxWorker;
 

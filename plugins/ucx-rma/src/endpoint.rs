@@ -3,28 +3,25 @@
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::mem;
+use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Arc, Mutex};
 
 use oxshmem_framework::Result;
-use oxshmem_framework::transport::{BounceBuffers, Timeout, lock};
+use oxshmem_framework::transport::{Locked, Timeout, Worker, lock};
 use ucx_sys::*;
 
 use crate::context::READ_BACK_REGION;
 use crate::library::release;
-use crate::log::{checked, describe};
+use crate::link::{Counter, Link};
+use crate::log::checked;
 use crate::message::{self, Content::Batch};
-use crate::network::{Network, PeerInfo};
-use crate::operation::{Counter, Operation};
-use crate::worker::Locked;
+use crate::network::PeerInfo;
+use crate::operation::Operation;
 
 pub struct Endpoint {
-    pub network: Arc<Network>,
-    pub pe: u32,
-    /// Its worker's.
-    pub buffers: Arc<Mutex<BounceBuffers>>,
-    raw: AtomicPtr<ucp_ep>,
+    link: Link,
     /// By region; null until first use.
     keys: Mutex<BTreeMap<u32, AtomicPtr<ucp_rkey>>>,
     /// Some of them may be of regions that are gone.
@@ -33,43 +30,36 @@ pub struct Endpoint {
     read_back: Option<(u64, Vec<u8>)>,
     /// Its lanes may lead through more than one adapter, here or there.
     pub spans_adapters: bool,
-    pub health: Health,
     timeout: Timeout,
 }
 
-/// What is known of the peer's being alive.
-#[derive(Default)]
-pub struct Health {
-    /// Probes that the peer has not answered.
-    pub probes: Counter,
-    /// The first probe has been answered.
-    pub is_established: AtomicBool,
-    /// Calls that UCX has not completed.
-    pub unfinished: Counter,
-    /// Something was sent since the last probe.
-    pub was_used: AtomicBool,
-    /// Something that had to wait for the peer has completed since the last check. A probe may be
-    /// queued behind more.
-    pub has_advanced: AtomicBool,
-    /// Bytes written or read so far, which the peer's CPU does not see.
-    pub unseen: AtomicUsize,
+impl Deref for Endpoint {
+    type Target = Link;
+
+    fn deref(&self) -> &Link {
+        &self.link
+    }
 }
 
 impl Endpoint {
-    /// Starts to connect, and sends the first probe.
-    pub fn connect(worker: &Locked<'_>, pe: u32, peer: PeerInfo) -> Result<Arc<Self>> {
-        let network = &worker.worker.network;
+    /// Starts to connect `link`, and sends the first probe.
+    ///
+    /// # Safety
+    /// `raw` is the worker's handle, and the worker keeps the endpoint for as long as UCX may call back.
+    pub unsafe fn connect(
+        worker: &Locked<impl Worker>,
+        raw: ucp_worker_h,
+        link: Link,
+        peer: PeerInfo,
+    ) -> Result<Arc<Self>> {
+        let network = link.network.clone();
         let endpoint = Arc::new(Self {
-            network: network.clone(),
-            pe,
-            raw: AtomicPtr::default(),
-            buffers: worker.worker.buffers.clone(),
+            link,
             keys: Mutex::default(),
             has_stale_keys: AtomicBool::new(false),
             read_back: peer.read_back,
             spans_adapters: peer.has_several_adapters
                 || network.context.devices.has_several_adapters(),
-            health: Health::default(),
             timeout: network.timeout(),
         });
         let params = ucp_ep_params_t {
@@ -86,19 +76,20 @@ impl Endpoint {
             },
             ..Default::default()
         };
-        // SAFETY: the worker is locked, and keeps the endpoint for as long as UCX may call back.
+        // SAFETY: the worker is locked, and as the caller promises.
         checked(network.ucx, || unsafe {
-            (network.ucx.ucp_ep_create)(worker.worker.raw, &params, endpoint.raw.as_ptr())
+            (network.ucx.ucp_ep_create)(raw, &params, endpoint.raw.as_ptr())
         })?;
         endpoint.probe(worker);
         Ok(endpoint)
     }
 
-    pub fn raw(&self) -> ucp_ep_h {
-        self.raw.load(Relaxed)
-    }
-
-    pub fn key(&self, _worker: &Locked<'_>, region: u32, packed: &[u8]) -> Result<ucp_rkey_h> {
+    pub fn key(
+        &self,
+        _worker: &Locked<impl Worker>,
+        region: u32,
+        packed: &[u8],
+    ) -> Result<ucp_rkey_h> {
         let (mut keys, ucx) = (lock(&self.keys), self.network.ucx);
         let key = keys.entry(region).or_default().get_mut();
         if key.is_null() {
@@ -113,7 +104,7 @@ impl Endpoint {
 
     /// # Safety
     /// Every operation that has used a key is complete and flushed.
-    pub unsafe fn drop_keys(&self, _worker: &Locked<'_>) {
+    pub unsafe fn drop_keys(&self, _worker: &Locked<impl Worker>) {
         self.has_stale_keys.store(false, Relaxed);
         let keys = mem::take(&mut *lock(&self.keys)).into_values();
         for key in keys.map(AtomicPtr::into_inner).filter(|it| !it.is_null()) {
@@ -127,7 +118,7 @@ impl Endpoint {
     ///
     /// # Safety
     /// The counter stays valid until it is zero, or the network has failed.
-    pub unsafe fn read_back(&self, worker: &Locked<'_>, counter: &Counter) -> Result<()> {
+    pub unsafe fn read_back(&self, worker: &Locked<impl Worker>, counter: &Counter) -> Result<()> {
         let Some((address, packed)) = &self.read_back else {
             return Ok(());
         };
@@ -143,17 +134,12 @@ impl Endpoint {
     }
 
     /// Shows the peer that this PE is alive.
-    pub fn send_heartbeat(&self, worker: &Locked<'_>) {
+    pub fn send_heartbeat(&self, worker: &Locked<impl Worker>) {
         // SAFETY: there is no counter.
         unsafe { message::send(worker, self, Batch(vec![]), None) };
     }
 
-    pub fn fail(&self, status: ucs_status_t) {
-        let cause = describe(self.network.ucx, status);
-        self.network.base.lose(self.pe, cause);
-    }
-
-    fn probe(&self, worker: &Locked<'_>) {
+    fn probe(&self, worker: &Locked<impl Worker>) {
         // SAFETY: the counter lives as long as the worker.
         unsafe { message::send(worker, self, Batch(vec![]), Some(&self.health.probes)) };
         self.health.was_used.store(false, Relaxed);
@@ -170,7 +156,7 @@ impl Endpoint {
 
     /// TCP retransmits for a quarter of an hour before it gives up on a silent host, and never
     /// gives up on a frozen process.
-    pub fn check(&self, worker: &Locked<'_>) {
+    pub fn check(&self, worker: &Locked<impl Worker>) {
         let has_advanced = self.take_life();
         if !self.health.probes.is_zero() {
             if has_advanced || self.network.liveness.was_heard(self.pe) {
@@ -190,7 +176,7 @@ impl Endpoint {
     ///
     /// # Safety
     /// The endpoint is not used again, and `closing` outlasts the closure.
-    pub unsafe fn close(&self, worker: &Locked<'_>, closing: &Counter) {
+    pub unsafe fn close(&self, worker: &Locked<impl Worker>, closing: &Counter) {
         let ucx = self.network.ucx;
         // SAFETY: the worker is locked, and no operation uses the keys.
         unsafe {

@@ -10,16 +10,15 @@ use std::ffi::c_void;
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use oxshmem_framework::transport::Message;
+use oxshmem_framework::transport::{Locked, Message, Worker};
 use oxshmem_framework::{Result, Span, SpanMut};
 use ucx_sys::*;
 
-use crate::batch;
-use crate::endpoint::Endpoint;
+use crate::entry;
+use crate::link::{Counter, Link};
 use crate::log::checked;
 use crate::network::Network;
-use crate::operation::{Counter, Operation};
-use crate::worker::Locked;
+use crate::operation::Operation;
 
 /// The most that one put carries. With its headers it fills one of UCX's 64 KiB TCP segments.
 pub const LARGEST_PUT: usize = (64 << 10) - 128;
@@ -42,8 +41,9 @@ pub enum Content<'a> {
     Request(Span<'a>, SpanMut<'a>),
 }
 
-pub fn listen(worker: &Locked<'_>) -> Result<()> {
-    let (network, raw) = (&worker.worker.network, worker.worker.raw);
+/// # Safety
+/// No other thread has the worker `raw`, which keeps the network alive.
+pub unsafe fn listen(network: &Arc<Network>, raw: ucp_worker_h) -> Result<()> {
     let handler = ucp_am_handler_param_t {
         field_mask: u64::from(
             UCP_AM_HANDLER_PARAM_FIELD_ID
@@ -56,7 +56,7 @@ pub fn listen(worker: &Locked<'_>) -> Result<()> {
         cb: Some(on_message),
         arg: Arc::as_ptr(network).cast_mut().cast(),
     };
-    // SAFETY: the worker is locked, and keeps the network alive.
+    // SAFETY: as the caller promises.
     checked(network.ucx, || unsafe {
         (network.ucx.ucp_worker_set_am_recv_handler)(raw, &handler)
     })
@@ -66,7 +66,12 @@ pub fn listen(worker: &Locked<'_>) -> Result<()> {
 ///
 /// # Safety
 /// The counters and spans stay valid until their counter is zero, or the network has failed.
-pub unsafe fn send(_: &Locked, endpoint: &Endpoint, content: Content, arrived: Option<&Counter>) {
+pub unsafe fn send(
+    _: &Locked<impl Worker>,
+    link: &Link,
+    content: Content,
+    arrived: Option<&Counter>,
+) {
     let (kind, address, payload, source, sent) = match content {
         Content::Put(address, source, sent) => (PUT, address, vec![], Some(source), Some(sent)),
         Content::Batch(entries) => (BATCH, 0, entries, None, None),
@@ -74,11 +79,11 @@ pub unsafe fn send(_: &Locked, endpoint: &Endpoint, content: Content, arrived: O
     };
     arrived.inspect(|counter| counter.add());
     let counter = arrived.map_or(0, |it| ptr::from_ref(it).expose_provenance() as u64);
-    let mut operation = Operation::on(endpoint, sent);
-    operation.words = [address, counter, origin(&endpoint.network, kind)];
+    let mut operation = Operation::on(link, sent);
+    operation.words = [address, counter, origin(&link.network, kind)];
     operation.payload = payload;
     // SAFETY: as the caller promises.
-    unsafe { start(endpoint.raw(), UCP_AM_SEND_FLAG_REPLY, operation, source) }
+    unsafe { start(link.raw(), UCP_AM_SEND_FLAG_REPLY, operation, source) }
 }
 
 fn origin(network: &Network, kind: u64) -> u64 {
@@ -125,13 +130,13 @@ unsafe extern "C" fn on_message(
         answer.words = [address, counter, origin(network, ANSWER)];
         match kind {
             _ if base.has_failed() => return UCS_OK,
-            BATCH => batch::apply(payload).unwrap_or_else(|error| base.fail(error)),
+            BATCH => entry::apply(payload).unwrap_or_else(|error| base.fail(error)),
             REQUEST => {
                 let reply =
                     Message::read(payload.into()).serve(&*base.host, &network.context.regions);
                 answer.payload = reply.bytes().to_vec();
             }
-            _ => batch::store(address, payload),
+            _ => entry::store(address, payload),
         }
         if kind == ANSWER && counter != 0 {
             Counter::subtract(ptr::with_exposed_provenance(counter as usize));

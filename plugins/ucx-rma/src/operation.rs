@@ -2,41 +2,13 @@
 
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::Relaxed;
 
 use oxshmem_framework::SpanMut;
 use oxshmem_framework::transport::lock;
 use ucx_sys::*;
 
-use crate::endpoint::Endpoint;
-
-/// A count of things that have yet to happen.
-#[derive(Default)]
-pub struct Counter(AtomicUsize);
-
-impl Counter {
-    pub fn add(&self) {
-        self.0.fetch_add(1, Relaxed);
-    }
-
-    /// Its owner may free the counter as soon as it sees zero, hence the pointer.
-    ///
-    /// # Safety
-    /// `this` was added to, and is still there.
-    pub unsafe fn subtract(this: *const Self) {
-        // SAFETY: as the caller promises.
-        unsafe { (*this).0.fetch_sub(1, Release) };
-    }
-
-    pub fn get(&self) -> usize {
-        self.0.load(Acquire)
-    }
-
-    pub fn is_zero(&self) -> bool {
-        self.get() == 0
-    }
-}
+use crate::link::{Counter, Link};
 
 /// What must outlive a call that does not complete at once.
 pub struct Operation {
@@ -49,7 +21,7 @@ pub struct Operation {
     /// Where the buffer, or else the second word's first bytes, go on completion.
     pub result: Option<SpanMut<'static>>,
     /// Null for an answer, which nobody here waits for.
-    endpoint: *const Endpoint,
+    link: *const Link,
     counter: *const Counter,
 }
 
@@ -61,20 +33,20 @@ impl Operation {
             payload: Vec::new(),
             buffer: None,
             result: None,
-            endpoint: ptr::null(),
+            link: ptr::null(),
             counter: ptr::null(),
         }
     }
 
-    pub fn on(endpoint: &Endpoint, counter: Option<&Counter>) -> Self {
+    pub fn on(link: &Link, counter: Option<&Counter>) -> Self {
         Self {
-            endpoint,
+            link,
             counter: counter.map_or(ptr::null(), ptr::from_ref),
-            ..Self::unwatched(endpoint.network.ucx)
+            ..Self::unwatched(link.network.ucx)
         }
     }
 
-    /// Makes `call`. A failure goes to the endpoint, and then leaves the counter above zero.
+    /// Makes `call`. A failure goes to the link, and then leaves the counter above zero.
     ///
     /// # Safety
     /// The worker is locked. The counter, and the memory that `call` hands to UCX, stay valid until
@@ -84,8 +56,8 @@ impl Operation {
         call: impl FnOnce(*mut Self, &mut ucp_request_param_t) -> ucs_status_ptr_t,
     ) {
         // SAFETY: the caller has just lent both.
-        let (endpoint, counter) = unsafe { (self.endpoint.as_ref(), self.counter.as_ref()) };
-        if let Some(Endpoint { health, .. }) = endpoint {
+        let (link, counter) = unsafe { (self.link.as_ref(), self.counter.as_ref()) };
+        if let Some(Link { health, .. }) = link {
             health.unfinished.add();
             health.was_used.store(true, Relaxed);
         }
@@ -100,8 +72,8 @@ impl Operation {
             ..Default::default()
         };
         parameters.cb.send = Some(on_completion);
-        let outcome = match endpoint {
-            Some(endpoint) => endpoint.network.logged(|| call(this, &mut parameters)),
+        let outcome = match link {
+            Some(link) => link.network.logged(|| call(this, &mut parameters)),
             None => call(this, &mut parameters),
         };
         if let Ok(status) = ucs_status_t::try_from(outcome.addr().cast_signed()) {
@@ -114,15 +86,15 @@ impl Operation {
     /// As for `start`.
     unsafe fn finish(&mut self, status: ucs_status_t) {
         // SAFETY: a worker frees its endpoints only after UCX is done with them.
-        let Some(endpoint) = (unsafe { self.endpoint.as_ref() }) else {
+        let Some(link) = (unsafe { self.link.as_ref() }) else {
             return;
         };
         // SAFETY: `start` added to it.
-        unsafe { Counter::subtract(&endpoint.health.unfinished) };
+        unsafe { Counter::subtract(&link.health.unfinished) };
         if status != UCS_OK {
-            endpoint.fail(status);
+            link.fail(status);
         }
-        if self.counter.is_null() || endpoint.network.base.has_failed() {
+        if self.counter.is_null() || link.network.base.has_failed() {
             return;
         }
         if let Some(result) = self.result {
@@ -131,7 +103,7 @@ impl Operation {
             result.copy_from(bytes.part(0..result.len()));
         }
         if let Some((buffer, _)) = self.buffer {
-            lock(&endpoint.buffers).give_back(buffer);
+            lock(&link.buffers).give_back(buffer);
         }
         // SAFETY: the network has not failed, so the counter's owner is still waiting.
         unsafe { Counter::subtract(self.counter) }
@@ -143,7 +115,7 @@ unsafe extern "C" fn on_completion(request: *mut c_void, status: ucs_status_t, t
     unsafe {
         let mut operation = Box::from_raw(this.cast::<Operation>());
         (operation.ucx.ucp_request_free)(request);
-        (operation.endpoint.as_ref()).inspect(|it| it.health.has_advanced.store(true, Relaxed));
+        (operation.link.as_ref()).inspect(|it| it.health.has_advanced.store(true, Relaxed));
         operation.finish(status);
     }
 }

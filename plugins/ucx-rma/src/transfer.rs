@@ -8,16 +8,12 @@ use ucx_sys::extension::Call;
 use ucx_sys::*;
 
 use crate::endpoint::Endpoint;
-use crate::operation::{Counter, Operation};
-use crate::worker::UcxWorker;
+use crate::link::Counter;
+use crate::operation::Operation;
+use crate::worker::{PIECE_COPIED, UcxWorker};
 
 /// Each piece that completes shows that the peer is alive, so none may take long.
 const PIECE_IN_PLACE: usize = 4 << 20;
-/// The same over TCP, which may be far slower, and through a bounce buffer.
-const PIECE_COPIED: usize = 256 << 10;
-
-/// The sizes and numbers of a worker's bounce buffers.
-pub const BUFFERS: [(usize, usize); 3] = [(4 << 10, 1024), (32 << 10, 128), (PIECE_COPIED, 16)];
 
 /// This PE's end of a transfer, and its [`place`].
 #[derive(Clone, Copy)]

@@ -12,13 +12,18 @@ use ucx_sys::*;
 
 use crate::batch::{self, Batches};
 use crate::endpoint::Endpoint;
+use crate::link::{Counter, Link};
 use crate::log::{checked, describe};
+use crate::message;
 use crate::network::{Fence, Network};
-use crate::operation::Counter;
-use crate::{message, transfer};
+
+/// The pieces of a transfer over TCP, which may be slow, or through a bounce buffer.
+pub const PIECE_COPIED: usize = 256 << 10;
+/// The sizes and numbers of a worker's bounce buffers.
+const BUFFERS: [(usize, usize); 3] = [(4 << 10, 1024), (32 << 10, 128), (PIECE_COPIED, 16)];
 
 /// Every UCX call on a worker is made under this.
-pub type Locked<'a> = transport::Locked<'a, UcxWorker>;
+type Locked<'a> = transport::Locked<'a, UcxWorker>;
 
 pub struct UcxWorker {
     driver: Driver<Batches>,
@@ -43,7 +48,7 @@ impl UcxWorker {
         let (ucx, driver) = (network.ucx, Driver::new(&network.base, Batches::default())?);
         let buffers = match network.puts_are_messages {
             true => BounceBuffers::new(&[])?,
-            false => BounceBuffers::new(&transfer::BUFFERS)?,
+            false => BounceBuffers::new(&BUFFERS)?,
         };
         let params = ucp_worker_params_t {
             field_mask: UCP_WORKER_PARAM_FIELD_THREAD_MODE.into(),
@@ -70,7 +75,8 @@ impl UcxWorker {
         checked(ucx, || unsafe {
             (ucx.ucp_worker_get_efd)(raw, &mut worker.descriptor)
         })?;
-        message::listen(&worker.lock())?;
+        // SAFETY: as above.
+        unsafe { message::listen(network, raw) }?;
         Ok(worker)
     }
 
@@ -127,7 +133,15 @@ impl UcxWorker {
         if let Some(endpoint) = endpoints.get(&pe) {
             return Ok(endpoint.clone());
         }
-        let endpoint = Endpoint::connect(&locked, pe, peer);
+        let link = Link {
+            network: self.network.clone(),
+            pe,
+            buffers: self.buffers.clone(),
+            raw: Default::default(),
+            health: Default::default(),
+        };
+        // SAFETY: the map keeps it until the worker is destroyed.
+        let endpoint = unsafe { Endpoint::connect(&locked, self.raw, link, peer) };
         endpoints.extend(endpoint.iter().map(|it| (pe, it.clone())));
         drop((endpoints, locked));
         // The connection may have brought a device into use that is not armed yet.
