@@ -46,6 +46,8 @@ program fortran
     end if
     if (name == 'exit') call shmem_global_exit(7)
     if (name == 'abort') call shpalloc(block_address, -5, code, 1)
+    if (name == 'relock') call shmem_set_lock(lock)
+    if (name == 'relock') call shmem_set_lock(lock)
     me = shmem_my_pe()
     npes = shmem_n_pes()
     CHECK(me == my_pe() .and. npes == num_pes() .and. npes <= 3)

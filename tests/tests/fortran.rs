@@ -42,6 +42,14 @@ fn a_job_is_ended_as_asked() {
 }
 
 #[test]
+fn check_mode_sees_a_lock() {
+    let job = Job::new(&*PROGRAM, 1).args(["relock"]);
+    job.mca("shmem_check", "1")
+        .run()
+        .assert_failure_saying(&["already holds the lock"]);
+}
+
+#[test]
 fn the_program_calls_every_routine() {
     let names = |file: &Path, which| {
         let nm = Process::new("nm")

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::caller::Caller;
+use super::caller::Chain;
 use super::event::{Event, What};
 use crate::base::Routine;
 
@@ -26,7 +26,7 @@ pub(crate) fn set_on(is_on: bool) {
 pub(super) fn event(routine: Routine) -> Event {
     let unknown = || Event {
         routine,
-        caller: Caller::by_unwinding(),
+        callers: Chain::by_unwinding(),
         what: What::Other,
     };
     CURRENT.get().unwrap_or_else(unknown)
@@ -43,7 +43,7 @@ impl Entered {
         CURRENT.get().is_none().then(|| {
             let event = Event {
                 routine,
-                caller: Caller::of(routine, &what),
+                callers: Chain::of(routine, &what),
                 what,
             };
             CURRENT.set(Some(event));

@@ -13,9 +13,10 @@ impl Event {
     pub fn describe(&self, teams: Option<&Teams>) -> String {
         let Self {
             routine,
-            caller,
+            callers,
             what,
         } = self;
+        let caller = callers.first();
         match what {
             What::Other => format!("{routine} at {caller}"),
             _ => format!(
@@ -69,7 +70,7 @@ fn arguments(what: &What, teams: Option<&Teams>) -> Vec<String> {
             }));
             list.extend(operand.map(|operand| operand.to_string()));
         }
-        What::Lock(_, address) => list.push(format!("lock={address:#x}")),
+        What::Lock(_, address, _) => list.push(format!("lock={address:#x}")),
         What::Together(who, together) => {
             match who {
                 // Many routines imply it, so it goes unsaid.

@@ -2,7 +2,7 @@
 
 use oxshmem_framework::{Amo, Strided};
 
-use super::caller::Caller;
+use super::caller::Chain;
 use crate::base::{Routine, Shape};
 use crate::coll::Collective;
 use crate::rma::CtxHandle;
@@ -11,7 +11,7 @@ use crate::team::{Participants, TeamHandle};
 #[derive(Clone, Copy)]
 pub(crate) struct Event {
     pub routine: Routine,
-    pub caller: Caller,
+    pub callers: Chain,
     pub what: What,
 }
 
@@ -33,7 +33,8 @@ pub(crate) enum What {
         /// `None` if each variable has its own.
         operand: Option<i128>,
     },
-    Lock(LockAction, usize),
+    /// Its address and length.
+    Lock(LockAction, usize, usize),
     Together(Participants, Together),
     CreateContext {
         team: TeamHandle,
@@ -93,7 +94,7 @@ pub(crate) enum Fetched {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum LockAction {
+pub enum LockAction {
     Set,
     Test,
     Clear,

@@ -3,6 +3,7 @@
 //! The program's `long` is the two words of a `queue`: the tail, then the link.
 
 mod queue;
+mod ticket;
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,6 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use oxshmem_framework::{Amo, AmoKind};
 
 use self::queue::Words;
+pub(crate) use self::ticket::TicketLock;
 use super::context::Context;
 use crate::base::{Result, bail};
 use crate::memory::fast::{self, Gate, Target};

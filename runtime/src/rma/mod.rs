@@ -14,4 +14,4 @@ pub(crate) use self::batch::{Action, Step};
 pub(crate) use self::context::Context;
 pub use self::handles::CtxHandle;
 pub(crate) use self::handles::{Contexts, progress_default};
-pub(crate) use self::lock::Lock;
+pub(crate) use self::lock::{Lock, TicketLock};

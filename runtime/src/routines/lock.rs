@@ -3,8 +3,9 @@
 use super::library::Library;
 use crate::base::{Result, Routine};
 use crate::memory::fast::Target;
-use crate::observe::{LockAction, What};
-use crate::rma::{CtxHandle, Lock};
+pub use crate::observe::LockAction;
+use crate::observe::What;
+use crate::rma::{CtxHandle, Lock, TicketLock};
 
 #[inline(always)]
 fn with(
@@ -14,7 +15,7 @@ fn with(
     body: impl FnOnce(&Library, Lock<'_>) -> Result<bool>,
 ) -> bool {
     routine.observe_result(
-        || What::Lock(action, lock.address()),
+        || What::Lock(action, lock.address(), 8),
         |&is_ours: &bool| Some(is_ours.into()),
         #[inline(always)]
         |library| {
@@ -55,4 +56,23 @@ pub fn clear(routine: Routine, lock: Target<false>) {
             lock.clear().map(|()| false)
         },
     );
+}
+
+/// The same three on a lock of 4 bytes. Returns whether this PE has just got it.
+pub fn by_ticket(routine: Routine, action: LockAction, lock: Target<false>) -> bool {
+    routine.observe_result(
+        || What::Lock(action, lock.address(), 4),
+        |&is_ours: &bool| Some(is_ours.into()),
+        |library| {
+            let lock = TicketLock::at(CtxHandle::DEFAULT.context()?, lock.address())?;
+            match action {
+                LockAction::Set => lock.set().map(|()| true),
+                LockAction::Test => Ok(lock.test()? || library.waits.idle().map(|()| false)?),
+                LockAction::Clear => library
+                    .complete_default()
+                    .and_then(|()| lock.clear())
+                    .map(|()| false),
+            }
+        },
+    )
 }

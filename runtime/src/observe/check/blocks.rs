@@ -70,7 +70,7 @@ impl Blocks {
                 size,
                 ..
             } => access("ivar", variables, count.saturating_mul(size)),
-            What::Lock(_, address) => access("lock", address, 8),
+            What::Lock(_, address, len) => access("lock", address, len),
             What::Together(who, Together::Move(call)) => {
                 let ranges = who.with_group(&world.teams, |group| {
                     Ok(call.ranges(group.members().size(), group.rank()))
@@ -161,7 +161,7 @@ impl Blocks {
             _ => return,
         };
         if let Some(old) = old.and_then(|old| blocks.get_mut(&old)) {
-            old.freed = Some(event.caller);
+            old.freed = Some(event.callers.first());
         }
         let Some(len) = new_len else { return };
         let (start, end) = (result, result + len);
@@ -173,7 +173,7 @@ impl Blocks {
         {
             blocks.insert(rest, last);
         }
-        let (allocated, freed) = (event.caller, None);
+        let (allocated, freed) = (event.callers.first(), None);
         blocks.insert(
             start,
             Block {

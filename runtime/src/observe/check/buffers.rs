@@ -30,7 +30,7 @@ impl Completed<'_> {
         use Together::{Allocate, Barrier, DestroySpace, DestroyTeam, Finalize, Free, Reallocate};
         Some(match *what {
             What::Quiet(ctx) | What::DestroyContext(ctx) => Self::Context(ctx),
-            What::Lock(LockAction::Clear, _) | What::Together(_, Barrier | Allocate { .. }) => {
+            What::Lock(LockAction::Clear, _, _) | What::Together(_, Barrier | Allocate { .. }) => {
                 Self::Context(CtxHandle::DEFAULT)
             }
             What::Together(

@@ -220,7 +220,7 @@ impl State {
                 text,
                 "{} at {}\t{}{details}",
                 event.routine,
-                event.caller,
+                event.callers.first(),
                 event.describe(Some(&world.teams))
             );
         }

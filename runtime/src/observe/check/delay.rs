@@ -138,7 +138,7 @@ impl Delay {
         }
         let cost = held::cost(&event.what).filter(|_| may_hold);
         let delay = cost.and_then(|cost| {
-            let delay = self.choose(state, event.caller, route.0)?;
+            let delay = self.choose(state, event.callers.first(), route.0)?;
             let bytes: usize = state.held.iter().map(|held| held.data.len()).sum();
             (state.held.len() < MOST_HELD && cost <= MOST_BYTES - bytes).then_some(delay)
         });

@@ -44,12 +44,12 @@ impl Handles {
             bail!("the team was destroyed at {place}");
         }
         match *what {
-            What::Lock(LockAction::Clear, address) => {
+            What::Lock(LockAction::Clear, address, _) => {
                 let Some(_) = lock(&self.locks).remove(&address) else {
                     bail!("this PE does not hold the lock");
                 };
             }
-            What::Lock(LockAction::Set, address) => {
+            What::Lock(LockAction::Set, address, _) => {
                 if let Some(&(thread, place)) = lock(&self.locks).get(&address)
                     && thread == threads::own()
                 {
@@ -85,7 +85,7 @@ impl Handles {
     }
 
     pub fn after(&self, event: &Event, result: usize) {
-        let place = event.caller;
+        let place = event.callers.first();
         match event.what {
             What::CreateContext { team, is_private } if result != 0 => {
                 let context = Context {
@@ -114,7 +114,7 @@ impl Handles {
                     context.destroyed = Some(place);
                 }
             }
-            What::Lock(action, address)
+            What::Lock(action, address, _)
                 if action == LockAction::Set || (action == LockAction::Test && result == 1) =>
             {
                 lock(&self.locks).insert(address, (threads::own(), place));

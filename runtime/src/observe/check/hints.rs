@@ -29,7 +29,7 @@ impl Hints {
     }
 
     pub fn overtaken(&mut self, world: &World, held: &Held, by: &Event) {
-        let pair = (held.event.caller, by.caller);
+        let pair = (held.event.callers.first(), by.callers.first());
         if !only_writes(&held.event) || pair.0 == pair.1 || !self.given.insert(pair) {
             return;
         }
@@ -48,12 +48,13 @@ impl Hints {
     fn name(
         &mut self,
         Event {
-            routine, caller, ..
+            routine, callers, ..
         }: &Event,
     ) -> String {
+        let caller = callers.first();
         let place = self
             .places
-            .entry(*caller)
+            .entry(caller)
             .or_insert_with(|| caller.to_string());
         format!("{routine} at {place}")
     }

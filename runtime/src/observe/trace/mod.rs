@@ -1,6 +1,5 @@
 //! Tracing. A PE only records; `oshtrace` makes the timeline and the report from all PEs' parts.
 
-mod callers;
 mod finish;
 pub mod part;
 mod recorder;
@@ -83,6 +82,7 @@ impl Tracer {
         let recorder = fs::create_dir_all(part::directory(&file))
             .and_then(|()| Recorder::create(&own, header))
             .map_err(cannot)?;
+        super::caller::see_past_wrappers();
         // The thread that initializes is the first.
         THREAD.with(|_| ());
         Ok(Some(Self {
@@ -96,7 +96,7 @@ impl Tracer {
         let ((activity, bytes), target) = (classify(event), event.what.route());
         let call = Call {
             routine: event.routine,
-            callers: callers::of(event.routine, event.caller),
+            callers: event.callers,
             activity,
             // A wrong context or PE is the routine's to report.
             peer: target.and_then(|(ctx, pe)| ctx.context().ok()?.world_pe(pe).ok()),
@@ -132,7 +132,7 @@ fn classify(event: &Event) -> (Activity, usize) {
         What::Atomic(atomic) => (Activity::Atomic, atomic.width),
         What::Fence(_) | What::Quiet(_) | What::QuietPes(..) => (Activity::Ordering, 0),
         What::Watch { .. } if is_wait(event.routine) => (Activity::Wait, 0),
-        What::Watch { .. } | What::Lock(LockAction::Test, _) => (Activity::Test, 0),
+        What::Watch { .. } | What::Lock(LockAction::Test, _, _) => (Activity::Test, 0),
         What::Lock(..) => (Activity::Lock, 0),
         What::Together(_, Together::Barrier | Together::Sync | Together::Finalize) => {
             (Activity::Barrier, 0)

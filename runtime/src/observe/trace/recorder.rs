@@ -12,9 +12,9 @@ use rustc_hash::FxHashMap;
 use rustix::mm::{self, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
 
-use super::callers::Chain;
 use super::part::{self, Activity, Header, MAX_SITES, Site, Span, Summary, Text, Traffic};
 use crate::base::Routine;
+use crate::observe::caller::Chain;
 
 /// Spans for which the file grows at a time.
 const GROWTH: usize = 2048;
@@ -187,7 +187,7 @@ impl Recorder {
         let mut key = (call.routine, call.callers);
         // The other half is kept for telling the calls themselves apart.
         if self.header().sites as usize >= MAX_SITES / 2 && !self.sites.contains_key(&key) {
-            key.1[1..].fill(0);
+            key.1.0[1..].fill(0);
         }
         if let Some(&site) = self.sites.get(&key) {
             return site;
@@ -196,13 +196,13 @@ impl Recorder {
             return call.activity as u32;
         }
         let mut caller = 0;
-        for &address in key.1[1..].iter().rev().filter(|&&it| it != 0) {
+        for &address in key.1.0[1..].iter().rev().filter(|&&it| it != 0) {
             let known = self.frames.get(&(address, caller)).copied();
             let frame = known.unwrap_or_else(|| self.add_site("", call.activity, address, caller));
             self.frames.insert((address, caller), frame);
             caller = frame;
         }
-        let site = self.add_site(&call.routine.to_string(), call.activity, key.1[0], caller);
+        let site = self.add_site(&call.routine.to_string(), call.activity, key.1.0[0], caller);
         self.sites.insert(key, site);
         site
     }
