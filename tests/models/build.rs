@@ -128,7 +128,10 @@ const TREE: Protocol = Protocol {
 const BROADCAST: Protocol = Protocol {
     name: "broadcast",
     files: &[Component("scoll_sm/mod")],
-    shrunk: SHORT_RING,
+    shrunk: &[
+        SHORT_RING[0],
+        ("PIECE: usize = 128 << 10", "PIECE: usize = 32"),
+    ],
     weakenings: &[
         (
             "dest_written_before_arrival",

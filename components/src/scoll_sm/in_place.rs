@@ -6,7 +6,7 @@ use std::ops::Range;
 use oxshmem_framework::{Call, Error, Operand, Operation, Residence, Result, SpanMut};
 
 use super::Team;
-use super::meeting::Meeting;
+use super::meeting::{Collect, Meeting};
 use super::signals::Bytes;
 use crate::scratch::{fill, pieces, share, uneven_exchange, zero};
 
@@ -75,16 +75,26 @@ impl<M: Meeting> Team<M> {
         if self.rank != root {
             return meeting.await_arrival(root, meeting.arrive()?);
         }
+        let (len, mut filled) = (if call.skips_root { 0 } else { call.dest.len() }, 0);
+        let fill_own = |bytes: Range<usize>| {
+            fill(
+                call.dest.part(bytes.clone()).span_mut(),
+                call.source.part(bytes).span(),
+            );
+        };
         // What the root has just written is in its cache, and so may the other's `dest` be.
         for other in self.others() {
             let dest = self.copy_of(other, call.dest)?.span_mut();
+            // The other comes first, but only once it is there.
+            while len - filled > PIECE && !meeting.has_arrived(other, step) {
+                fill_own(filled..filled + PIECE);
+                filled += PIECE;
+            }
             meeting.await_arrival(other, step)?;
             dest.copy_from(call.source.span());
         }
         meeting.arrive()?;
-        if !call.skips_root {
-            fill(call.dest.span_mut(), call.source.span());
-        }
+        fill_own(filled..len);
         Ok(())
     }
 
@@ -186,7 +196,14 @@ impl<M: Meeting> Team<M> {
     #[inline(never)]
     fn collect(&self, call: &Call<'_>) -> Result<usize> {
         let (len, source) = (call.source.len(), call.source.span());
-        let (before, total) = self.meeting.sum_lengths(&self.members, self.rank, len)?;
+        let Collect {
+            before,
+            total,
+            is_done,
+        } = self.meeting.begin_collect(&self.members, self.rank, call)?;
+        if is_done {
+            return Ok(total);
+        }
         let block = call.room_for(total)?.part(before..before + len);
         fill(block.span_mut(), source);
         for other in self.others().filter(|_| len > 0) {

@@ -18,8 +18,10 @@ pub trait Meeting: Send + Sync + 'static {
 
     fn await_arrival(&self, rank: usize, step: u64) -> Result<()>;
 
-    /// Gives the total of the earlier members' lengths, and of all. A barrier has to follow.
-    fn sum_lengths(&self, members: &[Member], rank: usize, len: usize) -> Result<(usize, usize)>;
+    fn has_arrived(&self, rank: usize, step: u64) -> bool;
+
+    /// Tells the others how much this member gives to a collect.
+    fn begin_collect(&self, members: &[Member], rank: usize, call: &Call<'_>) -> Result<Collect>;
 
     /// Does a call on host memory if it is short enough, and says whether it was.
     fn run_short(&self, call: &Call<'_>, rank: usize) -> Result<bool>;
@@ -37,14 +39,28 @@ pub trait Meeting: Send + Sync + 'static {
     }
 }
 
-fn sums(lens: impl Iterator<Item = usize>, rank: usize) -> (usize, usize) {
-    lens.enumerate()
-        .fold((0, 0), |(before, total), (other, len)| {
-            (
-                if other == rank { total } else { before },
-                total.saturating_add(len),
-            )
-        })
+#[derive(Default)]
+pub struct Collect {
+    /// The total of the earlier members' lengths.
+    pub before: usize,
+    pub total: usize,
+    /// The blocks came with their lengths, and are in `dest`. If not, a barrier has to follow.
+    pub is_done: bool,
+}
+
+impl Collect {
+    fn of(lens: impl Iterator<Item = usize>, rank: usize) -> Self {
+        lens.enumerate()
+            .fold(Self::default(), |so_far, (other, len)| Self {
+                before: if other == rank {
+                    so_far.total
+                } else {
+                    so_far.before
+                },
+                total: so_far.total.saturating_add(len),
+                is_done: false,
+            })
+    }
 }
 
 impl Meeting for Flags {
@@ -65,12 +81,31 @@ impl Meeting for Flags {
         self.await_entry(self.member(rank), step)
     }
 
-    fn sum_lengths(&self, members: &[Member], rank: usize, len: usize) -> Result<(usize, usize)> {
-        let posting = self.exchange(len.to_ne_bytes()[..].into())?;
-        Ok(sums(
-            members.iter().map(|it| word_in(posting.of(it, WORD))),
-            rank,
-        ))
+    fn has_arrived(&self, rank: usize, step: u64) -> bool {
+        self.member(rank).has_entered(step)
+    }
+
+    fn begin_collect(&self, members: &[Member], rank: usize, call: &Call<'_>) -> Result<Collect> {
+        let (len, fits) = (call.source.len(), |len| len <= SHORT_BYTES - WORD);
+        let line = Bytes::<SHORT_BYTES>::uninit();
+        let line = line.first(SHORT_BYTES);
+        line.part(0..WORD).store_word(len as u64);
+        if fits(len) {
+            line.part(WORD..WORD + len).copy_from(call.source.span());
+        }
+        let posting = self.exchange(line.read_only())?;
+        let lens = members.iter().map(|it| word_in(posting.of(it, WORD)));
+        let mut collect = Collect::of(lens.clone(), rank);
+        collect.is_done = lens.clone().all(fits);
+        if collect.is_done {
+            let (dest, mut start) = (call.room_for(collect.total)?.span_mut(), 0);
+            for (member, len) in members.iter().zip(lens) {
+                let block = posting.of(member, WORD + len).part(WORD..WORD + len);
+                dest.part(start..start + len).copy_from(block);
+                start += len;
+            }
+        }
+        Ok(collect)
     }
 
     fn run_short(&self, call: &Call<'_>, rank: usize) -> Result<bool> {
@@ -225,11 +260,15 @@ impl Meeting for Tree {
         Ok(())
     }
 
-    fn sum_lengths(&self, members: &[Member], rank: usize, len: usize) -> Result<(usize, usize)> {
+    fn has_arrived(&self, _: usize, _: u64) -> bool {
+        true
+    }
+
+    fn begin_collect(&self, members: &[Member], rank: usize, call: &Call<'_>) -> Result<Collect> {
         let shown = |rank: usize| members[rank].line(LENGTH_LINE).payload.first(WORD);
-        shown(rank).store_word(len as u64);
+        shown(rank).store_word(call.source.len() as u64);
         self.barrier()?;
-        Ok(sums(
+        Ok(Collect::of(
             (0..members.len()).map(|rank| word_in(shown(rank).read_only())),
             rank,
         ))

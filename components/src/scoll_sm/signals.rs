@@ -99,6 +99,11 @@ impl Member {
         }
     }
 
+    /// Only a hint: it orders nothing.
+    pub fn has_entered(&self, step: u64) -> bool {
+        self.flag().entered.load(Relaxed) >= step
+    }
+
     #[inline(always)]
     pub fn has_sleepers(&self) -> bool {
         // SAFETY: as for its flag.

@@ -1,4 +1,4 @@
-//! A pair's long broadcast among short collectives, through the whole of the sm component.
+//! A pair's long broadcasts and collects among short collectives, through the whole of the sm component.
 
 use std::cell::Cell;
 use std::ptr;
@@ -19,6 +19,8 @@ enum Step {
     Broadcast(usize, u32),
     /// This many bytes from each.
     Gather(usize),
+    /// So many bytes from the first member and from the second.
+    Collect([usize; 2]),
 }
 
 /// Each member's `dest` of broadcasts.
@@ -40,13 +42,20 @@ impl Dests {
         let value = |rank: usize| (10 * nth + rank + 1) as u8;
         let source = [value(own); LONG];
         let source = |len: usize| Span::from(&source[..len]).into();
+        let distance = |rank: isize| (rank - own as isize) * LONG as isize;
+        let (start, copies) = (self.of(own), [2, distance(0), distance(1)]);
+        // SAFETY: both copies are cells of `LONG` bytes, which outlive the call.
+        let dest = |len| unsafe { Operand::new((start, len), &copies, Residence::MAPPED, true) };
         match step {
+            Step::Collect(lens) => {
+                let call = Call::new(Operation::COLLECT, dest(LONG), source(lens[own]));
+                checker::write(start, 0);
+                assert_eq!(team.run(&call).unwrap(), Some(lens[0] + lens[1]));
+                assert_eq!(checker::read(start), value(0), "wrong payload");
+                assert_eq!(self.0[own][lens[0]].get(), value(1), "wrong payload");
+            }
             Step::Broadcast(len, root) => {
-                let distance = |rank: isize| (rank - own as isize) * LONG as isize;
-                let (start, copies) = (self.of(own), [2, distance(0), distance(1)]);
-                // SAFETY: both copies are cells of `LONG` bytes, which outlive the call.
-                let dest = unsafe { Operand::new((start, len), &copies, Residence::MAPPED, true) };
-                let call = Call::new(Operation::BROADCAST, dest, source(len));
+                let call = Call::new(Operation::BROADCAST, dest(len), source(len));
                 checker::write(start, 0);
                 assert_eq!(team.run(&Call { root, ..call }).unwrap(), Some(len));
                 assert_eq!(checker::read(start), value(root as usize), "wrong payload");
@@ -76,7 +85,7 @@ macro_rules! models {
         use oxshmem_framework::{Component, SHORT_BYTES, Scoll, Standalone};
 
         use self::scoll_sm::signals::{self, WORD};
-        use super::Step::{self, Broadcast, Gather};
+        use super::Step::{self, Broadcast, Collect, Gather};
         use super::{Dests, LONG};
         use crate::checker::explore;
         use crate::node::Node;
@@ -94,6 +103,20 @@ macro_rules! models {
         /// The receiver of a word leaves its flag a step behind.
         pub fn a_long_one_among_short_ones() {
             pair(&[Broadcast(WORD, 0), Broadcast(LONG, 0), Broadcast(WORD, 0)]);
+        }
+
+        /// Short blocks travel with their lengths, unless the other's is long.
+        pub fn collects_among_others() {
+            pair(&[
+                Collect([WORD, 2 * WORD]),
+                Collect([WORD, SHORT_BYTES]),
+                Gather(WORD),
+            ]);
+            pair(&[
+                Broadcast(WORD, 0),
+                Collect([WORD, 2 * WORD]),
+                Broadcast(LONG, 1),
+            ]);
         }
 
         /// Keep `steps` few: each adds stale values for a load to see, and six take about a minute.
@@ -117,6 +140,7 @@ macro_rules! models {
 holds!(
     long_ones_back_to_back,
     a_long_one_then_exchanges,
-    a_long_one_among_short_ones
+    a_long_one_among_short_ones,
+    collects_among_others
 );
 include!(concat!(env!("OUT_DIR"), "/broadcast.rs"));
