@@ -26,9 +26,10 @@ impl Carrier {
         self.group.quiet().and_then(|()| self.barrier())
     }
 
-    /// Every rank, starting after this one, so that all do not turn to the same at once.
+    /// Every rank, starting with this one. So all do not turn to the same at once, and none holds up
+    /// another's transfer with its own copy.
     fn ranks(&self) -> impl Iterator<Item = u32> {
-        (self.member.rank + 1..self.member.size).chain(0..=self.member.rank)
+        (self.member.rank..self.member.size).chain(0..self.member.rank)
     }
 
     /// Puts `source` in every member's `block`.

@@ -426,11 +426,8 @@ impl Member {
             self.rounds()
                 .try_for_each(|round| step(Signal(Hop::Down(round))))?;
         }
-        // A long block is copied while it is on its way.
-        let copies_later = !is_eager && self.size > 1;
-        if !copies_later {
-            step(Move(own, source))?;
-        }
+        // A member serves nobody while it copies. So all copy now, or each would wait for the other's.
+        step(Move(own, source))?;
         for (round, first) in self.runs() {
             let (later, wraps) = (Hop::Up(round), first > self.rank);
             if !is_eager {
@@ -441,12 +438,7 @@ impl Member {
                 step(Put(later, tail, tail))?;
             }
             let run = area.part(if wraps { 0 } else { bound(first) }..end);
-            if copies_later && round == 0 {
-                step(Deliver(later, own, source))?;
-                step(Move(own, source))?;
-            } else {
-                step(Deliver(later, run, run))?;
-            }
+            step(Deliver(later, run, run))?;
             step(Await(Hop::Down(round)))?;
         }
         if is_eager {

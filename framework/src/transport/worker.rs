@@ -60,6 +60,16 @@ impl<S> Driver<S> {
             is_blocked: AtomicBool::new(false),
         })
     }
+
+    /// Keeps the progress thread away for a while. Says if the lease has been renewed.
+    fn claim(&self) -> bool {
+        let renewed = self.lease.renew();
+        // The kernel would wake the thread for every packet, only to find it taken.
+        if renewed && self.is_watched.load(SeqCst) {
+            self.base.wake();
+        }
+        renewed
+    }
 }
 
 /// What a library has one thread at a time poll, such as a completion queue and its connections.
@@ -128,8 +138,12 @@ pub trait Worker: Sized {
     #[inline(always)]
     fn wait(&self, mut done: impl FnMut() -> bool) -> Result<()> {
         let base = &*self.driver().base;
-        let mut waiter = base.waiter;
+        let (mut waiter, mut is_first) = (base.waiter, true);
         while !done() {
+            // Long transfers take few polls, so counting those would let the lease run out.
+            if std::mem::take(&mut is_first) {
+                self.driver().claim();
+            }
             // A thread that was driving the worker may still be writing to the caller's buffers.
             base.check().inspect_err(|_| drop(self.lock()))?;
             if self.poll() || self.listener().is_some_and(Self::poll) {
@@ -235,14 +249,8 @@ impl<'a, W: Worker> Locked<'a, W> {
 
     /// Says if the lease has been renewed.
     fn count_poll(&mut self) -> bool {
-        let driver = self.worker.driver();
         self.state.1 = self.state.1.wrapping_add(1);
-        let renewed = self.state.1.is_multiple_of(POLLS_PER_LEASE) && driver.lease.renew();
-        // The kernel would wake the thread for every packet, only to find it taken.
-        if renewed && driver.is_watched.load(SeqCst) {
-            driver.base.wake();
-        }
-        renewed
+        self.state.1.is_multiple_of(POLLS_PER_LEASE) && self.worker.driver().claim()
     }
 
     #[inline(always)]

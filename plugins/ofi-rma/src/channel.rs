@@ -188,16 +188,17 @@ impl OfiChannel {
     }
 
     /// Writes `local`, or reads into `dest`, which is the same bytes, with the provider's operations.
+    /// If the caller `waits`, it has to release the ticket.
     ///
     /// # Safety
-    /// Unless it waits, they stay valid until the next quiet.
+    /// They stay valid until then, or else until the next quiet.
     unsafe fn transfer(
         &self,
         remote: Remote<'_>,
         (local, dest): (Span<'_>, Option<SpanMut<'_>>),
         waits: bool,
         urgency: Urgency,
-    ) -> Result<()> {
+    ) -> Result<Option<Ticket>> {
         let (network, key, pe) = (self.network(), Key::of(remote)?, remote.pe());
         // Copying a short source takes less time than waiting for the target.
         let cheap = if waits && dest.is_none() {
@@ -257,7 +258,7 @@ impl OfiChannel {
                 }?
             };
         }
-        self.release(ticket.filter(|_| waits && (is_in_place || dest.is_some())))
+        Ok(ticket.filter(|_| waits && (is_in_place || dest.is_some())))
     }
 
     /// Over TCP a PE reaches its own memory without a message.
@@ -280,7 +281,7 @@ impl OfiChannel {
     }
 
     /// # Safety
-    /// Unless it waits, `source` stays valid until the next quiet.
+    /// As for [`Self::transfer`].
     #[inline(always)]
     unsafe fn write(
         &self,
@@ -288,15 +289,17 @@ impl OfiChannel {
         source: Span<'_>,
         waits: bool,
         urgency: Urgency,
-    ) -> Result<()> {
+    ) -> Result<Option<Ticket>> {
         if let Some(dest) = self.own_memory(dest) {
             dest.copy_from(source);
-            return Ok(());
+            return Ok(None);
         }
         // SAFETY: the caller's promise.
         unsafe {
             match self.network().is_stream() && source.len() <= self.network().eager {
-                true => self.tell(dest.pe(), &[Entry::Put(dest.address()?, source)], urgency),
+                true => self
+                    .tell(dest.pe(), &[Entry::Put(dest.address()?, source)], urgency)
+                    .map(|()| None),
                 false => self.transfer(dest, (source, None), waits, urgency),
             }
         }
@@ -314,12 +317,12 @@ impl OfiChannel {
         unsafe {
             match self.network().is_stream() && dest.len() <= LONGEST_GET {
                 true => self.tell(source.pe(), &[Entry::Get(source.address()?, dest)], urgency),
-                false => self.transfer(
+                false => self.release(self.transfer(
                     source,
                     (dest.read_only(), Some(dest)),
                     urgency == Urgency::Awaited,
                     urgency,
-                ),
+                )?),
             }
         }
     }
@@ -417,7 +420,7 @@ impl OfiChannel {
 impl Channel for OfiChannel {
     fn put(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
         // SAFETY: it waits.
-        unsafe { self.write(dest, source, true, Urgency::Blocking) }
+        self.release(unsafe { self.write(dest, source, true, Urgency::Blocking) }?)
     }
 
     fn get(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
@@ -427,7 +430,7 @@ impl Channel for OfiChannel {
 
     unsafe fn put_nbi(&self, dest: Remote<'_>, source: Span<'_>) -> Result<()> {
         // SAFETY: the source stays valid until the next quiet.
-        unsafe { self.write(dest, source, false, Urgency::Deferred) }
+        unsafe { self.write(dest, source, false, Urgency::Deferred) }.map(drop)
     }
 
     unsafe fn get_nbi(&self, dest: SpanMut<'_>, source: Remote<'_>) -> Result<()> {
@@ -458,12 +461,14 @@ impl Channel for OfiChannel {
                     Urgency::Signal,
                 );
             }
-            self.write(dest, source, !deferred, Urgency::Partial)?;
+            let ticket = self.write(dest, source, !deferred, Urgency::Partial)?;
             // On a stream the message follows the write anyway.
             if !network.is_stream() {
                 self.fence()?;
             }
-            self.atomic(signal, amo, None, Urgency::Signal)
+            // The signal need not wait for the source to be free.
+            let signalled = self.atomic(signal, amo, None, Urgency::Signal);
+            self.release(ticket).and(signalled)
         }
     }
 
