@@ -163,10 +163,14 @@ unsafe extern "C" fn combine<T: Copy, O: Operator<T>>(
 ) {
     let (out, a, b) = (out.cast::<T>(), a.cast::<T>(), b.cast::<T>());
     let batches = count / (BATCH / size_of::<T>());
-    // SAFETY: the caller's ranges hold `count` elements, and AVX2 is used only where it exists.
+    // SAFETY: the caller's ranges hold `count` elements, and an extension is used only where it exists.
     unsafe {
         match batches {
             0 => {}
+            #[cfg(target_arch = "x86_64")]
+            _ if O::ELEMENT == Element::F16 && is_x86_feature_detected!("f16c") => {
+                in_batches_f16c(O::OPERATOR, out.cast(), a.cast(), b.cast(), batches)
+            }
             #[cfg(target_arch = "x86_64")]
             _ if is_x86_feature_detected!("avx2") => in_batches_avx2::<T, O>(out, a, b, batches),
             _ => in_batches::<T, O>(out, a, b, batches),
@@ -191,6 +195,34 @@ unsafe fn in_batches_avx2<T: Copy, O: Operator<T>>(
     unsafe { in_batches::<T, O>(out, a, b, batches) }
 }
 
+/// The compiler does not find the processor's conversions of halves by itself.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "f16c")]
+unsafe fn in_batches_f16c(
+    operator: framework::Operator,
+    out: *mut [f16; 8],
+    a: *const [f16; 8],
+    b: *const [f16; 8],
+    batches: usize,
+) {
+    use std::arch::x86_64::*;
+    for index in 0..batches * (BATCH / 16) {
+        // SAFETY: the caller's ranges hold these batches.
+        unsafe {
+            let [a, b] = [a, b].map(|it| _mm_loadu_si128(it.add(index).cast()));
+            let (a, b) = (_mm256_cvtph_ps(a), _mm256_cvtph_ps(b));
+            let result = match operator {
+                framework::Operator::SUM => _mm256_add_ps(a, b),
+                framework::Operator::PROD => _mm256_mul_ps(a, b),
+                framework::Operator::MAX => _mm256_max_ps(a, b),
+                _ => _mm256_min_ps(a, b),
+            };
+            let result = _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(result);
+            _mm_storeu_si128(out.add(index).cast(), result);
+        }
+    }
+}
+
 #[inline(always)]
 unsafe fn in_batches<T: Copy, O: Operator<T>>(
     out: *mut T,
@@ -213,5 +245,41 @@ unsafe fn in_batches<T: Copy, O: Operator<T>>(
                 .add(batch)
                 .write_unaligned(results.assume_init());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use oxshmem_framework::{Span, SpanMut};
+
+    use super::*;
+
+    fn check<O: Operator<f16>>() {
+        let a = Vec::from_iter((0..=u16::MAX).map(f16::from_bits));
+        for step in [1, 3, 1021, 40503] {
+            let b = Vec::from_iter(
+                a.iter()
+                    .map(|it| f16::from_bits(it.to_bits().wrapping_mul(step))),
+            );
+            let bytes = |all: &[f16]| Vec::from_iter(all.iter().flat_map(|it| it.to_ne_bytes()));
+            let (mut out, other) = (bytes(&a), bytes(&b));
+            let result = SpanMut::from(&mut out[..]);
+            reduction::<f16, O>().combine(result, result.read_only(), Span::from(&other[..]));
+            for ((&got, &a), &b) in out.as_chunks().0.iter().zip(&a).zip(&b) {
+                let (got, wanted) = (f16::from_ne_bytes(got), O::apply(a, b));
+                assert!(
+                    got.to_bits() == wanted.to_bits() || got.is_nan() && wanted.is_nan(),
+                    "{a} {b}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn vectors_of_halves_combine_as_single_ones_do() {
+        check::<Sum>();
+        check::<Prod>();
+        check::<Max>();
+        check::<Min>();
     }
 }

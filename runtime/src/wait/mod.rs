@@ -106,6 +106,8 @@ pub(crate) struct Waits {
     /// Tests before anything is set up. At least 1.
     polls: u32,
     spins: u32,
+    /// A yield is a system call, during which a change is not seen.
+    spins_between_yields: u32,
     /// `None` if there are no components to move along.
     progress: Option<fn() -> Result<()>>,
     hooks: Chain<Weak<dyn StallHook>>,
@@ -129,6 +131,11 @@ impl Waits {
         Self {
             polls: progress.map_or(spins.clamp(1, POLLS), |_| 1),
             spins: if shares_cpu { spins / 10 } else { spins },
+            spins_between_yields: if has_network || shares_cpu {
+                0
+            } else {
+                spins.min(POLLS)
+            },
             progress,
             hooks: Chain::new(),
             records,
@@ -315,6 +322,9 @@ impl<'a> Waiter<'a> {
         });
         let waited = now - yielding.since;
         if waited < yielding.length && yielding::try_yield(now) {
+            if !self.is_for_service {
+                self.spins_left = waits.spins_between_yields;
+            }
             return Ok(());
         }
 
