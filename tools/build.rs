@@ -38,6 +38,10 @@ fn record_build() {
     if let Some(log) = git("rev-parse --git-path logs/HEAD").filter(|it| Path::new(it).exists()) {
         println!("cargo::rerun-if-changed={log}");
     }
+    // Cargo runs this again for as long as a file is missing, and so once git has been installed.
+    if Path::new("../.git").exists() && ask("git", "--version").is_none() {
+        println!("cargo::rerun-if-changed=git-is-missing");
+    }
     let commit = git("rev-parse --short=12 HEAD");
     println!(
         "cargo::rustc-env=OXSHMEM_COMMIT={}",

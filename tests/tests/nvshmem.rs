@@ -260,7 +260,7 @@ fn a_programs_macros_and_function_pointers_do_no_harm() {
     let is_ours = |part: &&str| {
         part.lines()
             .next()
-            .is_some_and(|it| it.contains("/oxshmem"))
+            .is_some_and(|it| it.contains(&path("runtime")) && it.contains("include/oxshmem"))
     };
     let ours = text.split("\n# ").filter(is_ours);
     let mut names = BTreeSet::from_iter(
