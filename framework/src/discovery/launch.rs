@@ -13,13 +13,7 @@ use crate::Result;
 pub(crate) const PREFIX_VARIABLE: &str = "OXSHMEM_PREFIX";
 /// Under the library's directory.
 const PLUGIN_DIR: &str = "oxshmem";
-/// Where a prefix may have its library.
-const LIBRARY_DIRS: [&str; 4] = [
-    "lib",
-    "lib64",
-    "lib/x86_64-linux-gnu",
-    "lib/aarch64-linux-gnu",
-];
+include!("library_dirs.rs");
 
 params! {
     /// What `oshrun` does where its options are silent.
@@ -87,7 +81,7 @@ impl Launch {
     ///
     /// One from `cargo install` has none, and must not hide that of the program's library.
     pub fn for_launcher(file: &Path) -> Self {
-        let own = || Some(prefix_of(file)).filter(is_installation);
+        let own = || Some(prefix_of(file)).filter(|it| is_installation(it));
         Self {
             prefix: directory_in(PREFIX_VARIABLE).or_else(own),
             ..Self::default()
@@ -193,11 +187,10 @@ pub fn installation_on_path() -> Option<PathBuf> {
     tools
         .filter(|it| it.exists())
         .map(|it| prefix_of(&it))
-        .find(is_installation)
+        .find(|it| is_installation(it))
 }
 
-#[allow(clippy::ptr_arg, reason = "it filters paths that are owned")]
-fn is_installation(prefix: &PathBuf) -> bool {
+fn is_installation(prefix: &Path) -> bool {
     library_directory(prefix).join(PLUGIN_DIR).is_dir()
         || prefix.join(NAMING.system_dir).is_dir()
         || is_build_tree(prefix)

@@ -17,6 +17,7 @@ pub(crate) struct Growth {
     pub limit: usize,
     /// What the user would change to raise it.
     pub limited_by: &'static str,
+    pub(super) is_users_heap_size: bool,
     /// Free memory says nothing: it is a device's, or the user asked for more than the node could
     /// give every PE, so that not all is meant to be touched.
     ignores_headroom: bool,
@@ -49,6 +50,7 @@ impl Growth {
         Self {
             limit: limit.next_multiple_of(rustix::param::page_size()),
             limited_by,
+            is_users_heap_size: false,
             ignores_headroom: is_on_device || (limit > memory / node_pes && !is_pinned),
             is_pinned,
             first_chunk: CHUNK_ALIGN,
@@ -58,15 +60,13 @@ impl Growth {
 
     /// For a failure to reserve or to map a segment.
     pub(super) fn blame_size(&self, error: Error) -> Error {
-        match self.limited_by {
-            setting if setting.eq_ignore_ascii_case("shmem_symmetric_size") => {
-                error.context(format_args!(
-                    "each PE maps every heap of its node, and {setting} asks for {} bytes each \
+        match self.is_users_heap_size {
+            true => error.context(format_args!(
+                "each PE maps every heap of its node, and {} asks for {} bytes each \
                  (unset, the heap grows as needed)",
-                    self.limit
-                ))
-            }
-            _ => error,
+                self.limited_by, self.limit
+            )),
+            false => error,
         }
     }
 

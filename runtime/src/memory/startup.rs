@@ -27,12 +27,9 @@ impl Memory {
             dump::install_handlers();
         }
         let is_pinned = kinds.may_be_pinned(&kinds.heap, true)?;
-        let mut growth = Growth::new(
-            job.params.heap_limit(job.registry.settings())?,
-            false,
-            job.node.pes.len(),
-            is_pinned,
-        );
+        let limit = job.params.heap_limit(job.registry.settings())?;
+        let mut growth = Growth::new(limit, false, job.node.pes.len(), is_pinned);
+        growth.is_users_heap_size = limit.is_some();
         growth.first_chunk = job.params.heap_first_chunk.get() as usize;
         let heap = Segment::reserve(&kinds.heap, growth.limit, HEAP_ALIGN);
         let heap = heap.map_err(|error| growth.blame_size(error))?;

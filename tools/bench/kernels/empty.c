@@ -8,6 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
+static int usage(void)
+{
+    fputs("usage: empty PES LIMIT_SECONDS [resident]\n", stderr);
+    return 2;
+}
+
 static void print_resident(void)
 {
     char line[256];
@@ -26,6 +32,8 @@ extern char **environ;
 
 int main(int argc, char **argv)
 {
+    if (argc < 3)
+        return usage();
     int pes = atoi(argv[1]), failed = 0, status;
     pid_t child;
     argv[1] = "1";
@@ -42,6 +50,8 @@ int main(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    if (argc < 3)
+        return usage();
     alarm(atoi(argv[2]));
     shmem_init();
     int pes = shmem_n_pes();

@@ -15,13 +15,7 @@ use crate::{copyright, packages};
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// As `runtime/c/build.rs` has it.
 pub const SONAME: &str = "liboxshmem.so.1";
-/// As `framework/src/discovery/launch.rs` has them.
-const LIBRARY_DIRS: [&str; 4] = [
-    "lib",
-    "lib64",
-    "lib/x86_64-linux-gnu",
-    "lib/aarch64-linux-gnu",
-];
+include!("../../../framework/src/discovery/library_dirs.rs");
 /// They are one program, under its own name first.
 pub const WRAPPERS: [&str; 5] = ["oshcc", "oshc++", "oshcxx", "oshCC", "oshfort"];
 
