@@ -26,4 +26,4 @@ def describe(name: str, thing: object) -> Iterator[str]:
 
 def test_the_names_are_as_listed() -> None:
     facts = sorted(fact for name in oxshmem.__all__ for fact in describe(name, getattr(oxshmem, name)))
-    assert facts == LIST.read_text().splitlines(), "see docs/compatibility.md"
+    assert facts == LIST.read_text().splitlines(), "see docs/contributing.md"

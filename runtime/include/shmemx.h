@@ -1,5 +1,5 @@
 /*
- * Extensions to OpenSHMEM: memory kinds, segments, spaces and mirrors (see docs/spaces.md), and more
+ * Extensions to OpenSHMEM: memory kinds, segments, spaces and mirrors (see docs/gpus.md), and more
  * collectives (see docs/collectives.md).
  *
  * Call them between shmem_init and shmem_finalize, which destroys whatever is left. The

@@ -51,7 +51,7 @@ pub fn assert_as_listed(name: &str, current: &Facts) {
             panic!("not yet in {place}:\n{new}If users are to rely on it, run\n{UPDATE}")
         }
         Verdict::Broken(changes) => panic!(
-            "released in {place}, and now gone or changed:\n{changes}See docs/compatibility.md"
+            "released in {place}, and now gone or changed:\n{changes}See docs/contributing.md"
         ),
     }
 }
