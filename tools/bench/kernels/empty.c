@@ -32,7 +32,7 @@ extern char **environ;
 
 int main(int argc, char **argv)
 {
-    if (argc < 3)
+    if (argc < 2)
         return usage();
     int pes = atoi(argv[1]), failed = 0, status;
     pid_t child;
