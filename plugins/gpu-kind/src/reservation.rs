@@ -17,6 +17,9 @@ pub struct Reserved {
     granularity: usize,
     /// By their offsets.
     pieces: Mutex<BTreeMap<usize, (Piece, Target)>>,
+    /// The first piece's, once it is exported. While no such descriptor is open, CUDA's driver takes
+    /// over a millisecond longer to make and close each.
+    first_descriptor: Mutex<Option<OwnedFd>>,
 }
 
 impl Reserved {
@@ -34,6 +37,7 @@ impl Reserved {
                 len,
                 granularity,
                 pieces: Mutex::default(),
+                first_descriptor: Mutex::default(),
             })
         })
     }
@@ -82,9 +86,13 @@ unsafe impl Reservation for Reserved {
             return Err(no_piece(offset, "committed"));
         };
         self.shared.with(|gpu| {
+            let descriptor = gpu.virtual_memory()?.share(piece)?;
+            if offset == 0 {
+                *lock(&self.first_descriptor) = descriptor.try_clone().ok();
+            }
             let ticket = Ticket {
                 bytes: Vec::new(),
-                descriptor: Some(gpu.virtual_memory()?.share(piece)?),
+                descriptor: Some(descriptor),
             };
             Export::wrap(gpu, ticket, piece.len, 0)
         })
@@ -104,6 +112,7 @@ unsafe impl Reservation for Reserved {
     unsafe fn release(&self, offset: usize) -> Result<()> {
         let mut pieces = lock(&self.pieces);
         let (piece, _) = (pieces.remove(&offset)).ok_or_else(|| no_piece(offset, "mapped"))?;
+        lock(&self.first_descriptor).take_if(|_| offset == 0);
         self.shared.symmetric.remove(piece.address);
         // SAFETY: the caller's promise.
         (self.shared).tidy(|gpu| unsafe { gpu.virtual_memory()?.unmap(piece) })
