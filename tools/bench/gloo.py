@@ -42,7 +42,8 @@ def calls(size: int, device: str) -> dict[str, Call]:
         "all_to_all_single": lambda group: dist.all_to_all_single(other, one, group=group),
         "gather": lambda group: dist.gather(one, None if rank else each, 0, group),
         "scatter": lambda group: dist.scatter(one, None if rank else each, 0, group),
-        "send and recv": ping_pong,
+        # Gloo sends only from host memory.
+        **({"send and recv": ping_pong} if device == "cpu" else {}),
         "barrier": lambda group: dist.barrier(group),
     }
 
