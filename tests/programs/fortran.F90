@@ -48,6 +48,8 @@ program fortran
     if (name == 'abort') call shpalloc(block_address, -5, code, 1)
     if (name == 'relock') call shmem_set_lock(lock)
     if (name == 'relock') call shmem_set_lock(lock)
+    their_address = loc(lock) + 1
+    if (name == 'misaligned') call shmem_set_lock(theirs(1))
     me = shmem_my_pe()
     npes = shmem_n_pes()
     CHECK(me == my_pe() .and. npes == num_pes() .and. npes <= 3)

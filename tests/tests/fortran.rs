@@ -39,6 +39,7 @@ fn a_job_is_ended_as_asked() {
     let run = |how| Job::new(&*PROGRAM, 2).args([how]).run();
     assert_eq!(run("exit").status.code(), Some(7));
     run("abort").assert_failure_saying(&["shpalloc", "-5 words"]);
+    run("misaligned").assert_failure_saying(&["shmem_set_lock", "is misaligned"]);
 }
 
 #[test]

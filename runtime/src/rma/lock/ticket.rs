@@ -4,7 +4,7 @@
 use oxshmem_framework::{Amo, AmoKind};
 
 use crate::base::{Result, bail};
-use crate::memory::Symmetric;
+use crate::memory::{Symmetric, amo};
 use crate::rma::Context;
 
 const TICKET: u32 = 1 << 16;
@@ -20,7 +20,7 @@ fn is_free(word: u32) -> bool {
 
 impl<'a> TicketLock<'a> {
     pub fn at(context: &'a Context, address: usize) -> Result<Self> {
-        let word = context.memory.dest(address, 4)?;
+        let word = context.word(address, 4, amo(AmoKind::Add, 0))?;
         Ok(Self { context, word })
     }
 
